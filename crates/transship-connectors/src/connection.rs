@@ -1,0 +1,36 @@
+//! A place, and the settings for reading or writing it.
+
+use serde::Deserialize;
+use transship_core::{Secret, Spools};
+use transship_formats::Format;
+use transship_formats::csv::CsvOptions;
+use transship_formats::json::JsonOptions;
+use transship_formats::parquet::ParquetOptions;
+
+/// A place to read or write.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Connection {
+    /// A URL, a path, a glob, or `-` for standard input or output.
+    pub url: Secret,
+    /// A database's password, if it is not in the URL, `PGPASSWORD` or `.pgpass`.
+    pub password: Option<Secret>,
+    /// The files' format, such as `csv` or `jsonl.gz`, where no extension names it.
+    pub format: Option<Format>,
+    pub csv: CsvOptions,
+    pub json: JsonOptions,
+    pub parquet: ParquetOptions,
+}
+
+impl Connection {
+    pub fn new(url: impl Into<String>) -> Self {
+        Self { url: url.into().into(), ..Self::default() }
+    }
+}
+
+/// What the engine lends to a connector.
+#[derive(Clone)]
+pub struct Context {
+    pub spools: Spools,
+    pub threads: usize,
+}

@@ -1,0 +1,158 @@
+//! The rows that a file destination already has: what their columns are, and how to write them again unchanged.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use transship_core::widen::unite;
+use transship_core::{Error, Existing, Load, Mode, Nested, Reading, Result, Wishes};
+use transship_formats::csv::{self, CsvOptions};
+use transship_formats::{Assembler, Encoder, Output, Syntax};
+
+use super::dataset::Dataset;
+use super::disk::{self, OnPath};
+use super::listing::{DataFile, Listing};
+use crate::Connection;
+
+pub fn is_delimited(output: &Output) -> bool {
+    matches!(output.format.syntax, Syntax::Csv | Syntax::Tsv)
+}
+
+/// Columns other than `only` may be delivered as nulls.
+fn open(listing: &Listing, output: &Output, only: Option<&[String]>) -> Result<Dataset> {
+    let csv = CsvOptions { keep_blank_rows: true, skip_footer: Some(0), ..output.csv.clone() };
+    let only: Option<Vec<String>> = only.map(|names| names.iter().map(|name| name.to_lowercase()).collect());
+    let selects = Arc::new(move |name: &str| only.as_ref().is_none_or(|only| only.contains(&name.to_lowercase())));
+    let wishes = Wishes {
+        verbatim: output.format.syntax != Syntax::Parquet,
+        nested: Nested::Json,
+        selects,
+        ..Wishes::default()
+    };
+    Dataset::open(listing, None, &Connection { csv, ..Connection::default() }, &wishes)
+}
+
+/// Reads one file with every value as it is stored.
+pub fn scan(
+    file: &DataFile,
+    output: &Output,
+    only: Option<&[String]>,
+    mut visit: impl FnMut(RecordBatch) -> Result<()>,
+) -> Result<()> {
+    let mut reading = open(&Listing { files: vec![file.clone()], ..Listing::default() }, output, only)?;
+    if !reading.is_settled() {
+        reading.settle(0)?;
+    }
+    reading.splits().iter().try_for_each(|split| reading.read(split, &mut |chunk| visit(chunk.rows)))
+}
+
+/// A file that cannot be read counts as having rows, and so does a line of text that might not be a header.
+fn has_rows(file: &DataFile, output: &Output, mode: Option<Mode>) -> bool {
+    let is_empty = || {
+        let reading = open(&Listing { files: vec![file.clone()], ..Listing::default() }, output, None)?;
+        reading.splits().iter().try_for_each(|split| reading.read(split, &mut |_| Err(Error::cancelled())))
+    };
+    let is_vouched_for = mode.is_some() || !matches!(file.input.format.syntax, Syntax::Csv | Syntax::Tsv);
+    file.input.bytes.size() > 0 && !(is_vouched_for && is_empty().is_ok())
+}
+
+pub fn keeps_rows(mode: Option<Mode>) -> bool {
+    matches!(mode, Some(Mode::Append | Mode::Merge))
+}
+
+/// Only Parquet has types. CSV has names to line up with, and JSON needs neither.
+pub fn describe(listing: &Listing, output: &Output, mode: Option<Mode>) -> Result<Option<Existing>> {
+    let filled = Listing {
+        files: listing.files.iter().filter(|file| file.input.bytes.size() > 0).cloned().collect(),
+        ..listing.clone()
+    };
+    let Some(first) = filled.files.first() else { return Ok(None) };
+    let mut existing = Existing {
+        schema: None,
+        has_rows: filled.files.iter().any(|file| has_rows(file, output, mode)),
+        key: Vec::new(),
+        partition_by: Vec::new(),
+    };
+    if !keeps_rows(mode) {
+        return Ok(Some(existing));
+    }
+    if let Some(other) = filled.files.iter().find(|file| file.input.format.syntax != output.format.syntax) {
+        let error =
+            Error::usage(format!("{} is not in the format that is to be added, {}", other.input.name, output.format));
+        return Err(error.hint(format!("use `--format {}`, or `--mode replace`", other.input.format)));
+    }
+    existing.partition_by = first.partitions.iter().map(|(name, _)| name.clone()).collect();
+    if output.format.syntax == Syntax::Parquet || (is_delimited(output) && output.csv.header) {
+        let field = |field: &Arc<Field>| match output.format.syntax {
+            Syntax::Parquet => field.as_ref().clone().with_nullable(true),
+            _ => Field::new(field.name(), DataType::Null, true),
+        };
+        existing.schema = Some(Arc::new(Schema::new(
+            open(&filled, output, None)?.schema().fields().iter().map(field).collect::<Vec<_>>(),
+        )));
+    }
+    Ok(Some(existing))
+}
+
+/// The columns of the files that a load writes: the earlier ones, then the new, without the partition columns.
+pub fn file_schema(load: &Load, output: &Output) -> SchemaRef {
+    let earlier = load.existing_schema().map(|schema| schema.fields().clone()).unwrap_or_default();
+    let fields =
+        if earlier.is_empty() { None } else { unite(&earlier, load.schema.fields(), |_, new| Some(new.clone())) };
+    let fields = fields.unwrap_or_else(|| load.schema.fields().clone());
+    let stored = fields.iter().filter(|field| !load.partition_by.contains(field.name()));
+    let untyped = |field: &Arc<Field>| match output.format.syntax {
+        Syntax::Parquet => field.as_ref().clone().with_nullable(field.is_nullable() || !earlier.is_empty()),
+        _ => Field::new(field.name(), DataType::Null, true),
+    };
+    Arc::new(Schema::new(stored.map(untyped).collect::<Vec<_>>()))
+}
+
+/// Writes in the delimiter that `file` has, unless one is set.
+pub fn continuing(output: &Output, file: &DataFile) -> Result<Output> {
+    let mut output = output.clone();
+    if is_delimited(&output) && file.input.bytes.size() > 0 {
+        output.csv.delimiter = Some(csv::layout(&file.input, &output.csv)?.delimiter());
+    }
+    Ok(output)
+}
+
+/// A file that one thread writes from start to end.
+pub struct FileWriter<W: Write + Send> {
+    name: String,
+    encoder: Encoder,
+    pub assembler: Assembler<W>,
+}
+
+impl FileWriter<std::io::BufWriter<disk::NewFile>> {
+    /// Errors speak of `shown`, since `path` is hidden and temporary.
+    pub fn create(path: &Path, shown: &Path, output: &Output, schema: &SchemaRef) -> Result<Self> {
+        Self::new(disk::writer(File::create(path).on("write", shown)?), shown, output, schema)
+    }
+}
+
+impl<W: Write + Send> FileWriter<W> {
+    pub fn new(out: W, shown: &Path, output: &Output, schema: &SchemaRef) -> Result<Self> {
+        let assembler = Assembler::new(output, schema, out).on("write", shown)?;
+        Ok(Self { name: shown.display().to_string(), encoder: Encoder::new(output, schema), assembler })
+    }
+
+    pub fn write(&mut self, rows: &RecordBatch) -> Result<()> {
+        let piece = self.encoder.push(rows)?;
+        piece.map_or(Ok(()), |piece| self.assembler.append(piece)).on("write", self.name.as_ref())
+    }
+
+    /// Writes out what is buffered.
+    pub fn flush(&mut self) -> Result<()> {
+        let piece = self.encoder.flush()?;
+        piece.map_or(Ok(()), |piece| self.assembler.append(piece)).on("write", self.name.as_ref())
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.flush()?;
+        self.assembler.finish().map(drop).on("write", self.name.as_ref())
+    }
+}

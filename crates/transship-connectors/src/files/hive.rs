@@ -1,0 +1,61 @@
+//! Names of streams and partitions as folder names, escaped as Hive escapes them.
+
+use std::path::Path;
+
+use percent_encoding::percent_decode_str;
+use transship_core::{Error, Result, excerpt};
+
+const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+/// What most file systems allow.
+const LONGEST_NAME: usize = 255;
+
+/// A partition column and its value.
+pub type Partition = (String, Option<String>);
+
+pub fn is_hidden(name: &str) -> bool {
+    name.starts_with(['.', '_'])
+}
+
+fn escape(text: &str, escape_first: bool) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for (index, c) in text.chars().enumerate() {
+        if c.is_ascii_control() || "\"#%'*/:=?\\{[]^".contains(c) || (index == 0 && escape_first) {
+            escaped.push_str(&format!("%{:02X}", u32::from(c)));
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
+}
+
+/// A folder name that is never hidden and never leads anywhere else.
+pub fn folder_name(name: &str) -> String {
+    escape(name, is_hidden(name))
+}
+
+pub fn unescape(name: &str) -> String {
+    percent_decode_str(name).decode_utf8().map_or_else(|_| name.to_owned(), Into::into)
+}
+
+pub fn partition_folder(column: &str, value: Option<&[u8]>) -> Result<String> {
+    let refuse = |why: &str| {
+        let error = Error::data(format!("{} cannot be a partition value: {why}", excerpt(value.unwrap_or_default())));
+        Err(error.in_column(column).hint("correct the value, or partition by another column"))
+    };
+    let text = value.map(String::from_utf8_lossy);
+    if matches!(text.as_deref(), Some("" | NULL)) {
+        return refuse("it would be read back as null");
+    }
+    let folder = format!(
+        "{}={}",
+        folder_name(&column.to_lowercase()),
+        text.map_or(NULL.to_owned(), |text| escape(&text, false))
+    );
+    if folder.len() > LONGEST_NAME { refuse("it is too long for a folder's name") } else { Ok(folder) }
+}
+
+/// The partitions that a file's folders name.
+pub fn partitions(relative: &Path) -> Vec<Partition> {
+    let folders = relative.parent().into_iter().flatten().filter_map(|folder| folder.to_str()?.split_once('='));
+    folders.map(|(column, value)| (unescape(column), (value != NULL).then(|| unescape(value)))).collect()
+}

@@ -1,0 +1,38 @@
+//! A folder for each system, and the registry that picks one for a connection.
+
+mod connection;
+pub mod fault;
+mod files;
+mod postgres;
+mod sql;
+mod sqlite;
+
+pub use connection::{Connection, Context};
+use transship_core::{Destination, Error, Result, Source};
+
+/// One system. Adding one takes a folder and a line in [`CONNECTORS`].
+pub trait Connector: Sync {
+    fn accepts(&self, url: &str) -> bool;
+
+    /// The place as messages show it, without any secret.
+    fn label(&self, connection: &Connection) -> Result<String> {
+        Ok(connection.url.expose().to_owned())
+    }
+
+    fn source(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Source>>;
+
+    fn destination(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Destination>>;
+}
+
+/// The first that accepts a URL serves it.
+const CONNECTORS: [&dyn Connector; 3] = [&postgres::Postgres, &sqlite::Sqlite, &files::Files];
+
+pub fn find(connection: &Connection) -> Result<&'static dyn Connector> {
+    let url = connection.url.expose();
+    CONNECTORS.into_iter().find(|connector| connector.accepts(url)).ok_or_else(|| {
+        // The rest of the URL may hold a password.
+        let scheme = url.split_once("://").map_or("", |(scheme, _)| scheme);
+        Error::usage(format!("there is no connector for {scheme}://"))
+            .hint("use a path, `-`, or a postgres:// or sqlite:// URL")
+    })
+}

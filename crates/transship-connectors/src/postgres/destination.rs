@@ -1,0 +1,324 @@
+//! Parallel COPY into a staging table, and one transaction that lands it.
+//!
+//! The ledger holds each open stream's fence, under the owner `''`, and each position. It is dropped when empty.
+
+use std::collections::{BTreeSet, HashMap};
+use std::pin::Pin;
+use std::sync::{Arc, OnceLock};
+
+use arrow_array::RecordBatch;
+use arrow_schema::{Field, Schema};
+use bytes::Bytes;
+use futures_util::SinkExt;
+use parking_lot::Mutex;
+use tokio_postgres::CopyInSink;
+use transship_core::{
+    Abilities, Commit, Destination, Error, Existing, Fence, Load, Mode, Nested, Notice, Opened, Result, Staged, Stager,
+    StreamName, Target, id, tag,
+};
+
+use super::encode::{self, Encoder};
+use super::land::{self, Table};
+use super::session::{Pool, Session, get};
+use super::types::{self, TypeName};
+use super::{SYSTEM, catalog, decode};
+use crate::fault::{self, Point};
+use crate::sql::{self, quote};
+
+/// Keeps two runs from creating or dropping a ledger at once.
+const LEDGER_LOCK: &str = "select pg_advisory_xact_lock(hashtext('transship ledger'))";
+/// A transaction holds a few locks for each table, and a default server has room for about 6,000.
+const TABLES_PER_TRANSACTION: usize = 400;
+const MESSAGE_BYTES: usize = 128 << 10;
+
+pub struct PostgresDestination {
+    pool: Pool,
+    default_schema: OnceLock<Result<String>>,
+    /// The schemas that were written to, and those that were made for it.
+    schemas: Mutex<(BTreeSet<String>, BTreeSet<String>)>,
+    /// The labels of each existing table's enum columns.
+    labels: Mutex<HashMap<(StreamName, String), Vec<String>>>,
+}
+
+fn existing_field(column: &catalog::Column) -> Field {
+    let name = TypeName::parse(&column.type_name);
+    let field = name.column(name.scalar(&column.name).unwrap_or_else(|| name.as_text(&column.name)));
+    tag::with_origin(field, SYSTEM, &column.type_name).with_nullable(!column.not_null || column.is_generated)
+}
+
+impl PostgresDestination {
+    pub fn new(pool: Pool) -> Self {
+        Self { pool, default_schema: OnceLock::new(), schemas: Mutex::default(), labels: Mutex::default() }
+    }
+
+    fn table(&self, name: &StreamName) -> Result<Table> {
+        let default = self
+            .default_schema
+            .get_or_init(|| self.pool.with(catalog::default_schema))
+            .as_ref()
+            .map_err(Error::clone)?;
+        Ok(Table::new(name.schema.as_ref().unwrap_or(default), &name.table))
+    }
+
+    fn superseded(&self, table: &Table) -> Error {
+        Error::superseded(format!("{}, table {}", self.pool.label(), table.quoted()))
+    }
+
+    /// Waits for a commit that is under way, since that holds the fence's row.
+    fn raise_fence(&self, session: &Session, table: &Table, fence: &Fence) -> Result<()> {
+        let ledger = table.ledger();
+        session.execute(&format!("begin; {LEDGER_LOCK}"))?;
+        if !session.exists("select from pg_namespace where nspname = $1", &[&table.schema])? {
+            session.execute(&format!("create schema {}", quote(&table.schema)))?;
+            self.schemas.lock().1.insert(table.schema.clone());
+        }
+        if !session.exists("select where to_regclass($1) is not null", &[&ledger])? {
+            session.execute(&sql::create_ledger(&ledger))?;
+        }
+        self.schemas.lock().0.insert(table.schema.clone());
+        let raise = format!(
+            "insert into {ledger} (stream, owner, value) values ($1, '', $2) on conflict (stream, owner) do update set value = $2"
+        );
+        session.query(&raise, &[&table.name, &fence.0])?;
+        session.execute("commit")?;
+        const STALE: &str = "select relname::text from pg_class where relnamespace = to_regnamespace($1) and relkind = 'r' and starts_with(relname, $2)";
+        let stale: Vec<String> = session.column(STALE, &[&quote(&table.schema), &sql::staging_prefix(&table.name)])?;
+        stale.iter().try_for_each(|name| session.execute(&format!("drop table if exists {}", table.sibling(name))))
+    }
+
+    fn describe(&self, session: &Session, name: &StreamName, table: &Table) -> Result<Option<Existing>> {
+        let query = format!("select {} where to_regclass($1) is not null", catalog::primary_key("to_regclass($1)"));
+        let Some(key) = session.column(&query, &[&table.quoted()])?.pop() else { return Ok(None) };
+        let columns = catalog::columns(session, &table.quoted())?;
+        let schema = Some(Arc::new(Schema::new(columns.iter().map(existing_field).collect::<Vec<_>>())));
+        let enums = columns.into_iter().filter(|column| !column.labels.is_empty());
+        self.labels.lock().extend(enums.map(|column| ((name.clone(), column.name), column.labels)));
+        Ok(Some(Existing {
+            schema,
+            has_rows: session.exists(&format!("select from {}", table.quoted()), &[])?,
+            key,
+            partition_by: Vec::new(),
+        }))
+    }
+
+    /// Takes the fence's row away, and says whether it was still this writer's.
+    fn lower_fence(session: &Session, table: &Table, fence: &Fence) -> Result<bool> {
+        let lower =
+            format!("delete from {} where stream = $1 and owner = '' and value = $2 returning 1", table.ledger());
+        Ok(session.exists("select where to_regclass($1) is not null", &[&table.ledger()])?
+            && !session.query(&lower, &[&table.name, &fence.0])?.is_empty())
+    }
+
+    fn commit_together(&self, session: &Session, commits: &[(Table, &Commit)]) -> Result<Vec<Notice>> {
+        session.execute("begin; set local synchronous_commit to default")?;
+        for (table, Commit { load, position, .. }) in commits {
+            let was_empty = load.target.mode.is_none() && load.existing.is_some();
+            if !Self::lower_fence(session, table, &load.fence)?
+                || (was_empty && session.exists(&format!("select from {}", table.quoted()), &[])?)
+            {
+                return Err(self.superseded(table));
+            }
+            let ledger = table.ledger();
+            let whose = if load.is(Mode::Replace) { "" } else { "and owner = $2" };
+            session.query(
+                &format!("delete from {ledger} where stream = $1 {whose}"),
+                &[&table.name, &load.target.owner],
+            )?;
+            if let Some(position) = position {
+                let keep = format!("insert into {ledger} (stream, owner, value) values ($1, $2, $3)");
+                session.query(&keep, &[&table.name, &load.target.owner, &position.0])?;
+            }
+        }
+        let notices = land::land(session, commits)?;
+        fault::pass(Point::BeforeDecision);
+        session.execute("commit")?;
+        fault::pass(Point::AfterDecision);
+        Ok(notices)
+    }
+
+    /// Deletes an owner's positions, and then each ledger that is left empty.
+    fn tidy(&self, session: &Session, owner: Option<&str>) -> Result<()> {
+        session.execute(&format!("begin; {LEDGER_LOCK}"))?;
+        for ledger in self.schemas.lock().0.iter().map(|schema| Table::new(schema, "").ledger()) {
+            let Some(is_ours) = session
+                .column("select pg_has_role(relowner, 'usage') from pg_class where oid = to_regclass($1)", &[&ledger])?
+                .pop()
+            else {
+                continue;
+            };
+            owner
+                .map(|owner| session.query(&format!("delete from {ledger} where owner = $1"), &[owner]))
+                .transpose()?;
+            if is_ours && !session.exists(&format!("select from {ledger}"), &[])? {
+                session.execute(&format!("drop table {ledger}"))?;
+            }
+        }
+        session.execute("commit")
+    }
+}
+
+impl Destination for PostgresDestination {
+    fn abilities(&self) -> Abilities {
+        Abilities {
+            system: SYSTEM,
+            nested: Nested::Text,
+            many_streams: true,
+            partitions: false,
+            stages_unseen: true,
+            parallel: true,
+            part_weight: 32 << 20,
+        }
+    }
+
+    fn open(&self, target: &Target) -> Result<Opened> {
+        sql::refuse_reserved(&target.name.table)?;
+        let (table, fence) = (self.table(&target.name)?, Fence(id::random()?));
+        self.pool
+            .with(|session| {
+                self.raise_fence(session, &table, &fence)?;
+                let saved = format!("select value, format from {} where stream = $1 and owner = $2", table.ledger());
+                let position = session
+                    .query(&saved, &[&table.name, &target.owner])?
+                    .pop()
+                    .map(|row| sql::position((get(&row, 0)?, get(&row, 1)?)));
+                Ok(Opened {
+                    position: position.transpose()?,
+                    existing: self.describe(session, &target.name, &table)?,
+                    fence: fence.clone(),
+                })
+            })
+            .inspect_err(|_| self.abandon(target, &fence))
+    }
+
+    fn fit(&self, fields: Vec<Field>) -> Vec<Field> {
+        sql::rename(fields.into_iter().map(types::fit).collect(), types::column_name, str::to_owned)
+    }
+
+    fn prepare(&self, load: &Load) -> Result<()> {
+        let table = self.table(&load.target.name)?;
+        self.pool.with(|session| session.execute(&land::create_staging(&table, load)))
+    }
+
+    fn stage<'a>(&'a self, load: &'a Load, part: usize) -> Result<Box<dyn Stager + 'a>> {
+        let (table, session) = (self.table(&load.target.name)?, self.pool.take()?);
+        let staging = table.staging(&load.fence);
+        let sink = session
+            .wait(session.client.copy_in(&format!("copy {staging} from stdin (format binary)")))
+            .map_err(|error| {
+                let is_gone = session.exists("select where to_regclass($1) is null", &[&staging]).unwrap_or(false);
+                if is_gone { self.superseded(&table) } else { error }
+            })?;
+        let labels = |field: &Field| {
+            self.labels
+                .lock()
+                .get(&(load.target.name.clone(), field.name().clone()))
+                .filter(|_| !load.yielded.contains(field.name()))
+                .cloned()
+        };
+        let targets = load
+            .schema
+            .fields()
+            .iter()
+            .zip(land::storage(load))
+            .map(|(field, storage)| encode::Target::new(&storage, labels(field).unwrap_or_default()));
+        Ok(Box::new(Loader {
+            sink: Box::pin(sink),
+            session,
+            pool: &self.pool,
+            load,
+            targets: targets.collect(),
+            part,
+            rows: 0,
+            buffer: decode::HEADER.to_vec(),
+        }))
+    }
+
+    fn commit(&self, commits: &[Commit]) -> Result<Vec<Notice>> {
+        let mut commits = commits
+            .iter()
+            .map(|commit| Ok((self.table(&commit.load.target.name)?, commit)))
+            .collect::<Result<Vec<_>>>()?;
+        let mut notices = Vec::new();
+        self.pool.with(|session| {
+            land::order_by_references(session, &mut commits)?;
+            commits
+                .chunks(TABLES_PER_TRANSACTION)
+                .try_for_each(|commits| self.commit_together(session, commits).map(|more| notices.extend(more)))
+        })?;
+        for (table, commit) in commits.iter().filter(|(table, commit)| table.name != commit.load.target.name.table) {
+            notices.push(Notice::warning(format!(
+                "the name {} is too long for PostgreSQL; the table is {}",
+                commit.load.target.name,
+                table.quoted()
+            )));
+        }
+        Ok(notices)
+    }
+
+    fn abandon(&self, target: &Target, fence: &Fence) {
+        let Ok(table) = self.table(&target.name) else { return };
+        let _ = self.pool.with(|session| {
+            session.execute(&format!("drop table if exists {}", table.staging(fence)))?;
+            Self::lower_fence(session, &table, fence)?;
+            self.tidy(session, None)?;
+            // It fails, as it should, if anything is in the schema.
+            if self.schemas.lock().1.contains(&table.schema) {
+                let _ = session.execute(&format!("drop schema {}", quote(&table.schema)));
+            }
+            Ok(())
+        });
+    }
+
+    fn release(&self, owner: &str) -> Result<()> {
+        self.pool.with(|session| self.tidy(session, Some(owner)))
+    }
+}
+
+struct Loader<'a> {
+    sink: Pin<Box<CopyInSink<Bytes>>>,
+    session: Session,
+    pool: &'a Pool,
+    load: &'a Load,
+    targets: Vec<encode::Target>,
+    part: usize,
+    rows: u64,
+    buffer: Vec<u8>,
+}
+
+impl Loader<'_> {
+    fn send(&mut self) -> Result<()> {
+        let message = std::mem::replace(&mut self.buffer, Vec::with_capacity(MESSAGE_BYTES + MESSAGE_BYTES / 8));
+        self.session.wait(self.sink.send(message.into()))
+    }
+}
+
+impl Stager for Loader<'_> {
+    fn write(&mut self, rows: &RecordBatch) -> Result<()> {
+        let columns = self.load.schema.fields().iter().zip(rows.columns()).zip(&self.targets);
+        let encoders = columns.map(|((field, array), target)| {
+            Encoder::new(field, array, target).map_err(|error| error.in_column(field.name()))
+        });
+        let (encoders, is_merge) = (encoders.collect::<Result<Vec<_>>>()?, self.load.is(Mode::Merge));
+        let count = ((encoders.len() + usize::from(is_merge)) as u16).to_be_bytes();
+        for row in 0..rows.num_rows() {
+            self.buffer.extend_from_slice(&count);
+            encoders.iter().for_each(|encoder| encoder.write(row, &mut self.buffer));
+            if is_merge {
+                encode::put(&sql::row_order(self.part, self.rows).to_be_bytes(), &mut self.buffer);
+            }
+            self.rows += 1;
+            if self.buffer.len() >= MESSAGE_BYTES {
+                self.send()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<Staged> {
+        self.buffer.extend(decode::TRAILER);
+        self.send()?;
+        let rows = self.session.wait(self.sink.as_mut().finish())?;
+        self.pool.give_back(self.session);
+        Ok(Staged { rows, files: Vec::new() })
+    }
+}

@@ -1,0 +1,174 @@
+//! The statements that make a staging table, and that turn staged rows into a table's rows.
+
+use std::collections::HashMap;
+
+use transship_core::{Commit, Fence, Load, Mode, Notice, Result, tag};
+
+use super::catalog::{self, Column};
+use super::session::{Session, get};
+use super::types::Storage;
+use super::{SYSTEM, types};
+use crate::sql::{self, LEDGER, ORDER_COLUMN, Transfer, quote};
+
+/// Where a stream is written.
+pub struct Table {
+    pub schema: String,
+    pub name: String,
+}
+
+impl Table {
+    pub fn new(schema: &str, name: &str) -> Self {
+        Self { schema: types::shorten(schema), name: types::shorten(name) }
+    }
+
+    pub fn sibling(&self, name: &str) -> String {
+        format!("{}.{}", quote(&self.schema), quote(name))
+    }
+
+    pub fn quoted(&self) -> String {
+        self.sibling(&self.name)
+    }
+
+    pub fn ledger(&self) -> String {
+        self.sibling(LEDGER)
+    }
+
+    pub fn staging(&self, fence: &Fence) -> String {
+        self.sibling(&(sql::staging_prefix(&self.name) + &fence.0))
+    }
+}
+
+pub fn storage(load: &Load) -> Vec<Storage> {
+    let existing = |name: &str| load.existing_field(name).and_then(|field| tag::origin(field, SYSTEM));
+    load.schema.fields().iter().map(|field| Storage::of(field, existing(field.name()))).collect()
+}
+
+/// Whether the staging table becomes the table itself, so that the rows are written only once.
+fn is_renamed(load: &Load) -> bool {
+    load.existing.is_none() && !load.is(Mode::Merge) && storage(load).iter().all(|storage| storage.kept == storage.sent)
+}
+
+fn definitions(load: &Load, type_of: impl Fn(Storage) -> String) -> Vec<String> {
+    load.schema
+        .fields()
+        .iter()
+        .zip(storage(load))
+        .map(|(field, storage)| sql::column_definition(field, &type_of(storage)))
+        .collect()
+}
+
+pub fn create_staging(table: &Table, load: &Load) -> String {
+    let (staging, mut columns) = (table.staging(&load.fence), definitions(load, |storage| storage.sent));
+    columns.extend(load.is(Mode::Merge).then(|| format!("{ORDER_COLUMN} bigint")));
+    // A crash of the server empties an unlogged table, but it also ends this run.
+    let kind = if is_renamed(load) { "" } else { "unlogged" };
+    format!("drop table if exists {staging}; create {kind} table {staging} ({})", columns.join(", "))
+}
+
+/// Lands loads within the caller's transaction. Tables come after those that they refer to.
+pub fn land(session: &Session, commits: &[(Table, &Commit)]) -> Result<Vec<Notice>> {
+    let (mut notices, mut restore) = (Vec::new(), Vec::new());
+    let replaced: Vec<&Table> = commits
+        .iter()
+        .filter(|(_, commit)| commit.load.is(Mode::Replace) && commit.load.existing.is_some())
+        .map(|(table, _)| table)
+        .collect();
+    for table in &replaced {
+        // TRUNCATE refuses a table that others refer to, and DELETE could cascade. So the keys are checked again at the end.
+        const KEYS: &str = "select format('alter table %s drop constraint %I', conrelid::regclass, conname),
+            format('alter table %s add constraint %I %s', conrelid::regclass, conname, pg_get_constraintdef(oid))
+            from pg_constraint where contype = 'f' and conparentid = 0 and confrelid = to_regclass($1) and conrelid <> confrelid";
+        for row in session.query(KEYS, &[&table.quoted()])? {
+            session.execute(&get::<String>(&row, 0)?)?;
+            restore.push(get::<String>(&row, 1)?);
+        }
+        let is_parent =
+            session.exists("select from pg_class where oid = to_regclass($1) and relkind = 'p'", &[&table.quoted()])?;
+        session.execute(&format!("truncate {} {}", if is_parent { "" } else { "only" }, table.quoted()))?;
+    }
+    for (table, Commit { load, .. }) in commits {
+        let earlier = if load.existing.is_some() { catalog::columns(session, &table.quoted())? } else { Vec::new() };
+        statements(table, load, &earlier).iter().try_for_each(|statement| session.execute(statement))?;
+        let left: Vec<&String> = earlier
+            .iter()
+            .filter(|column| !column.is_generated)
+            .map(|column| &column.name)
+            .filter(|name| load.schema.index_of(name).is_err())
+            .collect();
+        if load.is(Mode::Replace) && !left.is_empty() {
+            notices.push(Notice::note(format!(
+                "{} keeps the columns {left:?}, which the source lacks; they hold their defaults",
+                load.target.name
+            )));
+        }
+    }
+    restore.iter().try_for_each(|statement| session.execute(statement)).map(|()| notices)
+}
+
+fn statements(table: &Table, load: &Load, earlier: &[Column]) -> Vec<String> {
+    let (quoted, staging) = (table.quoted(), table.staging(&load.fence));
+    let key = (load.existing.is_none() && !load.key.is_empty())
+        .then(|| format!("alter table {quoted} add primary key ({})", sql::quoted(&load.key)));
+    if is_renamed(load) {
+        return [format!("alter table {staging} rename to {}", quote(&table.name))].into_iter().chain(key).collect();
+    }
+    let mut statements = Vec::from_iter(
+        load.existing
+            .is_none()
+            .then(|| format!("create table {quoted} ({})", definitions(load, |storage| storage.kept).join(", "))),
+    );
+    let mut columns = Vec::new();
+    for (field, Storage { kept, sent }) in load.schema.fields().iter().zip(storage(load)) {
+        let (name, column) = (quote(field.name()), earlier.iter().find(|column| column.name == *field.name()));
+        match column {
+            Some(column) if column.is_generated => continue,
+            Some(column) if column.type_name == kept => {}
+            // When the rows are replaced the table is empty by now, so no cast need exist.
+            Some(_) if load.is(Mode::Replace) => {
+                statements.push(format!("alter table {quoted} alter column {name} type {kept} using null"))
+            }
+            Some(_) => statements.push(format!("alter table {quoted} alter column {name} type {kept}")),
+            None if load.existing.is_some() => {
+                statements.push(format!("alter table {quoted} add column {name} {kept}"))
+            }
+            None => {}
+        }
+        let cast = column.filter(|column| column.type_name == kept).map_or(&kept, |column| &column.unsized_type);
+        columns.push((field.name().as_str(), if kept == sent { name } else { format!("{name}::{cast}") }));
+    }
+    if load.is(Mode::Merge) {
+        statements.push(format!(
+            "lock table {quoted} in share row exclusive mode; analyze {staging} ({})",
+            sql::quoted(&load.key)
+        ));
+    }
+    if !columns.is_empty() {
+        statements.extend(
+            Transfer { load, table: &quoted, staging: &staging, columns, insert_option: "overriding system value" }
+                .statements(),
+        );
+    }
+    statements.into_iter().chain(key).chain([format!("drop table {staging}")]).collect()
+}
+
+/// Puts each table after those that its foreign keys refer to, as far as cycles allow.
+pub fn order_by_references(session: &Session, commits: &mut [(Table, &Commit)]) -> Result<()> {
+    if commits.iter().filter(|(_, commit)| commit.load.existing.is_some()).count() < 2 {
+        return Ok(());
+    }
+    const REFERENCES: &str = "select array[a.nspname, child.relname]::text[], array[b.nspname, parent.relname]::text[] from pg_constraint
+        join pg_class child on child.oid = conrelid join pg_namespace a on a.oid = child.relnamespace
+        join pg_class parent on parent.oid = confrelid join pg_namespace b on b.oid = parent.relnamespace where conrelid <> confrelid";
+    let pair = |row| Ok((get(row, 0)?, get(row, 1)?));
+    let references: Vec<(Vec<String>, Vec<String>)> =
+        session.query(REFERENCES, &[])?.iter().map(pair).collect::<Result<_>>()?;
+    let mut depths: HashMap<&[String], usize> = HashMap::new();
+    for _ in 0..commits.len().min(100) {
+        for (child, parent) in &references {
+            let below = depths.get(&parent[..]).map_or(1, |depth| depth + 1);
+            depths.entry(child).and_modify(|depth| *depth = below.max(*depth)).or_insert(below);
+        }
+    }
+    commits.sort_by_cached_key(|(table, _)| depths.get(&[table.schema.clone(), table.name.clone()][..]).copied());
+    Ok(())
+}

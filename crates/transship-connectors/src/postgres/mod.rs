@@ -1,0 +1,46 @@
+//! PostgreSQL, through binary COPY in both directions.
+
+mod catalog;
+mod decode;
+mod destination;
+mod encode;
+mod land;
+mod numeric;
+mod session;
+mod settings;
+mod source;
+mod survey;
+mod tls;
+mod types;
+
+use transship_core::{Destination, Result, Source};
+
+use self::session::Pool;
+use self::settings::Settings;
+use crate::{Connection, Connector, Context};
+
+const SYSTEM: &str = "postgres";
+
+pub struct Postgres;
+
+impl Connector for Postgres {
+    fn accepts(&self, url: &str) -> bool {
+        url.split_once("://").is_some_and(|(scheme, _)| {
+            ["postgres", "postgresql"].iter().any(|known| known.eq_ignore_ascii_case(scheme))
+        })
+    }
+
+    fn label(&self, connection: &Connection) -> Result<String> {
+        Ok(Settings::new(connection)?.label)
+    }
+
+    fn source(&self, connection: &Connection, _: &Context) -> Result<Box<dyn Source>> {
+        Ok(Box::new(source::PostgresSource::new(Settings::new(connection)?)?))
+    }
+
+    fn destination(&self, connection: &Connection, _: &Context) -> Result<Box<dyn Destination>> {
+        // Only the deciding transaction waits for the disk, and that makes all before it durable too.
+        let pool = Pool::new(Settings::new(connection)?, "set synchronous_commit = off");
+        Ok(Box::new(destination::PostgresDestination::new(pool)))
+    }
+}

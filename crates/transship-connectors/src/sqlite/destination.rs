@@ -1,0 +1,355 @@
+//! Writes every stream in one transaction, whose lock is the fence against other processes.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, Field, Schema};
+use parking_lot::Mutex;
+use rusqlite::{Connection, OpenFlags, OptionalExtension};
+use transship_core::{
+    Abilities, Commit, Destination, Error, Existing, Fence, Load, Mode, Nested, Notice, Opened, Position, Result,
+    Staged, Stager, StreamName, Target, id, tag,
+};
+
+use super::insert::Binder;
+use super::types::{self, Affinity};
+use super::{ColumnInfo, InDatabase, SYSTEM};
+use crate::fault::{self, Point};
+use crate::files;
+use crate::sql::{self, LEDGER, ORDER_COLUMN, Transfer, quote};
+
+pub struct SqliteDestination {
+    path: PathBuf,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    database: Option<Connection>,
+    /// The latest to open each table. SQLite's names ignore case, so they are lower-cased here.
+    fences: HashMap<String, (StreamName, Fence)>,
+    /// The folders that were made for the file, if the file itself is new.
+    created: Option<Vec<PathBuf>>,
+}
+
+fn is_direct(load: &Load) -> bool {
+    load.existing.is_none() && !load.is(Mode::Merge)
+}
+
+/// Where rows are inserted. A new table is as unseen as a staging table until the commit.
+fn staging(load: &Load) -> String {
+    let table = load.target.name.to_string();
+    quote(&if is_direct(load) { table } else { sql::staging_prefix(&table) })
+}
+
+fn create_table(load: &Load) -> String {
+    let mut parts = sql::list(load.schema.fields(), |field| sql::column_definition(field, &types::declared(field)));
+    if !load.key.is_empty() {
+        parts += &format!(", primary key ({})", sql::quoted(&load.key));
+    }
+    format!("create table {} ({parts})", quote(&load.target.name.to_string()))
+}
+
+/// Text columns are sent text. The others take any type, and each value is checked against the affinity.
+fn existing_field(column: &ColumnInfo) -> Field {
+    let field = match types::suggested(&column.name, &column.declared).into_iter().next() {
+        Some(field) if tag::is_json(&field) && Affinity::of(&column.declared) == Affinity::Text => field,
+        None if Affinity::of(&column.declared) == Affinity::Text => tag::text(&column.name),
+        _ => Field::new(&column.name, DataType::Null, true),
+    };
+    field.with_nullable(!column.not_null)
+}
+
+/// Whether the engine has given up a column's type. That happens only when the rows are being replaced.
+fn is_retyped(load: &Load, field: &Field) -> bool {
+    load.yielded.contains(field.name()) && load.existing_field(field.name()).is_some()
+}
+
+fn has_ledger(database: &Connection) -> rusqlite::Result<bool> {
+    database.table_exists(Some("main"), LEDGER)
+}
+
+impl SqliteDestination {
+    pub fn new(path: &Path) -> Self {
+        Self { path: path.to_owned(), state: Mutex::default() }
+    }
+
+    fn with<T>(&self, load: &Load, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let state = self.state.lock();
+        let is_latest = state
+            .fences
+            .get(&load.target.name.to_string().to_ascii_lowercase())
+            .is_some_and(|(_, fence)| *fence == load.fence);
+        work(
+            state
+                .database
+                .as_ref()
+                .filter(|database| is_latest && !database.is_autocommit())
+                .ok_or_else(|| Error::superseded(self.path.display()))?,
+        )
+    }
+
+    fn begin<'a>(&self, state: &'a mut State) -> Result<&'a Connection> {
+        if state.database.is_none() && !self.path.exists() {
+            state.created = Some(files::create_folders(files::parent(&self.path))?);
+        }
+        let connect = || super::connect(&self.path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE);
+        let database = state.database.take().map_or_else(connect, Ok).within(&self.path)?;
+        let database = state.database.insert(database);
+        if database.is_autocommit() {
+            // With foreign keys on, emptying a table could delete rows of others.
+            database
+                .execute_batch("pragma foreign_keys = off; pragma cache_size = -32000; begin immediate")
+                .within(&self.path)?;
+        }
+        Ok(database)
+    }
+
+    fn land(&self, database: &Connection, Commit { load, position, .. }: &Commit) -> Result<()> {
+        let name = load.target.name.to_string();
+        let (table, staging) = (quote(&name), staging(load));
+        let mut statements = Vec::new();
+        if !is_direct(load) && !load.schema.fields().is_empty() {
+            let earlier = super::columns(database, &name).within(&self.path)?;
+            let new = load.schema.fields().iter().filter(|field| load.existing_field(field.name()).is_none());
+            if load.existing.is_none() {
+                statements.push(create_table(load));
+            } else if load.schema.fields().iter().any(|field| is_retyped(load, field)) {
+                statements.extend(self.recreate(database, load)?);
+            } else {
+                statements.extend(new.map(|field| {
+                    format!("alter table {table} add column {} {}", quote(field.name()), types::declared(field))
+                }));
+            }
+            let is_written =
+                |field: &&Arc<Field>| !earlier.iter().any(|column| column.is_generated && column.name == *field.name());
+            let columns = load
+                .schema
+                .fields()
+                .iter()
+                .filter(is_written)
+                .map(|field| (field.name().as_str(), quote(field.name())))
+                .collect();
+            statements.extend(load.is(Mode::Replace).then(|| format!("delete from {table}")));
+            statements
+                .extend(Transfer { load, table: &table, staging: &staging, columns, insert_option: "" }.statements());
+            statements.push(format!("drop table {staging}"));
+        } else if load.existing.is_some() && load.is(Mode::Replace) {
+            statements.push(format!("delete from {table}"));
+        }
+        let run = || {
+            statements.iter().try_for_each(|statement| database.execute_batch(statement))?;
+            if load.is(Mode::Replace) && has_ledger(database)? {
+                database.execute(&format!("delete from {LEDGER} where stream = ?"), [&name])?;
+            }
+            let Some(position) = position else { return Ok(()) };
+            if !has_ledger(database)? {
+                database.execute_batch(&sql::create_ledger(LEDGER))?;
+            }
+            database
+                .execute(
+                    &format!("replace into {LEDGER} (stream, owner, value) values (?, ?, ?)"),
+                    [&name, &load.target.owner, &position.0],
+                )
+                .map(drop)
+        };
+        run().within(&self.path).map_err(|error| {
+            error.at(transship_core::Place::source(format!("{}, table {name:?}", self.path.display())))
+        })
+    }
+
+    /// SQLite cannot change a column's type, so the table is made again, with its indexes and triggers.
+    fn recreate(&self, database: &Connection, load: &Load) -> Result<Vec<String>> {
+        let name = load.target.name.to_string();
+        let definitions = || -> rusqlite::Result<Vec<String>> {
+            let query = "select sql from sqlite_schema where tbl_name = ? collate nocase and sql is not null order by type <> 'table'";
+            database.prepare(query)?.query_map([&name], |row| row.get(0))?.collect()
+        };
+        let mut definitions = definitions().within(&self.path)?.into_iter();
+        let table = definitions.next().unwrap_or_default().to_ascii_uppercase();
+        let mut words = table.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '"');
+        if words.any(|word| ["REFERENCES", "CHECK", "DEFAULT", "UNIQUE", "COLLATE", "AS", "STRICT"].contains(&word)) {
+            return Err(Error::data(format!(
+                "the columns {:?} of {name:?} must become text, which would lose the table's constraints",
+                load.yielded
+            ))
+            .hint("change them to TEXT yourself, or drop the table"));
+        }
+        let key = load
+            .existing
+            .iter()
+            .flat_map(|existing| &existing.key)
+            .filter(|key| load.schema.index_of(key).is_ok())
+            .cloned()
+            .collect();
+        Ok([format!("drop table {}", quote(&name)), create_table(&Load { key, ..load.clone() })]
+            .into_iter()
+            .chain(definitions)
+            .collect())
+    }
+}
+
+impl Destination for SqliteDestination {
+    fn abilities(&self) -> Abilities {
+        Abilities {
+            system: SYSTEM,
+            nested: Nested::Text,
+            many_streams: true,
+            partitions: false,
+            stages_unseen: true,
+            parallel: false,
+            part_weight: u64::MAX,
+        }
+    }
+
+    fn open(&self, target: &Target) -> Result<Opened> {
+        let (name, fence, mut state) = (target.name.to_string(), Fence(id::random()?), self.state.lock());
+        sql::refuse_reserved(&name)?;
+        let earlier = state.fences.insert(name.to_ascii_lowercase(), (target.name.clone(), fence.clone()));
+        if let Some((other, _)) = earlier.filter(|(other, _)| *other != target.name) {
+            return Err(Error::usage(format!("the streams {other} and {name} would be one table in SQLite"))
+                .hint("copy one of them alone, with `--stream` and `--as`"));
+        }
+        let database = self.begin(&mut state)?;
+        let columns = super::columns(database, &name).within(&self.path)?;
+        if columns.is_empty() {
+            return Ok(Opened { fence, position: None, existing: None });
+        }
+        let saved = || -> rusqlite::Result<Option<(String, i32)>> {
+            let query = format!("select value, format from {LEDGER} where stream = ? and owner = ?");
+            if has_ledger(database)? {
+                database.query_row(&query, [&name, &target.owner], |row| row.try_into()).optional()
+            } else {
+                Ok(None)
+            }
+        };
+        let position: Option<Position> = saved().within(&self.path)?.map(sql::position).transpose()?;
+        let existing = Existing {
+            schema: Some(Arc::new(Schema::new(columns.iter().map(existing_field).collect::<Vec<_>>()))),
+            has_rows: super::exists(database, &format!("select 1 from {}", quote(&name))).within(&self.path)?,
+            key: super::primary_key(&columns),
+            partition_by: Vec::new(),
+        };
+        Ok(Opened { fence, position, existing: Some(existing) })
+    }
+
+    fn fit(&self, fields: Vec<Field>) -> Vec<Field> {
+        sql::rename(fields, str::to_owned, str::to_ascii_lowercase)
+    }
+
+    fn prepare(&self, load: &Load) -> Result<()> {
+        let staging = staging(load);
+        let untyped = sql::list(load.schema.fields(), |field| quote(field.name()));
+        let create = match () {
+            () if untyped.is_empty() => String::new(),
+            () if is_direct(load) => create_table(load),
+            () => format!("create table {staging} ({untyped}, {ORDER_COLUMN} integer primary key)"),
+        };
+        self.with(load, |database| {
+            database.execute_batch(&format!("drop table if exists {staging}; {create}")).within(&self.path)
+        })
+    }
+
+    fn stage<'a>(&'a self, load: &'a Load, part: usize) -> Result<Box<dyn Stager + 'a>> {
+        let earlier =
+            self.with(load, |database| super::columns(database, &load.target.name.to_string()).within(&self.path))?;
+        let affinity = |field: &Arc<Field>| match earlier
+            .iter()
+            .find(|column| column.name == *field.name() && !is_retyped(load, field))
+        {
+            Some(column) => Affinity::of(&column.declared),
+            None => Affinity::of(&types::declared(field)),
+        };
+        let places = sql::list(0..load.schema.fields().len() + usize::from(!is_direct(load)), |_| "?".to_owned());
+        let insert = format!("insert into {} values ({places})", staging(load));
+        Ok(Box::new(Inserter {
+            destination: self,
+            load,
+            insert,
+            affinities: load.schema.fields().iter().map(affinity).collect(),
+            part,
+            rows: 0,
+        }))
+    }
+
+    fn commit(&self, commits: &[Commit]) -> Result<Vec<Notice>> {
+        commits.iter().try_for_each(|commit| self.with(&commit.load, |database| self.land(database, commit)))?;
+        let mut state = self.state.lock();
+        fault::pass(Point::BeforeDecision);
+        state.database.iter().try_for_each(|database| database.execute_batch("commit")).within(&self.path)?;
+        fault::pass(Point::AfterDecision);
+        state.created = None;
+        let columnless =
+            commits.iter().filter(|commit| commit.load.schema.fields().is_empty() && commit.load.existing.is_none());
+        Ok(columnless
+            .map(|commit| Notice::warning(format!("{} has no columns, so no table was made", commit.load.target.name)))
+            .collect())
+    }
+
+    fn abandon(&self, _: &Target, _: &Fence) {
+        let mut state = self.state.lock();
+        // Closing rolls back.
+        state.database = None;
+        if let Some(folders) = state.created.take().filter(|_| self.path.metadata().is_ok_and(|file| file.len() == 0)) {
+            let _ = std::fs::remove_file(&self.path);
+            files::remove_empty(folders);
+        }
+    }
+
+    fn release(&self, owner: &str) -> Result<()> {
+        let mut state = self.state.lock();
+        let database = self.begin(&mut state)?;
+        let forget = || {
+            if has_ledger(database)? {
+                database.execute(&format!("delete from {LEDGER} where owner = ?"), [owner])?;
+                if !super::exists(database, &format!("select 1 from {LEDGER}"))? {
+                    database.execute_batch(&format!("drop table {LEDGER}"))?;
+                }
+            }
+            database.execute_batch("commit")
+        };
+        forget().within(&self.path)
+    }
+}
+
+struct Inserter<'a> {
+    destination: &'a SqliteDestination,
+    load: &'a Load,
+    insert: String,
+    affinities: Vec<Affinity>,
+    part: usize,
+    rows: u64,
+}
+
+impl Stager for Inserter<'_> {
+    fn write(&mut self, rows: &RecordBatch) -> Result<()> {
+        let columns = self.load.schema.fields().iter().zip(rows.columns()).zip(&self.affinities);
+        let mut binders = columns
+            .map(|((field, array), affinity)| Binder::new(field, array, *affinity))
+            .collect::<Result<Vec<_>>>()?;
+        let path = &self.destination.path;
+        self.destination.with(self.load, |database| {
+            let mut insert = database.prepare_cached(&self.insert).within(path)?;
+            for row in 0..rows.num_rows() {
+                for (place, binder) in (1..).zip(&mut binders) {
+                    insert.raw_bind_parameter::<usize, _>(place, binder.value(row)?).within(path)?;
+                }
+                if !is_direct(self.load) {
+                    insert.raw_bind_parameter(binders.len() + 1, sql::row_order(self.part, self.rows)).within(path)?;
+                }
+                insert
+                    .raw_execute()
+                    .within(path)
+                    .map_err(|error| if error.place().source.is_none() { error.in_batch_row(row) } else { error })?;
+                self.rows += 1;
+            }
+            Ok(())
+        })
+    }
+
+    fn finish(self: Box<Self>) -> Result<Staged> {
+        Ok(Staged { rows: self.rows, files: Vec::new() })
+    }
+}

@@ -1,0 +1,151 @@
+//! The writing side of a connector: open, stage, commit.
+
+use arrow_array::RecordBatch;
+use arrow_schema::{Field, SchemaRef};
+use serde::{Deserialize, Serialize};
+
+use crate::{Nested, Notice, Result, StreamName};
+
+pub trait Destination: Send + Sync {
+    fn abilities(&self) -> Abilities;
+
+    /// Finishes a commit that was decided but not completed, and raises the fence against earlier writers.
+    fn open(&self, target: &Target) -> Result<Opened>;
+
+    /// The nearest names and types that can be stored here. The engine casts to them exactly, or fails.
+    fn fit(&self, fields: Vec<Field>) -> Vec<Field> {
+        fields
+    }
+
+    /// Makes room for the load's rows, and discards what was staged under its fence before.
+    fn prepare(&self, load: &Load) -> Result<()>;
+
+    /// Writes one part of the load unseen. Parts are numbered from 0 in row order and staged side by side.
+    fn stage<'a>(&'a self, load: &'a Load, part: usize) -> Result<Box<dyn Stager + 'a>>;
+
+    /// Lands each load's rows, schema change and position together, or none of them if its fence has moved.
+    fn commit(&self, commits: &[Commit]) -> Result<Vec<Notice>>;
+
+    /// Removes what was opened or staged and not committed. What it misses, the next `open` removes.
+    fn abandon(&self, target: &Target, fence: &Fence);
+
+    /// Forgets all of `owner`'s positions in one atomic write, which ends its run.
+    fn release(&self, owner: &str) -> Result<()>;
+}
+
+pub trait Stager {
+    /// An error about one value carries its column and [`crate::Error::in_batch_row`].
+    fn write(&mut self, rows: &RecordBatch) -> Result<()>;
+
+    fn finish(self: Box<Self>) -> Result<Staged>;
+}
+
+#[derive(Debug, Clone)]
+pub struct Abilities {
+    /// A source of the same system may pass values through in that system's own form.
+    pub system: &'static str,
+    pub nested: Nested,
+    /// False for a single file or a pipe.
+    pub many_streams: bool,
+    pub partitions: bool,
+    /// False for a pipe, where staged rows are seen at once. Types are then settled before the first row is written.
+    pub stages_unseen: bool,
+    /// Whether parts can be staged side by side.
+    pub parallel: bool,
+    /// The most split weight that one part should have.
+    pub part_weight: u64,
+}
+
+/// What to do with the rows that a destination already has.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    /// Keep them, and add the new rows.
+    Append,
+    /// Swap them for the new rows, at the end.
+    Replace,
+    /// Update those whose key comes again, and add the rest.
+    Merge,
+}
+
+#[derive(Debug, Clone)]
+pub struct Target {
+    pub name: StreamName,
+    /// `None` writes only where there are no rows.
+    pub mode: Option<Mode>,
+    /// Whose position to look up and keep.
+    pub owner: String,
+}
+
+/// Proof of being the latest writer to have opened a stream. Safe in file and table names.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fence(pub String);
+
+/// How far an owner has come. Destinations keep it without looking inside.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position(pub String);
+
+pub struct Opened {
+    pub fence: Fence,
+    pub position: Option<Position>,
+    pub existing: Option<Existing>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Existing {
+    /// The columns that new rows must line up with. One of type `Null` takes any type.
+    pub schema: Option<SchemaRef>,
+    pub has_rows: bool,
+    /// Its primary key.
+    pub key: Vec<String>,
+    pub partition_by: Vec<String>,
+}
+
+/// Everything that a worker needs to stage rows.
+#[derive(Debug, Clone)]
+pub struct Load {
+    pub target: Target,
+    pub fence: Fence,
+    pub existing: Option<Existing>,
+    /// The rows' columns, named as in `existing`. One whose type differs from the existing one changes it.
+    pub schema: SchemaRef,
+    /// The columns whose first type, or existing one, was given up because a value did not fit it.
+    pub yielded: Vec<String>,
+    /// What a merge matches on, and the primary key of a new table.
+    pub key: Vec<String>,
+    pub partition_by: Vec<String>,
+}
+
+impl Load {
+    pub fn is(&self, mode: Mode) -> bool {
+        self.target.mode == Some(mode)
+    }
+
+    pub fn existing_schema(&self) -> Option<&SchemaRef> {
+        self.existing.as_ref()?.schema.as_ref()
+    }
+
+    pub fn existing_field(&self, name: &str) -> Option<&Field> {
+        self.existing_schema()?.field_with_name(name).ok()
+    }
+}
+
+/// A receipt for one staged part. Losing it harms nothing.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Staged {
+    pub rows: u64,
+    /// The staged files, where the destination has any.
+    pub files: Vec<String>,
+}
+
+pub struct Commit {
+    pub load: Load,
+    pub parts: Vec<Staged>,
+    pub position: Option<Position>,
+}
+
+impl Commit {
+    pub fn rows(&self) -> u64 {
+        self.parts.iter().map(|part| part.rows).sum()
+    }
+}

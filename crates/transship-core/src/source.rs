@@ -1,0 +1,134 @@
+//! The reading side of a connector.
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::{Field, SchemaRef};
+use serde::{Deserialize, Serialize};
+
+use crate::{ColumnType, Notice, Place, Result, Stream, names};
+
+pub trait Source: Send + Sync {
+    fn streams(&self) -> Result<Vec<Stream>>;
+
+    /// Guesses the stream's types and cuts it into splits.
+    fn open(&self, stream: &Stream, wishes: &Wishes) -> Result<Box<dyn Reading>>;
+
+    /// What was passed over in listing the streams.
+    fn notices(&self) -> Vec<Notice> {
+        Vec::new()
+    }
+}
+
+/// A stream that is being read. Any split may be read any number of times, from any thread.
+pub trait Reading: Send + Sync {
+    /// Unless [`Self::is_settled`], a guess that [`Self::read`] checks against every value.
+    fn schema(&self) -> SchemaRef;
+
+    /// Pieces that do not overlap, in the order of their rows.
+    fn splits(&self) -> Vec<Split>;
+
+    /// Fails with [`crate::Kind::Surprise`] rather than emit a value that the schema does not hold exactly.
+    fn read(&self, split: &Split, emit: Emit) -> Result<()>;
+
+    fn is_settled(&self) -> bool {
+        true
+    }
+
+    /// Revises the schema and splits by examining every split but the first `read_well`, which fitted the guess.
+    fn settle(&mut self, _read_well: usize) -> Result<()> {
+        Ok(())
+    }
+
+    /// Where the split's row number `row`, counted from 0, came from. Called only to report an error.
+    fn locate(&self, split: &Split, row: u64) -> Place;
+
+    fn notices(&self) -> Vec<Notice> {
+        Vec::new()
+    }
+}
+
+pub type Emit<'a> = &'a mut dyn FnMut(Chunk) -> Result<()>;
+
+pub struct Chunk {
+    pub rows: RecordBatch,
+    /// How much of the split's weight has been read so far.
+    pub reached: u64,
+}
+
+/// A range of one piece of a stream: bytes of a file, row groups, or pages of a table.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Split {
+    pub piece: usize,
+    pub start: u64,
+    /// `None` reads to the end.
+    pub end: Option<u64>,
+    /// Roughly its bytes. Used to share out work and to show progress.
+    pub weight: u64,
+}
+
+impl Split {
+    pub fn whole(piece: usize, weight: u64) -> Self {
+        Self { piece, start: 0, end: None, weight }
+    }
+}
+
+/// How a destination keeps objects and lists.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Nested {
+    /// As structs and lists.
+    #[default]
+    Typed,
+    /// As JSON text in a column.
+    Text,
+    /// Its rows are themselves JSON, so even a row with no columns can be written.
+    Json,
+}
+
+/// What a source should know of the rows' future, so that no value takes a detour through a type that alters it.
+#[derive(Clone)]
+pub struct Wishes {
+    /// Types that the user set. The engine casts whatever the source does not deliver as such.
+    pub declared: Vec<(String, ColumnType)>,
+    /// The columns that the destination already has.
+    pub existing: Option<SchemaRef>,
+    /// Whether a column is selected. The others may be delivered as nulls.
+    pub selects: Arc<dyn Fn(&str) -> bool + Send + Sync>,
+    /// Whether text formats deliver every value as it is written, for rows that go back where they came from.
+    pub verbatim: bool,
+    /// [`crate::Abilities::system`] of the destination.
+    pub system: &'static str,
+    pub nested: Nested,
+    pub threads: usize,
+}
+
+impl Default for Wishes {
+    fn default() -> Self {
+        Self {
+            declared: Vec::new(),
+            existing: None,
+            selects: Arc::new(|_| true),
+            verbatim: false,
+            system: "",
+            nested: Nested::Typed,
+            threads: 1,
+        }
+    }
+}
+
+impl Wishes {
+    /// The declared type of each of `columns`.
+    pub fn declared_types(&self, columns: &[impl AsRef<str>]) -> Vec<Option<ColumnType>> {
+        let declared: Vec<&str> = self.declared.iter().map(|(name, _)| name.as_str()).collect();
+        names::line_up(columns, &declared).into_iter().map(|at| at.map(|at| self.declared[at].1)).collect()
+    }
+
+    /// The destination's column for each of `columns`.
+    pub fn existing_fields(&self, columns: &[impl AsRef<str>]) -> Vec<Option<&Field>> {
+        let Some(schema) = &self.existing else { return vec![None; columns.len()] };
+        names::line_up(columns, &names::of(schema.fields()))
+            .into_iter()
+            .map(|at| at.map(|at| schema.field(at)))
+            .collect()
+    }
+}

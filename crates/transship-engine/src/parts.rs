@@ -1,0 +1,202 @@
+//! One attempt at a stream: its splits are grouped into parts, and each part is read, shaped and staged by one lane.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use parking_lot::{Condvar, Mutex};
+use transship_connectors::fault::{self, Point};
+use transship_core::{Chunk, Destination, Error, Kind, Load, Place, Reading, Result, Split, Staged, parallel, queue};
+
+use crate::plan::Plan;
+use crate::progress::Tally;
+
+/// Between a reading thread and a staging thread.
+const QUEUE_BYTES: usize = 16 << 20;
+/// Less than this is not worth a thread.
+const LEAST_PART_WEIGHT: u64 = 1 << 20;
+
+/// Limits how many parts of all streams are under way, and so the memory.
+pub struct Lanes {
+    pub count: usize,
+    free: Mutex<usize>,
+    freed: Condvar,
+}
+
+impl Lanes {
+    pub fn new(count: usize) -> Self {
+        Self { count, free: Mutex::new(count), freed: Condvar::new() }
+    }
+
+    fn occupy<T>(&self, work: impl FnOnce() -> T) -> T {
+        let mut free = self.free.lock();
+        self.freed.wait_while(&mut free, |free| *free == 0);
+        *free -= 1;
+        drop(free);
+        let result = work();
+        *self.free.lock() += 1;
+        self.freed.notify_one();
+        result
+    }
+}
+
+/// Groups neighbouring splits into parts of even weight, as many for each lane.
+fn group(splits: &[Split], most_weight: u64, lanes: usize) -> Vec<Range<usize>> {
+    let total: u64 = splits.iter().map(|split| split.weight).sum();
+    let count = total.div_ceil(most_weight).next_multiple_of(lanes as u64).min(total / LEAST_PART_WEIGHT).max(1);
+    let (mut parts, mut before, mut last) = (Vec::<Range<usize>>::new(), 0, None);
+    for (index, split) in splits.iter().enumerate() {
+        let part = (u128::from(before + split.weight / 2) * u128::from(count) / u128::from(total.max(1)))
+            .min(u128::from(count - 1));
+        match parts.last_mut().filter(|_| last == Some(part)) {
+            Some(range) => range.end = index + 1,
+            None => parts.push(index..index + 1),
+        }
+        (before, last) = (before + split.weight, Some(part));
+    }
+    parts
+}
+
+/// The earliest failure of an attempt. Every split before `split` was read without one.
+pub struct Failure {
+    pub error: Error,
+    pub split: usize,
+    /// The row within the split, if the error is about one value.
+    row: Option<u64>,
+}
+
+pub struct Attempt<'a> {
+    pub reading: &'a dyn Reading,
+    pub splits: Vec<Split>,
+    pub plan: &'a Plan,
+    pub destination: &'a dyn Destination,
+    pub load: &'a Load,
+    pub tally: &'a Tally<'a>,
+    pub lanes: &'a Lanes,
+}
+
+/// Shaped rows, and where they came from.
+struct Shaped {
+    rows: arrow_array::RecordBatch,
+    split: usize,
+    first_row: u64,
+}
+
+impl Failure {
+    fn new(error: Error, split: usize, first_row: u64) -> Self {
+        Self { row: error.batch_row().map(|row| first_row + row as u64), error, split }
+    }
+}
+
+impl Attempt<'_> {
+    pub fn run(&self) -> Result<Vec<Staged>, Failure> {
+        let abilities = self.destination.abilities();
+        let lanes = if abilities.parallel { self.lanes.count } else { 1 };
+        let parts = group(&self.splits, abilities.part_weight, lanes);
+        // With lanes to spare, reading and staging get a thread each.
+        let is_queued =
+            parts.len() < self.lanes.count && self.splits.iter().any(|split| split.weight >= LEAST_PART_WEIGHT / 4);
+        let (next, first_failed, outcomes) =
+            (AtomicUsize::new(0), AtomicUsize::new(usize::MAX), Mutex::new(Vec::new()));
+        // A part is numbered only once it has a lane, so the one that the others wait for is never without one.
+        let take_part = || {
+            let part = next.fetch_add(1, SeqCst);
+            let is_wanted =
+                || if first_failed.load(SeqCst) < part { Err(Error::cancelled()) } else { self.tally.progress.check() };
+            let splits = parts.get(part).filter(|_| first_failed.load(SeqCst) > part)?;
+            let guarded = parallel::guarded(|| Ok(self.run_part(part, splits.clone(), is_queued, &is_wanted)));
+            let outcome = guarded.unwrap_or_else(|error| Err(Failure::new(error, splits.start, 0)));
+            if outcome.is_err() {
+                first_failed.fetch_min(part, SeqCst);
+            }
+            outcomes.lock().push((part, outcome));
+            Some(())
+        };
+        let work = || while self.lanes.occupy(take_part).is_some() {};
+        std::thread::scope(|scope| {
+            (1..lanes.min(parts.len())).for_each(|_| drop(scope.spawn(work)));
+            work();
+        });
+        let mut outcomes = outcomes.into_inner();
+        outcomes.sort_by_key(|(part, _)| *part);
+        outcomes.into_iter().map(|(_, outcome)| outcome).collect()
+    }
+
+    fn run_part(
+        &self,
+        part: usize,
+        splits: Range<usize>,
+        is_queued: bool,
+        is_wanted: &(dyn Fn() -> Result<()> + Sync),
+    ) -> Result<Staged, Failure> {
+        let at_start = |error| Failure::new(error, splits.start, 0);
+        let mut stager = self.destination.stage(self.load, part).map_err(at_start)?;
+        let mut write = |shaped: Shaped| {
+            stager.write(&shaped.rows).map_err(|error| Failure::new(error, shaped.split, shaped.first_row))
+        };
+        if is_queued {
+            let (sender, receiver) = queue::bounded(QUEUE_BYTES);
+            std::thread::scope(|scope| {
+                let splits = splits.clone();
+                let reader = scope.spawn(move || {
+                    self.read(splits, is_wanted, &mut |shaped| {
+                        let (bytes, split) = (shaped.rows.get_array_memory_size(), shaped.split);
+                        sender.send(shaped, bytes).map_err(|error| Failure::new(error, split, 0))
+                    })
+                });
+                let written = std::iter::from_fn(move || receiver.receive()).try_for_each(&mut write);
+                written.and(reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            })?;
+        } else {
+            self.read(splits.clone(), is_wanted, &mut write)?;
+        }
+        let staged = stager.finish().map_err(at_start)?;
+        fault::pass(Point::PartStaged);
+        Ok(staged)
+    }
+
+    fn read(
+        &self,
+        splits: Range<usize>,
+        is_wanted: &dyn Fn() -> Result<()>,
+        send: &mut dyn FnMut(Shaped) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        for index in splits {
+            let (split, mut first_row, mut done, mut downstream) = (&self.splits[index], 0, 0, None);
+            let outcome = self.reading.read(split, &mut |Chunk { rows, reached }| {
+                is_wanted()?;
+                let (count, reached) = (rows.num_rows() as u64, reached.clamp(done, split.weight));
+                let shaped = self.plan.shape(&rows).map_err(|error| Failure::new(error, index, first_row));
+                drop(rows);
+                downstream = shaped.and_then(|rows| send(Shaped { rows, split: index, first_row })).err();
+                self.tally.add(reached - done, count);
+                (first_row, done) = (first_row + count, reached);
+                downstream.as_ref().map_or(Ok(()), |_| Err(Error::cancelled()))
+            });
+            outcome.map_err(|error| downstream.unwrap_or_else(|| Failure::new(error, index, first_row)))?;
+            self.tally.add(split.weight - done, 0);
+        }
+        Ok(())
+    }
+
+    /// The failure's error, with the place in the source where that is known.
+    pub fn explain(&self, Failure { error, split, row }: Failure) -> Error {
+        let place = self.splits.get(split).zip(row).filter(|_| error.kind() != Kind::Surprise);
+        error.at(place.map_or_else(Place::default, |(split, row)| self.reading.locate(split, row)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn grouped(weights: &[u64], most_weight: u64, lanes: usize) -> Vec<Range<usize>> {
+        group(&weights.iter().map(|weight| Split::whole(0, weight << 20)).collect::<Vec<_>>(), most_weight << 20, lanes)
+    }
+
+    #[test]
+    fn parts_cover_every_split_evenly() {
+        assert_eq!(grouped(&[4; 8], 20, 2), [0..4, 4..8]);
+        assert_eq!(grouped(&[100, 1, 1, 0], 1000, 2), [0..1, 1..4]);
+        assert_eq!(grouped(&[0, 0], 20, 2).len(), 1);
+    }
+}

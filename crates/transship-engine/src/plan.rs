@@ -1,0 +1,260 @@
+//! From the source's columns to the destination's: which are kept, under what name, and in what type.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow_array::{Array, RecordBatch};
+use arrow_schema::{Field, Schema, SchemaRef};
+use transship_core::{
+    ColumnType, Destination, Error, Existing, Kind, Mode, Notice, Result, Stream, names, set_flag, tag, widen,
+};
+use transship_formats::value::Latitude;
+use transship_transform::{Patterns, cast};
+
+use crate::Step;
+
+/// For each of the source's columns, how many types it has given up because a value did not fit.
+pub type Yielded = BTreeMap<String, usize>;
+
+struct ColumnPlan {
+    source: usize,
+    name: String,
+    /// The type that the user set.
+    declared: Option<Field>,
+    target: Field,
+    /// Whether another type is left to try.
+    can_yield: bool,
+    has_yielded: bool,
+    is_existing: bool,
+}
+
+pub struct Plan {
+    columns: Vec<ColumnPlan>,
+    pub schema: SchemaRef,
+    pub key: Vec<String>,
+    pub partition_by: Vec<String>,
+    pub notices: Vec<Notice>,
+}
+
+/// What stays the same in every attempt at a stream.
+pub struct Planner<'a> {
+    pub step: &'a Step,
+    pub select: &'a Patterns,
+    pub stream: &'a Stream,
+    pub destination: &'a dyn Destination,
+    pub existing: Option<&'a Existing>,
+    /// Whether other streams are being copied too. They need not all have the columns that `columns` names.
+    pub is_one_of_many: bool,
+}
+
+/// Numbers stay numbers to a destination that can tell, such as JSON or PostgreSQL.
+fn as_text(field: &Field) -> Field {
+    match field.data_type() {
+        other if other.is_nested() => tag::json(field.name()),
+        other if other.is_numeric() => tag::long_number(field.name()),
+        _ => tag::text(field.name()),
+    }
+}
+
+impl Planner<'_> {
+    /// The types to try for a column, in turn.
+    fn candidates(&self, fitted: &Field, existing: Option<&Field>, is_declared: bool) -> Vec<Field> {
+        let system = self.destination.abilities().system;
+        let own =
+            || [fitted.clone()].into_iter().chain((!is_declared && !tag::is_native(fitted)).then(|| as_text(fitted)));
+        let replaces = self.step.mode == Some(Mode::Replace);
+        let Some(existing) = existing else { return own().collect() };
+        let same_origin =
+            tag::origin(fitted, system).is_some_and(|origin| tag::origin(existing, system) == Some(origin));
+        let first = if existing.data_type().is_null() || same_origin { fitted } else { existing };
+        let widens = !existing.data_type().is_null() && !existing.data_type().is_floating();
+        let wider = widen::widen(existing, fitted).filter(|wider| widens && !tag::same_type(wider, existing));
+        // In a file, text in the place of numbers would change the rows that are there.
+        let wider = wider.filter(|wider| !tag::is_long_number(wider) || !system.is_empty());
+        let later: Vec<Field> = if replaces {
+            own().collect()
+        } else {
+            wider.into_iter().flat_map(|wider| self.destination.fit(vec![wider])).collect()
+        };
+        [first.clone()].into_iter().chain(later).map(|field| field.with_name(existing.name())).collect()
+    }
+
+    /// The places among `kept` of what a merge matches on, and a new table has as its primary key.
+    fn key(&self, kept: &[&str]) -> Result<Vec<usize>> {
+        let is_merge = self.step.mode == Some(Mode::Merge);
+        let of_destination = self.existing.map_or(&[][..], |existing| &existing.key);
+        if !self.step.key.is_empty() {
+            let parts = self.step.key.iter().flat_map(|key| {
+                if kept.contains(&key.as_str()) { vec![key.as_str()] } else { key.split(',').map(str::trim).collect() }
+            });
+            return names::require("the key", &parts.collect::<Vec<_>>(), kept);
+        }
+        if !is_merge {
+            let whole: Option<Vec<usize>> = names::line_up(&self.stream.key, kept).into_iter().collect();
+            return Ok(whole.filter(|_| self.stream.key_is_enforced).unwrap_or_default());
+        }
+        match [&self.stream.key[..], of_destination].into_iter().find(|key| !key.is_empty()) {
+            Some(key) => names::require("the key", key, kept),
+            None => Err(Error::usage(format!("a merge needs a key, and {} has none", self.stream.name))
+                .hint("name the columns that identify a row with `--key`")),
+        }
+    }
+
+    fn partitions(&self, kept: &[&str]) -> Result<Vec<usize>> {
+        let earlier = self
+            .existing
+            .filter(|existing| existing.has_rows && self.step.mode != Some(Mode::Replace))
+            .map(|existing| &existing.partition_by);
+        let asked = names::require("partition_by", &self.step.partition_by, kept)?;
+        let found = earlier.map(|earlier| names::require("the folder's partitioning", earlier, kept)).transpose()?;
+        if found.as_ref().is_some_and(|found| !asked.is_empty() && *found != asked) {
+            let error = Error::usage(format!(
+                "the folder is partitioned by {:?}, not by {:?}",
+                earlier.cloned().unwrap_or_default(),
+                self.step.partition_by
+            ));
+            return Err(error.hint("leave `partition_by` out, or use `--mode replace`"));
+        }
+        if !asked.is_empty() && asked.len() == kept.len() {
+            return Err(Error::usage("partition_by names every column, which leaves none for the files"));
+        }
+        Ok(found.unwrap_or(asked))
+    }
+
+    pub fn plan(&self, source: &Schema, yielded: &Yielded) -> Result<Plan> {
+        let all = names::of(source.fields());
+        if all.is_empty() {
+            return Ok(Plan {
+                columns: Vec::new(),
+                schema: Schema::empty().into(),
+                key: Vec::new(),
+                partition_by: Vec::new(),
+                notices: Vec::new(),
+            });
+        }
+        let spellings: Vec<Vec<String>> = all.iter().map(|name| vec![(*name).to_owned()]).collect();
+        let selected = self.select.choose("column", &spellings, |_| false)?;
+        if selected.is_empty() {
+            return Err(Error::usage("`--select` leaves no column"));
+        }
+        let kept: Vec<&str> = selected.iter().map(|index| all[*index]).collect();
+        let declared_names: Vec<&String> = self.step.columns.keys().collect();
+        if !self.is_one_of_many {
+            names::require("`columns`", &declared_names, &all)?;
+        }
+        let declared = names::line_up(&all, &declared_names);
+        let declared = |index: usize| {
+            declared[index]
+                .map(|at| self.step.columns[at].field(all[index]).with_nullable(source.field(index).is_nullable()))
+        };
+        let fitted = self.destination.fit(
+            selected.iter().map(|index| declared(*index).unwrap_or_else(|| source.field(*index).clone())).collect(),
+        );
+        let existing = self
+            .existing
+            .and_then(|existing| existing.schema.as_ref())
+            .map(|schema| schema.fields().clone())
+            .unwrap_or_default();
+        let matches = names::line_up(&fitted.iter().map(Field::name).collect::<Vec<_>>(), &names::of(&existing));
+        let (key, partitions) = (self.key(&kept)?, self.partitions(&kept)?);
+
+        let (mut columns, mut notices) = (Vec::new(), Vec::new());
+        for (place, ((&index, fitted), matched)) in selected.iter().zip(&fitted).zip(matches).enumerate() {
+            let (name, existing) = (all[index], matched.map(|at| existing[at].as_ref()));
+            let candidates = self.candidates(fitted, existing, declared(index).is_some());
+            let given_up = yielded.get(name).copied().unwrap_or(0).min(candidates.len() - 1);
+            let is_nullable = fitted.is_nullable() && existing.is_none_or(Field::is_nullable) && !key.contains(&place);
+            let target = candidates[given_up].clone().with_nullable(is_nullable);
+            if fitted.name() != name {
+                notices.push(Notice::warning(format!(
+                    "the column {name:?} is called {:?} in the destination, which does not allow its name",
+                    fitted.name()
+                )));
+            }
+            if given_up > 0 {
+                notices.push(Notice::note(format!(
+                    "the column {name:?} is now {}, so that it holds every value",
+                    type_name(&target)
+                )));
+            }
+            let (can_yield, has_yielded) = (given_up + 1 < candidates.len(), given_up > 0);
+            columns.push(ColumnPlan {
+                source: index,
+                name: name.to_owned(),
+                declared: declared(index),
+                target,
+                can_yield,
+                has_yielded,
+                is_existing: existing.is_some(),
+            });
+        }
+        let named = |places: Vec<usize>| places.into_iter().map(|place| columns[place].target.name().clone()).collect();
+        let schema = Arc::new(Schema::new(columns.iter().map(|column| column.target.clone()).collect::<Vec<_>>()));
+        Ok(Plan { key: named(key), partition_by: named(partitions), columns, schema, notices })
+    }
+}
+
+pub fn type_name(field: &Field) -> String {
+    match field.data_type() {
+        _ if tag::is_native(field) => "as in the source".to_owned(),
+        _ if tag::is_long_number(field) => "number as text".to_owned(),
+        other if other.is_nested() => "nested".to_owned(),
+        _ => ColumnType::of(field).to_string(),
+    }
+}
+
+impl Plan {
+    pub fn yielded(&self) -> Vec<String> {
+        self.columns.iter().filter(|column| column.has_yielded).map(|column| column.target.name().clone()).collect()
+    }
+
+    pub fn shape(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+        let shape = |column: &ColumnPlan| {
+            let (mut field, mut array) = (rows.schema_ref().field(column.source), rows.column(column.source).clone());
+            if let Some(declared) = &column.declared {
+                // No other type may be tried in the place of one that the user set.
+                let keep =
+                    format!("to keep it as written, use {}", set_flag(format!("columns.{}", column.name), "text"));
+                array = cast(&array, field, declared, Latitude::Declared)
+                    .map_err(|error| error.with_kind(Kind::Data).hint(keep))?;
+                field = declared;
+            }
+            let array = cast(&array, field, &column.target, Latitude::Given)?;
+            let nulls = array.logical_nulls().filter(|_| !column.target.is_nullable());
+            let Some(row) = nulls.and_then(|nulls| (!nulls.inner()).set_indices().next()) else { return Ok(array) };
+            let error = if self.key.contains(column.target.name()) {
+                Error::data("a row has no value for its key").hint("fill it in, or choose another `--key`")
+            } else {
+                Error::data("a value is missing, and the destination's column is NOT NULL")
+                    .hint("fill it in, or let the column take nulls")
+            };
+            Err(error.in_column(&column.name).in_batch_row(row))
+        };
+        transship_formats::batch(&self.schema, self.columns.iter().map(shape).collect::<Result<_>>()?, rows.num_rows())
+    }
+
+    /// For an error of kind [`Kind::Unfit`]: the column that can try another type, or else the error with its fix.
+    pub fn yielding_column(&self, error: Error) -> Result<String> {
+        let Some(column) =
+            self.columns.iter().find(|column| error.place().column.as_ref() == Some(column.target.name()))
+        else {
+            return Err(error);
+        };
+        if column.can_yield {
+            return Ok(column.name.clone());
+        }
+        let (error, kind) = (error.with_kind(Kind::Data).in_column(&column.name), ColumnType::of(&column.target));
+        let declare = |kind| set_flag(format!("columns.{}", column.name), kind);
+        if !column.is_existing {
+            return Err(error.hint(format!("to keep it as written, use {}", declare(ColumnType::Text))));
+        }
+        let error = error.hint("the destination has this column already: correct the value, change the column's type there, or use `--mode replace`");
+        let reads_freely = column.declared.is_none()
+            && !matches!(kind, ColumnType::Text | ColumnType::Json | ColumnType::Decimal { .. });
+        Err(if reads_freely {
+            error.hint(format!("to read values such as 0042, or times without a zone as UTC, use {}", declare(kind)))
+        } else {
+            error
+        })
+    }
+}

@@ -1,0 +1,56 @@
+//! How far a run has come, for another thread to show, and the switch that stops it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use transship_core::{Error, Result};
+
+/// `done` and `total` are in rough bytes of the source. `done` goes back when a stream has to start again.
+#[derive(Debug, Default)]
+pub struct Progress {
+    pub total: AtomicU64,
+    pub done: AtomicU64,
+    pub rows: AtomicU64,
+    /// Set when every row is staged.
+    pub committing: AtomicBool,
+    /// Set it to stop the run and leave the destination as it was.
+    pub stop: Arc<AtomicBool>,
+    /// Set when one stream has failed, so that the others give up.
+    pub(crate) failed: AtomicBool,
+}
+
+impl Progress {
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.stop.load(Relaxed) || self.failed.load(Relaxed) { Err(Error::cancelled()) } else { Ok(()) }
+    }
+}
+
+/// One attempt's share of the progress.
+pub(crate) struct Tally<'a> {
+    pub progress: &'a Progress,
+    done: AtomicU64,
+    rows: AtomicU64,
+}
+
+impl<'a> Tally<'a> {
+    pub fn new(progress: &'a Progress) -> Self {
+        Self { progress, done: AtomicU64::new(0), rows: AtomicU64::new(0) }
+    }
+
+    pub fn add(&self, weight: u64, rows: u64) {
+        for (counter, more) in
+            [(&self.done, weight), (&self.progress.done, weight), (&self.rows, rows), (&self.progress.rows, rows)]
+        {
+            counter.fetch_add(more, Relaxed);
+        }
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.rows.load(Relaxed)
+    }
+
+    pub fn take_back(self) {
+        self.progress.done.fetch_sub(self.done.into_inner(), Relaxed);
+        self.progress.rows.fetch_sub(self.rows.into_inner(), Relaxed);
+    }
+}

@@ -1,0 +1,143 @@
+//! Reads a tree of texts into option structs, and says which key is wrong and what would be right.
+
+use std::fmt::{self, Display};
+
+use serde::de::value::SeqDeserializer;
+use serde::de::{self, DeserializeOwned, Deserializer, IntoDeserializer, Visitor};
+use transship_core::{Error, Result, names};
+
+use super::Node;
+
+pub fn from_node<T: DeserializeOwned>(node: &Node) -> Result<T> {
+    T::deserialize(Located { node: node.clone(), path: String::new() }).map_err(|fault| {
+        let error = Error::usage(match (fault.path.unwrap_or_default(), fault.unknown_key) {
+            (path, Some(key)) => format!("there is no setting {}", join(&path, &key)),
+            (path, None) => format!("{path}: {}", fault.message),
+        });
+        fault.hint.into_iter().fold(error, Error::hint)
+    })
+}
+
+fn join(path: &str, key: &str) -> String {
+    if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") }
+}
+
+#[derive(Debug, Default)]
+struct Fault {
+    message: String,
+    unknown_key: Option<String>,
+    hint: Option<String>,
+    path: Option<String>,
+}
+
+impl Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Fault {}
+
+impl de::Error for Fault {
+    fn custom<T: Display>(message: T) -> Self {
+        Self { message: message.to_string(), ..Self::default() }
+    }
+
+    /// The value is not shown, since it may be a secret under the wrong key.
+    fn invalid_type(_: de::Unexpected, expected: &dyn de::Expected) -> Self {
+        let expected = expected.to_string();
+        let is_group = expected.starts_with("struct") || expected == "a map";
+        Self::custom(if is_group {
+            "it is a group of settings: name one of them after a dot".to_owned()
+        } else {
+            format!("it takes {expected}")
+        })
+    }
+
+    fn unknown_field(key: &str, known: &'static [&'static str]) -> Self {
+        Self { unknown_key: Some(key.to_owned()), hint: Some(names::suggest(key, known)), ..Self::default() }
+    }
+
+    fn unknown_variant(value: &str, known: &'static [&'static str]) -> Self {
+        Self { hint: Some(names::suggest(value, known)), ..Self::custom(format!("{value:?} is not one of its values")) }
+    }
+}
+
+struct Located {
+    node: Node,
+    path: String,
+}
+
+fn locate<T>(path: &str, outcome: Result<T, Fault>) -> Result<T, Fault> {
+    outcome.map_err(|fault| Fault { path: fault.path.or_else(|| Some(path.to_owned())), ..fault })
+}
+
+impl Located {
+    fn parse<T: std::str::FromStr>(&self, expected: &str) -> Result<T, Fault> {
+        let parsed = if let Node::Text(text) = &self.node { text.trim().to_lowercase().parse().ok() } else { None };
+        locate(&self.path, parsed.ok_or_else(|| de::Error::custom(format!("it takes {expected}"))))
+    }
+}
+
+/// A value's own checks run after it is deserialised, so the path is added here, around them.
+struct Entries {
+    rest: indexmap::map::IntoIter<String, Node>,
+    value: Option<Located>,
+    path: String,
+}
+
+impl<'de> de::MapAccess<'de> for Entries {
+    type Error = Fault;
+
+    fn next_key_seed<K: de::DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, Fault> {
+        let Some((key, node)) = self.rest.next() else { return Ok(None) };
+        self.value = Some(Located { node, path: join(&self.path, &key) });
+        locate(&self.path, seed.deserialize(key.into_deserializer())).map(Some)
+    }
+
+    fn next_value_seed<V: de::DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Fault> {
+        let value = self.value.take().ok_or_else(|| de::Error::custom("a value has no key"))?;
+        locate(&value.path.clone(), seed.deserialize(value))
+    }
+}
+
+impl<'de> Deserializer<'de> for Located {
+    type Error = Fault;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        match self.node {
+            Node::Text(text) => visitor.visit_string(text),
+            Node::List(items) => visitor.visit_seq(SeqDeserializer::new(items.into_iter())),
+            Node::Map(map) => visitor.visit_map(Entries { rest: map.into_iter(), value: None, path: self.path }),
+        }
+    }
+
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        visitor.visit_bool(self.parse("true or false")?)
+    }
+
+    fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        visitor.visit_u64(self.parse("a whole number")?)
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        visitor.visit_some(self)
+    }
+
+    /// A text is a list with commas between its items, with or without brackets around it.
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        let Node::Text(text) = &self.node else { return self.deserialize_any(visitor) };
+        let items = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text).split(',');
+        visitor.visit_seq(SeqDeserializer::new(
+            items.map(|item| item.trim().trim_matches('"').to_owned()).filter(|item| !item.is_empty()),
+        ))
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Fault> {
+        visitor.visit_enum(self.parse::<String>("one word")?.into_deserializer())
+    }
+
+    serde::forward_to_deserialize_any! {
+        i8 i16 i32 i64 u8 u16 u32 f32 f64 char str string bytes byte_buf unit unit_struct newtype_struct tuple tuple_struct map struct identifier ignored_any
+    }
+}

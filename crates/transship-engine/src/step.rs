@@ -1,0 +1,40 @@
+//! The options of a step. Flags, `--set` and the library all fill in this one struct.
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use transship_connectors::Connection;
+use transship_core::{ColumnType, Mode};
+use transship_formats::Format;
+
+/// Moves streams from one connection to another.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Step {
+    pub from: Connection,
+    pub to: Connection,
+    /// Which streams to move, by name or pattern. All of them if none is named.
+    pub streams: Vec<String>,
+    /// The stream's name in the destination.
+    #[serde(rename = "as")]
+    pub rename: Option<String>,
+    /// `append`, `replace` or `merge`. Without it, rows are written only where there are none.
+    pub mode: Option<Mode>,
+    /// The columns that identify a row, if the source does not say.
+    pub key: Vec<String>,
+    /// Which columns to move, by name or pattern. `!` leaves out.
+    pub select: Vec<String>,
+    /// The format that is written, where no extension names it.
+    pub format: Option<Format>,
+    /// The types of columns, where the inferred ones will not do.
+    pub columns: IndexMap<String, ColumnType>,
+    /// The columns whose values name a folder's sub-folders.
+    pub partition_by: Vec<String>,
+    /// Whether a source without rows may replace rows.
+    pub allow_empty: bool,
+}
+
+impl Step {
+    pub fn new(from: &str, to: &str) -> Self {
+        Self { from: Connection::new(from), to: Connection::new(to), ..Self::default() }
+    }
+}

@@ -1,0 +1,15 @@
+//! Delimited text, as people really save it.
+
+mod evidence;
+mod footer;
+mod layout;
+mod options;
+mod read;
+mod rows;
+mod tokens;
+mod write;
+
+pub use layout::Layout;
+pub use options::{CsvOptions, DecimalMark, Delimiter, Quote};
+pub use read::{layout, open};
+pub(crate) use write::{header, rows};

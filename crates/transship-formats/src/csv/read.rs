@@ -1,0 +1,314 @@
+//! Reads CSV files as one stream, column by column within each block.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow_schema::{Field, Schema, SchemaRef};
+use parking_lot::Mutex;
+use transship_core::column_type::describe;
+use transship_core::{
+    Chunk, Emit, Error, Notice, Reading, Result, Split, Wishes, excerpt, limits, names, parallel, set_flag, tag,
+};
+
+use super::evidence::{Context, Evidence};
+use super::rows::{self, Passed, Table};
+use super::tokens::Row;
+use super::{CsvOptions, DecimalMark, Layout};
+use crate::text::{BATCH_BYTES, End, RowSyntax, TextFile, TextReading, Verdict, batch_rows};
+use crate::value::{self, Column, Latitude, Spelling};
+use crate::{Input, TEXT_SYSTEM};
+
+const ENCODING_SETTING: &str = "from.csv.encoding";
+
+pub fn layout(input: &Input, options: &CsvOptions) -> Result<Layout> {
+    Layout::find(&TextFile::new(input, options.encoding, ENCODING_SETTING)?, options)
+}
+
+pub fn open(inputs: &[Input], options: &CsvOptions, wishes: &Wishes) -> Result<Box<dyn Reading>> {
+    let mut csv = Csv { options: options.clone(), wishes: wishes.clone(), ..Csv::default() };
+    let find = |input: &Input| {
+        let file = TextFile::new(input, options.encoding, ENCODING_SETTING)?;
+        Layout::find(&file, options).map(|layout| (file, layout))
+    };
+    for inputs in inputs.chunks(256) {
+        for (file, layout) in parallel::map(inputs, wishes.threads, find)? {
+            csv.add(file, layout)?;
+        }
+    }
+    Ok(Box::new(TextReading::open(csv, wishes.threads)?))
+}
+
+/// How one column of the stream is read.
+struct Plan {
+    field: Field,
+    /// `None` if no value has been seen.
+    spelling: Option<Spelling>,
+    is_selected: bool,
+    is_delivered: bool,
+}
+
+/// A header, and the stream's column for each of its fields. Files that are laid out alike share one.
+struct Header {
+    layout: Layout,
+    columns: Vec<usize>,
+}
+
+#[derive(Default)]
+struct Csv {
+    options: CsvOptions,
+    wishes: Wishes,
+    files: Vec<TextFile>,
+    headers: Vec<Arc<Header>>,
+    names: Vec<String>,
+    plans: Vec<Plan>,
+    schema: Option<SchemaRef>,
+    settled: bool,
+    typing_notices: Vec<Notice>,
+    passed: Mutex<BTreeMap<(usize, u64), Passed>>,
+}
+
+impl Csv {
+    fn add(&mut self, file: TextFile, layout: Layout) -> Result<()> {
+        let header = match self.headers.last().filter(|last| last.layout == layout) {
+            Some(same) => same.clone(),
+            None => Arc::new(Header { columns: names::unite(&mut self.names, &layout.names), layout }),
+        };
+        limits::check_columns(self.names.len()).map_err(|error| error.at(file.place(0)))?;
+        self.headers.push(header);
+        self.files.push(file);
+        Ok(())
+    }
+
+    fn walk(
+        &self,
+        split: &Split,
+        sample: Option<usize>,
+        visit: impl FnMut(&Table, &[Row]) -> Result<()>,
+    ) -> Result<Passed> {
+        rows::walk((&self.files[split.piece], &self.headers[split.piece].layout, &self.options), split, sample, visit)
+    }
+
+    /// The value of a field, or `None` for a null.
+    #[inline(always)]
+    fn value<'a>(
+        &self,
+        table: &Table<'a>,
+        row: Row,
+        index: usize,
+        buffer: &'a mut Vec<u8>,
+    ) -> Result<Option<&'a [u8]>> {
+        let field = table.tokens.field(table.block.bytes, row, index as u32);
+        if self.options.nulls.iter().any(|null| null.as_bytes() == value::trim(field)) {
+            return Ok(None);
+        }
+        let broken = |_| table.fail(row, rows::broken_quotes(field).in_column(&table.layout.names[index]));
+        table.tokens.value(field, table.layout.dialect, buffer).map_err(broken)
+    }
+
+    fn fill(&self, column: &mut Column, plan: &Plan, table: &Table, rows: &[Row], index: usize) -> Result<()> {
+        let mut buffer = Vec::new();
+        for &row in rows {
+            match self.value(table, row, index, &mut buffer)? {
+                None => column.push_null(),
+                Some(text) if column.push(text) => {}
+                Some(text) => self.push_padded(column, plan, table, row, text)?,
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn push_padded(&self, column: &mut Column, plan: &Plan, table: &Table, row: Row, text: &[u8]) -> Result<()> {
+        let is_declared = plan.spelling.is_some_and(|spelling| spelling.latitude == Latitude::Declared);
+        let trimmed = value::trim(text);
+        if trimmed.is_empty() && plan.spelling.is_some() && (!text.is_empty() || table.layout.all_quoted || is_declared)
+        {
+            column.push_null();
+            return Ok(());
+        }
+        if column.push(trimmed) {
+            return Ok(());
+        }
+        if !(is_declared && self.settled) {
+            return Err(Error::surprise());
+        }
+        let name = plan.field.name();
+        let mut error = Error::data(format!("{} is not {}", excerpt(text), describe(&plan.field)))
+            .in_column(name)
+            .hint(format!("to keep it as written, use {}", set_flag(format!("columns.{name}"), "text")));
+        if super::evidence::looks_typed(trimmed) {
+            let setting = if plan.field.data_type().is_temporal() { "date_order" } else { "decimal" };
+            error = error.hint(format!("if its spelling is in doubt, set `from.csv.{setting}`"));
+        }
+        Err(table.fail(row, error))
+    }
+
+    fn emit(&self, columns: &mut [Column], rows: usize, reached: u64, emit: Emit) -> Result<()> {
+        let mut arrays = Vec::with_capacity(columns.len());
+        for (column, plan) in columns.iter_mut().zip(&self.plans) {
+            (column.rows()..rows).for_each(|_| column.push_null());
+            let array = column.finish()?;
+            arrays.extend(plan.is_delivered.then_some(array));
+        }
+        let schema = self.schema.as_ref().ok_or_else(Error::surprise)?;
+        emit(Chunk { rows: crate::batch(schema, arrays, rows)?, reached })
+    }
+}
+
+impl RowSyntax for Csv {
+    type Evidence = Vec<Evidence>;
+
+    fn files(&self) -> &[TextFile] {
+        &self.files
+    }
+
+    fn body(&self, piece: usize) -> (u64, Option<u64>) {
+        (self.headers[piece].layout.body, None)
+    }
+
+    fn find_row(&self, piece: usize, window: &[u8]) -> Option<usize> {
+        rows::find_start(window, &self.headers[piece].layout)
+    }
+
+    fn examine(&self, split: &Split, sample: Option<usize>) -> Result<Vec<Evidence>> {
+        let mut evidence = vec![Evidence::default(); self.names.len()];
+        let (mut buffer, mut respelt) = (Vec::new(), Vec::new());
+        let selected: Vec<bool> = self.names.iter().map(|name| (self.wishes.selects)(name)).collect();
+        self.walk(split, sample, |table, rows| {
+            for (index, &column) in
+                self.headers[split.piece].columns.iter().enumerate().filter(|(_, column)| selected[**column])
+            {
+                let evidence = &mut evidence[column];
+                for &row in rows {
+                    if let Some(text) = self.value(table, row, index, &mut buffer)?.filter(|_| !evidence.is_final()) {
+                        evidence.observe(text, table.layout.all_quoted, &mut respelt);
+                    }
+                }
+            }
+            Ok(())
+        })?;
+        Ok(evidence)
+    }
+
+    fn absorb(evidence: &mut Vec<Evidence>, more: Vec<Evidence>) {
+        evidence.resize_with(more.len(), Evidence::default);
+        evidence.iter_mut().zip(more).for_each(|(column, more)| column.absorb(more));
+    }
+
+    fn decide(&mut self, evidence: &Vec<Evidence>, settled: bool) -> Result<Verdict> {
+        let proves = |mark| evidence.iter().any(|column| column.proven_mark() == Some(mark));
+        let has_semicolons = self.headers.iter().any(|header| header.layout.dialect.delimiter == b';');
+        let context = Context {
+            options: &self.options,
+            doubts_points: proves(DecimalMark::Comma) || (has_semicolons && !proves(DecimalMark::Point)),
+            as_written: self.wishes.system == TEXT_SYSTEM,
+        };
+        let mut is_named = vec![false; self.names.len()];
+        self.headers
+            .iter()
+            .flat_map(|header| &header.columns[..header.layout.named])
+            .for_each(|column| is_named[*column] = true);
+        let (declared, existing) = (self.wishes.declared_types(&self.names), self.wishes.existing_fields(&self.names));
+        let (mut plans, mut notices, mut doubtful) = (Vec::new(), Vec::new(), false);
+        for (index, (name, evidence)) in self.names.iter().zip(evidence).enumerate() {
+            let verdict = evidence.verdict(name, &context);
+            let is_delivered = is_named[index] || verdict.field.is_some();
+            let stays_text = self.wishes.verbatim
+                || existing[index].is_some_and(|field| tag::is_plain_text(field) || tag::is_json(field));
+            let (field, spelling) = match declared[index].map(|declared| declared.field(name)) {
+                Some(field) if !tag::is_json(&field) => {
+                    (field, Some(Spelling { latitude: Latitude::Declared, ..verdict.spelling }))
+                }
+                declared if declared.is_some() || (stays_text && is_named[index]) => {
+                    (tag::text(name), Some(verdict.spelling))
+                }
+                _ => {
+                    doubtful |= verdict.doubtful;
+                    notices.extend(verdict.notice);
+                    let spelling = verdict.field.as_ref().map(|_| verdict.spelling);
+                    (verdict.field.unwrap_or_else(|| tag::text(name)), spelling)
+                }
+            };
+            plans.push(Plan { field, spelling, is_selected: (self.wishes.selects)(name), is_delivered });
+        }
+        let delivered = plans.iter().filter(|plan| plan.is_delivered).map(|plan| plan.field.clone());
+        let schema = Arc::new(Schema::new(delivered.collect::<Vec<_>>()));
+        (self.plans, self.typing_notices, self.schema, self.settled) = (plans, notices, Some(schema.clone()), settled);
+        Ok(Verdict { schema, doubtful })
+    }
+
+    fn read(&self, split: &Split, emit: Emit) -> Result<()> {
+        let column = |plan: &Plan| match plan.spelling.filter(|_| plan.is_selected) {
+            Some(spelling) => Column::new(&plan.field, spelling),
+            None => Column::empty(&plan.field),
+        };
+        let mut columns: Vec<Column> = self.plans.iter().map(column).collect();
+        let most_rows = batch_rows(columns.len());
+        let (mut count, mut batch_start) = (0, split.start);
+        let passed = self.walk(split, None, |table, rows| {
+            for rows in rows.chunks(most_rows) {
+                if count + rows.len() > most_rows {
+                    self.emit(&mut columns, std::mem::take(&mut count), table.block.reached, emit)?;
+                }
+                for (index, &column) in self.headers[split.piece].columns.iter().enumerate() {
+                    if self.plans[column].is_selected {
+                        self.fill(&mut columns[column], &self.plans[column], table, rows, index)?;
+                    }
+                }
+                count += rows.len();
+            }
+            let block_end = table.block.offset + table.block.bytes.len() as u64;
+            if count > 0 && (table.block.end != End::More || block_end - batch_start >= BATCH_BYTES as u64) {
+                batch_start = block_end;
+                self.emit(&mut columns, std::mem::take(&mut count), table.block.reached, emit)?;
+            }
+            Ok(())
+        })?;
+        if passed.delimiter_rows > 0 || passed.ends_in_total {
+            self.passed.lock().insert((split.piece, split.start), passed);
+        }
+        Ok(())
+    }
+
+    fn offset_of_row(&self, split: &Split, mut row: u64) -> Option<u64> {
+        let mut found = None;
+        let _ = self.walk(split, None, |table, rows| {
+            found = rows.get(row as usize).map(|row| table.offset(*row));
+            row = row.checked_sub(rows.len() as u64).ok_or_else(Error::cancelled)?;
+            Ok(())
+        });
+        found
+    }
+
+    fn notices(&self) -> Vec<Notice> {
+        let mut notices = Vec::new();
+        let layouts = || self.files.iter().zip(&self.headers).map(|(file, header)| (&file.input.name, &header.layout));
+        if let Some((name, layout)) = layouts().find(|(_, layout)| layout.title_rows > 0) {
+            notices.push(Notice::warning(format!(
+                "the text above the header in {name} is taken for a title and skipped; the header starts with {:?}. If that is wrong, set `from.csv.skip_lines`",
+                layout.names.first().map_or("", String::as_str),
+            )));
+        }
+        if let Some((name, layout)) = layouts().find(|(_, layout)| !layout.renamed.is_empty()) {
+            notices.push(Notice::warning(format!(
+                "column names repeat in {name}; the repeats are called {:?}",
+                layout.renamed
+            )));
+        }
+        let passed = self.passed.lock();
+        if let count @ 1.. = passed.values().map(|passed| passed.delimiter_rows).sum::<u64>() {
+            let keep = set_flag("from.csv.keep_blank_rows", true);
+            notices.push(Notice::note(format!(
+                "rows of bare delimiters were skipped ({count}). To keep them as nulls, use {keep}"
+            )));
+        }
+        if let Some(((piece, _), _)) = passed.iter().find(|(_, passed)| passed.ends_in_total) {
+            let (name, skip) = (&self.files[*piece].input.name, set_flag("from.csv.skip_footer", 1));
+            notices.push(Notice::warning(format!(
+                "the last row of {name} looks like a total, and was copied. To skip it, use {skip}"
+            )));
+        }
+        notices.extend(self.typing_notices.iter().cloned());
+        notices
+    }
+}

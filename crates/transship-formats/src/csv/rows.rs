@@ -1,0 +1,186 @@
+//! Walks the rows of one split: passes over blank ones, and refuses ragged ones and notes below the table.
+
+use transship_core::{Error, Result, Split, excerpt, set_flag};
+
+use super::tokens::{Row, Tokens};
+use super::{CsvOptions, Layout, footer};
+use crate::text::{Block, End, TextFile};
+use crate::value::trim;
+
+/// So much of a block's end waits for the next, so that the last block holds the footer and some rows above it.
+const HELD_BYTES: usize = 8 << 10;
+/// The most ragged rows at the end that are taken for notes.
+const MOST_NOTES: usize = 20;
+
+/// The rows of one block.
+pub struct Table<'a> {
+    pub file: &'a TextFile,
+    pub layout: &'a Layout,
+    pub block: &'a Block<'a>,
+    pub tokens: &'a Tokens,
+}
+
+/// What a walk came across, for the notices.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Passed {
+    pub delimiter_rows: u64,
+    pub ends_in_total: bool,
+}
+
+pub fn broken_quotes(field: &[u8]) -> Error {
+    Error::data(format!("text follows the closing quote in {}", excerpt(field)))
+        .hint("inside a quoted field, write each quote twice")
+        .hint(format!("if quotes are ordinary text in this file, use {}", set_flag("from.csv.quote", "none")))
+}
+
+impl<'a> Table<'a> {
+    pub fn cells(&self, row: Row) -> impl Iterator<Item = &'a [u8]> {
+        self.tokens.fields(self.block.bytes, row).map(|field| self.layout.dialect.bare(field))
+    }
+
+    pub fn offset(&self, row: Row) -> u64 {
+        self.block.offset + u64::from(row.start)
+    }
+
+    pub fn fail(&self, row: Row, error: Error) -> Error {
+        error.at(self.file.place(self.offset(row)))
+    }
+
+    fn is_blank(&self, row: Row) -> bool {
+        let is_blank =
+            |field| if self.layout.all_quoted { self.layout.dialect.is_blank(field) } else { trim(field).is_empty() };
+        self.tokens.fields(self.block.bytes, row).all(is_blank)
+    }
+
+    fn is_ragged(&self, row: Row, options: &CsvOptions) -> bool {
+        let (fields, width) = (row.fields as usize, self.layout.names.len());
+        (fields < self.layout.named && !options.pad_short_rows)
+            || (fields > width && self.cells(row).skip(width).any(|cell| !cell.is_empty()))
+    }
+
+    /// `rows` starts at the ragged one.
+    fn ragged(&self, rows: &[Row], options: &CsvOptions) -> Error {
+        let (fields, named) = (rows[0].fields as usize, self.layout.named);
+        let counted = if fields == 1 { "1 field".to_owned() } else { format!("{fields} fields") };
+        let mut error = Error::data(format!("the row has {counted}, but the table has {named}"));
+        let is_footer = rows.len() <= MOST_NOTES
+            && rows.iter().all(|row| self.is_ragged(*row, options) || self.cells(*row).skip(1).all(<[u8]>::is_empty));
+        if self.block.end == End::File && is_footer {
+            error =
+                error.hint(skip_notes(rows.len(), options)).hint("if the file was cut short, fetch or export it again");
+        }
+        error = match self.layout.names.get(fields).filter(|_| fields < named) {
+            Some(missing) => error
+                .in_column(missing)
+                .hint(format!("to fill short rows with nulls, use {}", set_flag("from.csv.pad_short_rows", true))),
+            None => error.hint(format!(
+                "put quotes around a value that contains {:?}",
+                char::from(self.layout.dialect.delimiter)
+            )),
+        };
+        if self.offset(rows[0]) == self.layout.body {
+            error = error
+                .hint("if the header or delimiter was misjudged, set `from.csv.skip_lines` or `from.csv.delimiter`");
+        }
+        self.fail(rows[0], error)
+    }
+
+    /// Refuses an end of the file that is not the end of a row of data.
+    fn check_end(&self, rows: &[Row], options: &CsvOptions) -> Result<()> {
+        if self.tokens.unclosed.is_some() {
+            let error = Error::data("a quote is opened and never closed")
+                .hint("close it, or fetch the file again if it was cut short")
+                .hint(format!("if quotes are ordinary text in this file, use {}", set_flag("from.csv.quote", "none")));
+            return Err(error.at(self.file.place(self.block.offset + self.tokens.rest as u64)));
+        }
+        let count = if options.skip_footer.is_none() && self.layout.named > 1 { footer::notes(self, rows) } else { 0 };
+        let Some(&first) = rows.get(rows.len() - count) else { return Ok(()) };
+        let note = excerpt(self.cells(first).next().unwrap_or_default());
+        let error = Error::data(format!("{note} looks like a note below the table"))
+            .hint(skip_notes(count, options))
+            .hint(format!("to keep it as a row, use {}", set_flag("from.csv.skip_footer", 0)));
+        Err(self.fail(first, error))
+    }
+}
+
+fn skip_notes(count: usize, options: &CsvOptions) -> String {
+    let total = count + options.skip_footer.unwrap_or(0);
+    format!("to skip notes below the table, use {}", set_flag("from.csv.skip_footer", total))
+}
+
+pub fn walk(
+    (file, layout, options): (&TextFile, &Layout, &CsvOptions),
+    split: &Split,
+    sample: Option<usize>,
+    mut visit: impl FnMut(&Table, &[Row]) -> Result<()>,
+) -> Result<Passed> {
+    let (mut tokens, mut rows, mut passed) = (Tokens::default(), Vec::new(), Passed::default());
+    let (width, footer_rows) = (layout.names.len(), options.skip_footer.unwrap_or(0));
+    file.scan(split, sample, |block| {
+        tokens.scan(block.bytes, layout.dialect, block.end != End::More);
+        let table = Table { file, layout, block, tokens: &tokens };
+        let mut used = tokens.rest;
+        let mut all = &tokens.rows[..];
+        if block.end == End::More {
+            let mut with_text = all.iter().rev().filter(|row| !table.is_blank(**row));
+            let footer_start =
+                footer_rows.checked_sub(1).map(|last| with_text.nth(last).map_or(0, |row| row.start as usize));
+            let held_from = footer_start.unwrap_or(used).min(used.saturating_sub(HELD_BYTES));
+            let held;
+            (all, held) = all.split_at(all.partition_point(|row| (row.start as usize) < held_from));
+            used = held.first().map_or(used, |row| row.start as usize);
+        }
+        rows.clear();
+        for &row in all {
+            let starts_with_text = block.bytes.get(row.start as usize).is_some_and(u8::is_ascii_alphanumeric);
+            let is_row_of_nulls = width == 1 || (options.keep_blank_rows && row.fields > 1);
+            if starts_with_text || is_row_of_nulls || !table.is_blank(row) {
+                rows.push(row);
+            } else {
+                passed.delimiter_rows += u64::from(row.fields > 1);
+            }
+        }
+        if block.end == End::File && footer_rows > 0 {
+            let mut with_text = rows.iter().enumerate().rev().filter(|(_, row)| !table.is_blank(**row));
+            rows.truncate(with_text.nth(footer_rows - 1).map_or(0, |(index, _)| index));
+        }
+        if let Some(at) = rows.iter().position(|row| row.fields as usize != width && table.is_ragged(*row, options)) {
+            return Err(table.ragged(&rows[at..], options));
+        }
+        if block.end == End::File {
+            table.check_end(&rows, options)?;
+            passed.ends_in_total = options.skip_footer.is_none()
+                && width > 1
+                && rows.last().is_some_and(|row| footer::is_total(&table, *row));
+        }
+        visit(&table, &rows).map(|()| used)
+    })?;
+    Ok(passed)
+}
+
+/// Where a row starts in `window`: after a line end from which the text reads as whole rows with sound quotes.
+pub fn find_start(window: &[u8], layout: &Layout) -> Option<usize> {
+    const TRIED_LINES: usize = 50;
+    let (mut tokens, mut buffer) = (Tokens::default(), Vec::new());
+    let line_ends = memchr::memchr2_iter(b'\r', b'\n', window).filter(|at| !window[*at..].starts_with(b"\r\n"));
+    line_ends.map(|at| at + 1).take(TRIED_LINES).find(|start| {
+        let bytes = &window[*start..];
+        tokens.scan(bytes, layout.dialect, false);
+        let is_row = |row: &Row| {
+            let mut fields = tokens.fields(bytes, *row);
+            let is_whole = (layout.named..=layout.names.len() + 1).contains(&(row.fields as usize));
+            is_whole
+                && fields.all(|field| {
+                    // A closing quote that was never opened shows that the line started inside a field.
+                    let closes_nothing = field.last().copied() == layout.dialect.quote && field.first() != field.last();
+                    (layout.dialect.spaced || !closes_nothing)
+                        && tokens.value(field, layout.dialect, &mut buffer).is_ok()
+                })
+        };
+        let mut rows = tokens
+            .rows
+            .iter()
+            .filter(|row| row.fields > 1 || layout.names.len() == 1 || !tokens.field(bytes, **row, 0).is_empty());
+        rows.clone().count() >= 2 && rows.by_ref().take(TRIED_LINES).all(is_row)
+    })
+}

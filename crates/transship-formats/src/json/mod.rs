@@ -1,0 +1,37 @@
+//! JSON Lines and JSON arrays.
+
+pub(crate) mod cursor;
+mod read;
+pub(crate) mod rows;
+pub(crate) mod shape;
+mod tree;
+
+use serde::{Deserialize, Serialize};
+
+pub use read::open;
+pub(crate) use read::{ENCODING_SETTING, Json, Part};
+
+use crate::Encoding;
+
+/// How JSON and Singer files are read.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct JsonOptions {
+    /// The file's text encoding, such as `windows-1252`, if it is not UTF-8 and has no byte-order mark.
+    pub encoding: Option<Encoding>,
+}
+
+pub fn is_valid(text: &[u8]) -> bool {
+    let mut parser = jiter::Jiter::new(text);
+    parser.next_skip().and_then(|()| parser.finish()).is_ok()
+}
+
+/// The text of a JSON string. Any other value is given as it is written.
+pub fn unquote<'a>(value: &'a [u8], buffer: &'a mut Vec<u8>) -> &'a [u8] {
+    let mut cursor = cursor::Cursor::new(value);
+    if cursor.peek() != b'"' {
+        return value;
+    }
+    cursor.string().unwrap_or(value).clone_into(buffer);
+    buffer
+}

@@ -1,0 +1,160 @@
+//! Walks the rows of one split: the values of a sequence, or the elements of an array.
+
+use jiter::{Jiter, JiterErrorType, JsonErrorType};
+use transship_core::{Error, Result, Split, excerpt, limits};
+
+use super::cursor::{Cursor, Step, Stop};
+use crate::text::{Block, End, TextFile};
+
+pub trait Visitor {
+    /// Takes the value at the cursor. After a failure it may be given the same row again, with more text behind it.
+    fn row(&mut self, cursor: &mut Cursor, block: &Block) -> Step;
+
+    /// Forgets the row that has just failed or is about to be given again.
+    fn undo(&mut self) {}
+
+    /// Called after each whole row, with its length.
+    fn accept(&mut self, _bytes: usize, _block: &Block) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Expecting {
+    /// A row of a sequence.
+    Value,
+    Array,
+    ElementOrEnd,
+    Element,
+    CommaOrEnd,
+}
+
+pub fn walk(
+    file: &TextFile,
+    in_array: bool,
+    split: &Split,
+    sample: Option<usize>,
+    visitor: &mut impl Visitor,
+) -> Result<()> {
+    let (between_files, between_splits) =
+        if in_array { (Expecting::Array, Expecting::Element) } else { (Expecting::Value, Expecting::Value) };
+    let mut expecting = if split.start == 0 { between_files } else { between_splits };
+    file.scan(split, sample, |block| {
+        let mut cursor = Cursor::new(block.bytes);
+        cursor.may_go_on = block.end == End::More;
+        let fail = |at: usize, error: Error| Err(error.at(file.place(block.offset + at as u64)));
+        loop {
+            let (byte, start) = (cursor.peek(), cursor.at);
+            if start >= block.bytes.len() {
+                return match block.end {
+                    End::Cut if expecting != between_splits => Err(Error::surprise()),
+                    End::File if expecting != between_files => fail(start, cut_short()),
+                    _ => Ok(block.bytes.len()),
+                };
+            }
+            expecting = match (expecting, byte) {
+                (Expecting::Array, b'[') => Expecting::ElementOrEnd,
+                (Expecting::ElementOrEnd | Expecting::CommaOrEnd, b']') => Expecting::Array,
+                (Expecting::CommaOrEnd, b',') => Expecting::Element,
+                (Expecting::Element, b']') => {
+                    return fail(start, invalid("a comma follows the last element", block, start));
+                }
+                (Expecting::CommaOrEnd, _) => return fail(start, invalid("expected `,` or `]`", block, start)),
+                (Expecting::Array, _) => return fail(start, invalid("text follows the array", block, start)),
+                _ => {
+                    let outcome = visitor.row(&mut cursor, block);
+                    // A number at the very end may go on in the next block.
+                    let may_go_on = cursor.may_go_on && cursor.at >= block.bytes.len();
+                    if outcome.is_err() || may_go_on {
+                        visitor.undo();
+                        return match outcome.err().and_then(|stop| explain(stop, block, start, cursor.at)) {
+                            Some((at, error)) if error.kind() == transship_core::Kind::Data => fail(at, error),
+                            Some((_, error)) => Err(error),
+                            None => Ok(start),
+                        };
+                    }
+                    visitor.accept(cursor.at - start, block)?;
+                    expecting = if in_array { Expecting::CommaOrEnd } else { Expecting::Value };
+                    continue;
+                }
+            };
+            cursor.at += 1;
+        }
+    })
+}
+
+fn cut_short() -> Error {
+    Error::data("the file ends in the middle of its JSON").hint("it was probably cut short: fetch or export it again")
+}
+
+fn invalid(why: impl std::fmt::Display, block: &Block, at: usize) -> Error {
+    let rest = block.bytes.get(at..).unwrap_or_default();
+    let shown = excerpt(&rest[..memchr::memchr2(b'\r', b'\n', rest).unwrap_or(rest.len()).min(30)]);
+    Error::data(format!("this is not valid JSON: {why}, at {shown}")).hint(match rest {
+        [b'/', ..] => "JSON has no comments: remove it",
+        [b'`', ..] => "remove the Markdown code fence",
+        _ => "correct the text there, or name the file's format with `--set from.format=...`",
+    })
+}
+
+/// The error for a row that starts at `start`, and where it is. `None` if the row goes on beyond the block.
+fn explain(stop: Stop, block: &Block, start: usize, stopped_at: usize) -> Option<(usize, Error)> {
+    /// A token that the block's end has cut looks wrong at most this far before it.
+    const LONGEST_TOKEN: usize = 16;
+    if let Err(fault) = Jiter::new(&block.bytes[start..]).with_allow_inf_nan().next_skip() {
+        let at = start + fault.index;
+        let JiterErrorType::JsonError(kind) = fault.error_type else { return Some((at, invalid(fault, block, at))) };
+        use JsonErrorType::{EofWhileParsingList, EofWhileParsingObject, EofWhileParsingString, EofWhileParsingValue};
+        let at_end =
+            matches!(kind, EofWhileParsingList | EofWhileParsingObject | EofWhileParsingString | EofWhileParsingValue);
+        return match (block.end, kind) {
+            (End::More | End::Cut, _) if at_end => None,
+            (End::More, _) if at + LONGEST_TOKEN >= block.bytes.len() => None,
+            _ if at_end => Some((start, cut_short())),
+            (_, JsonErrorType::RecursionLimitExceeded) => {
+                let error =
+                    Error::data(format!("values are nested more than {} deep, which is the limit", limits::NESTING));
+                Some((at, error.hint("flatten the value, or store it as a string")))
+            }
+            (_, kind) => Some((at, invalid(kind, block, at))),
+        };
+    }
+    let error = match stop {
+        _ if block.end == End::More && stopped_at >= block.bytes.len() => return None,
+        Stop::Misfit => Error::surprise(),
+        Stop::Syntax => invalid("a value is malformed, or holds NaN or Infinity", block, stopped_at),
+        Stop::RepeatedKey => {
+            Error::data("an object has the same key twice, with different values").hint("remove or rename one of them")
+        }
+        Stop::TooManyColumns => limits::check_columns(usize::MAX).err()?,
+        Stop::NotMessage => Error::data("the line is not a Singer message")
+            .hint("a message is an object with a `type`; a RECORD also needs `stream` and an object as `record`"),
+    };
+    Some((start, error))
+}
+
+/// Where a row starts in `window`: at a brace from which the text reads as a run of whole rows.
+pub fn find_start(window: &[u8], in_array: bool) -> Option<usize> {
+    let follows_row = |at: usize| match (in_array, &window[..at]) {
+        (true, before) => {
+            before.trim_ascii_end().strip_suffix(b",").is_some_and(|row| row.trim_ascii_end().ends_with(b"}"))
+        }
+        (false, before) => before.ends_with(b"\n") || before.ends_with(b"\r"),
+    };
+    memchr::memchr_iter(b'{', window).filter(|at| follows_row(*at)).take(200).find(|at| {
+        let (mut cursor, mut rows) = (Cursor::new(&window[*at..]), 0);
+        while cursor.skip().is_ok() {
+            rows += 1;
+            match (in_array, cursor.peek()) {
+                (true, b',') => cursor.at += 1,
+                (true, b']') => return cursor.rest()[1..].trim_ascii().is_empty(),
+                (false, b'{') | (_, 0) => {}
+                _ => return false,
+            }
+            if rows >= 2 && !in_array {
+                break;
+            }
+        }
+        rows >= 2
+    })
+}

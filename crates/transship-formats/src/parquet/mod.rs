@@ -1,0 +1,30 @@
+//! Parquet.
+
+mod encodings;
+mod read;
+mod write;
+
+use serde::{Deserialize, Serialize};
+
+pub use read::open;
+pub(crate) use write::{RowGroup, RowGroupEncoder, file_writer};
+
+/// How Parquet is written.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ParquetOptions {
+    /// `zstd`, `snappy`, `gzip` or `none`.
+    pub compression: Codec,
+    /// Whether to keep to the plain and dictionary encodings, for readers such as Hive 2 that know no others.
+    pub plain: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Codec {
+    #[default]
+    Zstd,
+    Snappy,
+    Gzip,
+    None,
+}

@@ -1,0 +1,236 @@
+//! Reads one Parquet file. Its splits are its row groups.
+
+use std::io::{BufReader, Read};
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{TimestampMicrosecondType, TimestampNanosecondType};
+use arrow_array::{Array, ArrayRef, RecordBatch, new_null_array};
+use arrow_cast::{CastOptions, cast_with_options};
+use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use bytes::Bytes;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::basic::Type;
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::reader::{ChunkReader, Length};
+use transship_core::{Chunk, Emit, Error, Place, Reading, Result, Split, Wishes, limits, names, parallel};
+
+use crate::{Input, Stored};
+
+const BATCH_BYTES: i64 = 2 << 20;
+
+struct Chunks(Arc<dyn Stored>);
+
+impl Length for Chunks {
+    fn len(&self) -> u64 {
+        self.0.size()
+    }
+}
+
+impl ChunkReader for Chunks {
+    type T = BufReader<Box<dyn Read + Send>>;
+
+    fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
+        Ok(BufReader::with_capacity(512, self.0.read_from(start)?))
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
+        let mut bytes = Vec::with_capacity(length.min(self.len() as usize));
+        if self.0.read_from(start)?.take(length as u64).read_to_end(&mut bytes)? < length {
+            return Err(parquet::errors::ParquetError::EOF("the file ends too soon".to_owned()));
+        }
+        Ok(bytes.into())
+    }
+}
+
+struct ParquetReading {
+    input: Input,
+    /// Kept only for a file with several row groups, so that thousands of small files take little memory.
+    metadata: Option<ArrowReaderMetadata>,
+    int96_unit: TimeUnit,
+    schema: SchemaRef,
+    selected: Vec<usize>,
+    /// The rows and bytes of each row group.
+    groups: Vec<(u64, u64)>,
+}
+
+fn damaged(input: &Input, cause: impl std::fmt::Display) -> Error {
+    Error::data(format!("the file is not Parquet, or it is cut short or damaged: {cause}"))
+        .at(Place::source(&input.name))
+        .hint("fetch or export it again, or name its format with `--set from.format=...`")
+}
+
+/// Replaces each type without children.
+fn map_types(field: &Field, leaf: &mut impl FnMut(&DataType) -> DataType) -> Field {
+    let mut child = |field: &Field| Arc::new(map_types(field, leaf));
+    field.clone().with_data_type(match field.data_type() {
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(|field| child(field)).collect()),
+        DataType::Map(entries, sorted) => DataType::Map(child(entries), *sorted),
+        DataType::List(item)
+        | DataType::LargeList(item)
+        | DataType::ListView(item)
+        | DataType::LargeListView(item)
+        | DataType::FixedSizeList(item, _) => DataType::List(child(item)),
+        other => leaf(other),
+    })
+}
+
+/// One type for each kind of value, so that the rest of the engine has few to handle.
+fn usual_type(data_type: &DataType) -> DataType {
+    match data_type {
+        DataType::Dictionary(_, values) => usual_type(values),
+        DataType::LargeUtf8 | DataType::Utf8View => DataType::Utf8,
+        DataType::LargeBinary | DataType::BinaryView => DataType::Binary,
+        DataType::Decimal32(digits, scale)
+        | DataType::Decimal64(digits, scale)
+        | DataType::Decimal256(digits @ ..=38, scale) => DataType::Decimal128(*digits, *scale),
+        DataType::Date64 => DataType::Date32,
+        DataType::Time32(TimeUnit::Second) => DataType::Time32(TimeUnit::Millisecond),
+        DataType::Timestamp(TimeUnit::Second, zone) => DataType::Timestamp(TimeUnit::Millisecond, zone.clone()),
+        other => other.clone(),
+    }
+}
+
+fn load(input: &Input, int96_unit: TimeUnit) -> Result<ArrowReaderMetadata> {
+    let load = ArrowReaderMetadata::load(&Chunks(input.bytes.clone()), ArrowReaderOptions::new());
+    let metadata = load.map_err(|cause| damaged(input, cause))?;
+    if int96_unit == TimeUnit::Nanosecond {
+        return Ok(metadata);
+    }
+    let mut columns = metadata.parquet_schema().columns().iter();
+    let mut retype = |data_type: &DataType| match (columns.next().map(|column| column.physical_type()), data_type) {
+        (Some(Type::INT96), DataType::Timestamp(_, zone)) => DataType::Timestamp(int96_unit, zone.clone()),
+        _ => data_type.clone(),
+    };
+    let fields: Vec<Field> = metadata.schema().fields().iter().map(|field| map_types(field, &mut retype)).collect();
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
+    ArrowReaderMetadata::try_new(metadata.metadata().clone(), options).map_err(|cause| damaged(input, cause))
+}
+
+/// Spark's INT96 spans more years than 64 bits of nanoseconds, and wraps in silence when read as such.
+fn int96_unit(input: &Input, nanos: &ArrowReaderMetadata) -> Result<TimeUnit> {
+    let columns = nanos.parquet_schema().columns();
+    let leaves: Vec<usize> = (0..columns.len()).filter(|leaf| columns[*leaf].physical_type() == Type::INT96).collect();
+    if leaves.is_empty() {
+        return Ok(TimeUnit::Nanosecond);
+    }
+    let read = |metadata: ArrowReaderMetadata| {
+        let mask = ProjectionMask::leaves(metadata.parquet_schema(), leaves.clone());
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(Chunks(input.bytes.clone()), metadata);
+        builder.with_projection(mask).build().map_err(|cause| damaged(input, cause))
+    };
+    let (mut any_finer, mut any_beyond) = (false, false);
+    for pair in read(nanos.clone())?.zip(read(load(input, TimeUnit::Microsecond)?)?) {
+        let [fine, coarse] = [pair.0, pair.1].map(|batch| batch.map(|batch| timestamps(batch.columns())));
+        for (fine, coarse) in
+            fine.and_then(|fine| Ok(fine.into_iter().zip(coarse?))).map_err(|cause| damaged(input, cause))?
+        {
+            any_finer |= fine != coarse.wrapping_mul(1000);
+            any_beyond |= coarse.checked_mul(1000).is_none();
+        }
+    }
+    // Spark itself writes microseconds, so far dates that seem finer come from its own overflow.
+    Ok(if any_finer && !any_beyond { TimeUnit::Nanosecond } else { TimeUnit::Microsecond })
+}
+
+fn timestamps(arrays: &[ArrayRef]) -> Vec<i64> {
+    let of = |array: &ArrayRef| match array.data_type() {
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => {
+            array.as_primitive::<TimestampNanosecondType>().iter().flatten().collect()
+        }
+        DataType::Timestamp(TimeUnit::Microsecond, _) => {
+            array.as_primitive::<TimestampMicrosecondType>().iter().flatten().collect()
+        }
+        _ => timestamps(&array.to_data().child_data().iter().cloned().map(arrow_array::make_array).collect::<Vec<_>>()),
+    };
+    arrays.iter().flat_map(of).collect()
+}
+
+pub fn open(input: &Input, wishes: &Wishes) -> Result<Box<dyn Reading>> {
+    let opened = parallel::guarded(|| {
+        let mut metadata = load(input, TimeUnit::Nanosecond)?;
+        let int96_unit = int96_unit(input, &metadata)?;
+        if int96_unit != TimeUnit::Nanosecond {
+            metadata = load(input, int96_unit)?;
+        }
+        let stored = metadata.schema().fields();
+        limits::check_columns(stored.len())?;
+        let names = names::distinct(&names::of(stored), str::to_owned);
+        let selected: Vec<usize> = (0..names.len()).filter(|index| (wishes.selects)(&names[*index])).collect();
+        let field = |(index, name): (usize, String)| {
+            let field = map_types(&stored[index], &mut usual_type).with_name(name);
+            if selected.binary_search(&index).is_ok() { field } else { Field::new(field.name(), DataType::Null, true) }
+        };
+        let schema = Arc::new(Schema::new(names.into_iter().enumerate().map(field).collect::<Vec<_>>()));
+        let groups = metadata.metadata().row_groups().iter();
+        let groups: Vec<_> =
+            groups.map(|group| (group.num_rows().unsigned_abs(), group.compressed_size().unsigned_abs())).collect();
+        let metadata = (groups.len() > 1).then_some(metadata);
+        Ok(ParquetReading { input: input.clone(), metadata, int96_unit, schema, selected, groups })
+    });
+    Ok(Box::new(opened.map_err(|error| error.at(Place::source(&input.name)))?))
+}
+
+impl ParquetReading {
+    fn complete(&self, stored: &RecordBatch) -> Result<RecordBatch> {
+        let mut arrays = stored.columns().iter();
+        let column = |(index, field): (usize, &Arc<Field>)| match self
+            .selected
+            .binary_search(&index)
+            .ok()
+            .and_then(|_| arrays.next())
+        {
+            Some(array) => {
+                cast_with_options(array, field.data_type(), &CastOptions { safe: false, ..CastOptions::default() })
+            }
+            None => Ok(new_null_array(field.data_type(), stored.num_rows())),
+        };
+        let columns = self.schema.fields().iter().enumerate().map(column).collect::<Result<_, _>>()?;
+        crate::batch(&self.schema, columns, stored.num_rows())
+    }
+
+    fn read_group(&self, group: usize, weight: u64, emit: Emit) -> Result<()> {
+        let metadata = self.metadata.clone().map_or_else(|| load(&self.input, self.int96_unit), Ok)?;
+        let stored = metadata.metadata().row_groups().get(group).ok_or_else(Error::surprise)?;
+        let decoded = |column: &ColumnChunkMetaData| {
+            let text = column.unencoded_byte_array_data_bytes().unwrap_or(0).max(column.uncompressed_size());
+            text.saturating_add(column.num_values().saturating_mul(8))
+        };
+        let (rows, bytes) =
+            (stored.num_rows().max(1), stored.columns().iter().map(decoded).fold(0, i64::saturating_add));
+        let batch_rows = (BATCH_BYTES / (bytes / rows).max(1)).clamp(1, 8192) as usize;
+        let mask = ProjectionMask::roots(metadata.parquet_schema(), self.selected.iter().copied());
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(Chunks(self.input.bytes.clone()), metadata);
+        let reader = builder.with_row_groups(vec![group]).with_projection(mask).with_batch_size(batch_rows).build();
+        let (mut reader, mut done) = (reader.map_err(|cause| damaged(&self.input, cause))?, 0);
+        while let Some(batch) = parallel::guarded(|| Ok(reader.next().transpose()?))
+            .map_err(|cause| damaged(&self.input, cause.message()))?
+        {
+            done += batch.num_rows() as u64;
+            emit(Chunk { rows: self.complete(&batch)?, reached: (weight as f64 * done as f64 / rows as f64) as u64 })?;
+        }
+        Ok(())
+    }
+}
+
+impl Reading for ParquetReading {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn splits(&self) -> Vec<Split> {
+        let split =
+            |(start, (_, weight)): (u64, &(u64, u64))| Split { piece: 0, start, end: Some(start + 1), weight: *weight };
+        (0..).zip(&self.groups).map(split).collect()
+    }
+
+    fn read(&self, split: &Split, emit: Emit) -> Result<()> {
+        self.read_group(split.start as usize, split.weight, emit)
+    }
+
+    fn locate(&self, split: &Split, row: u64) -> Place {
+        let before: u64 = self.groups.iter().take(split.start as usize).map(|(rows, _)| rows).sum();
+        Place::row(&self.input.name, before + row + 1)
+    }
+}

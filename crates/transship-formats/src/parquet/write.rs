@@ -1,0 +1,106 @@
+//! Encodes row groups on any thread, apart from the file that they go into.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::{FieldRef, Schema, SchemaRef};
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
+use parquet::basic::{Compression, GzipLevel, ZstdLevel};
+use parquet::errors::Result;
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
+use parquet::file::writer::SerializedFileWriter;
+
+use super::{Codec, ParquetOptions, encodings};
+
+/// Rows wait as Arrow arrays until there are this many bytes of them.
+const ROW_GROUP_BYTES: usize = 40 << 20;
+const ROW_GROUP_ROWS: usize = 1 << 20;
+
+pub type RowGroup = Vec<ArrowColumnChunk>;
+
+fn properties(options: ParquetOptions) -> WriterPropertiesBuilder {
+    WriterProperties::builder()
+        .set_compression(match options.compression {
+            Codec::Zstd => Compression::ZSTD(ZstdLevel::default()),
+            Codec::Snappy => Compression::SNAPPY,
+            Codec::Gzip => Compression::GZIP(GzipLevel::default()),
+            Codec::None => Compression::UNCOMPRESSED,
+        })
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_offset_index_disabled(true)
+        .set_write_batch_size(8192)
+}
+
+pub fn file_writer<W: Write + Send>(
+    out: W,
+    schema: &SchemaRef,
+    options: ParquetOptions,
+) -> Result<SerializedFileWriter<W>> {
+    Ok(ArrowWriter::try_new(out, schema.clone(), Some(properties(options).build()))?.into_serialized_writer()?.0)
+}
+
+pub struct RowGroupEncoder {
+    schema: SchemaRef,
+    options: ParquetOptions,
+    batches: Vec<RecordBatch>,
+    bytes: usize,
+    rows: usize,
+}
+
+impl RowGroupEncoder {
+    pub fn new(schema: SchemaRef, options: ParquetOptions) -> Self {
+        Self { schema, options, batches: Vec::new(), bytes: 0, rows: 0 }
+    }
+
+    pub fn push(&mut self, batch: &RecordBatch) -> Result<Option<RowGroup>> {
+        self.bytes += batch.get_array_memory_size();
+        self.rows += batch.num_rows();
+        self.batches.push(batch.clone());
+        if self.bytes >= ROW_GROUP_BYTES || self.rows >= ROW_GROUP_ROWS { self.flush() } else { Ok(None) }
+    }
+
+    /// Encodes one column after another, so that only one has a writer's buffers at a time.
+    pub fn flush(&mut self) -> Result<Option<RowGroup>> {
+        let batches = std::mem::take(&mut self.batches);
+        self.bytes = 0;
+        if std::mem::take(&mut self.rows) == 0 {
+            return Ok(None);
+        }
+        let mut batches: Vec<_> = batches.into_iter().map(|batch| batch.into_parts().1.into_iter()).collect();
+        let mut group = Vec::new();
+        for field in self.schema.fields() {
+            let arrays: Vec<ArrayRef> = batches.iter_mut().filter_map(Iterator::next).collect();
+            group.extend(self.encode(field, &arrays)?);
+        }
+        Ok(Some(group))
+    }
+
+    fn encode(&self, field: &FieldRef, arrays: &[ArrayRef]) -> Result<Vec<ArrowColumnChunk>> {
+        let schema = Arc::new(Schema::new([field.clone()]));
+        let stored = ArrowSchemaConverter::new().convert(&schema)?;
+        let mut leaves = Vec::new();
+        arrays.iter().for_each(|array| encodings::leaves(array, &mut leaves));
+        let mut properties = properties(self.options);
+        for (index, column) in stored.columns().iter().enumerate() {
+            if !encodings::repeats(&leaves.iter().skip(index).step_by(stored.num_columns()).collect::<Vec<_>>()) {
+                properties = properties.set_column_dictionary_enabled(column.path().clone(), false);
+                if !self.options.plain {
+                    let encoding = encodings::without_dictionary(column.physical_type());
+                    properties = properties.set_column_encoding(column.path().clone(), encoding);
+                }
+            }
+        }
+        // The library makes column writers only for a file writer, and takes their properties from it.
+        let unused =
+            SerializedFileWriter::new(std::io::sink(), stored.root_schema_ptr(), Arc::new(properties.build()))?;
+        let mut writers = ArrowRowGroupWriterFactory::new(&unused, schema).create_column_writers(0)?;
+        for array in arrays {
+            for (writer, leaf) in writers.iter_mut().zip(compute_leaves(field, array)?) {
+                writer.write(&leaf)?;
+            }
+        }
+        writers.into_iter().map(|writer| writer.close()).collect()
+    }
+}

@@ -1,0 +1,208 @@
+//! Writing in two steps: any number of threads encode batches into pieces, and one assembles pieces into a file.
+
+use std::io::{self, Read, Write};
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use parquet::errors::ParquetError;
+use parquet::file::writer::SerializedFileWriter;
+use transship_core::{Error, Result};
+
+use crate::csv::{self, CsvOptions};
+use crate::parquet::{ParquetOptions, RowGroup, RowGroupEncoder, file_writer};
+use crate::value::Object;
+use crate::{Format, Input, Syntax};
+
+const PIECE_BYTES: usize = 1 << 20;
+
+/// How a file is written.
+#[derive(Debug, Clone)]
+pub struct Output {
+    pub format: Format,
+    pub csv: CsvOptions,
+    pub parquet: ParquetOptions,
+}
+
+impl Output {
+    pub fn new(format: Format, csv: &CsvOptions, parquet: ParquetOptions) -> Result<Self> {
+        let writable =
+            CsvOptions { delimiter: csv.delimiter, header: csv.header, bom: csv.bom, ..CsvOptions::default() };
+        if writable != (CsvOptions { encoding: csv.encoding.filter(|encoding| !encoding.is_utf8()), ..csv.clone() }) {
+            return Err(Error::usage("`to.csv` takes only delimiter, header and bom")
+                .hint("CSV is written as UTF-8; settings for reading go under `from.csv`"));
+        }
+        match format.syntax {
+            Syntax::Singer => {
+                Err(Error::usage("Singer messages can be read, but not written").hint("use `--format jsonl`"))
+            }
+            Syntax::Parquet if format.compression.is_some() => {
+                Err(Error::usage("Parquet is compressed inside the file")
+                    .hint("end the name in .parquet, and choose the codec with `--set to.parquet.compression=...`"))
+            }
+            _ => Ok(Self { format, csv: csv.clone(), parquet }),
+        }
+    }
+
+    fn delimiter(&self) -> u8 {
+        self.csv.usual_delimiter(self.format.syntax)
+    }
+
+    fn pack(&self, text: Vec<u8>) -> io::Result<Vec<u8>> {
+        match self.format.compression {
+            Some(compression) => compression.pack(&text),
+            None => Ok(text),
+        }
+    }
+}
+
+pub struct Piece(Encoded);
+
+enum Encoded {
+    Text(Vec<u8>),
+    RowGroup(RowGroup),
+}
+
+impl Piece {
+    pub fn bytes(&self) -> usize {
+        match &self.0 {
+            Encoded::Text(text) => text.capacity(),
+            Encoded::RowGroup(columns) => columns.iter().map(|column| column.close().bytes_written as usize).sum(),
+        }
+    }
+}
+
+pub struct Encoder {
+    output: Output,
+    row_groups: RowGroupEncoder,
+    text: Vec<u8>,
+}
+
+fn row_group(encoded: parquet::errors::Result<Option<RowGroup>>) -> Result<Option<Piece>> {
+    let group = encoded.map_err(|cause| Error::data(format!("the rows cannot be written as Parquet: {cause}")))?;
+    Ok(group.map(|group| Piece(Encoded::RowGroup(group))))
+}
+
+impl Encoder {
+    pub fn new(output: &Output, schema: &SchemaRef) -> Self {
+        Self {
+            output: output.clone(),
+            row_groups: RowGroupEncoder::new(schema.clone(), output.parquet),
+            text: Vec::new(),
+        }
+    }
+
+    /// Text formats take the types from the batch, so only Parquet needs every batch to have the file's schema.
+    pub fn push(&mut self, batch: &RecordBatch) -> Result<Option<Piece>> {
+        match self.output.format.syntax {
+            Syntax::Parquet => return row_group(self.row_groups.push(batch)),
+            Syntax::Csv | Syntax::Tsv => csv::rows(batch, self.output.delimiter(), &mut self.text)?,
+            syntax => {
+                let object = Object::new(batch.schema_ref().fields(), batch.columns())?;
+                for row in 0..batch.num_rows() {
+                    if syntax == Syntax::Json && !self.text.is_empty() {
+                        self.text.extend_from_slice(b",\n");
+                    }
+                    object.write(row, &mut self.text);
+                    self.text.extend((syntax != Syntax::Json).then_some(b'\n'));
+                }
+            }
+        }
+        if self.text.len() >= PIECE_BYTES { self.flush() } else { Ok(None) }
+    }
+
+    pub fn flush(&mut self) -> Result<Option<Piece>> {
+        if self.text.is_empty() {
+            return row_group(self.row_groups.flush());
+        }
+        let room = self.text.len().min(4 * PIECE_BYTES) * 9 / 8;
+        let packed = self.output.pack(std::mem::replace(&mut self.text, Vec::with_capacity(room)));
+        Ok(Some(Piece(Encoded::Text(packed.map_err(|cause| Error::io("compress", "the rows", cause))?))))
+    }
+}
+
+pub struct Assembler<W: Write + Send> {
+    output: Output,
+    file: File<W>,
+    is_empty: bool,
+}
+
+enum File<W: Write + Send> {
+    Text(W),
+    Parquet(Box<SerializedFileWriter<W>>),
+}
+
+/// Keeps the kind of a failed write, which tells a full disk from a closed pipe.
+fn io_error(error: ParquetError) -> io::Error {
+    match error {
+        ParquetError::External(cause) => cause.downcast::<io::Error>().map_or_else(io::Error::other, |cause| *cause),
+        other => io::Error::other(other),
+    }
+}
+
+impl<W: Write + Send> Assembler<W> {
+    pub fn new(output: &Output, schema: &SchemaRef, mut out: W) -> io::Result<Self> {
+        let mut head = Vec::new();
+        match output.format.syntax {
+            Syntax::Parquet => {
+                let writer = file_writer(out, schema, output.parquet).map_err(io_error)?;
+                return Ok(Self { output: output.clone(), file: File::Parquet(Box::new(writer)), is_empty: true });
+            }
+            Syntax::Csv | Syntax::Tsv => {
+                head.extend(if output.csv.bom { "\u{feff}" } else { "" }.as_bytes());
+                if output.csv.header {
+                    csv::header(schema, output.delimiter(), &mut head);
+                }
+            }
+            Syntax::Json => head.push(b'['),
+            Syntax::Jsonl | Syntax::Singer => {}
+        }
+        out.write_all(&output.pack(head)?)?;
+        Ok(Self { output: output.clone(), file: File::Text(out), is_empty: true })
+    }
+
+    /// Starts with the bytes of `earlier`, a file of lines in the same format, so that its rows stay as they are.
+    pub fn resume(output: &Output, earlier: &Input, mut out: W) -> io::Result<Self> {
+        io::copy(&mut earlier.bytes.read_from(0)?, &mut out)?;
+        let mut ending = match earlier.format.compression {
+            Some(compression) => compression.decoder(earlier.bytes.read_from(0)?)?,
+            None => earlier.bytes.read_from(earlier.bytes.size().saturating_sub(1))?,
+        };
+        let (mut buffer, mut last) = (vec![0; 64 << 10], b'\n');
+        while let count @ 1.. = ending.read(&mut buffer)? {
+            last = buffer[count - 1];
+        }
+        if !matches!(last, b'\n' | b'\r') {
+            out.write_all(&output.pack(b"\n".to_vec())?)?;
+        }
+        Ok(Self { output: output.clone(), file: File::Text(out), is_empty: false })
+    }
+
+    pub fn append(&mut self, piece: Piece) -> io::Result<()> {
+        let is_first = std::mem::take(&mut self.is_empty);
+        match (&mut self.file, piece.0) {
+            (File::Text(out), Encoded::Text(text)) => {
+                if self.output.format.syntax == Syntax::Json {
+                    out.write_all(&self.output.pack(if is_first { "\n" } else { ",\n" }.into())?)?;
+                }
+                out.write_all(&text)
+            }
+            (File::Parquet(writer), Encoded::RowGroup(columns)) => {
+                let mut group = writer.next_row_group().map_err(io_error)?;
+                columns.into_iter().try_for_each(|column| column.append_to_row_group(&mut group)).map_err(io_error)?;
+                group.close().map(drop).map_err(io_error)
+            }
+            _ => Err(io::Error::other("the piece is of another format")),
+        }
+    }
+
+    pub fn finish(self) -> io::Result<W> {
+        let mut out = match self.file {
+            File::Parquet(writer) => writer.into_inner().map_err(io_error)?,
+            File::Text(out) => out,
+        };
+        if self.output.format.syntax == Syntax::Json {
+            out.write_all(&self.output.pack(b"\n]\n".to_vec())?)?;
+        }
+        out.flush().map(|()| out)
+    }
+}

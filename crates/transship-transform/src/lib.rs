@@ -1,0 +1,9 @@
+//! Batch to batch.
+
+mod align;
+mod cast;
+mod select;
+
+pub use align::Aligner;
+pub use cast::cast;
+pub use select::Patterns;

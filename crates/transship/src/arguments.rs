@@ -1,0 +1,102 @@
+//! Flags, and how they fill in a step.
+
+use std::num::NonZeroU16;
+
+use bytesize::ByteSize;
+use clap::{Args, Parser, Subcommand};
+use transship_core::Result;
+use transship_engine::{Settings, Step};
+
+const EXAMPLES: &str = "\
+Examples:
+  transship copy orders.csv orders.parquet
+  transship copy 'logs/*.jsonl.gz' postgres://etl@db/app --as events --mode merge --key id
+  transship copy postgres://etl@db/app lake/ --stream 'public.*'
+  transship copy shop.sqlite - --stream invoices --select id,total --format csv
+  transship copy export.csv out/ --set from.csv.encoding=windows-1252 --set partition_by=country
+  cat rows.csv | transship copy - shop.sqlite --as rows --set from.format=csv
+
+Exit codes: 0 done, 1 failed, 2 wrong call or setting.";
+
+/// Moves data exactly, safely and fast.
+#[derive(Parser)]
+#[command(name = "transship", version, after_help = EXAMPLES, max_term_width = 110)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Copies rows between files, folders, pipes, SQLite and PostgreSQL
+    #[command(after_help = EXAMPLES)]
+    Copy(Copy),
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// Print the final report as JSON: on stdout, or on stderr when rows go to stdout
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// How many parts to work on at once [default: the cores, as far as --memory allows]
+    #[arg(long, global = true, value_name = "N")]
+    pub threads: Option<NonZeroU16>,
+    /// The memory to stay within, such as 1GiB. More allows more threads
+    #[arg(long, global = true, value_name = "SIZE", default_value = "256MiB")]
+    pub memory: ByteSize,
+    /// Print only errors and warnings
+    #[arg(short, long, global = true, conflicts_with = "verbose")]
+    pub quiet: bool,
+    /// Also print each stream's rows and column types
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
+}
+
+#[derive(Args)]
+pub struct Copy {
+    /// A file, a quoted glob, a folder, a .sqlite file, a postgres:// URL, or - for stdin
+    from: String,
+    /// A file, a folder ending in /, a .sqlite file, a postgres:// URL, or - for stdout
+    to: String,
+    /// Copy only the streams (tables, files) that match; `!` leaves out. May be repeated
+    #[arg(long, value_name = "GLOB")]
+    stream: Vec<String>,
+    /// The stream's name in the destination
+    #[arg(long = "as", value_name = "NAME")]
+    rename: Option<String>,
+    /// What to do with rows that the destination has. Without it, they stop the copy
+    #[arg(long, value_parser = ["append", "replace", "merge"])]
+    mode: Option<String>,
+    /// A column that identifies a row, for a merge or a new table. May be repeated
+    #[arg(long, value_name = "COL")]
+    key: Vec<String>,
+    /// Copy only the columns that match: a name, a glob or /regex/; `!` leaves out. May be repeated
+    #[arg(long, value_name = "PATTERN")]
+    select: Vec<String>,
+    /// What to write where no extension says: csv, tsv, jsonl, json or parquet. Add .gz or .zst to compress
+    #[arg(long)]
+    format: Option<String>,
+    /// Any other setting, such as columns.zip=text, from.csv.delimiter=';' or 'to.password=${env:PW}'. May be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+}
+
+impl Copy {
+    pub fn writes_to_stdout(&self) -> bool {
+        ["-", "/dev/stdout", "/dev/fd/1"].contains(&self.to.as_str())
+    }
+
+    pub fn step(&self) -> Result<Step> {
+        let mut settings = Settings::default();
+        settings.set("from.url", &self.from)?.set("to.url", &self.to)?;
+        settings.set_list("streams", &self.stream)?.set_list("key", &self.key)?.set_list("select", &self.select)?;
+        for (key, value) in [("as", &self.rename), ("mode", &self.mode), ("format", &self.format)] {
+            value.as_ref().map(|value| settings.set(key, value)).transpose()?;
+        }
+        self.set.iter().try_for_each(|assignment| settings.assign(assignment).map(drop))?;
+        settings.step()
+    }
+}

@@ -1,0 +1,80 @@
+//! What a person reads. It all goes to stderr, but for help and a JSON report.
+
+use std::fmt::Write as _;
+use std::io::Write;
+use std::process::ExitCode;
+
+use indicatif::HumanCount;
+use regex::Regex;
+use transship_core::Kind;
+use transship_engine::Report;
+
+use crate::arguments::Global;
+
+/// Clap quotes the argument that it did not expect, which may be a URL or a setting with a password.
+pub fn usage(error: &clap::Error) -> ExitCode {
+    if !error.use_stderr() {
+        let _ = error.print();
+        return ExitCode::SUCCESS;
+    }
+    let message = error.render().to_string();
+    let secrets = Regex::new(r"(?m)(://[^:/\s]*:).*(@)|(password=)[^$].*?('|$)");
+    let _ = write!(
+        std::io::stderr(),
+        "{}",
+        secrets.map_or("wrong arguments\n".into(), |secrets| secrets.replace_all(&message, "$1$3***$2$4"))
+    );
+    ExitCode::from(2)
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
+}
+
+fn for_people(report: &Report, global: &Global) -> Result<String, std::fmt::Error> {
+    let mut text = String::new();
+    for notice in report.notices.iter().filter(|notice| notice.warning || !global.quiet) {
+        writeln!(text, "{}: {}", if notice.warning { "warning" } else { "note" }, notice.message)?;
+    }
+    for stream in report.streams.iter().filter(|_| global.verbose && report.error.is_none()) {
+        writeln!(text, "{}: {}", stream.name, counted(stream.written, "row"))?;
+        stream.columns.iter().try_for_each(|(name, kind)| writeln!(text, "  {}: {kind}", name.escape_debug()))?;
+    }
+    let to = if report.to == "-" { "stdout" } else { &report.to };
+    match &report.error {
+        Some(error) if error.kind() == Kind::Closed => {}
+        Some(error) => {
+            writeln!(text, "error: {error}")?;
+            if report.is_untouched && error.kind() != Kind::Usage && !to.is_empty() {
+                writeln!(text, "Nothing was written to {to}.")?;
+            }
+        }
+        None if global.quiet => {}
+        None => {
+            let rows = counted(report.streams.iter().map(|stream| stream.written).sum(), "row");
+            let streams = if report.streams.len() == 1 {
+                String::new()
+            } else {
+                format!(" in {}", counted(report.streams.len() as u64, "stream"))
+            };
+            writeln!(text, "Copied {rows}{streams} to {to} in {:.2} s.", report.seconds)?;
+        }
+    }
+    Ok(text)
+}
+
+/// Failing to print is no reason to fail a copy that is done.
+pub fn report(report: &Report, global: &Global, rows_on_stdout: bool) {
+    let has_stderr_to_itself = !(global.json && rows_on_stdout);
+    if has_stderr_to_itself && (!global.json || report.error.is_some()) {
+        let _ = std::io::stderr().write_all(for_people(report, global).unwrap_or_default().as_bytes());
+    }
+    if global.json {
+        let line = serde_json::to_string(report).unwrap_or_default() + "\n";
+        let _ = if rows_on_stdout {
+            std::io::stderr().write_all(line.as_bytes())
+        } else {
+            std::io::stdout().write_all(line.as_bytes())
+        };
+    }
+}
