@@ -37,6 +37,11 @@ pub trait Stager {
     /// An error about one value carries its column and [`crate::Error::in_batch_row`].
     fn write(&mut self, rows: &RecordBatch) -> Result<()>;
 
+    /// Takes what [`crate::Reading::read_native`] gives.
+    fn write_native(&mut self, _bytes: Vec<u8>) -> Result<()> {
+        Err(crate::Error::system("the destination has no bulk encoding"))
+    }
+
     fn finish(self: Box<Self>) -> Result<Staged>;
 }
 
@@ -44,6 +49,8 @@ pub trait Stager {
 pub struct Abilities {
     /// A source of the same system may pass values through in that system's own form.
     pub system: &'static str,
+    /// Whether such a source may even pass whole rows through, when nothing reshapes them.
+    pub takes_native_rows: bool,
     pub nested: Nested,
     /// False for a single file or a pipe.
     pub many_streams: bool,

@@ -21,6 +21,6 @@ pub use destination::{
 };
 pub use error::{Error, Kind, Place, Result, excerpt, set_flag};
 pub use secret::Secret;
-pub use source::{Chunk, Emit, Nested, Reading, Source, Split, Wishes};
+pub use source::{Chunk, Emit, NativeRows, Nested, Reading, Source, Split, Wishes};
 pub use spool::{Blob, Spool, Spools};
 pub use stream::{Notice, Stream, StreamName};

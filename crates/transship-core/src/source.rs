@@ -31,6 +31,12 @@ pub trait Reading: Send + Sync {
     /// Fails with [`crate::Kind::Surprise`] rather than emit a value that the schema does not hold exactly.
     fn read(&self, split: &Split, emit: Emit) -> Result<()>;
 
+    /// Like [`Self::read`], but leaves whole rows in the system's bulk encoding.
+    /// Called only when every column is [`crate::tag::native`] and the destination [`crate::Abilities::takes_native_rows`].
+    fn read_native(&self, _split: &Split, _emit: &mut dyn FnMut(NativeRows) -> Result<()>) -> Result<()> {
+        Err(crate::Error::system("the source has no bulk encoding"))
+    }
+
     fn is_settled(&self) -> bool {
         true
     }
@@ -53,6 +59,12 @@ pub type Emit<'a> = &'a mut dyn FnMut(Chunk) -> Result<()>;
 pub struct Chunk {
     pub rows: RecordBatch,
     /// How much of the split's weight has been read so far.
+    pub reached: u64,
+}
+
+pub struct NativeRows {
+    pub bytes: Vec<u8>,
+    pub rows: u64,
     pub reached: u64,
 }
 

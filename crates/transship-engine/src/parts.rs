@@ -5,7 +5,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use parking_lot::{Condvar, Mutex};
 use transship_connectors::fault::{self, Point};
-use transship_core::{Chunk, Destination, Error, Kind, Load, Place, Reading, Result, Split, Staged, parallel, queue};
+use transship_core::{
+    Chunk, Destination, Error, Kind, Load, Mode, NativeRows, Place, Reading, Result, Split, Staged, Stager, parallel,
+    queue,
+};
 
 use crate::plan::Plan;
 use crate::progress::Tally;
@@ -130,13 +133,42 @@ impl Attempt<'_> {
     ) -> Result<Staged, Failure> {
         let at_start = |error| Failure::new(error, splits.start, 0);
         let mut stager = self.destination.stage(self.load, part).map_err(at_start)?;
+        let may_pass = self.destination.abilities().takes_native_rows && !self.load.is(Mode::Merge);
+        if may_pass && self.plan.passes_through(&self.reading.schema()) {
+            self.splits[splits.clone()]
+                .iter()
+                .try_for_each(|split| self.pass(split, is_wanted, &mut *stager))
+                .map_err(at_start)?;
+        } else {
+            self.shape(splits.clone(), is_queued, is_wanted, &mut *stager)?;
+        }
+        let staged = stager.finish().map_err(at_start)?;
+        fault::pass(Point::PartStaged);
+        Ok(staged)
+    }
+
+    fn pass(&self, split: &Split, is_wanted: &dyn Fn() -> Result<()>, stager: &mut dyn Stager) -> Result<()> {
+        let mut meter = self.tally.meter(split);
+        self.reading.read_native(split, &mut |NativeRows { bytes, rows, reached }| {
+            is_wanted()?;
+            meter.advance(reached, rows);
+            stager.write_native(bytes)
+        })
+    }
+
+    fn shape(
+        &self,
+        splits: Range<usize>,
+        is_queued: bool,
+        is_wanted: &(dyn Fn() -> Result<()> + Sync),
+        stager: &mut dyn Stager,
+    ) -> Result<(), Failure> {
         let mut write = |shaped: Shaped| {
             stager.write(&shaped.rows).map_err(|error| Failure::new(error, shaped.split, shaped.first_row))
         };
         if is_queued {
             let (sender, receiver) = queue::bounded(QUEUE_BYTES);
             std::thread::scope(|scope| {
-                let splits = splits.clone();
                 let reader = scope.spawn(move || {
                     self.read(splits, is_wanted, &mut |shaped| {
                         let (bytes, split) = (shaped.rows.get_array_memory_size(), shaped.split);
@@ -145,13 +177,10 @@ impl Attempt<'_> {
                 });
                 let written = std::iter::from_fn(move || receiver.receive()).try_for_each(&mut write);
                 written.and(reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            })?;
+            })
         } else {
-            self.read(splits.clone(), is_wanted, &mut write)?;
+            self.read(splits, is_wanted, &mut write)
         }
-        let staged = stager.finish().map_err(at_start)?;
-        fault::pass(Point::PartStaged);
-        Ok(staged)
     }
 
     fn read(
@@ -161,19 +190,19 @@ impl Attempt<'_> {
         send: &mut dyn FnMut(Shaped) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         for index in splits {
-            let (split, mut first_row, mut done, mut downstream) = (&self.splits[index], 0, 0, None);
+            let (split, mut first_row, mut downstream) = (&self.splits[index], 0, None);
+            let mut meter = self.tally.meter(split);
             let outcome = self.reading.read(split, &mut |Chunk { rows, reached }| {
                 is_wanted()?;
-                let (count, reached) = (rows.num_rows() as u64, reached.clamp(done, split.weight));
+                let count = rows.num_rows() as u64;
                 let shaped = self.plan.shape(&rows).map_err(|error| Failure::new(error, index, first_row));
                 drop(rows);
                 downstream = shaped.and_then(|rows| send(Shaped { rows, split: index, first_row })).err();
-                self.tally.add(reached - done, count);
-                (first_row, done) = (first_row + count, reached);
+                meter.advance(reached, count);
+                first_row += count;
                 downstream.as_ref().map_or(Ok(()), |_| Err(Error::cancelled()))
             });
             outcome.map_err(|error| downstream.unwrap_or_else(|| Failure::new(error, index, first_row)))?;
-            self.tally.add(split.weight - done, 0);
         }
         Ok(())
     }

@@ -208,6 +208,17 @@ impl Plan {
         self.columns.iter().filter(|column| column.has_yielded).map(|column| column.target.name().clone()).collect()
     }
 
+    /// Whether rows of `source` are all native, and go on with nothing to change or check.
+    pub fn passes_through(&self, source: &Schema) -> bool {
+        let is_untouched = |(index, (column, field)): (usize, (&ColumnPlan, &Arc<Field>))| {
+            let needs_no_check = column.target.is_nullable() || !field.is_nullable();
+            column.source == index && tag::is_native(field) && tag::is_native(&column.target) && needs_no_check
+        };
+        self.columns.len() == source.fields().len()
+            && !self.columns.is_empty()
+            && self.columns.iter().zip(source.fields()).enumerate().all(is_untouched)
+    }
+
     pub fn shape(&self, rows: &RecordBatch) -> Result<RecordBatch> {
         let shape = |column: &ColumnPlan| {
             let (mut field, mut array) = (rows.schema_ref().field(column.source), rows.column(column.source).clone());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use transship_core::{Error, Result};
+use transship_core::{Error, Result, Split};
 
 /// `done` and `total` are in rough bytes of the source. `done` goes back when a stream has to start again.
 #[derive(Debug, Default)]
@@ -37,7 +37,11 @@ impl<'a> Tally<'a> {
         Self { progress, done: AtomicU64::new(0), rows: AtomicU64::new(0) }
     }
 
-    pub fn add(&self, weight: u64, rows: u64) {
+    pub fn meter(&self, split: &Split) -> Meter<'_> {
+        Meter { tally: self, weight: split.weight, reached: 0 }
+    }
+
+    fn add(&self, weight: u64, rows: u64) {
         for (counter, more) in
             [(&self.done, weight), (&self.progress.done, weight), (&self.rows, rows), (&self.progress.rows, rows)]
         {
@@ -52,5 +56,25 @@ impl<'a> Tally<'a> {
     pub fn take_back(self) {
         self.progress.done.fetch_sub(self.done.into_inner(), Relaxed);
         self.progress.rows.fetch_sub(self.rows.into_inner(), Relaxed);
+    }
+}
+
+/// Follows the reading of one split. Its whole weight counts once it is dropped.
+pub(crate) struct Meter<'a> {
+    tally: &'a Tally<'a>,
+    weight: u64,
+    reached: u64,
+}
+
+impl Meter<'_> {
+    pub fn advance(&mut self, reached: u64, rows: u64) {
+        let reached = reached.clamp(self.reached, self.weight);
+        self.tally.add(reached - std::mem::replace(&mut self.reached, reached), rows);
+    }
+}
+
+impl Drop for Meter<'_> {
+    fn drop(&mut self) {
+        self.advance(self.weight, 0);
     }
 }

@@ -21,6 +21,7 @@ pub fn abilities(output: &Output) -> Abilities {
     let is_parquet = output.format.syntax == Syntax::Parquet;
     Abilities {
         system: if is_parquet { "" } else { TEXT_SYSTEM },
+        takes_native_rows: false,
         nested: output.format.syntax.nested(),
         many_streams: false,
         partitions: false,

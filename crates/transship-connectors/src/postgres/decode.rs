@@ -40,7 +40,7 @@ fn cell(bytes: &[u8], at: &mut usize) -> Option<Cell> {
 pub fn split_rows(bytes: &[u8], columns: &mut [Vec<Cell>]) -> Option<usize> {
     columns.iter_mut().for_each(Vec::clear);
     let (mut at, mut rows) = (0, 0);
-    while let Some(count) = bytes[at..].first_chunk().filter(|count| **count != TRAILER) {
+    while let Some(count) = bytes[at..].first_chunk() {
         if usize::from(u16::from_be_bytes(*count)) != columns.len() {
             return None;
         }

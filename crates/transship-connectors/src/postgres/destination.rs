@@ -29,6 +29,9 @@ use crate::sql::{self, quote};
 const LEDGER_LOCK: &str = "select pg_advisory_xact_lock(hashtext('transship ledger'))";
 /// A transaction holds a few locks for each table, and a default server has room for about 6,000.
 const TABLES_PER_TRANSACTION: usize = 400;
+/// With the default of 64 MB, a new table's key is sorted on disk from about a million rows.
+const BEGIN_COMMIT: &str = "begin; set local synchronous_commit to default; \
+    select set_config(name, '256MB', true) from pg_settings where name = 'maintenance_work_mem' and source = 'default'";
 const MESSAGE_BYTES: usize = 128 << 10;
 
 pub struct PostgresDestination {
@@ -110,7 +113,7 @@ impl PostgresDestination {
     }
 
     fn commit_together(&self, session: &Session, commits: &[(Table, &Commit)]) -> Result<Vec<Notice>> {
-        session.execute("begin; set local synchronous_commit to default")?;
+        session.execute(BEGIN_COMMIT)?;
         for (table, Commit { load, position, .. }) in commits {
             let was_empty = load.target.mode.is_none() && load.existing.is_some();
             if !Self::lower_fence(session, table, &load.fence)?
@@ -161,6 +164,7 @@ impl Destination for PostgresDestination {
     fn abilities(&self) -> Abilities {
         Abilities {
             system: SYSTEM,
+            takes_native_rows: true,
             nested: Nested::Text,
             many_streams: true,
             partitions: false,
@@ -312,6 +316,14 @@ impl Stager for Loader<'_> {
             }
         }
         Ok(())
+    }
+
+    fn write_native(&mut self, bytes: Vec<u8>) -> Result<()> {
+        let header = std::mem::take(&mut self.buffer);
+        [header, bytes]
+            .into_iter()
+            .filter(|bytes| !bytes.is_empty())
+            .try_for_each(|bytes| self.session.wait(self.sink.send(bytes.into())))
     }
 
     fn finish(mut self: Box<Self>) -> Result<Staged> {

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use arrow_schema::{Field, Schema, SchemaRef};
 use futures_util::TryStreamExt;
-use transship_core::{Chunk, Emit, Error, Place, Reading, Result, Source, Split, Stream, StreamName, Wishes, tag};
+use transship_core::{
+    Chunk, Emit, Error, NativeRows, Place, Reading, Result, Source, Split, Stream, StreamName, Wishes, tag,
+};
 use transship_formats::{BATCH_BYTES, TEXT_SYSTEM};
 
 use super::catalog::{self, Column, Relation};
@@ -19,6 +21,8 @@ use crate::sql::{self, quote};
 const SETUP: &str = "set datestyle = 'ISO, YMD'; set intervalstyle = iso_8601; set timezone = 'UTC'; set extra_float_digits = 3; \
     set bytea_output = hex; set synchronize_seqscans = off; commit; begin isolation level repeatable read read only";
 const SAMPLED_ROWS: usize = 5000;
+/// Small enough to still be in the cache when it is sent on.
+const PASSED_BYTES: usize = 256 << 10;
 const SPLIT_BYTES: std::ops::Range<u64> = 2 << 20..64 << 20;
 
 struct Database {
@@ -133,6 +137,48 @@ fn pages(start: u64, end: Option<u64>) -> String {
     }
 }
 
+fn not_understood() -> Error {
+    Error::system("the server's COPY data is not understood")
+}
+
+impl Table {
+    /// Hands over the rows of a binary COPY, without its header and trailer, about `size` bytes at a time.
+    fn copy_out(&self, split: &Split, size: usize, emit: &mut dyn FnMut(NativeRows) -> Result<()>) -> Result<()> {
+        let (selected, pages) = (sql::list(&self.plans, |plan| plan.reading().1), pages(split.start, split.end));
+        let query = format!("copy (select {selected} from {} {pages}) to stdout (format binary)", self.from);
+        self.database.pool.with(|session| {
+            let mut messages = std::pin::pin!(session.wait(session.client.copy_out(&query))?);
+            let (mut header, mut reached) = (&decode::HEADER[..], 0);
+            loop {
+                let (mut bytes, mut rows) = (Vec::with_capacity(size + size / 16), 0);
+                // The server sends each row as one message. The header comes with the first, and the trailer alone.
+                let outcome = session.wait(async {
+                    while let Some(message) = messages.try_next().await? {
+                        match message.strip_prefix(std::mem::take(&mut header)) {
+                            None => return Ok(Err(not_understood())),
+                            Some(row) if row == decode::TRAILER => continue,
+                            Some(row) => bytes.extend_from_slice(row),
+                        }
+                        rows += 1;
+                        if bytes.len() >= size {
+                            return Ok(Ok(false));
+                        }
+                    }
+                    Ok(Ok(true))
+                });
+                let has_ended = outcome??;
+                reached += bytes.len() as u64;
+                if rows > 0 {
+                    emit(NativeRows { bytes, rows, reached })?;
+                }
+                if has_ended {
+                    return Ok(());
+                }
+            }
+        })
+    }
+}
+
 impl Reading for Table {
     fn schema(&self) -> SchemaRef {
         Arc::new(Schema::new(self.plans.iter().map(|plan| plan.reading().0).collect::<Vec<_>>()))
@@ -143,48 +189,17 @@ impl Reading for Table {
     }
 
     fn read(&self, split: &Split, emit: Emit) -> Result<()> {
-        let (schema, selected) = (self.schema(), sql::list(&self.plans, |plan| plan.reading().1));
-        let query = format!(
-            "copy (select {selected} from {} {}) to stdout (format binary)",
-            self.from,
-            pages(split.start, split.end)
-        );
-        self.database.pool.with(|session| {
-            let mut messages = std::pin::pin!(session.wait(session.client.copy_out(&query))?);
-            let (mut bytes, mut cells, mut reached) = (Vec::new(), vec![Vec::new(); self.plans.len()], 0);
-            loop {
-                bytes.clear();
-                // The server sends each row as one message, so the bytes end with a row.
-                session.wait(async {
-                    while bytes.len() < BATCH_BYTES
-                        && let Some(message) = messages.try_next().await?
-                    {
-                        bytes.extend_from_slice(&message);
-                    }
-                    Ok(())
-                })?;
-                let body = if reached == 0 { bytes.strip_prefix(decode::HEADER) } else { Some(&bytes[..]) };
-                let rows = body.and_then(|body| decode::split_rows(body, &mut cells));
-                let (body, rows) =
-                    body.zip(rows).ok_or_else(|| Error::system("the server's COPY data is not understood"))?;
-                let columns =
-                    schema.fields().iter().zip(&cells).map(|(field, cells)| decode::column(field, body, cells));
-                reached += bytes.len() as u64;
-                if rows > 0 {
-                    emit(Chunk {
-                        rows: transship_formats::batch(
-                            &schema,
-                            columns.collect::<Option<_>>().ok_or_else(Error::surprise)?,
-                            rows,
-                        )?,
-                        reached,
-                    })?;
-                }
-                if bytes.len() < BATCH_BYTES {
-                    return Ok(());
-                }
-            }
+        let (schema, mut cells) = (self.schema(), vec![Vec::new(); self.plans.len()]);
+        self.copy_out(split, BATCH_BYTES, &mut |NativeRows { bytes, reached, .. }| {
+            let rows = decode::split_rows(&bytes, &mut cells).ok_or_else(not_understood)?;
+            let columns = schema.fields().iter().zip(&cells).map(|(field, cells)| decode::column(field, &bytes, cells));
+            let columns = columns.collect::<Option<_>>().ok_or_else(Error::surprise)?;
+            emit(Chunk { rows: transship_formats::batch(&schema, columns, rows)?, reached })
         })
+    }
+
+    fn read_native(&self, split: &Split, emit: &mut dyn FnMut(NativeRows) -> Result<()>) -> Result<()> {
+        self.copy_out(split, PASSED_BYTES, emit)
     }
 
     fn is_settled(&self) -> bool {

@@ -195,6 +195,7 @@ impl Destination for SqliteDestination {
     fn abilities(&self) -> Abilities {
         Abilities {
             system: SYSTEM,
+            takes_native_rows: false,
             nested: Nested::Text,
             many_streams: true,
             partitions: false,
