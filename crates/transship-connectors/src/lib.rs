@@ -29,6 +29,14 @@ const CONNECTORS: [&dyn Connector; 3] = [&postgres::Postgres, &sqlite::Sqlite, &
 
 pub fn find(connection: &Connection) -> Result<&'static dyn Connector> {
     let url = connection.url.expose();
+    // As a path, it would be shown with its password.
+    if !url.contains("://")
+        && (url.contains("password=") || url.starts_with("postgres:") || url.starts_with("postgresql:"))
+    {
+        return Err(
+            Error::usage("that is not a PostgreSQL URL").hint("write it like postgres://user@host:5432/database")
+        );
+    }
     CONNECTORS.into_iter().find(|connector| connector.accepts(url)).ok_or_else(|| {
         // The rest of the URL may hold a password.
         let scheme = url.split_once("://").map_or("", |(scheme, _)| scheme);

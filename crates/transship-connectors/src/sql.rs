@@ -1,7 +1,7 @@
 //! The SQL that databases share. Every name goes through [`quote`], and every value is bound.
 
 use arrow_schema::Field;
-use transship_core::{Error, Load, Position, Result, id, names};
+use transship_core::{Error, Load, Mode, Notice, Position, Result, id, names};
 
 /// The table of fences and positions, and the start of every staging table's name.
 pub const LEDGER: &str = "_transship";
@@ -9,6 +9,8 @@ pub const LEDGER: &str = "_transship";
 pub const ORDER_COLUMN: &str = "_transship_row";
 /// The version of the ledger's rows.
 const LEDGER_FORMAT: i32 = 1;
+
+pub const REPEATED_KEY_HINT: &str = "remove the repeat, or update such rows with `--mode merge` and their `--key`";
 
 pub fn quote(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
@@ -78,15 +80,17 @@ pub struct Transfer<'a> {
     pub columns: Vec<(&'a str, String)>,
     /// Words between the column list and the query.
     pub insert_option: &'a str,
+    /// Words after `insert` and `update`.
+    pub on_conflict: &'a str,
 }
 
 impl Transfer<'_> {
     pub fn statements(&self) -> Vec<String> {
-        let Self { load, table, staging, columns, insert_option } = self;
+        let Self { load, table, staging, columns, insert_option, on_conflict } = self;
         let names = list(columns, |(name, _)| quote(name));
         let values = list(columns, |(name, value)| format!("{value} as {}", quote(name)));
-        let insert = format!("insert into {table} ({names}) {insert_option}");
-        if !load.is(transship_core::Mode::Merge) {
+        let insert = format!("insert {on_conflict} into {table} ({names}) {insert_option}");
+        if !load.is(Mode::Merge) {
             return vec![format!("{insert} select {values} from {staging}")];
         }
         let is_key = |name: &str| load.key.iter().any(|key| key == name);
@@ -101,7 +105,7 @@ impl Transfer<'_> {
         let changes = list(columns.iter().filter(|(name, _)| !is_key(name)), |(name, _)| {
             format!("{0} = staged.{0}", quote(name))
         });
-        let update = format!("update {table} as kept set {changes} from {staged} where {same_key}");
+        let update = format!("update {on_conflict} {table} as kept set {changes} from {staged} where {same_key}");
         if load.existing.is_none() {
             return vec![drop_earlier, format!("{insert} select {values} from {staging}")];
         }
@@ -112,4 +116,19 @@ impl Transfer<'_> {
         );
         [Some(drop_earlier), (!changes.is_empty()).then_some(update), Some(add)].into_iter().flatten().collect()
     }
+}
+
+/// What to say of a table's columns, each given with whether it is generated.
+pub fn column_notices<'a>(load: &Load, columns: impl Iterator<Item = (&'a String, bool)>) -> Vec<Notice> {
+    let table = &load.target.name;
+    let notice = |(name, is_generated): (&String, bool)| match (is_generated, load.schema.index_of(name).is_ok()) {
+        (true, true) => Some(Notice::warning(format!(
+            "{table} generates its column {name:?}, so the source's values were not used"
+        ))),
+        (false, false) if load.is(Mode::Replace) => Some(Notice::note(format!(
+            "{table} keeps its column {name:?}, which the source lacks; it holds its default"
+        ))),
+        _ => None,
+    };
+    columns.filter_map(notice).collect()
 }

@@ -17,6 +17,11 @@ pub trait Destination: Send + Sync {
         fields
     }
 
+    /// A field in which an existing column can be sent text that only the system itself can read, such as `infinity`.
+    fn fit_as_text(&self, _existing: &Field) -> Option<Field> {
+        None
+    }
+
     /// Makes room for the load's rows, and discards what was staged under its fence before.
     fn prepare(&self, load: &Load) -> Result<()>;
 
@@ -24,6 +29,7 @@ pub trait Destination: Send + Sync {
     fn stage<'a>(&'a self, load: &'a Load, part: usize) -> Result<Box<dyn Stager + 'a>>;
 
     /// Lands each load's rows, schema change and position together, or none of them if its fence has moved.
+    /// After any error but one of kind [`crate::Kind::System`], no load has landed.
     fn commit(&self, commits: &[Commit]) -> Result<Vec<Notice>>;
 
     /// Removes what was opened or staged and not committed. What it misses, the next `open` removes.

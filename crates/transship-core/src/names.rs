@@ -47,17 +47,22 @@ pub fn require(setting: &str, wanted: &[impl AsRef<str>], known: &[impl AsRef<st
 
 /// A hint for a name that is not among `known`.
 pub fn suggest(name: &str, known: &[impl AsRef<str>]) -> String {
-    const LISTED: usize = 20;
     let likeness = |other: &str| strsim::jaro_winkler(&name.to_lowercase(), &other.to_lowercase());
     let known: Vec<&str> = known.iter().map(AsRef::as_ref).collect();
     match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         None => "there are none to choose from".to_owned(),
         Some(best) if likeness(best) > 0.82 => format!("did you mean {best:?}?"),
-        Some(_) => {
-            let listed: Vec<String> = known.iter().take(LISTED).map(|name| name.escape_debug().to_string()).collect();
-            format!("choose from: {}{}", listed.join(", "), if known.len() > LISTED { ", ..." } else { "" })
-        }
+        Some(_) => format!("choose from: {}", listed(&known)),
     }
+}
+
+/// The first few names, for a message.
+pub fn listed(names: &[impl AsRef<str>]) -> String {
+    const SHOWN: usize = 20;
+    let mut shown: Vec<String> =
+        names.iter().take(SHOWN).map(|name| name.as_ref().escape_debug().to_string()).collect();
+    shown.extend((names.len() > SHOWN).then(|| format!("and {} more", names.len() - SHOWN)));
+    shown.join(", ")
 }
 
 /// Names the unnamed (`column_3`) and numbers the repeats (`total_2`). Names with the same `identity` are repeats.

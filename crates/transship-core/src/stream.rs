@@ -77,14 +77,17 @@ pub struct Notice {
     pub message: String,
     /// Whether a setting might give a better result. Such notices are shown even in quiet runs.
     pub warning: bool,
+    /// The column, if the notice says why it was read as text.
+    #[serde(skip)]
+    pub text_column: Option<String>,
 }
 
 impl Notice {
     pub fn note(message: impl Display) -> Self {
-        Self { message: message.to_string(), warning: false }
+        Self { message: message.to_string(), warning: false, text_column: None }
     }
 
     pub fn warning(message: impl Display) -> Self {
-        Self { message: message.to_string(), warning: true }
+        Self { warning: true, ..Self::note(message) }
     }
 }

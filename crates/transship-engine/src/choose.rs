@@ -2,10 +2,21 @@
 
 use std::collections::HashSet;
 
-use transship_core::{Abilities, Error, Result, Stream, StreamName};
+use transship_core::{Abilities, Error, Notice, Result, Stream, StreamName, names};
 use transship_transform::Patterns;
 
 use crate::Step;
+
+pub fn left_out(step: &Step, all: &[Stream]) -> Option<Notice> {
+    let shy: Vec<&Stream> = all.iter().filter(|stream| stream.only_by_name && step.streams.is_empty()).collect();
+    let message =
+        || format!("views and the like are copied only when `--stream` names them: {}", listed(shy.iter().copied()));
+    (!shy.is_empty()).then(|| Notice::note(message()))
+}
+
+fn listed<'a>(streams: impl Iterator<Item = &'a Stream>) -> String {
+    names::listed(&streams.map(|stream| stream.name.to_string()).collect::<Vec<_>>())
+}
 
 pub fn streams(step: &Step, all: Vec<Stream>, abilities: &Abilities) -> Result<Vec<(Stream, StreamName)>> {
     let names: Vec<Vec<String>> =
@@ -13,9 +24,8 @@ pub fn streams(step: &Step, all: Vec<Stream>, abilities: &Abilities) -> Result<V
     let positions = Patterns::parse(&step.streams)?.choose("stream", &names, |index| all[index].only_by_name)?;
     let chosen: Vec<Stream> = positions.into_iter().map(|index| all[index].clone()).collect();
     let one_only = |why: &str| {
-        let listed: Vec<String> = chosen.iter().take(20).map(|stream| stream.name.to_string()).collect();
         Error::usage(format!("there are {} streams, but {why}", chosen.len()))
-            .hint(format!("choose one with `--stream`: {}", listed.join(", ")))
+            .hint(format!("choose one with `--stream`: {}", listed(chosen.iter())))
     };
     match (chosen.len(), &step.rename) {
         (0, _) if !abilities.many_streams || !all.is_empty() => {

@@ -64,7 +64,7 @@ pub struct Failure {
     pub error: Error,
     pub split: usize,
     /// The row within the split, if the error is about one value.
-    row: Option<u64>,
+    pub row: Option<u64>,
 }
 
 pub struct Attempt<'a> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::{Array, RecordBatch};
-use arrow_schema::{Field, Schema, SchemaRef};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use transship_core::{
     ColumnType, Destination, Error, Existing, Kind, Mode, Notice, Result, Stream, names, set_flag, tag, widen,
 };
@@ -33,7 +33,7 @@ pub struct Plan {
     pub schema: SchemaRef,
     pub key: Vec<String>,
     pub partition_by: Vec<String>,
-    pub notices: Vec<Notice>,
+    notices: Vec<Notice>,
 }
 
 /// What stays the same in every attempt at a stream.
@@ -71,12 +71,10 @@ impl Planner<'_> {
         let wider = widen::widen(existing, fitted).filter(|wider| widens && !tag::same_type(wider, existing));
         // In a file, text in the place of numbers would change the rows that are there.
         let wider = wider.filter(|wider| !tag::is_long_number(wider) || !system.is_empty());
-        let later: Vec<Field> = if replaces {
-            own().collect()
-        } else {
-            wider.into_iter().flat_map(|wider| self.destination.fit(vec![wider])).collect()
-        };
-        [first.clone()].into_iter().chain(later).map(|field| field.with_name(existing.name())).collect()
+        let wider = wider.into_iter().flat_map(|wider| self.destination.fit(vec![wider]));
+        let later = wider.chain(own().filter(|_| replaces));
+        let spelt = self.destination.fit_as_text(existing).filter(|_| tag::is_plain_text(fitted));
+        [first.clone()].into_iter().chain(spelt).chain(later).map(|field| field.with_name(existing.name())).collect()
     }
 
     /// The places among `kept` of what a merge matches on, and a new table has as its primary key.
@@ -171,11 +169,16 @@ impl Planner<'_> {
                     fitted.name()
                 )));
             }
-            if given_up > 0 {
-                notices.push(Notice::note(format!(
-                    "the column {name:?} is now {}, so that it holds every value",
-                    type_name(&target)
-                )));
+            if given_up > 0 && tag::origin(&target, self.destination.abilities().system).is_none() {
+                let kind = type_name(&target);
+                notices.push(match existing {
+                    Some(_) => Notice::warning(format!(
+                        "the destination's column {name:?} was changed to hold every value: {kind}"
+                    )),
+                    None => Notice::note(format!(
+                        "the column {name:?} is stored as text, since no other type there holds every value"
+                    )),
+                });
             }
             let (can_yield, has_yielded) = (given_up + 1 < candidates.len(), given_up > 0);
             columns.push(ColumnPlan {
@@ -197,13 +200,27 @@ impl Planner<'_> {
 pub fn type_name(field: &Field) -> String {
     match field.data_type() {
         _ if tag::is_native(field) => "as in the source".to_owned(),
-        _ if tag::is_long_number(field) => "number as text".to_owned(),
-        other if other.is_nested() => "nested".to_owned(),
+        _ if tag::is_long_number(field) => "number of any length".to_owned(),
+        DataType::List(item) => format!("list of {}", type_name(item)),
+        other if other.is_nested() => "object".to_owned(),
+        other if other.is_integer() => format!("{}-bit integer", other.primitive_width().unwrap_or(8) * 8),
         _ => ColumnType::of(field).to_string(),
     }
 }
 
 impl Plan {
+    /// Those of the reading that still hold, and the plan's own.
+    pub fn notices(&self, of_reading: Vec<Notice>) -> Vec<Notice> {
+        let is_typed = |name: &String| {
+            self.columns.iter().any(|column| column.name == *name && !tag::is_plain_text(&column.target))
+        };
+        of_reading
+            .into_iter()
+            .filter(|notice| !notice.text_column.as_ref().is_some_and(is_typed))
+            .chain(self.notices.clone())
+            .collect()
+    }
+
     pub fn yielded(&self) -> Vec<String> {
         self.columns.iter().filter(|column| column.has_yielded).map(|column| column.target.name().clone()).collect()
     }
@@ -230,7 +247,18 @@ impl Plan {
                     .map_err(|error| error.with_kind(Kind::Data).hint(keep))?;
                 field = declared;
             }
-            let array = cast(&array, field, &column.target, Latitude::Given)?;
+            let array = cast(&array, field, &column.target, Latitude::Given).map_err(|error| {
+                let kind = ColumnType::of(&column.target);
+                let as_declared = cast(&array, field, &kind.field(""), Latitude::Declared);
+                let would_fit = as_declared
+                    .and_then(|array| cast(&array, &kind.field(""), &column.target, Latitude::Given))
+                    .is_ok();
+                let hint = format!(
+                    "to read it as {kind} all the same, use {}",
+                    set_flag(format!("columns.{}", column.name), kind)
+                );
+                if would_fit { error.hint(hint) } else { error }
+            })?;
             let nulls = array.logical_nulls().filter(|_| !column.target.is_nullable());
             let Some(row) = nulls.and_then(|nulls| (!nulls.inner()).set_indices().next()) else { return Ok(array) };
             let error = if self.key.contains(column.target.name()) {
@@ -254,18 +282,10 @@ impl Plan {
         if column.can_yield {
             return Ok(column.name.clone());
         }
-        let (error, kind) = (error.with_kind(Kind::Data).in_column(&column.name), ColumnType::of(&column.target));
-        let declare = |kind| set_flag(format!("columns.{}", column.name), kind);
-        if !column.is_existing {
-            return Err(error.hint(format!("to keep it as written, use {}", declare(ColumnType::Text))));
-        }
-        let error = error.hint("the destination has this column already: correct the value, change the column's type there, or use `--mode replace`");
-        let reads_freely = column.declared.is_none()
-            && !matches!(kind, ColumnType::Text | ColumnType::Json | ColumnType::Decimal { .. });
-        Err(if reads_freely {
-            error.hint(format!("to read values such as 0042, or times without a zone as UTC, use {}", declare(kind)))
+        Err(error.with_kind(Kind::Data).in_column(&column.name).hint(if column.is_existing {
+            "the destination has this column already: correct the value, change the column's type there, or use `--mode replace`, which changes it for you".to_owned()
         } else {
-            error
-        })
+            format!("to keep it as written, use {}", set_flag(format!("columns.{}", column.name), "text"))
+        }))
     }
 }

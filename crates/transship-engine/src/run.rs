@@ -96,7 +96,9 @@ fn run(step: &Step, context: &Context, progress: &Progress, report: &mut Report)
     }
     let source = reader.source(&step.from, context)?;
     report.notices.extend(source.notices());
-    let streams = choose::streams(step, source.streams()?, &abilities)?;
+    let streams = source.streams()?;
+    report.notices.extend(choose::left_out(step, &streams));
+    let streams = choose::streams(step, streams, &abilities)?;
     let owner = owner(step, report, &streams);
 
     let mut jobs = Vec::new();
@@ -145,7 +147,7 @@ fn transfer(
         .find(|(_, job)| step.mode.is_none() && job.opened.existing.as_ref().is_some_and(|existing| existing.has_rows))
     {
         let place = if destination.abilities().many_streams {
-            format!("{} in {}", job.target.name, report.to)
+            format!("{:?} in {}", job.target.name.to_string(), report.to)
         } else {
             report.to.clone()
         };
@@ -175,10 +177,10 @@ fn transfer(
     drop(source);
     fault::pass(Point::AllStaged);
 
-    let mut commits = Vec::new();
+    let (mut commits, mut notices) = (Vec::new(), Vec::new());
     for ((index, _), ready) in pending.iter().zip(ready) {
         let prefix = if jobs.len() > 1 { format!("{}: ", ready.report.name) } else { String::new() };
-        report.notices.extend(
+        notices.extend(
             ready.notices.into_iter().map(|notice| Notice { message: format!("{prefix}{}", notice.message), ..notice }),
         );
         report.streams[*index] = ready.report;
@@ -188,10 +190,10 @@ fn transfer(
     progress.committing.store(true, Relaxed);
     if !commits.is_empty() {
         let committed = destination.commit(&commits);
-        report.is_untouched &=
-            committed.as_ref().is_err_and(|error| error.kind() != transship_core::Kind::System && commits.len() == 1);
-        report.notices.extend(committed?);
+        report.is_untouched &= committed.as_ref().is_err_and(|error| error.kind() != transship_core::Kind::System);
+        notices.extend(committed?);
     }
+    report.notices.extend(notices);
     report.streams.iter_mut().for_each(|stream| stream.written = stream.read);
     Ok(())
 }

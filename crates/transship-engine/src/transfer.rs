@@ -1,5 +1,6 @@
 //! Stages one stream, starting again when its types turn out otherwise than guessed.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use transship_core::{
@@ -48,12 +49,9 @@ impl Transfer<'_> {
         let mut reading = self.source.open(stream, &self.wishes(opened))?;
         self.stage_reading(&mut *reading, stream, target, opened).map_err(|error| {
             // Why a column stayed text is often why it does not fit.
-            let column = error.place().column.as_ref().map(|column| format!("column {column:?} "));
-            let causes = reading
-                .notices()
-                .into_iter()
-                .filter(|notice| column.as_ref().is_some_and(|column| notice.message.starts_with(column)));
-            causes.fold(error, |error, notice| error.hint(notice.message))
+            let is_cause = |notice: &Notice| notice.text_column.is_some() && notice.text_column == error.place().column;
+            let causes: Vec<Notice> = reading.notices().into_iter().filter(is_cause).collect();
+            causes.into_iter().fold(error, |error, notice| error.hint(notice.message))
         })
     }
 
@@ -74,7 +72,7 @@ impl Transfer<'_> {
             existing,
             is_one_of_many: self.stream_count > 1,
         };
-        let (mut yielded, mut surprises) = (Yielded::new(), 0);
+        let (mut yielded, mut surprises, mut first_refusals) = (Yielded::new(), 0, HashMap::new());
         if !destination.abilities().stages_unseen && !reading.is_settled() {
             reading.settle(0)?;
         }
@@ -110,7 +108,7 @@ impl Transfer<'_> {
             };
             let mut failure = match attempt.run() {
                 Ok(parts) => {
-                    return self.ready(stream, load, parts, tally.rows(), [reading.notices(), plan.notices].concat());
+                    return self.ready(stream, load, parts, tally.rows(), plan.notices(reading.notices()));
                 }
                 Err(failure) => failure,
             };
@@ -122,10 +120,18 @@ impl Transfer<'_> {
                     reading.settle(read_well)?;
                     yielded.clear();
                 }
-                Kind::Unfit => match plan.yielding_column(failure.error) {
-                    Ok(column) => *yielded.entry(column).or_default() += 1,
+                Kind::Unfit => match plan.yielding_column(failure.error.clone()) {
+                    Ok(column) => {
+                        first_refusals.entry((column.clone(), failure.split, failure.row)).or_insert(failure.error);
+                        *yielded.entry(column).or_default() += 1;
+                    }
                     Err(error) => {
-                        failure.error = error;
+                        // Where no type takes the value, the first refusal says best what was expected.
+                        let value = (error.place().column.clone().unwrap_or_default(), failure.split, failure.row);
+                        failure.error = first_refusals
+                            .remove(&value)
+                            .and_then(|first| plan.yielding_column(first).err())
+                            .unwrap_or(error);
                         return Err(attempt.explain(failure));
                     }
                 },
@@ -145,8 +151,11 @@ impl Transfer<'_> {
     ) -> Result<Ready> {
         let loses_rows = load.is(Mode::Replace) && load.existing.as_ref().is_some_and(|existing| existing.has_rows);
         if read == 0 && loses_rows && !(self.step.allow_empty || stream.may_be_empty) {
-            return Err(Error::data(format!("{} has no rows, and would replace rows that are there", stream.name))
-                .hint(format!("if it really is empty, use {}", set_flag("allow_empty", true))));
+            return Err(Error::data(format!(
+                "the stream {:?} has no rows, and would replace rows that are there",
+                stream.name.to_string()
+            ))
+            .hint(format!("if it really is empty, use {}", set_flag("allow_empty", true))));
         }
         // Replacing and merging can safely be repeated, so they keep no position.
         let position = matches!(load.target.mode, None | Some(Mode::Append)).then(|| Position(read.to_string()));

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use arrow_array::builder::{ListBuilder, StringBuilder};
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use arrow_array::{Array, ArrayRef, ListArray, StructArray, new_null_array};
+use arrow_array::{Array, ArrayRef, ListArray, StringArray, StructArray, new_null_array};
 use arrow_schema::{DataType, Field, Fields, TimeUnit};
 use transship_core::column_type::describe;
 use transship_core::{Error, Kind, Result, excerpt, names, tag};
@@ -23,6 +24,9 @@ pub fn cast(array: &ArrayRef, from: &Field, to: &Field, latitude: Latitude) -> R
     let cast = match (from.data_type(), to.data_type()) {
         (DataType::Struct(from), DataType::Struct(to)) => cast_struct(array.as_struct(), from, to, latitude),
         (DataType::List(from), DataType::List(to)) => cast_list(array.as_list(), from, to, latitude),
+        (DataType::Utf8, DataType::List(to)) => {
+            split_arrays(array.as_string()).and_then(|lists| cast_list(&lists, &tag::json(""), to, latitude))
+        }
         (DataType::Timestamp(from, zone), DataType::Timestamp(unit, other))
             if zone.is_some() == other.is_some() || latitude == Latitude::Declared =>
         {
@@ -95,12 +99,26 @@ fn cast_list(array: &ListArray, from: &Field, to: &Arc<Field>, latitude: Latitud
     Ok(Arc::new(list.map_err(|_| row_of(first_null))?))
 }
 
+/// Makes lists of JSON values from texts that are JSON arrays.
+fn split_arrays(texts: &StringArray) -> Result<ListArray, usize> {
+    let mut lists = ListBuilder::new(StringBuilder::new());
+    for (row, text) in texts.iter().enumerate() {
+        let elements = text.map(|text| json::elements(text.as_bytes()).ok_or(row)).transpose()?;
+        lists.append_option(elements.map(|elements| {
+            elements.into_iter().map(|element| str::from_utf8(element).ok().filter(|text| *text != "null"))
+        }));
+    }
+    Ok(lists.finish())
+}
+
 /// Printing is exact and parsing refuses what it would alter, so this needs no rule for each pair of types.
 fn through_text(array: &ArrayRef, from: &Field, to: &Field, latitude: Latitude) -> Result<Outcome> {
     let parses_json = tag::is_json(to) && tag::is_plain_text(from) && latitude > Latitude::Inferred;
     let style = if tag::is_json(to) && !parses_json { Style::Json } else { Style::Plain };
     let values = Renderer::new(from, array, style)?;
-    let numbers = if latitude == Latitude::Declared { Notation::Plain } else { Notation::Json };
+    // In text, `12E3` is a code.
+    let numbers =
+        if latitude == Latitude::Declared || tag::is_plain_text(from) { Notation::Plain } else { Notation::Json };
     let mut column =
         Column::new(to, Spelling { latitude: latitude.max(Latitude::Given), numbers, ..Spelling::default() });
     let (unquotes, trims) = (tag::is_json(from), latitude == Latitude::Declared && !column.is_text());

@@ -8,6 +8,7 @@ use transship_core::widen::{unite, widen_or_text};
 use transship_core::{
     Chunk, ColumnType, Emit, Notice, Place, Reading, Result, Split, Wishes, limits, names, parallel, tag,
 };
+use transship_formats::csv::CsvOptions;
 use transship_formats::value::{Column, Latitude, Spelling};
 use transship_formats::{Input, Syntax, csv, json, parquet};
 use transship_transform::Aligner;
@@ -41,7 +42,17 @@ impl Dataset {
         if let (files, inputs) = of(&[Syntax::Csv, Syntax::Tsv])
             && !files.is_empty()
         {
-            members.push(Member { reading: csv::open(&inputs, &connection.csv, wishes)?, files });
+            let mut options = connection.csv.clone();
+            if listing.is_ours {
+                // Every line is a row, whatever it looks like.
+                options = CsvOptions {
+                    keep_blank_rows: true,
+                    skip_lines: options.skip_lines.or(Some(0)),
+                    skip_footer: options.skip_footer.or(Some(0)),
+                    ..options
+                };
+            }
+            members.push(Member { reading: csv::open(&inputs, &options, wishes)?, files });
         }
         if let (files, inputs) = of(&[Syntax::Jsonl, Syntax::Json])
             && !files.is_empty()

@@ -63,7 +63,7 @@ pub fn keeps_rows(mode: Option<Mode>) -> bool {
     matches!(mode, Some(Mode::Append | Mode::Merge))
 }
 
-/// Only Parquet has types. CSV has names to line up with, and JSON needs neither.
+/// Only Parquet has types. The text formats have only names to line up with.
 pub fn describe(listing: &Listing, output: &Output, mode: Option<Mode>) -> Result<Option<Existing>> {
     let filled = Listing {
         files: listing.files.iter().filter(|file| file.input.bytes.size() > 0).cloned().collect(),
@@ -85,7 +85,7 @@ pub fn describe(listing: &Listing, output: &Output, mode: Option<Mode>) -> Resul
         return Err(error.hint(format!("use `--format {}`, or `--mode replace`", other.input.format)));
     }
     existing.partition_by = first.partitions.iter().map(|(name, _)| name.clone()).collect();
-    if output.format.syntax == Syntax::Parquet || (is_delimited(output) && output.csv.header) {
+    if output.csv.header {
         let field = |field: &Arc<Field>| match output.format.syntax {
             Syntax::Parquet => field.as_ref().clone().with_nullable(true),
             _ => Field::new(field.name(), DataType::Null, true),
@@ -99,7 +99,12 @@ pub fn describe(listing: &Listing, output: &Output, mode: Option<Mode>) -> Resul
 
 /// The columns of the files that a load writes: the earlier ones, then the new, without the partition columns.
 pub fn file_schema(load: &Load, output: &Output) -> SchemaRef {
-    let earlier = load.existing_schema().map(|schema| schema.fields().clone()).unwrap_or_default();
+    // A JSON row has keys of its own.
+    let earlier = load
+        .existing_schema()
+        .filter(|_| output.format.syntax.nested() != Nested::Json)
+        .map(|schema| schema.fields().clone())
+        .unwrap_or_default();
     let fields =
         if earlier.is_empty() { None } else { unite(&earlier, load.schema.fields(), |_, new| Some(new.clone())) };
     let fields = fields.unwrap_or_else(|| load.schema.fields().clone());

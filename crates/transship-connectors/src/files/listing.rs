@@ -1,5 +1,6 @@
 //! Finds the files of a folder or a glob.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use transship_core::{ColumnType, Error, Result};
@@ -31,6 +32,8 @@ pub struct Listing {
     pub files: Vec<DataFile>,
     /// Files of no known format.
     pub skipped: Vec<PathBuf>,
+    /// Whether transship wrote every file.
+    pub is_ours: bool,
     /// The partition columns, as transship wrote them.
     pub partition_types: Vec<(String, ColumnType)>,
 }
@@ -65,7 +68,9 @@ impl Listing {
             }
         }
         found.sort();
-        let mut listing = Self { partition_types: manifest.partitions, ..Self::default() };
+        let written: HashSet<&PathBuf> = manifest.files.iter().collect();
+        let is_ours = found.iter().all(|(relative, _)| written.contains(relative));
+        let mut listing = Self { is_ours, partition_types: manifest.partitions, ..Self::default() };
         found.iter().try_for_each(|(relative, path)| listing.add(path, relative, stated))?;
         Ok(listing)
     }

@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use arrow_array::{Array, BooleanArray, RecordBatch};
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
-use arrow_schema::{Schema, SchemaRef};
-use transship_core::{Blob, Error, Load, Place, Result, Spool, id, names, tag};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use transship_core::{Blob, Commit, Error, Load, Place, Result, Spool, id, names, tag};
+use transship_formats::value::number::Number;
 use transship_formats::value::{Renderer, Style};
 use transship_formats::{Output, Syntax, csv, json};
 use transship_transform::Aligner;
@@ -23,9 +24,20 @@ const ENTRY_BYTES: usize = 24;
 
 struct Hashes {
     seed: u64,
+    /// Whether each key column holds numbers.
+    numeric: Vec<bool>,
     spool: Arc<dyn Spool>,
     buckets: Vec<(Vec<u8>, Vec<Blob>)>,
     rows: usize,
+}
+
+fn without_trailing_zeros(mut number: &[u8]) -> &[u8] {
+    while let [rest @ .., b'0'] = number
+        && !number.iter().any(u8::is_ascii_alphabetic)
+    {
+        number = rest;
+    }
+    number.strip_suffix(b".").unwrap_or(number)
 }
 
 impl Hashes {
@@ -41,10 +53,14 @@ impl Hashes {
                 continue;
             }
             key.clear();
-            for (column, is_json) in &columns {
+            for ((column, is_json), is_number) in columns.iter().zip(&self.numeric) {
                 let text = column.get(row, &mut printed).unwrap_or_default();
                 let value = if *is_json { json::unquote(text, &mut unquoted) } else { text };
-                key.extend(value.len().to_le_bytes().into_iter().chain([u8::from(value.len() < text.len())]));
+                // In a text file, one number may have been written in several ways.
+                let is_canonical = !value.contains(&b'.') || !*is_number;
+                let value =
+                    if is_canonical || Number::parse(value).is_none() { value } else { without_trailing_zeros(value) };
+                key.extend(value.len().to_le_bytes());
                 key.extend_from_slice(value);
             }
             let hash = twox_hash::XxHash3_128::oneshot_with_seed(self.seed, &key);
@@ -57,7 +73,8 @@ impl Hashes {
         Ok(())
     }
 
-    fn survivors(self) -> Result<BooleanBuffer> {
+    /// Earlier rows that share a key stay, unless one of the last `new_rows` has it too.
+    fn survivors(self, new_rows: u64) -> Result<BooleanBuffer> {
         let mut survives = BooleanBufferBuilder::new(self.rows);
         survives.append_n(self.rows, true);
         for (mut bytes, spilled) in self.buckets {
@@ -66,8 +83,10 @@ impl Hashes {
             }
             let entries = bytes.as_chunks_mut::<ENTRY_BYTES>().0;
             entries.sort_unstable();
-            for pair in entries.windows(2).filter(|pair| pair[0][..16] == pair[1][..16]) {
-                survives.set_bit(pair[0].last_chunk().map_or(0, |row| u64::from_be_bytes(*row)) as usize, false);
+            let row = |entry: &[u8; ENTRY_BYTES]| entry.last_chunk().map_or(0, |row| u64::from_be_bytes(*row));
+            for (last, earlier) in entries.chunk_by(|a, b| a[..16] == b[..16]).filter_map(<[_]>::split_last) {
+                let is_new = row(last) + new_rows >= self.rows as u64;
+                earlier.iter().filter(|_| is_new).for_each(|entry| survives.set_bit(row(entry) as usize, false));
             }
         }
         Ok(survives.finish())
@@ -77,17 +96,20 @@ impl Hashes {
 /// For each of `files`, oldest first, which of its rows stay.
 pub fn survivors(
     files: &[DataFile],
-    load: &Load,
+    commit: &Commit,
     output: &Output,
     spool: Arc<dyn Spool>,
 ) -> Result<Vec<BooleanBuffer>> {
+    let load = &commit.load;
     let seed = u64::from_le_bytes(id::random_bytes()?);
-    let mut hashes = Hashes { seed, spool, buckets: vec![Default::default(); BUCKETS], rows: 0 };
+    let is_number = |field: &Field| field.data_type().is_numeric() || tag::is_long_number(field);
+    let numeric = load.key.iter().map(|name| load.schema.field_with_name(name).is_ok_and(is_number)).collect();
+    let mut hashes = Hashes { seed, numeric, spool, buckets: vec![Default::default(); BUCKETS], rows: 0 };
     let key_field = |name: &String| match output.format.syntax {
         Syntax::Parquet if !load.partition_by.contains(name) => {
             Ok(load.schema.field_with_name(name)?.clone().with_nullable(true))
         }
-        _ => Ok(arrow_schema::Field::new(name, arrow_schema::DataType::Null, true)),
+        _ => Ok(Field::new(name, DataType::Null, true)),
     };
     let keys = Schema::new(load.key.iter().map(key_field).collect::<Result<Vec<_>>>()?);
     let mut ranges = Vec::new();
@@ -98,7 +120,7 @@ pub fn survivors(
         })?;
         ranges.push((start, hashes.rows - start));
     }
-    let all = hashes.survivors()?;
+    let all = hashes.survivors(commit.rows())?;
     Ok(ranges.into_iter().map(|(start, length)| all.slice(start, length)).collect())
 }
 

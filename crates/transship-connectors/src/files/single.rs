@@ -119,11 +119,12 @@ impl SingleFile {
     }
 
     /// Drops the replaced rows from the draft, which has the earlier rows and then the new.
-    fn merge(&self, load: &Load, output: &Output) -> Result<()> {
+    fn merge(&self, commit: &Commit, output: &Output) -> Result<()> {
+        let load = &commit.load;
         let (draft, merged) = (self.draft(&load.fence), self.merged_draft(&load.fence));
         let mut all = [DataFile::new(&draft, "".as_ref(), output.format)?];
         all[0].input.name = self.shown.display().to_string();
-        let survivors = merge::survivors(&all, load, output, (self.context.spools)())?;
+        let survivors = merge::survivors(&all, commit, output, (self.context.spools)())?;
         let Some(survives) = survivors.first().filter(|survives| survives.count_set_bits() < survives.len()) else {
             return Ok(());
         };
@@ -135,13 +136,13 @@ impl SingleFile {
         fs::rename(&merged, &draft).map_err(|_| self.superseded())
     }
 
-    fn commit_one(&self, Commit { load, position, .. }: &Commit) -> Result<()> {
+    fn commit_one(&self, commit @ Commit { load, position, .. }: &Commit) -> Result<()> {
         let draft = self.draft(&load.fence);
         let (file, output) =
             self.state.lock().writing.take().filter(|_| draft.exists()).ok_or_else(|| self.superseded())?;
         file.finish()?;
         if load.is(Mode::Merge) {
-            self.merge(load, &output)?;
+            self.merge(commit, &output)?;
         }
         disk::sync([&draft])?;
         let proof = disk::revision(&fs::metadata(&draft).map_err(|_| self.superseded())?);

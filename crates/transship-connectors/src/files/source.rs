@@ -105,6 +105,7 @@ impl FileSource {
             singer.files.extend(messages);
             if !tables.is_empty() {
                 let stream = streams.entry(name).or_default();
+                stream.is_ours = listing.is_ours && stream.files.is_empty();
                 stream.files.extend(tables);
                 stream.partition_types.extend(listing.partition_types);
             }
@@ -149,12 +150,8 @@ impl Source for FileSource {
     }
 
     fn notices(&self) -> Vec<Notice> {
-        const LISTED: usize = 20;
-        let mut names: Vec<String> = self.skipped.iter().take(LISTED).map(|path| path.display().to_string()).collect();
-        names.extend((self.skipped.len() > LISTED).then(|| format!("and {} more", self.skipped.len() - LISTED)));
-        Vec::from_iter(
-            (!names.is_empty())
-                .then(|| Notice::warning(format!("skipped, being of no known format: {}", names.join(", ")))),
-        )
+        let skipped: Vec<String> = self.skipped.iter().map(|path| path.display().to_string()).collect();
+        let warning = || Notice::warning(format!("skipped, being of no known format: {}", names::listed(&skipped)));
+        Vec::from_iter((!skipped.is_empty()).then(warning))
     }
 }

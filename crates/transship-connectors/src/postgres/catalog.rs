@@ -23,7 +23,7 @@ pub fn columns(session: &Session, table: &str) -> Result<Vec<Column>> {
             select attnum, attname::text, attnotnull, attgenerated <> '', atttypid, atttypmod
             from pg_attribute where attrelid = to_regclass($1) and attnum > 0 and not attisdropped
             union all
-            select number, name, not_null, generated, typbasetype, typtypmod
+            select number, name, not_null or typnotnull, generated, typbasetype, typtypmod
             from layer join pg_type on pg_type.oid = type where typtype = 'd')
         select name, format_type(type, sizes), format_type(type, -1), not_null, generated,
             array(select enumlabel::text from pg_enum where enumtypid in (type, typelem))

@@ -13,8 +13,8 @@ use futures_util::SinkExt;
 use parking_lot::Mutex;
 use tokio_postgres::CopyInSink;
 use transship_core::{
-    Abilities, Commit, Destination, Error, Existing, Fence, Load, Mode, Nested, Notice, Opened, Result, Staged, Stager,
-    StreamName, Target, id, tag,
+    Abilities, Commit, Destination, Error, Existing, Fence, Kind, Load, Mode, Nested, Notice, Opened, Result, Staged,
+    Stager, StreamName, Target, id, tag,
 };
 
 use super::encode::{self, Encoder};
@@ -30,7 +30,7 @@ const LEDGER_LOCK: &str = "select pg_advisory_xact_lock(hashtext('transship ledg
 /// A transaction holds a few locks for each table, and a default server has room for about 6,000.
 const TABLES_PER_TRANSACTION: usize = 400;
 /// With the default of 64 MB, a new table's key is sorted on disk from about a million rows.
-const BEGIN_COMMIT: &str = "begin; set local synchronous_commit to default; \
+const BEGIN_COMMIT: &str = "begin; set constraints all deferred; set local synchronous_commit to default; \
     select set_config(name, '256MB', true) from pg_settings where name = 'maintenance_work_mem' and source = 'default'";
 const MESSAGE_BYTES: usize = 128 << 10;
 
@@ -82,7 +82,10 @@ impl PostgresDestination {
         let raise = format!(
             "insert into {ledger} (stream, owner, value) values ($1, '', $2) on conflict (stream, owner) do update set value = $2"
         );
-        session.query(&raise, &[&table.name, &fence.0])?;
+        let shared = format!(
+            "if {ledger} is another role's, let that role's copy finish, or have it grant you all on the table"
+        );
+        session.query(&raise, &[&table.name, &fence.0]).map_err(|error| error.hint(shared))?;
         session.execute("commit")?;
         const STALE: &str = "select relname::text from pg_class where relnamespace = to_regnamespace($1) and relkind = 'r' and starts_with(relname, $2)";
         let stale: Vec<String> = session.column(STALE, &[&quote(&table.schema), &sql::staging_prefix(&table.name)])?;
@@ -198,6 +201,12 @@ impl Destination for PostgresDestination {
         sql::rename(fields.into_iter().map(types::fit).collect(), types::column_name, str::to_owned)
     }
 
+    fn fit_as_text(&self, existing: &Field) -> Option<Field> {
+        let origin = tag::origin(existing, SYSTEM)?;
+        let has_own_spellings = existing.data_type().is_temporal() || existing.data_type().is_nested();
+        has_own_spellings.then(|| tag::with_origin(tag::text(existing.name()), SYSTEM, origin))
+    }
+
     fn prepare(&self, load: &Load) -> Result<()> {
         let table = self.table(&load.target.name)?;
         self.pool.with(|session| session.execute(&land::create_staging(&table, load)))
@@ -245,9 +254,18 @@ impl Destination for PostgresDestination {
         let mut notices = Vec::new();
         self.pool.with(|session| {
             land::order_by_references(session, &mut commits)?;
-            commits
-                .chunks(TABLES_PER_TRANSACTION)
-                .try_for_each(|commits| self.commit_together(session, commits).map(|more| notices.extend(more)))
+            for (index, commits) in commits.chunks(TABLES_PER_TRANSACTION).enumerate() {
+                let partly = |error: Error| {
+                    error
+                        .with_kind(Kind::System)
+                        .hint("some tables have landed; run the same command again for the rest")
+                };
+                notices.extend(
+                    self.commit_together(session, commits)
+                        .map_err(|error| if index == 0 { error } else { partly(error) })?,
+                );
+            }
+            Ok(())
         })?;
         for (table, commit) in commits.iter().filter(|(table, commit)| table.name != commit.load.target.name.table) {
             notices.push(Notice::warning(format!(
@@ -274,6 +292,7 @@ impl Destination for PostgresDestination {
     }
 
     fn release(&self, owner: &str) -> Result<()> {
+        self.pool.shrink();
         self.pool.with(|session| self.tidy(session, Some(owner)))
     }
 }

@@ -10,7 +10,7 @@ use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, Field};
 use transship_core::{Error, Kind, Result, excerpt, tag};
 use transship_formats::value::number::Number;
-use transship_formats::value::{Renderer, Style};
+use transship_formats::value::{Column, Latitude, Renderer, Spelling, Style};
 
 use super::numeric;
 use super::types::{EPOCH_DAYS, EPOCH_MICROS, Storage, TypeName};
@@ -152,8 +152,24 @@ fn first_unfit(field: &Field, array: &ArrayRef, target: &Target) -> Option<usize
                 |number: Number| i64::from(number.whole_digits()) > whole_digits.max(0) || !number.ends_by(scale);
             first_text(&|text| Number::parse(text.as_bytes()).is_some_and(is_unfit))
         }
+        DataType::Utf8 if target.kept.is_array && !target.sent.is_array => first_text(&|text| !text.ends_with('}')),
+        // The server would also take `03/04/2024` or `today`, and guess.
+        DataType::Utf8 if target.kept.scalar("").is_some_and(|field| field.data_type().is_temporal()) => {
+            let (kept, spelling) =
+                (target.kept.scalar("")?, Spelling { latitude: Latitude::Given, ..Spelling::default() });
+            let is_far = |text: &str| {
+                text.ends_with(" BC")
+                    || text.split('-').next().is_some_and(|year| year.len() > 4 && year.parse::<u32>().is_ok())
+            };
+            let is_own = |text: &str| ["infinity", "-infinity", "24:00:00"].contains(&text) || is_far(text);
+            let is_iso = |text: &str| {
+                (text.get(4..5) == Some("-") || text.get(2..3) == Some(":"))
+                    && Column::new(&kept, spelling).push(text.as_bytes())
+            };
+            first_text(&|text| !is_own(text) && !is_iso(text))
+        }
         DataType::Utf8 if !target.labels.is_empty() => {
-            first_text(&|text| !text.starts_with('{') && !target.labels.iter().any(|label| label == text))
+            first_text(&|text| !target.labels.iter().any(|label| label == text))
         }
         DataType::Utf8 if target.kept.base.starts_with("character") && target.kept.is_array == target.sent.is_array => {
             let longest = usize::try_from(size?).ok()?;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use transship_core::{Commit, Fence, Load, Mode, Notice, Result, tag};
+use transship_core::{Commit, Error, Fence, Load, Mode, Notice, Place, Result, excerpt, tag};
 
 use super::catalog::{self, Column};
 use super::session::{Session, get};
@@ -88,21 +88,63 @@ pub fn land(session: &Session, commits: &[(Table, &Commit)]) -> Result<Vec<Notic
     }
     for (table, Commit { load, .. }) in commits {
         let earlier = if load.existing.is_some() { catalog::columns(session, &table.quoted())? } else { Vec::new() };
-        statements(table, load, &earlier).iter().try_for_each(|statement| session.execute(statement))?;
-        let left: Vec<&String> = earlier
-            .iter()
-            .filter(|column| !column.is_generated)
-            .map(|column| &column.name)
-            .filter(|name| load.schema.index_of(name).is_err())
-            .collect();
-        if load.is(Mode::Replace) && !left.is_empty() {
-            notices.push(Notice::note(format!(
-                "{} keeps the columns {left:?}, which the source lacks; they hold their defaults",
-                load.target.name
-            )));
+        refuse_lossy_casts(session, table, load, &earlier)?;
+        for statement in statements(table, load, &earlier) {
+            let retypes = statement.starts_with(&format!("alter table {} alter column", table.quoted()));
+            let hint = "the column needs another type for these values: drop the views and checks on it, or correct the values";
+            session.execute(&statement).map_err(|error| if retypes { error.hint(hint) } else { error })?;
+        }
+        if load.existing.is_some() {
+            advance_sequences(session, table, load)?;
+        }
+        notices.extend(sql::column_notices(load, earlier.iter().map(|column| (&column.name, column.is_generated))));
+    }
+    session.execute("set constraints all immediate")?;
+    restore.iter().try_for_each(|statement| session.execute(statement)).map(|()| notices)
+}
+
+/// The server rounds or cuts some of the text that it casts, without a word.
+fn refuse_lossy_casts(session: &Session, table: &Table, load: &Load, earlier: &[Column]) -> Result<()> {
+    for (field, Storage { kept, sent }) in load.schema.fields().iter().zip(storage(load)) {
+        let is_cast = |column: &&Column| column.name == *field.name() && column.type_name == kept && kept != sent;
+        let Some(Column { name, unsized_type, .. }) = earlier.iter().find(is_cast) else { continue };
+        let value = quote(name);
+        let changes = match kept.as_str() {
+            "money" => {
+                format!(r"case when {value} ~ '^-?\d+\.\d+$' then {value}::money::numeric <> {value}::numeric end")
+            }
+            "name" | "\"char\"" => format!("{value}::{kept}::text <> {value}"),
+            "numeric" => continue,
+            _ if unsized_type.starts_with("numeric") => format!("{value}::{kept} <> {value}::{unsized_type}"),
+            _ => format!("{value}::{kept}::text <> {value}::{unsized_type}::text"),
+        };
+        let query = format!("select {value}::text from {} where {changes} limit 1", table.staging(&load.fence));
+        if let Some(lost) = session.column::<String>(&query, &[]).map_err(|error| error.in_column(name))?.pop() {
+            return Err(Error::data(format!("{} does not fit the type {kept}", excerpt(lost.as_bytes())))
+                .at(Place::source(format!("table {}", table.quoted())))
+                .in_column(name)
+                .hint("correct the value, or change the column's type"));
         }
     }
-    restore.iter().try_for_each(|statement| session.execute(statement)).map(|()| notices)
+    Ok(())
+}
+
+/// Moves each sequence past the ids that were loaded, so that the application's next insert does not collide.
+fn advance_sequences(session: &Session, table: &Table, load: &Load) -> Result<()> {
+    const SEQUENCES: &str = "select attname::text, name from pg_attribute, pg_get_serial_sequence($1, attname) as name, pg_sequence
+        where attrelid = to_regclass($1) and attnum > 0 and not attisdropped and seqrelid = to_regclass(name) and seqincrement > 0
+            and has_sequence_privilege(seqrelid, 'update') and has_sequence_privilege(seqrelid, 'select')";
+    for row in session.query(SEQUENCES, &[&table.quoted()])? {
+        let (column, sequence): (String, String) = (get(&row, 0)?, get(&row, 1)?);
+        if load.schema.field_with_name(&column).is_ok() {
+            let highest = format!("select max({})::int8 as id from {}", quote(&column), table.quoted());
+            session.query(
+                &format!("select setval($1, id) from ({highest}) as highest, {sequence} where id >= last_value"),
+                &[&sequence],
+            )?;
+        }
+    }
+    Ok(())
 }
 
 fn statements(table: &Table, load: &Load, earlier: &[Column]) -> Vec<String> {
@@ -136,7 +178,7 @@ fn statements(table: &Table, load: &Load, earlier: &[Column]) -> Vec<String> {
         let cast = column.filter(|column| column.type_name == kept).map_or(&kept, |column| &column.unsized_type);
         columns.push((field.name().as_str(), if kept == sent { name } else { format!("{name}::{cast}") }));
     }
-    if load.is(Mode::Merge) {
+    if load.is(Mode::Merge) && !columns.is_empty() {
         statements.push(format!(
             "lock table {quoted} in share row exclusive mode; analyze {staging} ({})",
             sql::quoted(&load.key)
@@ -144,8 +186,15 @@ fn statements(table: &Table, load: &Load, earlier: &[Column]) -> Vec<String> {
     }
     if !columns.is_empty() {
         statements.extend(
-            Transfer { load, table: &quoted, staging: &staging, columns, insert_option: "overriding system value" }
-                .statements(),
+            Transfer {
+                load,
+                table: &quoted,
+                staging: &staging,
+                columns,
+                insert_option: "overriding system value",
+                on_conflict: "",
+            }
+            .statements(),
         );
     }
     statements.into_iter().chain(key).chain([format!("drop table {staging}")]).collect()

@@ -71,15 +71,18 @@ fn explain(cause: &tokio_postgres::Error, label: &str) -> Error {
     };
     let detail = refusal.detail().map_or(String::new(), |detail| format!(". {detail}"));
     let message = format!("PostgreSQL: {}{detail}", refusal.message());
+    let has_ended = refusal.parsed_severity() != Some(tokio_postgres::error::Severity::Error);
     let is_about_data = matches!(&refusal.code().code()[..2.min(refusal.code().code().len())], "22" | "23");
-    let error = if is_about_data { Error::data(message) } else { Error::system(message) };
+    // After a mere refusal the transaction is known to be undone.
+    let error = if has_ended { Error::system(message) } else { Error::data(message) };
     let hint = match *refusal.code() {
         SqlState::INVALID_PASSWORD | SqlState::INVALID_AUTHORIZATION_SPECIFICATION => Some(PASSWORD_HINT),
         SqlState::INVALID_CATALOG_NAME => Some("check the name after the last / in the URL, or create the database"),
         SqlState::INSUFFICIENT_PRIVILEGE => {
             Some("reading needs SELECT; writing needs CREATE on the schema, for staging, and rights on the table")
         }
-        SqlState::UNIQUE_VIOLATION => Some("to update the rows whose key repeats, use `--mode merge`"),
+        SqlState::UNIQUE_VIOLATION => Some(crate::sql::REPEATED_KEY_HINT),
+        SqlState::GENERATED_ALWAYS => Some("leave that column out with `--select '!NAME'`"),
         SqlState::DISK_FULL => Some("free some space on the server"),
         SqlState::TOO_MANY_CONNECTIONS => Some("use fewer with `--threads 1`"),
         _ if is_about_data => refusal.hint().or(Some("correct the value, or change the table so that it takes it")),
@@ -101,7 +104,7 @@ pub struct Pool {
 
 impl Pool {
     pub fn new(settings: Settings, setup: &str) -> Self {
-        let patient = "set statement_timeout = 0; set idle_in_transaction_session_timeout = 0; set standard_conforming_strings = on";
+        let patient = "set jit = off; set statement_timeout = 0; set idle_in_transaction_session_timeout = 0; set standard_conforming_strings = on";
         Self { settings, setup: format!("{patient}; {setup}"), tls: OnceLock::new(), idle: Mutex::default() }
     }
 
@@ -132,6 +135,11 @@ impl Pool {
         runtime.spawn(connection);
         let session = Session { client, driver: Driver(runtime), label: self.label().to_owned() };
         session.execute(&self.setup).map(|()| session)
+    }
+
+    /// Closes every idle connection but one.
+    pub fn shrink(&self) {
+        self.idle.lock().truncate(1);
     }
 
     pub fn give_back(&self, session: Session) {

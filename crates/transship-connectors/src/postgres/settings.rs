@@ -30,6 +30,10 @@ const SETTINGS: [(&str, &str); 17] = [
     ("sslcert", "PGSSLCERT"),
     ("sslkey", "PGSSLKEY"),
 ];
+/// Settings that have no variable.
+const OTHERS: [&str; 4] = ["keepalives", "keepalives_idle", "keepalives_interval", "tcp_user_timeout"];
+/// Text always travels as UTF-8 and GSSAPI is never tried, so these change nothing.
+const IDLE: [&str; 4] = ["client_encoding=", "gssencmode=disable", "gssencmode=prefer", "fallback_application_name="];
 const SOCKET_FOLDER: &str = "/var/run/postgresql";
 
 type Values = BTreeMap<String, String>;
@@ -69,11 +73,14 @@ fn parse_url(url: &str) -> Result<Values> {
         ("port", ports.join(",")),
     ];
     let mut values: Values = parts.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
-    for (key, value) in
-        parameters.split('&').filter(|pair| !pair.is_empty()).map(|pair| pair.split_once('=').unwrap_or((pair, "")))
+    for (key, value) in parameters
+        .split('&')
+        .filter(|pair| !pair.is_empty() && !IDLE.iter().any(|idle| pair.starts_with(idle)))
+        .map(|pair| pair.split_once('=').unwrap_or((pair, "")))
     {
-        if !SETTINGS.iter().any(|(known, _)| *known == key) {
-            return Err(Error::usage("the PostgreSQL URL has a parameter that is not known")
+        if !SETTINGS.iter().any(|(known, _)| *known == key) && !OTHERS.contains(&key) {
+            let shown = if value.is_empty() { "a parameter" } else { key };
+            return Err(Error::usage(format!("the PostgreSQL URL has {shown}, which is not a known setting"))
                 .hint(names::suggest(key, &SETTINGS.map(|(key, _)| key))));
         }
         values.insert(key.to_owned(), decode(value));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_schema::{Field, Schema, SchemaRef};
 use futures_util::TryStreamExt;
 use transship_core::{
-    Chunk, Emit, Error, NativeRows, Place, Reading, Result, Source, Split, Stream, StreamName, Wishes, tag,
+    Chunk, Emit, Error, NativeRows, Notice, Place, Reading, Result, Source, Split, Stream, StreamName, Wishes, tag,
 };
 use transship_formats::{BATCH_BYTES, TEXT_SYSTEM};
 
@@ -29,6 +29,25 @@ struct Database {
     pool: Pool,
     /// A snapshot can be imported only while the transaction that exported it is open.
     _exporter: Session,
+}
+
+impl Database {
+    /// Works on a table under a lock, if the snapshot can still see it. After a TRUNCATE or a rewrite it would seem empty.
+    ///
+    /// The lock ends with the work. Held by an idle connection, it would let a waiting ALTER block our other ones for ever.
+    fn with_table<T>(&self, table: &str, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
+        const CHANGED: &str = "select from (select to_regclass($1) union select relid from pg_partition_tree(to_regclass($1))) as parts (part)
+            left join pg_class on oid = part where coalesce(pg_relation_filenode(part), 0) is distinct from relfilenode";
+        self.pool.with(|session| {
+            session.execute(&format!("savepoint unlocked; select from {table} limit 0"))?;
+            if session.exists(CHANGED, &[table])? {
+                let error = Error::data(format!("{table} was emptied, rewritten or swapped during the copy"));
+                return Err(error.at(Place::source(self.pool.label())).hint("run the same command again"));
+            }
+            let result = work(session)?;
+            session.execute("rollback to unlocked; release unlocked").map(|()| result)
+        })
+    }
 }
 
 pub struct PostgresSource {
@@ -97,7 +116,7 @@ impl Source for PostgresSource {
         let table = format!("{}.{}", quote(&relation.schema), quote(&relation.name));
         // Tables that inherit from this one are streams of their own.
         let from = if relation.kind == b'r' { format!("only {table}") } else { table.clone() };
-        let plans = self.database.pool.with(|session| {
+        let (plans, is_filtered) = self.database.with_table(&table, |session| {
             let columns = catalog::columns(session, &table)?;
             let names: Vec<String> = columns.iter().map(|column| column.name.clone()).collect();
             let wished = wishes.declared_types(&names).into_iter().zip(wishes.existing_fields(&names));
@@ -106,16 +125,19 @@ impl Source for PostgresSource {
                 Plan::new(column, route)
             };
             let mut plans: Vec<Plan> = columns.into_iter().zip(wished).map(plan).collect();
-            survey::examine(session, &from, Some(SAMPLED_ROWS), &mut plans).map(|()| plans)
+            survey::examine(session, &from, Some(SAMPLED_ROWS), &mut plans)?;
+            Ok((plans, session.exists("select where row_security_active($1)", &[&table])?))
         })?;
         let settled = !plans.iter().any(Plan::can_surprise);
         Ok(Box::new(Table {
             database: self.database.clone(),
             name: stream.name.clone(),
+            table,
             from,
             plans,
             splits: cut(relation),
             settled,
+            is_filtered,
         }))
     }
 }
@@ -123,10 +145,12 @@ impl Source for PostgresSource {
 struct Table {
     database: Arc<Database>,
     name: StreamName,
+    table: String,
     from: String,
     plans: Vec<Plan>,
     splits: Vec<Split>,
     settled: bool,
+    is_filtered: bool,
 }
 
 fn pages(start: u64, end: Option<u64>) -> String {
@@ -146,7 +170,7 @@ impl Table {
     fn copy_out(&self, split: &Split, size: usize, emit: &mut dyn FnMut(NativeRows) -> Result<()>) -> Result<()> {
         let (selected, pages) = (sql::list(&self.plans, |plan| plan.reading().1), pages(split.start, split.end));
         let query = format!("copy (select {selected} from {} {pages}) to stdout (format binary)", self.from);
-        self.database.pool.with(|session| {
+        self.database.with_table(&self.table, |session| {
             let mut messages = std::pin::pin!(session.wait(session.client.copy_out(&query))?);
             let (mut header, mut reached) = (&decode::HEADER[..], 0);
             loop {
@@ -207,9 +231,19 @@ impl Reading for Table {
     }
 
     fn settle(&mut self, _: usize) -> Result<()> {
-        self.database.pool.with(|session| survey::examine(session, &self.from, None, &mut self.plans))?;
+        self.database.with_table(&self.table, |session| survey::examine(session, &self.from, None, &mut self.plans))?;
         self.settled = true;
         Ok(())
+    }
+
+    fn notices(&self) -> Vec<Notice> {
+        let warning = || {
+            Notice::warning(format!(
+                "{} has row-level security, so only the rows that this user may see were read",
+                self.name
+            ))
+        };
+        Vec::from_iter(self.is_filtered.then(warning))
     }
 
     fn locate(&self, split: &Split, row: u64) -> Place {
@@ -217,7 +251,7 @@ impl Reading for Table {
         let before = if split.start == 0 {
             Ok(vec![0i64])
         } else {
-            self.database.pool.with(|session| session.column(&count, &[]))
+            self.database.with_table(&self.table, |session| session.column(&count, &[]))
         };
         let row = before.ok().and_then(|mut counts| counts.pop()).map(|before| before.unsigned_abs() + row + 1);
         Place { row, ..Place::source(format!("{}, table {:?}", self.database.pool.label(), self.name.to_string())) }

@@ -59,7 +59,8 @@ fn existing_field(column: &ColumnInfo) -> Field {
         None if Affinity::of(&column.declared) == Affinity::Text => tag::text(&column.name),
         _ => Field::new(&column.name, DataType::Null, true),
     };
-    field.with_nullable(!column.not_null)
+    // SQLite would make up a number for a null in an integer key.
+    field.with_nullable(!column.not_null && column.key_order == 0)
 }
 
 /// Whether the engine has given up a column's type. That happens only when the rows are being replaced.
@@ -107,10 +108,18 @@ impl SqliteDestination {
         Ok(database)
     }
 
-    fn land(&self, database: &Connection, Commit { load, position, .. }: &Commit) -> Result<()> {
+    fn land(
+        &self,
+        database: &Connection,
+        Commit { load, position, .. }: &Commit,
+        notices: &mut Vec<Notice>,
+    ) -> Result<()> {
         let name = load.target.name.to_string();
         let (table, staging) = (quote(&name), staging(load));
         let mut statements = Vec::new();
+        if load.schema.fields().is_empty() && load.existing.is_none() {
+            notices.push(Notice::warning(format!("{name} has no columns, so no table was made")));
+        }
         if !is_direct(load) && !load.schema.fields().is_empty() {
             let earlier = super::columns(database, &name).within(&self.path)?;
             let new = load.schema.fields().iter().filter(|field| load.existing_field(field.name()).is_none());
@@ -133,8 +142,17 @@ impl SqliteDestination {
                 .map(|field| (field.name().as_str(), quote(field.name())))
                 .collect();
             statements.extend(load.is(Mode::Replace).then(|| format!("delete from {table}")));
-            statements
-                .extend(Transfer { load, table: &table, staging: &staging, columns, insert_option: "" }.statements());
+            // A table may ask for rows that break a constraint to be dropped in silence.
+            let transfer = Transfer {
+                load,
+                table: &table,
+                staging: &staging,
+                columns,
+                insert_option: "",
+                on_conflict: "or abort",
+            };
+            statements.extend(transfer.statements());
+            notices.extend(sql::column_notices(load, earlier.iter().map(|column| (&column.name, column.is_generated))));
             statements.push(format!("drop table {staging}"));
         } else if load.existing.is_some() && load.is(Mode::Replace) {
             statements.push(format!("delete from {table}"));
@@ -276,17 +294,16 @@ impl Destination for SqliteDestination {
     }
 
     fn commit(&self, commits: &[Commit]) -> Result<Vec<Notice>> {
-        commits.iter().try_for_each(|commit| self.with(&commit.load, |database| self.land(database, commit)))?;
+        let mut notices = Vec::new();
+        commits
+            .iter()
+            .try_for_each(|commit| self.with(&commit.load, |database| self.land(database, commit, &mut notices)))?;
         let mut state = self.state.lock();
         fault::pass(Point::BeforeDecision);
         state.database.iter().try_for_each(|database| database.execute_batch("commit")).within(&self.path)?;
         fault::pass(Point::AfterDecision);
         state.created = None;
-        let columnless =
-            commits.iter().filter(|commit| commit.load.schema.fields().is_empty() && commit.load.existing.is_none());
-        Ok(columnless
-            .map(|commit| Notice::warning(format!("{} has no columns, so no table was made", commit.load.target.name)))
-            .collect())
+        Ok(notices)
     }
 
     fn abandon(&self, _: &Target, _: &Fence) {

@@ -74,7 +74,9 @@ impl<'a> Binder<'a> {
         let converts = !matches!(self.affinity, Affinity::Text | Affinity::Nothing);
         let is_number = self.field.data_type().is_numeric() || tag::is_long_number(self.field);
         let stored = match value {
-            ValueRef::Text(text) if converts && looks_numeric(text) => as_number(text),
+            ValueRef::Text(text) if converts && looks_numeric(text) => {
+                as_number(text).filter(|_| is_number || !text.iter().any(u8::is_ascii_alphabetic))
+            }
             ValueRef::Text(text) if is_number && self.affinity == Affinity::Nothing => as_number(text).or(Some(value)),
             other => Some(other),
         };

@@ -11,7 +11,7 @@ use std::time::Duration;
 use rusqlite::{ErrorCode, OpenFlags};
 use transship_core::{Destination, Error, Place, Result, Source};
 
-use crate::{Connection, Connector, Context};
+use crate::{Connection, Connector, Context, sql};
 
 const SYSTEM: &str = "sqlite";
 const EXTENSIONS: [&str; 4] = ["sqlite", "sqlite3", "db", "db3"];
@@ -61,8 +61,12 @@ impl<T> InDatabase<T> for rusqlite::Result<T> {
             let message = format!("SQLite: {cause}");
             let error = match cause.sqlite_error_code() {
                 Some(ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch) => {
-                    return Error::data(message)
-                        .hint("correct the row; to update rows whose key repeats, use `--mode merge`");
+                    let hint = if message.contains("UNIQUE") {
+                        sql::REPEATED_KEY_HINT
+                    } else {
+                        "correct the value, or change the table so that it takes it"
+                    };
+                    return Error::data(message).hint(hint);
                 }
                 Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
                     Error::data(message).hint("it is damaged, encrypted or of another format; restore it from a backup")

@@ -7,7 +7,9 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use parking_lot::Mutex;
 use rusqlite::OpenFlags;
 use rusqlite::types::ValueRef;
-use transship_core::{Chunk, Emit, Error, Place, Reading, Result, Source, Split, Stream, StreamName, Wishes, tag};
+use transship_core::{
+    Chunk, Emit, Error, Notice, Place, Reading, Result, Source, Split, Stream, StreamName, Wishes, tag,
+};
 use transship_formats::value::{Column, Latitude, Spelling};
 use transship_formats::{BATCH_BYTES, batch_rows, json};
 
@@ -276,6 +278,19 @@ impl Reading for Table {
     fn settle(&mut self, _: usize) -> Result<()> {
         self.settled = self.narrow(u64::MAX)?;
         Ok(())
+    }
+
+    fn notices(&self) -> Vec<Notice> {
+        let is_last_resort = |fields: &&Vec<Field>| {
+            fields.len() == 1 && fields[0].data_type() == &DataType::Binary && !tag::is_native(&fields[0])
+        };
+        let warn = |fields: &Vec<Field>| {
+            Notice::warning(format!(
+                "column {:?} is copied as bytes: it mixes blobs, or text that is not UTF-8, with other values",
+                fields[0].name()
+            ))
+        };
+        self.candidates.iter().filter(is_last_resort).map(warn).collect()
     }
 
     fn locate(&self, _: &Split, row: u64) -> Place {

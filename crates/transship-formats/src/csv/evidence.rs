@@ -20,7 +20,7 @@ pub struct Evidence {
     dates: [Option<MomentEvidence>; 3],
     booleans: bool,
     times: bool,
-    any_value: bool,
+    pub any_value: bool,
     any_blank: bool,
     any_short_year: bool,
     /// A value that some reading of numbers or dates could not take or would take differently.
@@ -284,6 +284,9 @@ impl Evidence {
                     )
                 };
                 Some(Notice::note(stays(value, format!("is not a bare number or date{advice}"))))
+            }
+            (Some(value), None) if self.typed == self.counted && !self.any_reading() && !value.contains(&b' ') => {
+                Some(Notice::warning(stays(value, "and other values in it are not spelt in one way".to_owned())))
             }
             _ => None,
         }

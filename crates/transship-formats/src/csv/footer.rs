@@ -1,38 +1,65 @@
 //! Tells notes and totals below a table from its rows.
 
+use super::evidence::looks_typed;
 use super::rows::Table;
 use super::tokens::Row;
 
+/// The most rows at the end that are taken for notes.
+pub const MOST_NOTES: usize = 20;
 const COMPARED_ROWS: usize = 1000;
 
 fn words(text: &[u8]) -> usize {
     text.split(|byte| *byte == b' ').filter(|word| !word.is_empty()).count()
 }
 
-fn is_marked(text: &[u8]) -> bool {
-    matches!(text, [b'*' | b'#', ..]) || text.windows(2).any(|pair| pair == b": ")
+fn starts_like_note(text: &[u8]) -> bool {
+    const STARTS: [&str; 14] = [
+        "*",
+        "#",
+        "©",
+        "(c)",
+        "note",
+        "source",
+        "copyright",
+        "generated",
+        "exported",
+        "report",
+        "end of",
+        "quelle",
+        "hinweis",
+        "anmerkung",
+    ];
+    STARTS.iter().any(|start| text.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start.as_bytes())))
 }
 
-/// How many of the file's last `rows` are notes that a spreadsheet has padded to the table's width:
-/// each fills only its first cell, as no row above does, with text unlike that column's values.
+/// How many of the file's last `rows` are notes that are as wide as the table, as a spreadsheet pads them:
+/// each fills a single cell, with text unlike that column's values.
 pub fn notes(table: &Table, rows: &[Row]) -> usize {
-    let is_lone = |row: &Row| table.cells(*row).skip(1).all(<[u8]>::is_empty);
-    let first_cell = |row: &Row| table.cells(*row).next().unwrap_or_default();
-    let count = rows.iter().rev().take_while(|row| is_lone(row)).count();
-    let (above, notes) = rows.split_at(rows.len() - count);
-    let above = &above[above.len().saturating_sub(COMPARED_ROWS)..];
-    if count == 0 || above.is_empty() || above.iter().any(is_lone) {
-        return 0;
-    }
-    let values = || above.iter().map(first_cell);
-    let most_words = values().map(words).max().unwrap_or(0);
-    let starts_with_digit = |text: &[u8]| text.first().is_some_and(u8::is_ascii_digit);
-    let stands_out = |note: &[u8]| {
-        words(note) > most_words + 2
-            || (is_marked(note) && !values().any(is_marked))
-            || (words(note) > 1 && !starts_with_digit(note) && values().all(starts_with_digit))
+    let filled = |row: Row| table.cells(row).enumerate().filter(|(_, cell)| !cell.is_empty());
+    let lone =
+        |row: &Row| filled(*row).next().filter(|(_, text)| table.written_fields(*row) == 1 && !looks_typed(text));
+    let rows: Vec<Row> =
+        rows.iter().rev().copied().filter(|row| filled(*row).next().is_some()).take(COMPARED_ROWS).collect();
+    let is_first_note = |count: &usize| {
+        let (row, above) = (rows[count - 1], &rows[*count..]);
+        let Some((column, note)) = lone(&row).filter(|_| !above.is_empty()) else { return false };
+        let values = || above.iter().filter_map(|row| table.cells(*row).nth(column)).filter(|value| !value.is_empty());
+        let is_set_apart = table.follows_blank(row) && !above.iter().any(|row| table.follows_blank(*row));
+        let is_announced = starts_like_note(note) && words(note) > 1 && !values().any(starts_like_note);
+        let longer_by = words(note).saturating_sub(values().map(words).max().unwrap_or(0));
+        match (table.layout.named, values().next().is_some() && values().all(looks_typed)) {
+            (1, true) => is_announced || (is_set_apart && longer_by > 1),
+            (1, false) => is_announced && is_set_apart,
+            (_, true) => is_announced || is_set_apart || longer_by > 1,
+            (_, false) => {
+                is_announced
+                    || (is_set_apart && longer_by > 1)
+                    || (longer_by > 5 && above.iter().all(|row| lone(row).is_none()))
+            }
+        }
     };
-    if notes.iter().map(first_cell).any(stands_out) { count } else { 0 }
+    let lone_rows = rows.iter().take(MOST_NOTES).take_while(|row| lone(row).is_some()).count();
+    (1..=lone_rows).rev().find(is_first_note).unwrap_or(0)
 }
 
 pub fn is_total(table: &Table, row: Row) -> bool {

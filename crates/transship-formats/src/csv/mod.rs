@@ -7,6 +7,7 @@ mod options;
 mod read;
 mod rows;
 mod tokens;
+mod trial;
 mod write;
 
 pub use layout::Layout;

@@ -121,7 +121,9 @@ impl Csv {
     fn push_padded(&self, column: &mut Column, plan: &Plan, table: &Table, row: Row, text: &[u8]) -> Result<()> {
         let is_declared = plan.spelling.is_some_and(|spelling| spelling.latitude == Latitude::Declared);
         let trimmed = value::trim(text);
-        if trimmed.is_empty() && plan.spelling.is_some() && (!text.is_empty() || table.layout.all_quoted || is_declared)
+        if trimmed.is_empty()
+            && (plan.spelling.is_some() || !plan.is_delivered)
+            && (!text.is_empty() || table.layout.all_quoted || is_declared)
         {
             column.push_null();
             return Ok(());
@@ -212,7 +214,7 @@ impl RowSyntax for Csv {
         let (mut plans, mut notices, mut doubtful) = (Vec::new(), Vec::new(), false);
         for (index, (name, evidence)) in self.names.iter().zip(evidence).enumerate() {
             let verdict = evidence.verdict(name, &context);
-            let is_delivered = is_named[index] || verdict.field.is_some();
+            let is_delivered = is_named[index] || evidence.any_value;
             let stays_text = self.wishes.verbatim
                 || existing[index].is_some_and(|field| tag::is_plain_text(field) || tag::is_json(field));
             let (field, spelling) = match declared[index].map(|declared| declared.field(name)) {
@@ -222,9 +224,10 @@ impl RowSyntax for Csv {
                 declared if declared.is_some() || (stays_text && is_named[index]) => {
                     (tag::text(name), Some(verdict.spelling))
                 }
+                _ if !is_delivered => (tag::text(name), None),
                 _ => {
                     doubtful |= verdict.doubtful;
-                    notices.extend(verdict.notice);
+                    notices.extend(verdict.notice.map(|notice| Notice { text_column: Some(name.clone()), ..notice }));
                     let spelling = verdict.field.as_ref().map(|_| verdict.spelling);
                     (verdict.field.unwrap_or_else(|| tag::text(name)), spelling)
                 }
@@ -289,6 +292,16 @@ impl RowSyntax for Csv {
                 layout.names.first().map_or("", String::as_str),
             )));
         }
+        if let Some((name, layout)) = layouts().find(|(_, layout)| layout.has_rival) {
+            let delimiter = char::from(layout.dialect.delimiter);
+            notices.push(Notice::warning(format!("{name} fits more than one delimiter, and is read with {delimiter:?}. If that is wrong, set `from.csv.delimiter`")));
+        }
+        if let Some((name, _)) = layouts().find(|(_, layout)| layout.may_be_title) {
+            let skip = set_flag("from.csv.skip_lines", 1);
+            notices.push(Notice::warning(format!(
+                "the first line of {name} is taken for the header. If it is a title, use {skip}"
+            )));
+        }
         if let Some((name, layout)) = layouts().find(|(_, layout)| !layout.renamed.is_empty()) {
             notices.push(Notice::warning(format!(
                 "column names repeat in {name}; the repeats are called {:?}",
@@ -298,7 +311,7 @@ impl RowSyntax for Csv {
         let passed = self.passed.lock();
         if let count @ 1.. = passed.values().map(|passed| passed.delimiter_rows).sum::<u64>() {
             let keep = set_flag("from.csv.keep_blank_rows", true);
-            notices.push(Notice::note(format!(
+            notices.push(Notice::warning(format!(
                 "rows of bare delimiters were skipped ({count}). To keep them as nulls, use {keep}"
             )));
         }

@@ -9,8 +9,6 @@ use crate::value::trim;
 
 /// So much of a block's end waits for the next, so that the last block holds the footer and some rows above it.
 const HELD_BYTES: usize = 8 << 10;
-/// The most ragged rows at the end that are taken for notes.
-const MOST_NOTES: usize = 20;
 
 /// The rows of one block.
 pub struct Table<'a> {
@@ -47,9 +45,19 @@ impl<'a> Table<'a> {
     }
 
     fn is_blank(&self, row: Row) -> bool {
+        self.written_fields(row) == 0
+    }
+
+    /// `""` counts, unless even empty fields are quoted.
+    pub fn written_fields(&self, row: Row) -> usize {
         let is_blank =
             |field| if self.layout.all_quoted { self.layout.dialect.is_blank(field) } else { trim(field).is_empty() };
-        self.tokens.fields(self.block.bytes, row).all(is_blank)
+        self.tokens.fields(self.block.bytes, row).filter(|field| !is_blank(field)).count()
+    }
+
+    pub fn follows_blank(&self, row: Row) -> bool {
+        let before = &self.tokens.rows[..self.tokens.rows.partition_point(|other| other.start < row.start)];
+        before.last().is_some_and(|before| self.is_blank(*before))
     }
 
     fn is_ragged(&self, row: Row, options: &CsvOptions) -> bool {
@@ -63,7 +71,8 @@ impl<'a> Table<'a> {
         let (fields, named) = (rows[0].fields as usize, self.layout.named);
         let counted = if fields == 1 { "1 field".to_owned() } else { format!("{fields} fields") };
         let mut error = Error::data(format!("the row has {counted}, but the table has {named}"));
-        let is_footer = rows.len() <= MOST_NOTES
+        let is_footer = rows.len() <= footer::MOST_NOTES
+            && self.offset(rows[0]) > self.layout.body
             && rows.iter().all(|row| self.is_ragged(*row, options) || self.cells(*row).skip(1).all(<[u8]>::is_empty));
         if self.block.end == End::File && is_footer {
             error =
@@ -93,9 +102,10 @@ impl<'a> Table<'a> {
                 .hint(format!("if quotes are ordinary text in this file, use {}", set_flag("from.csv.quote", "none")));
             return Err(error.at(self.file.place(self.block.offset + self.tokens.rest as u64)));
         }
-        let count = if options.skip_footer.is_none() && self.layout.named > 1 { footer::notes(self, rows) } else { 0 };
-        let Some(&first) = rows.get(rows.len() - count) else { return Ok(()) };
-        let note = excerpt(self.cells(first).next().unwrap_or_default());
+        let count = if options.skip_footer.is_none() { footer::notes(self, rows) } else { 0 };
+        let mut with_text = rows.iter().rev().filter(|row| !self.is_blank(**row));
+        let Some(&first) = count.checked_sub(1).and_then(|last| with_text.nth(last)) else { return Ok(()) };
+        let note = excerpt(self.cells(first).find(|cell| !cell.is_empty()).unwrap_or_default());
         let error = Error::data(format!("{note} looks like a note below the table"))
             .hint(skip_notes(count, options))
             .hint(format!("to keep it as a row, use {}", set_flag("from.csv.skip_footer", 0)));
@@ -124,7 +134,7 @@ pub fn walk(
         if block.end == End::More {
             let mut with_text = all.iter().rev().filter(|row| !table.is_blank(**row));
             let footer_start =
-                footer_rows.checked_sub(1).map(|last| with_text.nth(last).map_or(0, |row| row.start as usize));
+                (footer_rows > 0).then(|| with_text.nth(footer_rows).map_or(0, |row| row.start as usize));
             let held_from = footer_start.unwrap_or(used).min(used.saturating_sub(HELD_BYTES));
             let held;
             (all, held) = all.split_at(all.partition_point(|row| (row.start as usize) < held_from));
@@ -142,7 +152,7 @@ pub fn walk(
         }
         if block.end == End::File && footer_rows > 0 {
             let mut with_text = rows.iter().enumerate().rev().filter(|(_, row)| !table.is_blank(**row));
-            rows.truncate(with_text.nth(footer_rows - 1).map_or(0, |(index, _)| index));
+            rows.truncate(with_text.nth(footer_rows).map_or(0, |(index, _)| index + 1));
         }
         if let Some(at) = rows.iter().position(|row| row.fields as usize != width && table.is_ragged(*row, options)) {
             return Err(table.ragged(&rows[at..], options));

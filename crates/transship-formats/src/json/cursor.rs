@@ -64,9 +64,11 @@ impl<'a> Cursor<'a> {
     #[inline(always)]
     pub fn enter(&mut self, close: u8) -> bool {
         self.at += 1;
-        let is_empty = self.peek() == close;
-        self.at += usize::from(is_empty);
-        !is_empty
+        if self.peek() != close {
+            return true;
+        }
+        self.at += 1;
+        false
     }
 
     /// Steps past a comma or the closing bracket, and says whether another member follows.
@@ -100,7 +102,7 @@ impl<'a> Cursor<'a> {
     #[inline(never)]
     fn escaped_string(&mut self) -> Step<&[u8]> {
         let mut parser = Jiter::with_tape(self.rest(), std::mem::take(&mut self.tape));
-        parser.next_bytes().map_err(|_| Stop::Syntax)?.clone_into(&mut self.unescaped);
+        parser.next_str().map_err(|_| Stop::Syntax)?.as_bytes().clone_into(&mut self.unescaped);
         self.at += parser.current_index();
         self.tape = parser.into_tape();
         Ok(&self.unescaped)

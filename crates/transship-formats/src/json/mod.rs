@@ -26,6 +26,17 @@ pub fn is_valid(text: &[u8]) -> bool {
     parser.next_skip().and_then(|()| parser.finish()).is_ok()
 }
 
+/// The elements of a JSON array, as they are written.
+pub fn elements(array: &[u8]) -> Option<Vec<&[u8]>> {
+    let (mut cursor, mut elements) = (cursor::Cursor::new(array), Vec::new());
+    let mut more = (cursor.peek() == b'[').then(|| cursor.enter(b']'))?;
+    while more {
+        elements.push(cursor.skip().ok()?);
+        more = cursor.next_member(b']').ok()?;
+    }
+    cursor.rest().trim_ascii().is_empty().then_some(elements)
+}
+
 /// The text of a JSON string. Any other value is given as it is written.
 pub fn unquote<'a>(value: &'a [u8], buffer: &'a mut Vec<u8>) -> &'a [u8] {
     let mut cursor = cursor::Cursor::new(value);

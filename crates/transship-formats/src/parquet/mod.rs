@@ -1,6 +1,7 @@
 //! Parquet.
 
 mod encodings;
+mod footer;
 mod read;
 mod write;
 

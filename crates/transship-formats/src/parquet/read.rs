@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{TimestampMicrosecondType, TimestampNanosecondType};
-use arrow_array::{Array, ArrayRef, RecordBatch, new_null_array};
+use arrow_array::{Array, ArrayRef, RecordBatch, StringArray, new_null_array};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use bytes::Bytes;
@@ -16,6 +16,7 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 use transship_core::{Chunk, Emit, Error, Place, Reading, Result, Split, Wishes, limits, names, parallel};
 
+use super::footer;
 use crate::{Input, Stored};
 
 const BATCH_BYTES: i64 = 2 << 20;
@@ -92,9 +93,13 @@ fn usual_type(data_type: &DataType) -> DataType {
     }
 }
 
-fn load(input: &Input, int96_unit: TimeUnit) -> Result<ArrowReaderMetadata> {
-    let load = ArrowReaderMetadata::load(&Chunks(input.bytes.clone()), ArrowReaderOptions::new());
-    let metadata = load.map_err(|cause| damaged(input, cause))?;
+fn load(input: &Input, int96_unit: TimeUnit) -> Result<(ArrowReaderMetadata, Vec<usize>)> {
+    let (stored, intervals) = footer::load(&Chunks(input.bytes.clone())).map_err(|cause| damaged(input, cause))?;
+    let metadata = ArrowReaderMetadata::try_new(stored.into(), ArrowReaderOptions::new());
+    Ok((with_int96_unit(input, metadata.map_err(|cause| damaged(input, cause))?, int96_unit)?, intervals))
+}
+
+fn with_int96_unit(input: &Input, metadata: ArrowReaderMetadata, int96_unit: TimeUnit) -> Result<ArrowReaderMetadata> {
     if int96_unit == TimeUnit::Nanosecond {
         return Ok(metadata);
     }
@@ -121,7 +126,7 @@ fn int96_unit(input: &Input, nanos: &ArrowReaderMetadata) -> Result<TimeUnit> {
         builder.with_projection(mask).build().map_err(|cause| damaged(input, cause))
     };
     let (mut any_finer, mut any_beyond) = (false, false);
-    for pair in read(nanos.clone())?.zip(read(load(input, TimeUnit::Microsecond)?)?) {
+    for pair in read(nanos.clone())?.zip(read(with_int96_unit(input, nanos.clone(), TimeUnit::Microsecond)?)?) {
         let [fine, coarse] = [pair.0, pair.1].map(|batch| batch.map(|batch| timestamps(batch.columns())));
         for (fine, coarse) in
             fine.and_then(|fine| Ok(fine.into_iter().zip(coarse?))).map_err(|cause| damaged(input, cause))?
@@ -149,17 +154,16 @@ fn timestamps(arrays: &[ArrayRef]) -> Vec<i64> {
 
 pub fn open(input: &Input, wishes: &Wishes) -> Result<Box<dyn Reading>> {
     let opened = parallel::guarded(|| {
-        let mut metadata = load(input, TimeUnit::Nanosecond)?;
+        let (metadata, intervals) = load(input, TimeUnit::Nanosecond)?;
         let int96_unit = int96_unit(input, &metadata)?;
-        if int96_unit != TimeUnit::Nanosecond {
-            metadata = load(input, int96_unit)?;
-        }
+        let metadata = with_int96_unit(input, metadata, int96_unit)?;
         let stored = metadata.schema().fields();
         limits::check_columns(stored.len())?;
         let names = names::distinct(&names::of(stored), str::to_owned);
         let selected: Vec<usize> = (0..names.len()).filter(|index| (wishes.selects)(&names[*index])).collect();
         let field = |(index, name): (usize, String)| {
             let field = map_types(&stored[index], &mut usual_type).with_name(name);
+            let field = if intervals.contains(&index) { field.with_data_type(DataType::Utf8) } else { field };
             if selected.binary_search(&index).is_ok() { field } else { Field::new(field.name(), DataType::Null, true) }
         };
         let schema = Arc::new(Schema::new(names.into_iter().enumerate().map(field).collect::<Vec<_>>()));
@@ -181,6 +185,11 @@ impl ParquetReading {
             .ok()
             .and_then(|_| arrays.next())
         {
+            Some(array) if array.as_fixed_size_binary_opt().is_some() && field.data_type() == &DataType::Utf8 => {
+                let texts: StringArray =
+                    array.as_fixed_size_binary().iter().map(|bytes| bytes.map(footer::interval)).collect();
+                Ok(Arc::new(texts) as ArrayRef)
+            }
             Some(array) => {
                 cast_with_options(array, field.data_type(), &CastOptions { safe: false, ..CastOptions::default() })
             }
@@ -191,8 +200,10 @@ impl ParquetReading {
     }
 
     fn read_group(&self, group: usize, weight: u64, emit: Emit) -> Result<()> {
-        let metadata = self.metadata.clone().map_or_else(|| load(&self.input, self.int96_unit), Ok)?;
+        let metadata =
+            self.metadata.clone().map_or_else(|| load(&self.input, self.int96_unit).map(|loaded| loaded.0), Ok)?;
         let stored = metadata.metadata().row_groups().get(group).ok_or_else(Error::surprise)?;
+        let stated_rows = stored.num_rows().unsigned_abs();
         let decoded = |column: &ColumnChunkMetaData| {
             let text = column.unencoded_byte_array_data_bytes().unwrap_or(0).max(column.uncompressed_size());
             text.saturating_add(column.num_values().saturating_mul(8))
@@ -210,7 +221,11 @@ impl ParquetReading {
             done += batch.num_rows() as u64;
             emit(Chunk { rows: self.complete(&batch)?, reached: (weight as f64 * done as f64 / rows as f64) as u64 })?;
         }
-        Ok(())
+        if done == stated_rows {
+            Ok(())
+        } else {
+            Err(damaged(&self.input, format!("a row group has {done} of its {stated_rows} rows")))
+        }
     }
 }
 

@@ -18,6 +18,9 @@ use super::{Codec, ParquetOptions, encodings};
 const ROW_GROUP_BYTES: usize = 40 << 20;
 const ROW_GROUP_ROWS: usize = 1 << 20;
 
+/// Statistics keep two whole values, which for large ones costs memory and helps no reader.
+const LARGE_VALUE_BYTES: usize = 2 << 10;
+
 pub type RowGroup = Vec<ArrowColumnChunk>;
 
 fn properties(options: ParquetOptions) -> WriterPropertiesBuilder {
@@ -83,6 +86,9 @@ impl RowGroupEncoder {
         let mut leaves = Vec::new();
         arrays.iter().for_each(|array| encodings::leaves(array, &mut leaves));
         let mut properties = properties(self.options);
+        if arrays.iter().any(|array| array.get_array_memory_size() / array.len().max(1) > LARGE_VALUE_BYTES) {
+            properties = properties.set_statistics_enabled(EnabledStatistics::None);
+        }
         for (index, column) in stored.columns().iter().enumerate() {
             if !encodings::repeats(&leaves.iter().skip(index).step_by(stored.num_columns()).collect::<Vec<_>>()) {
                 properties = properties.set_column_dictionary_enabled(column.path().clone(), false);

@@ -150,8 +150,10 @@ impl TextFile {
         let (mut buffer, mut offset, mut checked) = (Vec::new(), split.start, 0);
         loop {
             // Doubling keeps the work on one long row in proportion to its length.
-            let wanted = sample.unwrap_or(BLOCK_BYTES).max(buffer.len().min(limits::ROW_BYTES / 4));
-            buffer.reserve(wanted);
+            let wanted = sample
+                .unwrap_or(BLOCK_BYTES)
+                .max(buffer.len().min(limits::ROW_BYTES / 4).min(limits::ROW_BYTES - buffer.len()));
+            buffer.reserve_exact(wanted);
             let got =
                 (&mut text).take(wanted as u64).read_to_end(&mut buffer).map_err(|cause| self.unreadable(cause))?;
             let end = match split.end {

@@ -134,7 +134,7 @@ pub struct Column {
 
 /// Takes the values, and leaves room for as many again.
 fn hand_over<T>(values: &mut Vec<T>) -> Vec<T> {
-    let room = values.len() + values.len() / 16;
+    let room = (values.len() + values.len() / 16).min(crate::BATCH_BYTES);
     std::mem::replace(values, Vec::with_capacity(room))
 }
 
@@ -185,9 +185,8 @@ impl Column {
     /// False, with nothing added, if the column's type does not hold `text` exactly.
     #[inline(always)]
     pub fn push(&mut self, text: &[u8]) -> bool {
-        let pushed = self.parse(text).is_some();
-        self.rows += usize::from(pushed);
-        pushed
+        // Rust 1.95 miscompiles adding the outcome to the count and then branching on it.
+        self.parse(text).map(|()| self.rows += 1).is_some()
     }
 
     /// Adds bytes as they are to a binary column.
@@ -246,8 +245,12 @@ impl Column {
                 self.decimals.push(Some(value).filter(|value| value.abs() < POWERS[digits])?);
             }
             Parser::Boolean => {
-                let declared = || matches!(text, b"0" | b"1" if latitude > Latitude::Inferred).then(|| text == b"1");
-                self.integers.push(super::boolean(text).or_else(declared)?.into());
+                let brief = || match text {
+                    b"1" | b"t" if latitude > Latitude::Inferred => Some(true),
+                    b"0" | b"f" if latitude > Latitude::Inferred => Some(false),
+                    _ => None,
+                };
+                self.integers.push(super::boolean(text).or_else(brief)?.into());
             }
             Parser::Date => {
                 let moment = Moment::parse(text, dates)?;

@@ -179,7 +179,7 @@ pub fn respell(text: &[u8], notation: Notation, declared: bool, json: &mut Vec<u
 
     let (first, mut rest) = leading_digits(text);
     let zeros = first.iter().take_while(|digit| **digit == b'0').count().min(first.len().saturating_sub(1));
-    if !declared && (first.is_empty() || zeros > 0) {
+    if !declared && zeros > 0 {
         return None;
     }
     json.extend_from_slice(if first.is_empty() { b"0" } else { &first[zeros..] });
@@ -300,6 +300,7 @@ mod tests {
             ("1'234.56", Notation::Plain, "1234.56"),
             ("1\u{a0}234,5", Notation::Comma, "1234.5"),
             ("(1,234.50)", Notation::Point, "-1234.50"),
+            ("-.5", Notation::Plain, "-0.5"),
             ("12.5-", Notation::Plain, "-12.5"),
             ("\u{2212}3", Notation::Plain, "-3"),
             ("1.2345E+03", Notation::Plain, "1.2345E+03"),
@@ -310,8 +311,7 @@ mod tests {
 
     #[test]
     fn leaves_codes_alone() {
-        for text in ["0042", "+4930123", "12E3", "1e5", "10.100.200.123", "(12)", "-0", "1,23,456", "1.", ".5", "-", ""]
-        {
+        for text in ["0042", "+4930123", "12E3", "1e5", "10.100.200.123", "(12)", "-0", "1,23,456", "1.", "-", ""] {
             assert_eq!((respelt(text, Notation::Point), respelt(text, Notation::Comma)), (None, None), "{text}");
         }
     }

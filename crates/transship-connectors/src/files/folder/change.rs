@@ -90,7 +90,7 @@ pub fn plan(folder: &Path, stage: &Path, commit: &Commit, output: &Output, conte
         for (name, partition) in &staged {
             merged.push(DataFile::new(&stage.join(name), &partition.join(name), output.format)?);
         }
-        survivors = merge::survivors(&merged, load, output, (context.spools)())?;
+        survivors = merge::survivors(&merged, commit, output, (context.spools)())?;
     }
     let losing = |index: usize| survivors.get(index).filter(|survives| survives.count_set_bits() < survives.len());
     let widens = output.format.syntax == Syntax::Parquet && changes_a_type(load);
@@ -108,7 +108,7 @@ pub fn plan(folder: &Path, stage: &Path, commit: &Commit, output: &Output, conte
             None => change.add(name, &partition),
         }
     }
-    if change.manifest.files.is_empty() && change.manifest.added.is_empty() {
+    if change.manifest.files.is_empty() && change.manifest.added.is_empty() && !load.schema.fields().is_empty() {
         let schema = earlier::file_schema(&Load { partition_by: Vec::new(), ..load.clone() }, output);
         FileWriter::create(&stage.join("empty"), folder, output, &schema)?.finish()?;
         change.add("empty".to_owned(), Path::new(""));
