@@ -173,7 +173,7 @@ impl Destination for PostgresDestination {
             partitions: false,
             stages_unseen: true,
             parallel: true,
-            part_weight: 32 << 20,
+            part_weight: 8 << 20,
         }
     }
 

@@ -172,15 +172,20 @@ impl Table {
         let query = format!("copy (select {selected} from {} {pages}) to stdout (format binary)", self.from);
         self.database.with_table(&self.table, |session| {
             let mut messages = std::pin::pin!(session.wait(session.client.copy_out(&query))?);
-            let (mut header, mut reached) = (&decode::HEADER[..], 0);
+            let (mut is_first, mut reached) = (true, 0);
             loop {
                 let (mut bytes, mut rows) = (Vec::with_capacity(size + size / 16), 0);
                 // The server sends each row as one message. The header comes with the first, and the trailer alone.
                 let outcome = session.wait(async {
                     while let Some(message) = messages.try_next().await? {
-                        match message.strip_prefix(std::mem::take(&mut header)) {
+                        let row = if std::mem::take(&mut is_first) {
+                            message.strip_prefix(decode::HEADER)
+                        } else {
+                            Some(&message[..])
+                        };
+                        match row {
                             None => return Ok(Err(not_understood())),
-                            Some(row) if row == decode::TRAILER => continue,
+                            Some([0xff, 0xff]) => continue,
                             Some(row) => bytes.extend_from_slice(row),
                         }
                         rows += 1;

@@ -306,8 +306,11 @@ impl Destination for SqliteDestination {
         Ok(notices)
     }
 
-    fn abandon(&self, _: &Target, _: &Fence) {
+    fn abandon(&self, _: &Target, fence: &Fence) {
         let mut state = self.state.lock();
+        if !state.fences.values().any(|(_, latest)| latest == fence) {
+            return;
+        }
         // Closing rolls back.
         state.database = None;
         if let Some(folders) = state.created.take().filter(|_| self.path.metadata().is_ok_and(|file| file.len() == 0)) {
