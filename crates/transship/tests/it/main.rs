@@ -1,0 +1,22 @@
+//! Tests of the built binary and of the connectors.
+//!
+//! The modules `data` and `postgres` need more than Rust, so they are ignored until `scripts/test` runs them.
+
+#![cfg(unix)]
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod bad_input;
+mod cases;
+mod conformance;
+mod data;
+mod hints;
+// Release builds have no fault points.
+#[cfg(debug_assertions)]
+mod kill;
+mod large;
+mod postgres;
+mod round_trip;
+mod saved_files;
+mod secrets;
+mod sqlite;
+mod support;
