@@ -1,7 +1,8 @@
-use serde_json::{Value, json};
+use regex::Regex;
+use serde_json::Value;
 
 use super::{expected, reading, total};
-use crate::support::{assert_same, check_each, data, names_in, read};
+use crate::support::{Sandbox, assert_same, check_each, data, names_in, read};
 
 #[test]
 #[ignore = "needs the public data sets"]
@@ -76,25 +77,64 @@ fn files_from_the_wild() {
     });
 }
 
+/// Each line's fields. Every byte becomes one character, whatever the encoding.
+fn records(file: &[u8], delimiter: &str) -> Vec<Vec<String>> {
+    let text: String =
+        file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file).iter().copied().map(char::from).collect();
+    let field = Regex::new(&format!(r#"(?:"((?:[^"]|"")*)"|([^{delimiter}\r\n]*))({delimiter}|\r\n|\r|\n)"#)).unwrap();
+    let (mut records, mut record) = (Vec::new(), Vec::new());
+    for found in field.captures_iter(&format!("{}\n", text.trim_end_matches(['\r', '\n']))) {
+        record.push(found.get(1).map_or_else(|| found[2].to_owned(), |quoted| quoted.as_str().replace("\"\"", "\"")));
+        if &found[3] != delimiter {
+            records.push(std::mem::take(&mut record));
+        }
+    }
+    records
+}
+
+/// The file as other programs would save it.
+fn savings(original: &[u8], answer: &Value) -> Vec<(&'static str, Vec<u8>)> {
+    let records = records(original, answer["delimiter"].as_str().unwrap());
+    let widest = records.iter().map(Vec::len).max().unwrap();
+    let save = |top: &str, delimiter: &str, end: &str, quotes_all: bool, least: usize| {
+        let quote = |field: &String| {
+            let is_quoted = quotes_all || field.contains(delimiter) || field.contains(['"', '\r', '\n']);
+            if is_quoted { format!("\"{}\"", field.replace('"', "\"\"")) } else { field.clone() }
+        };
+        let line = |record: &Vec<String>| {
+            let filling = delimiter.repeat(least.saturating_sub(record.len()));
+            Vec::from_iter(record.iter().map(quote)).join(delimiter) + &filling + end
+        };
+        top.chars().chain(records.iter().map(line).collect::<String>().chars()).map(|c| c as u8).collect()
+    };
+    vec![
+        ("commas", save("", ",", "\n", false, 0)),
+        ("semicolons and blank lines", save("", ";", "\r\n\r\n", false, 0)),
+        ("tabs", save("", "\t", "\r", false, 0)),
+        ("bars and a sep line", save("sep=|\n", "|", "\n", false, 0)),
+        ("all quoted", save("", ",", "\n", true, 0)),
+        ("rows filled up", save("", ";", "\r\n", false, widest)),
+        ("trailing separator", save("", ",", "\n", false, widest + 1)),
+        ("another title", save("Yearly report\n\n", ";", "\n", false, 0)),
+    ]
+}
+
 #[test]
 #[ignore = "needs the public data sets"]
 fn saving_a_file_again_changes_nothing() {
-    let is_plain = |answer: &Value| {
-        !answer["encoding"].as_str().unwrap().starts_with("UTF-16") && answer["data_rows"] != json!(18_818)
-    };
-    check_each(expected("csv").into_iter().filter(|(_, answer)| is_plain(answer)), |name, answer| {
-        let (sandbox, flags) = (reading(&format!("csv/{name}")), flags(&needed_settings(&answer)));
-        let original = std::fs::read(data(&format!("csv/{name}"))).unwrap();
-        let lines = regex::bytes::Regex::new("\r\n|\r|\n").unwrap();
+    let is_bytewise = |answer: &Value| !answer["encoding"].as_str().unwrap().starts_with("UTF-16");
+    check_each(expected("csv").into_iter().filter(|(_, answer)| is_bytewise(answer)), |name, answer| {
+        let flags = flags(&needed_settings(&answer));
         let read = |content: &[u8]| {
-            sandbox.write("in.csv", content).copy(&format!("in.csv out.parquet --mode replace {flags}"));
-            let rows = read::parquet(sandbox.path("out.parquet"));
-            std::fs::remove_file(sandbox.path("out.parquet")).unwrap();
-            rows
+            let sandbox = Sandbox::new();
+            sandbox.write("in.csv", content).copy(&format!("in.csv out.parquet {flags}"));
+            let out = sandbox.path("out.parquet");
+            // Quoting an empty field makes it an empty text.
+            let rows = read::parquet(&out).into_iter().map(|row| row.replace(read::NULL, ""));
+            Vec::from_iter([read::parquet_names(&out).join("|")].into_iter().chain(rows))
         };
-        let wanted = read(&original);
-        for end in ["\n", "\r\n", "\r", "\r\n\r\n"] {
-            assert_same(&read(&lines.replace_all(&original, end.as_bytes())), &wanted);
-        }
+        let original = std::fs::read(data(&format!("csv/{name}"))).unwrap();
+        let (wanted, savings) = (read(&original), savings(&original, &answer));
+        check_each(savings, |_, content| assert_same(&read(&content), &wanted));
     });
 }
