@@ -82,11 +82,13 @@ pub struct Transfer<'a> {
     pub insert_option: &'a str,
     /// Words after `insert` and `update`.
     pub on_conflict: &'a str,
+    /// Whether one statement can update and insert, so that an updated row may refer to a new one.
+    pub merges_at_once: bool,
 }
 
 impl Transfer<'_> {
     pub fn statements(&self) -> Vec<String> {
-        let Self { load, table, staging, columns, insert_option, on_conflict } = self;
+        let Self { load, table, staging, columns, insert_option, on_conflict, merges_at_once } = self;
         let names = list(columns, |(name, _)| quote(name));
         let values = list(columns, |(name, value)| format!("{value} as {}", quote(name)));
         let insert = format!("insert {on_conflict} into {table} ({names}) {insert_option}");
@@ -99,7 +101,13 @@ impl Transfer<'_> {
             "delete from {staging} where {ORDER_COLUMN} in (select {ORDER_COLUMN} from (select {ORDER_COLUMN}, \
              row_number() over (partition by {keys} order by {ORDER_COLUMN} desc) as age from {staging}) as aged where age > 1)"
         );
-        let staged = format!("(select {values} from {staging}) as staged");
+        // SQLite renames a subquery's columns if they are called `true` or `false`.
+        let is_cast = columns.iter().any(|(name, value)| *value != quote(name));
+        let staged = if is_cast {
+            format!("(select {values} from {staging}) as staged")
+        } else {
+            format!("{staging} as staged")
+        };
         let same_key =
             load.key.iter().map(|key| format!("kept.{0} = staged.{0}", quote(key))).collect::<Vec<_>>().join(" and ");
         let changes = list(columns.iter().filter(|(name, _)| !is_key(name)), |(name, _)| {
@@ -114,7 +122,11 @@ impl Transfer<'_> {
         let add = format!(
             "{insert} select {staged_names} from {staged} left join {table} as kept on {same_key} where kept.{first_key} is null"
         );
-        [Some(drop_earlier), (!changes.is_empty()).then_some(update), Some(add)].into_iter().flatten().collect()
+        match (changes.is_empty(), merges_at_once) {
+            (true, _) => vec![drop_earlier, add],
+            (false, true) => vec![drop_earlier, format!("with updated as ({update}) {add}")],
+            (false, false) => vec![drop_earlier, update, add],
+        }
     }
 }
 

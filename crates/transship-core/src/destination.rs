@@ -86,6 +86,8 @@ pub struct Target {
     pub name: StreamName,
     /// `None` writes only where there are no rows.
     pub mode: Option<Mode>,
+    /// What a merge will match on, as far as that is known before the source is read.
+    pub key: Vec<String>,
     /// Whose position to look up and keep.
     pub owner: String,
 }

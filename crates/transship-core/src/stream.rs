@@ -50,7 +50,7 @@ pub struct Stream {
     pub key_is_enforced: bool,
     /// Whether the source says that this is all there is, so that no rows may replace some.
     pub may_be_empty: bool,
-    /// The size, in the unit of [`crate::Split::weight`].
+    /// A guess at the size, in the unit of [`crate::Split::weight`].
     pub weight: u64,
     /// Changes when the content does. Empty for a database, whose finished read counts as unchanged.
     pub revision: String,

@@ -61,6 +61,10 @@ pub fn origin<'a>(field: &'a Field, system: &str) -> Option<&'a str> {
     field.metadata().get(&format!("{ORIGIN}{system}")).map(String::as_str)
 }
 
+pub fn has_origin(field: &Field) -> bool {
+    field.metadata().keys().any(|key| key.starts_with(ORIGIN))
+}
+
 /// Values in `system`'s own encoding, undecoded. Only a destination of that system is sent such a column.
 pub fn native(name: &str, system: &str, type_name: &str) -> Field {
     with_origin(with(Field::new(name, DataType::Binary, true), HOLDS, "native"), system, type_name)

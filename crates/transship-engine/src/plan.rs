@@ -70,10 +70,19 @@ impl Planner<'_> {
         let widens = !existing.data_type().is_null() && !existing.data_type().is_floating();
         let wider = widen::widen(existing, fitted).filter(|wider| widens && !tag::same_type(wider, existing));
         // In a file, text in the place of numbers would change the rows that are there.
-        let wider = wider.filter(|wider| !tag::is_long_number(wider) || !system.is_empty());
+        let wider = wider.and_then(|wider| match (existing.data_type(), fitted.data_type()) {
+            _ if !tag::is_long_number(&wider) || !system.is_empty() => Some(wider),
+            (DataType::Decimal128(_, a), DataType::Decimal128(_, b)) => {
+                Some(Field::new("", DataType::Decimal128(38, *a.max(b)), true))
+            }
+            _ => None,
+        });
         let wider = wider.into_iter().flat_map(|wider| self.destination.fit(vec![wider]));
         let later = wider.chain(own().filter(|_| replaces));
-        let spelt = self.destination.fit_as_text(existing).filter(|_| tag::is_plain_text(fitted));
+        let spelt = self
+            .destination
+            .fit_as_text(existing)
+            .filter(|_| fitted.data_type() == &DataType::Utf8 || fitted.data_type().is_floating());
         [first.clone()].into_iter().chain(spelt).chain(later).map(|field| field.with_name(existing.name())).collect()
     }
 

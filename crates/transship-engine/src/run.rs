@@ -103,7 +103,12 @@ fn run(step: &Step, context: &Context, progress: &Progress, report: &mut Report)
 
     let mut jobs = Vec::new();
     let outcome = streams.into_iter().try_for_each(|(stream, name)| {
-        let target = Target { name, mode: step.mode, owner: owner.clone() };
+        let parts = step
+            .key
+            .iter()
+            .flat_map(|key| key.split(',').map(str::trim).chain(key.contains(',').then_some(key.as_str())));
+        let key = if step.key.is_empty() { stream.key.clone() } else { parts.map(str::to_owned).collect() };
+        let target = Target { name, mode: step.mode, key, owner: owner.clone() };
         jobs.push(Job { opened: destination.open(&target)?, stream, target });
         fault::pass(Point::Opened);
         progress.check()

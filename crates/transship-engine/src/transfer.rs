@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use transship_core::{
     Commit, Destination, Error, Kind, Load, Mode, Notice, Opened, Position, Reading, Result, Source, Stream, Target,
@@ -47,6 +48,8 @@ impl Transfer<'_> {
 
     pub fn stage(&self, stream: &Stream, target: &Target, opened: &Opened) -> Result<Ready> {
         let mut reading = self.source.open(stream, &self.wishes(opened))?;
+        self.progress.total.fetch_add(reading.splits().iter().map(|split| split.weight).sum(), Relaxed);
+        self.progress.total.fetch_sub(stream.weight, Relaxed);
         self.stage_reading(&mut *reading, stream, target, opened).map_err(|error| {
             // Why a column stayed text is often why it does not fit.
             let is_cause = |notice: &Notice| notice.text_column.is_some() && notice.text_column == error.place().column;

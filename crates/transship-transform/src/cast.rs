@@ -32,7 +32,7 @@ pub fn cast(array: &ArrayRef, from: &Field, to: &Field, latitude: Latitude) -> R
         {
             rescale(array, *from, *unit).and_then(|ticks| arrow_cast::cast(&ticks, to.data_type()).map_err(|_| 0))
         }
-        (source, target) if keeps_or_nulls(source, target, latitude) => {
+        (source, target) if keeps_or_nulls(source, target, latitude) && !tag::is_json(to) => {
             let cast = arrow_cast::cast(array, target)?;
             let lost = || (0..array.len()).find(|row| cast.is_null(*row) && array.is_valid(*row)).unwrap_or(0);
             if cast.null_count() > array.null_count() { Err(lost()) } else { Ok(cast) }
@@ -54,7 +54,7 @@ fn keeps_or_nulls(from: &DataType, to: &DataType, latitude: Latitude) -> bool {
         (DataType::Decimal128(_, from), DataType::Decimal128(_, to)) => to >= from,
         (DataType::Float16, DataType::Float32 | DataType::Float64) | (DataType::Float32, DataType::Float64) => true,
         (DataType::FixedSizeBinary(_), DataType::Binary) => true,
-        (DataType::Binary, DataType::Utf8) => latitude == Latitude::Declared,
+        (DataType::Binary, DataType::Utf8) => latitude > Latitude::Inferred,
         (from, DataType::Decimal128(_, scale)) => from.is_integer() && *scale >= 0,
         (from, to) => from.is_integer() && to.is_integer(),
     }

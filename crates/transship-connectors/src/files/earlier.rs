@@ -8,12 +8,14 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use transship_core::widen::unite;
-use transship_core::{Error, Existing, Load, Mode, Nested, Reading, Result, Wishes};
+use transship_core::{Error, Existing, Load, Mode, Nested, Reading, Result, Target, Wishes, tag};
 use transship_formats::csv::{self, CsvOptions};
 use transship_formats::{Assembler, Encoder, Output, Syntax};
+use transship_transform::Aligner;
 
 use super::dataset::Dataset;
 use super::disk::{self, OnPath};
+use super::keys::{KeyColumn, KeyKind};
 use super::listing::{DataFile, Listing};
 use crate::Connection;
 
@@ -59,12 +61,36 @@ fn has_rows(file: &DataFile, output: &Output, mode: Option<Mode>) -> bool {
     file.input.bytes.size() > 0 && !(is_vouched_for && is_empty().is_ok())
 }
 
+/// The key columns, in lower case, whose values are not all of one kind as transship spells it.
+/// New keys match theirs only if they arrive as they were written.
+fn text_keys(listing: &Listing, output: &Output, key: &[String]) -> Result<Vec<String>> {
+    let keys = Schema::new(key.iter().map(|name| Field::new(name, DataType::Null, true)).collect::<Vec<_>>());
+    let (mut kinds, mut unused) =
+        (vec![vec![KeyKind::Numbers, KeyKind::Moments, KeyKind::Booleans]; key.len()], Vec::new());
+    for file in &listing.files {
+        scan(file, output, Some(key), |rows| {
+            for (column, kinds) in
+                KeyColumn::all(&Aligner::new(rows.schema_ref(), &keys).apply(&rows)?)?.iter_mut().zip(&mut kinds)
+            {
+                unused.clear();
+                kinds.retain(|kind| {
+                    (0..rows.num_rows())
+                        .all(|row| column.is_null(row) || column.identify(row, *kind, &mut unused).is_some())
+                });
+            }
+            Ok(())
+        })?;
+    }
+    Ok(key.iter().zip(kinds).filter(|(_, kinds)| kinds.is_empty()).map(|(name, _)| name.to_lowercase()).collect())
+}
+
 pub fn keeps_rows(mode: Option<Mode>) -> bool {
     matches!(mode, Some(Mode::Append | Mode::Merge))
 }
 
 /// Only Parquet has types. The text formats have only names to line up with.
-pub fn describe(listing: &Listing, output: &Output, mode: Option<Mode>) -> Result<Option<Existing>> {
+pub fn describe(listing: &Listing, output: &Output, target: &Target) -> Result<Option<Existing>> {
+    let mode = target.mode;
     let filled = Listing {
         files: listing.files.iter().filter(|file| file.input.bytes.size() > 0).cloned().collect(),
         ..listing.clone()
@@ -86,8 +112,11 @@ pub fn describe(listing: &Listing, output: &Output, mode: Option<Mode>) -> Resul
     }
     existing.partition_by = first.partitions.iter().map(|(name, _)| name.clone()).collect();
     if output.csv.header {
+        let is_text_merge = mode == Some(Mode::Merge) && output.format.syntax != Syntax::Parquet;
+        let text_keys = if is_text_merge { text_keys(&filled, output, &target.key)? } else { Vec::new() };
         let field = |field: &Arc<Field>| match output.format.syntax {
             Syntax::Parquet => field.as_ref().clone().with_nullable(true),
+            _ if text_keys.contains(&field.name().to_lowercase()) => tag::text(field.name()),
             _ => Field::new(field.name(), DataType::Null, true),
         };
         existing.schema = Some(Arc::new(Schema::new(

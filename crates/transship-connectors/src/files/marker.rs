@@ -34,10 +34,8 @@ pub fn read_versioned<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     serde_json::from_slice(&bytes).map(Some).map_err(damaged)
 }
 
-/// Writes and syncs a JSON file.
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
-    serde_json::to_vec_pretty(value).map_err(Into::into).and_then(|bytes| fs::write(path, bytes)).on("write", path)?;
-    disk::sync([path])
+    serde_json::to_vec_pretty(value).map_err(Into::into).and_then(|bytes| fs::write(path, bytes)).on("write", path)
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -76,6 +74,7 @@ impl Marker {
         content.streams.extend(entries);
         let draft = self.0.with_extension("draft");
         write_json(&draft, &content)?;
+        disk::sync([&draft])?;
         fs::rename(&draft, &self.0).on("write", &self.0)?;
         disk::sync([disk::parent(&self.0)])?;
         fault::pass(Point::Marked);

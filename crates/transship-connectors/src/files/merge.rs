@@ -2,70 +2,58 @@
 //!
 //! Keys are compared by 128-bit hashes under a random seed, sorted in buckets that overflow into the spool.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{BufReader, Read, Write};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow_array::{Array, BooleanArray, RecordBatch};
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
-use transship_core::{Blob, Commit, Error, Load, Place, Result, Spool, id, names, tag};
-use transship_formats::value::number::Number;
-use transship_formats::value::{Renderer, Style};
-use transship_formats::{Output, Syntax, csv, json};
+use transship_core::{Blob, Commit, Error, Kind, Load, Place, Result, Spool, id, names, tag};
+use transship_formats::{Output, Syntax, csv};
 use transship_transform::Aligner;
 
+use super::disk::OnPath;
 use super::earlier::{self, FileWriter};
+use super::keys::{KeyColumn, KeyKind};
 use super::listing::DataFile;
 
 const BUCKETS: usize = 256;
 const BUCKET_BYTES: usize = 192 << 10;
-/// A hash and a row number, both big-endian so that bytes sort as numbers do.
-const ENTRY_BYTES: usize = 24;
+/// A hash, the row's age and its number, all big-endian so that bytes sort as numbers do.
+type Entry = [u8; 32];
 
 struct Hashes {
     seed: u64,
-    /// Whether each key column holds numbers.
-    numeric: Vec<bool>,
+    kinds: Vec<KeyKind>,
     spool: Arc<dyn Spool>,
     buckets: Vec<(Vec<u8>, Vec<Blob>)>,
     rows: usize,
 }
 
-fn without_trailing_zeros(mut number: &[u8]) -> &[u8] {
-    while let [rest @ .., b'0'] = number
-        && !number.iter().any(u8::is_ascii_alphabetic)
-    {
-        number = rest;
-    }
-    number.strip_suffix(b".").unwrap_or(number)
-}
-
 impl Hashes {
-    fn add(&mut self, keys: &RecordBatch) -> Result<()> {
-        let columns = keys.schema_ref().fields().iter().zip(keys.columns());
-        let columns =
-            columns.map(|(field, array)| Ok((Renderer::new(field, array, Style::Plain)?, tag::is_json(field))));
-        let columns = columns.collect::<Result<Vec<_>>>()?;
-        let (mut key, mut printed, mut unquoted) = (Vec::new(), Vec::new(), Vec::new());
+    /// `ages` gives each row's place in the source, where that is not its place in the files.
+    fn add(&mut self, keys: &RecordBatch, mut ages: Option<&mut impl Read>) -> Result<()> {
+        let (mut columns, mut key) = (KeyColumn::all(keys)?, Vec::new());
         for row in 0..keys.num_rows() {
+            let (number, mut age) = ((self.rows as u64).to_be_bytes(), [0; 8]);
+            ages.iter_mut().try_for_each(|ages| ages.read_exact(&mut age)).map_err(Error::system)?;
             self.rows += 1;
-            if columns.iter().any(|(column, _)| column.is_null(row)) {
+            if columns.iter().any(|column| column.is_null(row)) {
                 continue;
             }
             key.clear();
-            for ((column, is_json), is_number) in columns.iter().zip(&self.numeric) {
-                let text = column.get(row, &mut printed).unwrap_or_default();
-                let value = if *is_json { json::unquote(text, &mut unquoted) } else { text };
-                // In a text file, one number may have been written in several ways.
-                let is_canonical = !value.contains(&b'.') || !*is_number;
-                let value =
-                    if is_canonical || Number::parse(value).is_none() { value } else { without_trailing_zeros(value) };
-                key.extend(value.len().to_le_bytes());
-                key.extend_from_slice(value);
+            for (column, kind) in columns.iter_mut().zip(&mut self.kinds) {
+                if column.identify(row, *kind, &mut key).is_none() {
+                    *kind = KeyKind::Texts;
+                    return Err(Error::surprise());
+                }
             }
             let hash = twox_hash::XxHash3_128::oneshot_with_seed(self.seed, &key);
             let (entries, spilled) = &mut self.buckets[hash as usize % BUCKETS];
-            entries.extend(hash.to_be_bytes().into_iter().chain((self.rows as u64 - 1).to_be_bytes()));
+            entries.extend_from_slice(&hash.to_be_bytes());
+            entries.extend_from_slice([age, number].as_flattened());
             if entries.len() >= BUCKET_BYTES {
                 spilled.push(self.spool.put(std::mem::take(entries))?);
             }
@@ -81,9 +69,9 @@ impl Hashes {
             for blob in spilled {
                 bytes.extend(self.spool.get(blob)?);
             }
-            let entries = bytes.as_chunks_mut::<ENTRY_BYTES>().0;
+            let entries: &mut [Entry] = bytes.as_chunks_mut().0;
             entries.sort_unstable();
-            let row = |entry: &[u8; ENTRY_BYTES]| entry.last_chunk().map_or(0, |row| u64::from_be_bytes(*row));
+            let row = |entry: &Entry| entry.last_chunk().map_or(0, |row| u64::from_be_bytes(*row));
             for (last, earlier) in entries.chunk_by(|a, b| a[..16] == b[..16]).filter_map(<[_]>::split_last) {
                 let is_new = row(last) + new_rows >= self.rows as u64;
                 earlier.iter().filter(|_| is_new).for_each(|entry| survives.set_bit(row(entry) as usize, false));
@@ -93,35 +81,51 @@ impl Hashes {
     }
 }
 
-/// For each of `files`, oldest first, which of its rows stay.
+/// For each of `files`, oldest first, which of its rows stay. A file may come with the path of its rows' ages.
 pub fn survivors(
-    files: &[DataFile],
+    files: &[(DataFile, Option<PathBuf>)],
     commit: &Commit,
     output: &Output,
-    spool: Arc<dyn Spool>,
+    spool: &Arc<dyn Spool>,
 ) -> Result<Vec<BooleanBuffer>> {
-    let load = &commit.load;
-    let seed = u64::from_le_bytes(id::random_bytes()?);
-    let is_number = |field: &Field| field.data_type().is_numeric() || tag::is_long_number(field);
-    let numeric = load.key.iter().map(|name| load.schema.field_with_name(name).is_ok_and(is_number)).collect();
-    let mut hashes = Hashes { seed, numeric, spool, buckets: vec![Default::default(); BUCKETS], rows: 0 };
-    let key_field = |name: &String| match output.format.syntax {
-        Syntax::Parquet if !load.partition_by.contains(name) => {
-            Ok(load.schema.field_with_name(name)?.clone().with_nullable(true))
+    let (load, is_typed) = (&commit.load, output.format.syntax == Syntax::Parquet);
+    let fields = load.key.iter().map(|name| load.schema.field_with_name(name)).collect::<Result<Vec<_>, _>>()?;
+    let is_stored_typed = |field: &Field| is_typed && !load.partition_by.contains(field.name());
+    let key_field = |field: &&Field| {
+        if is_stored_typed(field) {
+            (*field).clone().with_nullable(true)
+        } else {
+            Field::new(field.name(), DataType::Null, true)
         }
-        _ => Ok(Field::new(name, DataType::Null, true)),
     };
-    let keys = Schema::new(load.key.iter().map(key_field).collect::<Result<Vec<_>>>()?);
-    let mut ranges = Vec::new();
-    for file in files {
-        let start = hashes.rows;
-        earlier::scan(file, output, Some(&load.key), |rows| {
-            hashes.add(&Aligner::new(rows.schema_ref(), &keys).apply(&rows)?)
-        })?;
-        ranges.push((start, hashes.rows - start));
+    let keys = Schema::new(fields.iter().map(key_field).collect::<Vec<_>>());
+    let likely_kind = |field: &&Field| match () {
+        () if tag::is_long_number(field) => KeyKind::Numbers,
+        () if is_stored_typed(field) => KeyKind::Texts,
+        () if field.data_type().is_numeric() => KeyKind::Numbers,
+        () => KeyKind::Moments,
+    };
+    let mut kinds: Vec<KeyKind> = fields.iter().map(likely_kind).collect();
+    loop {
+        let (seed, buckets) = (u64::from_le_bytes(id::random_bytes()?), vec![Default::default(); BUCKETS]);
+        let mut hashes = Hashes { seed, kinds: kinds.clone(), spool: spool.clone(), buckets, rows: 0 };
+        let hash_file = |(file, ages): &(DataFile, Option<PathBuf>)| {
+            let mut ages =
+                ages.as_ref().map(|path| File::open(path).map(BufReader::new).on("read", path)).transpose()?;
+            let start = hashes.rows;
+            earlier::scan(file, output, Some(&load.key), |rows| {
+                hashes.add(&Aligner::new(rows.schema_ref(), &keys).apply(&rows)?, ages.as_mut())
+            })?;
+            Ok((start, hashes.rows - start))
+        };
+        match files.iter().map(hash_file).collect::<Result<Vec<_>>>() {
+            Err(error) if error.kind() == Kind::Surprise && hashes.kinds != kinds => kinds = hashes.kinds,
+            ranges => {
+                let (ranges, all) = (ranges?, hashes.survivors(commit.rows())?);
+                return Ok(ranges.into_iter().map(|(start, length)| all.slice(start, length)).collect());
+            }
+        }
     }
-    let all = hashes.survivors(commit.rows())?;
-    Ok(ranges.into_iter().map(|(start, length)| all.slice(start, length)).collect())
 }
 
 /// Writes the rows of `file` that survive, or all of them, with the columns of `schema`.

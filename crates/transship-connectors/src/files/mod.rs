@@ -5,6 +5,7 @@ mod disk;
 mod earlier;
 mod folder;
 mod hive;
+mod keys;
 mod listing;
 mod marker;
 mod merge;

@@ -122,16 +122,16 @@ impl SingleFile {
     fn merge(&self, commit: &Commit, output: &Output) -> Result<()> {
         let load = &commit.load;
         let (draft, merged) = (self.draft(&load.fence), self.merged_draft(&load.fence));
-        let mut all = [DataFile::new(&draft, "".as_ref(), output.format)?];
-        all[0].input.name = self.shown.display().to_string();
-        let survivors = merge::survivors(&all, commit, output, (self.context.spools)())?;
+        let mut all = [(DataFile::new(&draft, "".as_ref(), output.format)?, None)];
+        all[0].0.input.name = self.shown.display().to_string();
+        let survivors = merge::survivors(&all, commit, output, &(self.context.spools)())?;
         let Some(survives) = survivors.first().filter(|survives| survives.count_set_bits() < survives.len()) else {
             return Ok(());
         };
         let schema = earlier::file_schema(load, output);
         self.create(&merged)?;
         let mut writer = FileWriter::new(self.sink(&merged)?, &self.shown, output, &schema)?;
-        merge::copy_rows(&all[0], Some(survives), (load, output, &schema), &mut writer)?;
+        merge::copy_rows(&all[0].0, Some(survives), (load, output, &schema), &mut writer)?;
         writer.finish()?;
         fs::rename(&merged, &draft).map_err(|_| self.superseded())
     }
@@ -176,7 +176,7 @@ impl Destination for SingleFile {
         let is_current = |proof: &str| state.earlier.as_ref().is_some_and(|file| file.revision == proof);
         let position = self.marker(&target.owner).position("", is_current)?;
         let listing = Listing { files: Vec::from_iter(state.earlier.clone()), ..Listing::default() };
-        let existing = earlier::describe(&listing, &self.output, target.mode)?;
+        let existing = earlier::describe(&listing, &self.output, target)?;
         let fence = Fence(id::random()?);
         self.create(&self.draft(&fence))?;
         Ok(Opened { fence, position, existing })

@@ -10,6 +10,7 @@ pub struct Column {
     pub type_name: String,
     /// Without sizes, so that a cast to it cuts nothing.
     pub unsized_type: String,
+    pub is_domain: bool,
     pub not_null: bool,
     pub is_generated: bool,
     /// The labels of an enum, or of the enum that it is an array of.
@@ -19,14 +20,14 @@ pub struct Column {
 /// `table` is a quoted name. One that does not exist has no columns.
 pub fn columns(session: &Session, table: &str) -> Result<Vec<Column>> {
     const QUERY: &str = "
-        with recursive layer (number, name, not_null, generated, type, sizes) as (
-            select attnum, attname::text, attnotnull, attgenerated <> '', atttypid, atttypmod
+        with recursive layer (number, name, not_null, generated, type, sizes, is_domain) as (
+            select attnum, attname::text, attnotnull, attgenerated <> '', atttypid, atttypmod, false
             from pg_attribute where attrelid = to_regclass($1) and attnum > 0 and not attisdropped
             union all
-            select number, name, not_null or typnotnull, generated, typbasetype, typtypmod
+            select number, name, not_null or typnotnull, generated, typbasetype, typtypmod, true
             from layer join pg_type on pg_type.oid = type where typtype = 'd')
         select name, format_type(type, sizes), format_type(type, -1), not_null, generated,
-            array(select enumlabel::text from pg_enum where enumtypid in (type, typelem))
+            array(select enumlabel::text from pg_enum where enumtypid in (type, typelem)), is_domain
         from layer join pg_type on pg_type.oid = type where typtype <> 'd' order by number";
     let column = |row| {
         let (name, type_name, unsized_type) = (get(row, 0)?, get(row, 1)?, get(row, 2)?);
@@ -37,6 +38,7 @@ pub fn columns(session: &Session, table: &str) -> Result<Vec<Column>> {
             not_null: get(row, 3)?,
             is_generated: get(row, 4)?,
             labels: get(row, 5)?,
+            is_domain: get(row, 6)?,
         })
     };
     session.query(QUERY, &[table])?.iter().map(column).collect()
@@ -58,9 +60,8 @@ pub struct Relation {
     /// A view, a partition, or a table that an extension owns.
     pub is_secondary: bool,
     pub key: Vec<String>,
+    /// As last estimated. Measuring would wait for any lock on any table.
     pub bytes: u64,
-    /// The pages of the table, or of its largest partition. 0 where it cannot be read by pages.
-    pub pages: u64,
 }
 
 pub fn relations(session: &Session) -> Result<Vec<Relation>> {
@@ -68,31 +69,42 @@ pub fn relations(session: &Session) -> Result<Vec<Relation>> {
         "select nspname::text, relname::text, relkind,
             relkind not in ('r', 'p') or relispartition
                 or exists (select from pg_depend where classid = 'pg_class'::regclass and objid = c.oid and deptype = 'e'),
-            {}, coalesce(bytes, 0), case when by_page then largest / current_setting('block_size')::int8 else 0 end
-        from pg_class c join pg_namespace n on n.oid = relnamespace,
-            lateral (select sum(pg_table_size(part))::int8 as bytes, max(pg_relation_size(part)) as largest,
-                    bool_and((select relkind in ('r', 'p', 'm') from pg_class where oid = part))
-                        and current_setting('server_version_num')::int >= 140000 as by_page
-                from (select c.oid union select relid from pg_partition_tree(c.oid) where c.relkind = 'p') as parts (part)) as sizes
-        where relkind in ('r', 'p', 'v', 'm', 'f') and nspname !~ '^pg_' and nspname <> 'information_schema' and relname !~ '^_transship(_|$)'
+            {}, greatest(relpages, 0) * current_setting('block_size')::int8
+        from pg_class c join pg_namespace n on n.oid = relnamespace
+        where relkind in ('r', 'p', 'v', 'm', 'f') and nspname !~ '^pg_' and nspname <> 'information_schema'
+            and relname !~ '^_transship(_|$)'
         order by 1, 2",
         primary_key("c.oid")
     );
     let relation = |row| {
-        let [bytes, pages] =
-            [5, 6].map(|index| get::<Option<i64>>(row, index).map(|size| size.unwrap_or(0).unsigned_abs()));
-        let kind = get::<i8>(row, 2)?.cast_unsigned();
+        let (kind, bytes) = (get::<i8>(row, 2)?.cast_unsigned(), get::<i64>(row, 5)?.unsigned_abs());
         Ok(Relation {
             schema: get(row, 0)?,
             name: get(row, 1)?,
             kind,
             is_secondary: get(row, 3)?,
             key: get(row, 4)?,
-            bytes: bytes?,
-            pages: pages?,
+            bytes,
         })
     };
     session.query(&query, &[])?.iter().map(relation).collect()
+}
+
+/// A table and its partitions, as the column `part`.
+pub const PARTS: &str =
+    "(select to_regclass($1) union select relid from pg_partition_tree(to_regclass($1))) as parts (part)";
+
+/// A table's bytes, and its pages or those of its largest partition. No pages where it cannot be read by them.
+pub fn size(session: &Session, table: &str) -> Result<(u64, u64)> {
+    let query = format!(
+        "select unnest(array[sum(pg_table_size(part))::int8,
+            case when bool_and(relkind in ('r', 'p', 'm')) and current_setting('server_version_num')::int >= 140000
+            then max(pg_relation_size(part)) / current_setting('block_size')::int8 end])
+        from {PARTS} join pg_class on oid = part"
+    );
+    let sizes: Vec<Option<i64>> = session.column(&query, &[table])?;
+    let size = |index: usize| sizes.get(index).copied().flatten().unwrap_or(0).unsigned_abs();
+    Ok((size(0), size(1)))
 }
 
 pub fn default_schema(session: &Session) -> Result<String> {

@@ -29,9 +29,9 @@ use crate::sql::{self, quote};
 const LEDGER_LOCK: &str = "select pg_advisory_xact_lock(hashtext('transship ledger'))";
 /// A transaction holds a few locks for each table, and a default server has room for about 6,000.
 const TABLES_PER_TRANSACTION: usize = 400;
-/// With the default of 64 MB, a new table's key is sorted on disk from about a million rows.
+/// With the default memory, a new table's key and a merge's join spill to disk at a million rows or fewer.
 const BEGIN_COMMIT: &str = "begin; set constraints all deferred; set local synchronous_commit to default; \
-    select set_config(name, '256MB', true) from pg_settings where name = 'maintenance_work_mem' and source = 'default'";
+    select set_config(name, case name when 'work_mem' then '64MB' else '256MB' end, true) from pg_settings where name in ('work_mem', 'maintenance_work_mem') and source = 'default'";
 const MESSAGE_BYTES: usize = 128 << 10;
 
 pub struct PostgresDestination {
@@ -147,7 +147,7 @@ impl PostgresDestination {
         session.execute(&format!("begin; {LEDGER_LOCK}"))?;
         for ledger in self.schemas.lock().0.iter().map(|schema| Table::new(schema, "").ledger()) {
             let Some(is_ours) = session
-                .column("select pg_has_role(relowner, 'usage') from pg_class where oid = to_regclass($1)", &[&ledger])?
+                .column("select pg_has_role(relowner, 'usage') from pg_class where oid = to_regclass($1) and has_table_privilege(oid, 'delete')", &[&ledger])?
                 .pop()
             else {
                 continue;
@@ -203,8 +203,14 @@ impl Destination for PostgresDestination {
 
     fn fit_as_text(&self, existing: &Field) -> Option<Field> {
         let origin = tag::origin(existing, SYSTEM)?;
-        let has_own_spellings = existing.data_type().is_temporal() || existing.data_type().is_nested();
-        has_own_spellings.then(|| tag::with_origin(tag::text(existing.name()), SYSTEM, origin))
+        let has_own_spellings =
+            existing.data_type().is_temporal() || existing.data_type().is_nested() || origin.starts_with("numeric(");
+        let field = if origin.ends_with("[]") {
+            tag::text(existing.name())
+        } else {
+            TypeName::parse(origin).as_text(existing.name())
+        };
+        has_own_spellings.then(|| tag::with_origin(field, SYSTEM, origin))
     }
 
     fn prepare(&self, load: &Load) -> Result<()> {
@@ -292,6 +298,8 @@ impl Destination for PostgresDestination {
     }
 
     fn release(&self, owner: &str) -> Result<()> {
+        let default = self.table(&StreamName::plain(""))?.schema;
+        self.schemas.lock().0.insert(default);
         self.pool.shrink();
         self.pool.with(|session| self.tidy(session, Some(owner)))
     }

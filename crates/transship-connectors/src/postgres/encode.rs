@@ -158,8 +158,11 @@ fn first_unfit(field: &Field, array: &ArrayRef, target: &Target) -> Option<usize
             let (kept, spelling) =
                 (target.kept.scalar("")?, Spelling { latitude: Latitude::Given, ..Spelling::default() });
             let is_far = |text: &str| {
-                text.ends_with(" BC")
-                    || text.split('-').next().is_some_and(|year| year.len() > 4 && year.parse::<u32>().is_ok())
+                (text.ends_with(" BC") && text.get(4..5) == Some("-"))
+                    || text
+                        .split('-')
+                        .next()
+                        .is_some_and(|year| year.len() > 4 && year.bytes().all(|byte| byte.is_ascii_digit()))
             };
             let is_own = |text: &str| ["infinity", "-infinity", "24:00:00"].contains(&text) || is_far(text);
             let is_iso = |text: &str| {

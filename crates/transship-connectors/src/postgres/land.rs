@@ -6,7 +6,7 @@ use transship_core::{Commit, Error, Fence, Load, Mode, Notice, Place, Result, ex
 
 use super::catalog::{self, Column};
 use super::session::{Session, get};
-use super::types::Storage;
+use super::types::{Storage, TypeName};
 use super::{SYSTEM, types};
 use crate::sql::{self, LEDGER, ORDER_COLUMN, Transfer, quote};
 
@@ -106,12 +106,29 @@ pub fn land(session: &Session, commits: &[(Table, &Commit)]) -> Result<Vec<Notic
 /// The server rounds or cuts some of the text that it casts, without a word.
 fn refuse_lossy_casts(session: &Session, table: &Table, load: &Load, earlier: &[Column]) -> Result<()> {
     for (field, Storage { kept, sent }) in load.schema.fields().iter().zip(storage(load)) {
+        let refuse = |message: String| {
+            let error = Error::data(message).at(Place::source(format!("table {}", table.quoted())));
+            Err(error.in_column(field.name()).hint("correct the value, or change the column's type"))
+        };
+        if earlier.iter().any(|column| column.name == *field.name() && column.type_name != kept && column.is_domain) {
+            return refuse(format!("a value needs the type {kept}, which would drop the column's domain"));
+        }
+        let base = TypeName::parse(&kept).base;
+        let is_guessed = ["real", "double", "date", "time", "ts"].iter().any(|start| base.starts_with(start))
+            && !["tsvector", "tsquery"].contains(&&*base);
+        let is_checked_here =
+            !sent.ends_with("[]") && (kept.ends_with("[]") || base.ends_with("range") || base == "time with time zone");
         let is_cast = |column: &&Column| column.name == *field.name() && column.type_name == kept && kept != sent;
         let Some(Column { name, unsized_type, .. }) = earlier.iter().find(is_cast) else { continue };
         let value = quote(name);
         let changes = match kept.as_str() {
-            "money" => {
-                format!(r"case when {value} ~ '^-?\d+\.\d+$' then {value}::money::numeric <> {value}::numeric end")
+            "money" => format!(r"{value}::money is not null and {value}::text ~ '\.\d\d0*[1-9]'"),
+            // Only the server's own spelling is sure to mean what the server takes it for.
+            _ if is_guessed && is_checked_here => {
+                format!("translate({value}::{kept}::text, '\" ', '') <> translate({value}, '\" ', '')")
+            }
+            _ if base.starts_with("interval") => {
+                format!(r"{value}::{kept}::text <> {value}::{unsized_type}::text or {value}::text ~ '\.\d{{6}}0*[1-9]'")
             }
             "name" | "\"char\"" => format!("{value}::{kept}::text <> {value}"),
             "numeric" => continue,
@@ -120,10 +137,7 @@ fn refuse_lossy_casts(session: &Session, table: &Table, load: &Load, earlier: &[
         };
         let query = format!("select {value}::text from {} where {changes} limit 1", table.staging(&load.fence));
         if let Some(lost) = session.column::<String>(&query, &[]).map_err(|error| error.in_column(name))?.pop() {
-            return Err(Error::data(format!("{} does not fit the type {kept}", excerpt(lost.as_bytes())))
-                .at(Place::source(format!("table {}", table.quoted())))
-                .in_column(name)
-                .hint("correct the value, or change the column's type"));
+            return refuse(format!("{} does not fit the type {kept}", excerpt(lost.as_bytes())));
         }
     }
     Ok(())
@@ -131,7 +145,7 @@ fn refuse_lossy_casts(session: &Session, table: &Table, load: &Load, earlier: &[
 
 /// Moves each sequence past the ids that were loaded, so that the application's next insert does not collide.
 fn advance_sequences(session: &Session, table: &Table, load: &Load) -> Result<()> {
-    const SEQUENCES: &str = "select attname::text, name from pg_attribute, pg_get_serial_sequence($1, attname) as name, pg_sequence
+    const SEQUENCES: &str = "select attname::text, name, seqmax from pg_attribute, pg_get_serial_sequence($1, attname) as name, pg_sequence
         where attrelid = to_regclass($1) and attnum > 0 and not attisdropped and seqrelid = to_regclass(name) and seqincrement > 0
             and has_sequence_privilege(seqrelid, 'update') and has_sequence_privilege(seqrelid, 'select')";
     for row in session.query(SEQUENCES, &[&table.quoted()])? {
@@ -139,7 +153,10 @@ fn advance_sequences(session: &Session, table: &Table, load: &Load) -> Result<()
         if load.schema.field_with_name(&column).is_ok() {
             let highest = format!("select max({})::int8 as id from {}", quote(&column), table.quoted());
             session.query(
-                &format!("select setval($1, id) from ({highest}) as highest, {sequence} where id >= last_value"),
+                &format!(
+                    "select setval($1, id) from ({highest}) as highest, {sequence} where id >= last_value and id <= {}",
+                    get::<i64>(&row, 2)?
+                ),
                 &[&sequence],
             )?;
         }
@@ -193,6 +210,7 @@ fn statements(table: &Table, load: &Load, earlier: &[Column]) -> Vec<String> {
                 columns,
                 insert_option: "overriding system value",
                 on_conflict: "",
+                merges_at_once: true,
             }
             .statements(),
         );

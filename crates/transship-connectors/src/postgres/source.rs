@@ -36,11 +36,13 @@ impl Database {
     ///
     /// The lock ends with the work. Held by an idle connection, it would let a waiting ALTER block our other ones for ever.
     fn with_table<T>(&self, table: &str, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
-        const CHANGED: &str = "select from (select to_regclass($1) union select relid from pg_partition_tree(to_regclass($1))) as parts (part)
-            left join pg_class on oid = part where coalesce(pg_relation_filenode(part), 0) is distinct from relfilenode";
+        let changed = format!(
+            "select from {} left join pg_class on oid = part where coalesce(pg_relation_filenode(part), 0) is distinct from relfilenode",
+            catalog::PARTS
+        );
         self.pool.with(|session| {
             session.execute(&format!("savepoint unlocked; select from {table} limit 0"))?;
-            if session.exists(CHANGED, &[table])? {
+            if session.exists(&changed, &[table])? {
                 let error = Error::data(format!("{table} was emptied, rewritten or swapped during the copy"));
                 return Err(error.at(Place::source(self.pool.label())).hint("run the same command again"));
             }
@@ -85,15 +87,14 @@ fn route(column: &Column, wishes: &Wishes, is_declared: bool, existing: Option<&
     }
 }
 
-fn cut(relation: &Relation) -> Vec<Split> {
-    let count =
-        (relation.bytes / (relation.bytes / 16).clamp(SPLIT_BYTES.start, SPLIT_BYTES.end)).min(relation.pages).max(1);
-    let start = |index: u64| relation.pages * index / count;
+fn cut((bytes, pages): (u64, u64)) -> Vec<Split> {
+    let count = (bytes / (bytes / 16).clamp(SPLIT_BYTES.start, SPLIT_BYTES.end)).min(pages).max(1);
+    let start = |index: u64| pages * index / count;
     let split = |index| Split {
         piece: 0,
         start: start(index),
         end: (index + 1 < count).then(|| start(index + 1)),
-        weight: relation.bytes / count,
+        weight: bytes / count,
     };
     (0..count).map(split).collect()
 }
@@ -116,7 +117,7 @@ impl Source for PostgresSource {
         let table = format!("{}.{}", quote(&relation.schema), quote(&relation.name));
         // Tables that inherit from this one are streams of their own.
         let from = if relation.kind == b'r' { format!("only {table}") } else { table.clone() };
-        let (plans, is_filtered) = self.database.with_table(&table, |session| {
+        let (plans, splits, is_filtered) = self.database.with_table(&table, |session| {
             let columns = catalog::columns(session, &table)?;
             let names: Vec<String> = columns.iter().map(|column| column.name.clone()).collect();
             let wished = wishes.declared_types(&names).into_iter().zip(wishes.existing_fields(&names));
@@ -126,7 +127,11 @@ impl Source for PostgresSource {
             };
             let mut plans: Vec<Plan> = columns.into_iter().zip(wished).map(plan).collect();
             survey::examine(session, &from, Some(SAMPLED_ROWS), &mut plans)?;
-            Ok((plans, session.exists("select where row_security_active($1)", &[&table])?))
+            Ok((
+                plans,
+                cut(catalog::size(session, &table)?),
+                session.exists("select where row_security_active($1)", &[&table])?,
+            ))
         })?;
         let settled = !plans.iter().any(Plan::can_surprise);
         Ok(Box::new(Table {
@@ -135,7 +140,7 @@ impl Source for PostgresSource {
             table,
             from,
             plans,
-            splits: cut(relation),
+            splits,
             settled,
             is_filtered,
         }))

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, Schema};
@@ -15,7 +16,7 @@ use transship_core::{
 
 use super::insert::Binder;
 use super::types::{self, Affinity};
-use super::{ColumnInfo, InDatabase, SYSTEM};
+use super::{ColumnInfo, InDatabase, PATIENCE, SYSTEM};
 use crate::fault::{self, Point};
 use crate::files;
 use crate::sql::{self, LEDGER, ORDER_COLUMN, Transfer, quote};
@@ -60,12 +61,34 @@ fn existing_field(column: &ColumnInfo) -> Field {
         _ => Field::new(&column.name, DataType::Null, true),
     };
     // SQLite would make up a number for a null in an integer key.
-    field.with_nullable(!column.not_null && column.key_order == 0)
+    tag::with_origin(field, SYSTEM, &column.declared).with_nullable(!column.not_null && column.key_order == 0)
 }
 
 /// Whether the engine has given up a column's type. That happens only when the rows are being replaced.
 fn is_retyped(load: &Load, field: &Field) -> bool {
     load.yielded.contains(field.name()) && load.existing_field(field.name()).is_some()
+}
+
+/// The statements that made a table, and then its indexes and triggers.
+fn definitions(database: &Connection, table: &str) -> rusqlite::Result<Vec<String>> {
+    let query =
+        "select sql from sqlite_schema where tbl_name = ? collate nocase and sql is not null order by type <> 'table'";
+    database.prepare(query)?.query_map([table], |row| row.get(0))?.collect()
+}
+
+/// Times are text here, so a merge must spell a time in its key as the table spells that time.
+fn respell_keys(load: &Load, table: &str, staging: &str) -> Vec<String> {
+    let is_time = |key: &&String| load.schema.field_with_name(key).is_ok_and(|field| field.data_type().is_temporal());
+    let respell = |key: &String| {
+        let key = quote(key);
+        let plain = format!("replace(replace(replace({key}, 'T', ' '), 'Z', ''), '+00:00', '')");
+        let usual = format!("iif({plain} like '%.%', rtrim(rtrim({plain}, '0'), '.'), {plain})");
+        format!(
+            "with kept as materialized (select distinct {key} as {ORDER_COLUMN}_spelt, {usual} as {ORDER_COLUMN}_usual from {table}) \
+             update {staging} set {key} = {ORDER_COLUMN}_spelt from kept where {ORDER_COLUMN}_usual = {usual}"
+        )
+    };
+    load.key.iter().filter(|_| load.is(Mode::Merge) && load.existing.is_some()).filter(is_time).map(respell).collect()
 }
 
 fn has_ledger(database: &Connection) -> rusqlite::Result<bool> {
@@ -104,6 +127,8 @@ impl SqliteDestination {
             database
                 .execute_batch("pragma foreign_keys = off; pragma cache_size = -32000; begin immediate")
                 .within(&self.path)?;
+            // While another program reads, each attempt to write the cache out would wait in vain.
+            database.busy_timeout(Duration::ZERO).within(&self.path)?;
         }
         Ok(database)
     }
@@ -126,7 +151,7 @@ impl SqliteDestination {
             if load.existing.is_none() {
                 statements.push(create_table(load));
             } else if load.schema.fields().iter().any(|field| is_retyped(load, field)) {
-                statements.extend(self.recreate(database, load)?);
+                statements.extend(self.recreate(database, load, &earlier)?);
             } else {
                 statements.extend(new.map(|field| {
                     format!("alter table {table} add column {} {}", quote(field.name()), types::declared(field))
@@ -143,13 +168,17 @@ impl SqliteDestination {
                 .collect();
             statements.extend(load.is(Mode::Replace).then(|| format!("delete from {table}")));
             // A table may ask for rows that break a constraint to be dropped in silence.
+            let definition = definitions(database, &name).within(&self.path)?.into_iter().next().unwrap_or_default();
+            let on_conflict = if definition.to_ascii_uppercase().contains("CONFLICT") { "or abort" } else { "" };
+            statements.extend(respell_keys(load, &table, &staging));
             let transfer = Transfer {
                 load,
                 table: &table,
                 staging: &staging,
                 columns,
                 insert_option: "",
-                on_conflict: "or abort",
+                on_conflict,
+                merges_at_once: false,
             };
             statements.extend(transfer.statements());
             notices.extend(sql::column_notices(load, earlier.iter().map(|column| (&column.name, column.is_generated))));
@@ -179,13 +208,9 @@ impl SqliteDestination {
     }
 
     /// SQLite cannot change a column's type, so the table is made again, with its indexes and triggers.
-    fn recreate(&self, database: &Connection, load: &Load) -> Result<Vec<String>> {
+    fn recreate(&self, database: &Connection, load: &Load, earlier: &[ColumnInfo]) -> Result<Vec<String>> {
         let name = load.target.name.to_string();
-        let definitions = || -> rusqlite::Result<Vec<String>> {
-            let query = "select sql from sqlite_schema where tbl_name = ? collate nocase and sql is not null order by type <> 'table'";
-            database.prepare(query)?.query_map([&name], |row| row.get(0))?.collect()
-        };
-        let mut definitions = definitions().within(&self.path)?.into_iter();
+        let mut definitions = definitions(database, &name).within(&self.path)?.into_iter();
         let table = definitions.next().unwrap_or_default().to_ascii_uppercase();
         let mut words = table.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '"');
         if words.any(|word| ["REFERENCES", "CHECK", "DEFAULT", "UNIQUE", "COLLATE", "AS", "STRICT"].contains(&word)) {
@@ -195,14 +220,15 @@ impl SqliteDestination {
             ))
             .hint("change them to TEXT yourself, or drop the table"));
         }
-        let key = load
-            .existing
-            .iter()
-            .flat_map(|existing| &existing.key)
-            .filter(|key| load.schema.index_of(key).is_ok())
-            .cloned()
-            .collect();
-        Ok([format!("drop table {}", quote(&name)), create_table(&Load { key, ..load.clone() })]
+        let key = load.existing.iter().flat_map(|existing| &existing.key).cloned().collect();
+        let kept = |column: &ColumnInfo| match load.schema.field_with_name(&column.name) {
+            Ok(field) if is_retyped(load, field) => field.clone(),
+            _ => tag::native(&column.name, SYSTEM, &column.declared).with_nullable(!column.not_null),
+        };
+        let new = load.schema.fields().iter().filter(|field| load.existing_field(field.name()).is_none());
+        let schema =
+            Arc::new(Schema::new(earlier.iter().map(kept).map(Arc::new).chain(new.cloned()).collect::<Vec<_>>()));
+        Ok([format!("drop table {}", quote(&name)), create_table(&Load { key, schema, ..load.clone() })]
             .into_iter()
             .chain(definitions)
             .collect())
@@ -274,12 +300,12 @@ impl Destination for SqliteDestination {
     fn stage<'a>(&'a self, load: &'a Load, part: usize) -> Result<Box<dyn Stager + 'a>> {
         let earlier =
             self.with(load, |database| super::columns(database, &load.target.name.to_string()).within(&self.path))?;
-        let affinity = |field: &Arc<Field>| match earlier
+        let declared = |field: &Arc<Field>| match earlier
             .iter()
             .find(|column| column.name == *field.name() && !is_retyped(load, field))
         {
-            Some(column) => Affinity::of(&column.declared),
-            None => Affinity::of(&types::declared(field)),
+            Some(column) => column.declared.clone(),
+            None => types::declared(field),
         };
         let places = sql::list(0..load.schema.fields().len() + usize::from(!is_direct(load)), |_| "?".to_owned());
         let insert = format!("insert into {} values ({places})", staging(load));
@@ -287,7 +313,7 @@ impl Destination for SqliteDestination {
             destination: self,
             load,
             insert,
-            affinities: load.schema.fields().iter().map(affinity).collect(),
+            declared: load.schema.fields().iter().map(declared).collect(),
             part,
             rows: 0,
         }))
@@ -295,6 +321,12 @@ impl Destination for SqliteDestination {
 
     fn commit(&self, commits: &[Commit]) -> Result<Vec<Notice>> {
         let mut notices = Vec::new();
+        self.state
+            .lock()
+            .database
+            .iter()
+            .try_for_each(|database| database.busy_timeout(PATIENCE))
+            .within(&self.path)?;
         commits
             .iter()
             .try_for_each(|commit| self.with(&commit.load, |database| self.land(database, commit, &mut notices)))?;
@@ -329,6 +361,7 @@ impl Destination for SqliteDestination {
                     database.execute_batch(&format!("drop table {LEDGER}"))?;
                 }
             }
+            database.busy_timeout(PATIENCE)?;
             database.execute_batch("commit")
         };
         forget().within(&self.path)
@@ -339,16 +372,16 @@ struct Inserter<'a> {
     destination: &'a SqliteDestination,
     load: &'a Load,
     insert: String,
-    affinities: Vec<Affinity>,
+    declared: Vec<String>,
     part: usize,
     rows: u64,
 }
 
 impl Stager for Inserter<'_> {
     fn write(&mut self, rows: &RecordBatch) -> Result<()> {
-        let columns = self.load.schema.fields().iter().zip(rows.columns()).zip(&self.affinities);
+        let columns = self.load.schema.fields().iter().zip(rows.columns()).zip(&self.declared);
         let mut binders = columns
-            .map(|((field, array), affinity)| Binder::new(field, array, *affinity))
+            .map(|((field, array), declared)| Binder::new(field, array, declared))
             .collect::<Result<Vec<_>>>()?;
         let path = &self.destination.path;
         self.destination.with(self.load, |database| {

@@ -5,9 +5,10 @@ use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{Array, ArrayRef, BinaryArray, Float64Array, Int64Array, StringArray};
 use arrow_schema::{DataType, Field};
 use rusqlite::types::ValueRef;
-use transship_core::{Error, Kind, Result, excerpt, tag};
+use transship_core::{ColumnType, Error, Kind, Result, excerpt, tag};
+use transship_formats::json;
 use transship_formats::value::number::{Number, exact_float};
-use transship_formats::value::{Renderer, Style};
+use transship_formats::value::{Latitude, Renderer, Style};
 
 use super::types::{self, Affinity};
 
@@ -15,6 +16,8 @@ enum Values {
     Integers(Int64Array),
     Floats(Float64Array),
     Texts(StringArray),
+    /// JSON, for a column that is not known to hold JSON.
+    Unquoted(StringArray),
     Blobs(BinaryArray),
     Native(BinaryArray),
     Printed(Renderer),
@@ -42,10 +45,21 @@ fn as_number(text: &[u8]) -> Option<ValueRef<'static>> {
 }
 
 impl<'a> Binder<'a> {
-    pub fn new(field: &'a Field, array: &'a ArrayRef, affinity: Affinity) -> Result<Self> {
+    pub fn new(field: &'a Field, array: &'a ArrayRef, declared: &str) -> Result<Self> {
+        let (affinity, declared) = (Affinity::of(declared), declared.to_ascii_uppercase());
         let cast = |data_type| arrow_cast::cast(array, &data_type);
         let values = match field.data_type() {
             _ if tag::is_native(field) => Values::Native(array.as_binary().clone()),
+            DataType::Utf8 if tag::is_json(field) && !declared.contains("JSON") => {
+                Values::Unquoted(array.as_string().clone())
+            }
+            DataType::Utf8
+                if declared.contains("BLOB")
+                    && let Ok(bytes) =
+                        transship_transform::cast(array, field, &ColumnType::Binary.field(""), Latitude::Given) =>
+            {
+                Values::Blobs(bytes.as_binary().clone())
+            }
             DataType::Utf8 => Values::Texts(array.as_string().clone()),
             DataType::Binary | DataType::FixedSizeBinary(_) if !tag::is_uuid(field) => {
                 Values::Blobs(cast(DataType::Binary)?.as_binary().clone())
@@ -68,6 +82,7 @@ impl<'a> Binder<'a> {
             Values::Integers(values) => ValueRef::Integer(values.value(row)),
             Values::Floats(values) => ValueRef::Real(values.value(row)),
             Values::Texts(values) => ValueRef::Text(values.value(row).as_bytes()),
+            Values::Unquoted(values) => ValueRef::Text(json::unquote(values.value(row).as_bytes(), &mut self.buffer)),
             Values::Blobs(values) => ValueRef::Blob(values.value(row)),
             Values::Native(values) => types::unpack(values.value(row)),
         };

@@ -84,9 +84,10 @@ impl Source for SqliteSource {
         let plan = |(index, column): (usize, &ColumnInfo)| {
             let is_text = declared[index] == Some(transship_core::ColumnType::Text)
                 || existing[index].is_some_and(tag::is_plain_text);
+            let is_alike = existing[index].is_some_and(|field| tag::origin(field, SYSTEM) == Some(&column.declared));
             let candidates = match () {
                 () if !(wishes.selects)(&column.name) => vec![Field::new(&column.name, DataType::Null, true)],
-                () if wishes.system == SYSTEM && declared[index].is_none() && !is_text => {
+                () if wishes.system == SYSTEM && declared[index].is_none() && (is_alike || !is_text) => {
                     vec![tag::native(&column.name, SYSTEM, &column.declared)]
                 }
                 () => candidates(column, is_text),

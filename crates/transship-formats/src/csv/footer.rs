@@ -36,8 +36,13 @@ fn starts_like_note(text: &[u8]) -> bool {
 /// each fills a single cell, with text unlike that column's values.
 pub fn notes(table: &Table, rows: &[Row]) -> usize {
     let filled = |row: Row| table.cells(row).enumerate().filter(|(_, cell)| !cell.is_empty());
-    let lone =
-        |row: &Row| filled(*row).next().filter(|(_, text)| table.written_fields(*row) == 1 && !looks_typed(text));
+    // A note's own commas may spread it over the columns.
+    let is_spread = |row: Row, text: &[u8]| starts_like_note(text) && text.contains(&b':') && table.follows_blank(row);
+    let lone = |row: &Row| {
+        filled(*row)
+            .next()
+            .filter(|(_, text)| (table.written_fields(*row) == 1 && !looks_typed(text)) || is_spread(*row, text))
+    };
     let rows: Vec<Row> =
         rows.iter().rev().copied().filter(|row| filled(*row).next().is_some()).take(COMPARED_ROWS).collect();
     let is_first_note = |count: &usize| {

@@ -18,7 +18,7 @@ pub struct Layout {
     pub(super) names: Vec<String>,
     /// How many columns there are up to the last that has a name. A trailing delimiter adds one that has none.
     pub(super) named: usize,
-    /// Whether even empty fields are quoted, so that `""` is the only way to leave out a number.
+    /// Whether even empty fields are quoted, so that `""` is the only way to leave out a value.
     pub(super) all_quoted: bool,
     /// How many rows with text in them were found above the header.
     pub title_rows: usize,
@@ -26,7 +26,7 @@ pub struct Layout {
     pub(super) has_rival: bool,
     /// Whether the header may itself be a title.
     pub(super) may_be_title: bool,
-    /// Whether a row of UTF-8, with nothing after each delimiter, would fit in below.
+    /// Whether a row of UTF-8, with bare fields and nothing after each delimiter, would fit in below.
     pub takes_plain_rows: bool,
     /// The names given to columns whose own name repeats.
     pub(super) renamed: Vec<String>,
@@ -139,15 +139,16 @@ impl Layout {
         let names = names::distinct(&written, str::to_owned);
         let renamed = names.iter().zip(&written).filter(|(new, old)| new != old && !old.is_empty());
         let is_quoted = |field: &[u8]| trim(field).first().is_some_and(|first| Some(*first) == trial.dialect.quote);
+        let all_quoted = trial.body_fields().all(|(index, field)| is_quoted(field) || index >= named);
         Ok(Self {
             dialect: trial.dialect,
             body,
             named,
-            all_quoted: trial.body_fields().all(|(index, field)| is_quoted(field) || index >= named),
+            all_quoted,
             title_rows: trial.header,
             has_rival: false,
             may_be_title: options.header && options.skip_lines.is_none() && trial.header_may_be_title(),
-            takes_plain_rows: !trial.dialect.spaced && file.is_utf8(),
+            takes_plain_rows: !trial.dialect.spaced && !all_quoted && file.is_utf8(),
             renamed: renamed.map(|(new, _)| new.clone()).collect(),
             names,
         })

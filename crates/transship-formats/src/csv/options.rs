@@ -25,6 +25,8 @@ pub struct CsvOptions {
     pub pad_short_rows: bool,
     /// Whether a row of bare delimiters is a row of nulls. Otherwise it is passed over.
     pub keep_blank_rows: bool,
+    /// Whether `""` is the empty string even in a file that quotes every field, and so has no other way to write null.
+    pub keep_empty_strings: bool,
     /// Unquoted texts that mean null, such as `NA`. An empty field always does.
     pub nulls: Vec<String>,
     /// The decimal mark, `point` or `comma`, where the numbers leave it open.
@@ -46,6 +48,7 @@ impl Default for CsvOptions {
             skip_footer: None,
             pad_short_rows: false,
             keep_blank_rows: false,
+            keep_empty_strings: false,
             nulls: Vec::new(),
             decimal: None,
             date_order: None,

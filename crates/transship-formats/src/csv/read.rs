@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow_schema::{Field, Schema, SchemaRef};
 use parking_lot::Mutex;
@@ -63,6 +64,7 @@ struct Csv {
     plans: Vec<Plan>,
     schema: Option<SchemaRef>,
     settled: bool,
+    has_quoted_nulls: AtomicBool,
     typing_notices: Vec<Notice>,
     passed: Mutex<BTreeMap<(usize, u64), Passed>>,
 }
@@ -102,7 +104,15 @@ impl Csv {
             return Ok(None);
         }
         let broken = |_| table.fail(row, rows::broken_quotes(field).in_column(&table.layout.names[index]));
-        table.tokens.value(field, table.layout.dialect, buffer).map_err(broken)
+        let value = table.tokens.value(field, table.layout.dialect, buffer).map_err(broken)?;
+        if table.layout.all_quoted && value.is_some_and(<[u8]>::is_empty) && !self.options.keep_empty_strings {
+            // Read first, so that threads do not fight over the flag.
+            if !self.has_quoted_nulls.load(Relaxed) {
+                self.has_quoted_nulls.store(true, Relaxed);
+            }
+            return Ok(None);
+        }
+        Ok(value)
     }
 
     fn fill(&self, column: &mut Column, plan: &Plan, table: &Table, rows: &[Row], index: usize) -> Result<()> {
@@ -213,7 +223,9 @@ impl RowSyntax for Csv {
         let (declared, existing) = (self.wishes.declared_types(&self.names), self.wishes.existing_fields(&self.names));
         let (mut plans, mut notices, mut doubtful) = (Vec::new(), Vec::new(), false);
         for (index, (name, evidence)) in self.names.iter().zip(evidence).enumerate() {
-            let verdict = evidence.verdict(name, &context);
+            // A decimal on the way to a float would drop the sign of -0.0.
+            let as_written = context.as_written || existing[index].is_some_and(|field| field.data_type().is_floating());
+            let verdict = evidence.verdict(name, &Context { as_written, ..context });
             let is_delivered = is_named[index] || evidence.any_value;
             let stays_text = self.wishes.verbatim
                 || existing[index].is_some_and(|field| tag::is_plain_text(field) || tag::is_json(field));
@@ -306,6 +318,12 @@ impl RowSyntax for Csv {
             notices.push(Notice::warning(format!(
                 "column names repeat in {name}; the repeats are called {:?}",
                 layout.renamed
+            )));
+        }
+        if self.has_quoted_nulls.load(Relaxed) {
+            let keep = set_flag("from.csv.keep_empty_strings", true);
+            notices.push(Notice::note(format!(
+                "every field is quoted, so \"\" is read as null. To read it as the empty string, use {keep}"
             )));
         }
         let passed = self.passed.lock();

@@ -73,6 +73,7 @@ impl<'a> Table<'a> {
         let mut error = Error::data(format!("the row has {counted}, but the table has {named}"));
         let is_footer = rows.len() <= footer::MOST_NOTES
             && self.offset(rows[0]) > self.layout.body
+            && !(fields > named && rows.len() > 1)
             && rows.iter().all(|row| self.is_ragged(*row, options) || self.cells(*row).skip(1).all(<[u8]>::is_empty));
         if self.block.end == End::File && is_footer {
             error =
@@ -87,7 +88,8 @@ impl<'a> Table<'a> {
                 char::from(self.layout.dialect.delimiter)
             )),
         };
-        if self.offset(rows[0]) == self.layout.body {
+        let heads_another_table = fields > named && rows.len() > 1 && self.follows_blank(rows[0]);
+        if self.offset(rows[0]) == self.layout.body || heads_another_table {
             error = error
                 .hint("if the header or delimiter was misjudged, set `from.csv.skip_lines` or `from.csv.delimiter`");
         }

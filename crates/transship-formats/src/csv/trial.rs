@@ -60,10 +60,10 @@ impl<'a> Trial<'a> {
         self.rows.iter().skip(index + 1).take(20).map(|(row, _)| *row)
     }
 
-    /// Whether a row is a lone cell, a comment, or reads like `Exported:,2024-01-31`.
+    /// Whether a row is a lone cell, or reads like `Exported:,2024-01-31`.
     fn is_label(&self, row: Row) -> bool {
         let (filled, first) = (self.filled(row), self.first_cell(row));
-        filled == 1 || (filled <= 3 && (first.ends_with(b":") || first.starts_with(b"# ")))
+        filled == 1 || (filled <= 3 && first.ends_with(b":"))
     }
 
     /// Whether a row's delimiters are the commas of a sentence.
@@ -77,8 +77,10 @@ impl<'a> Trial<'a> {
         let is_unnamed_index = index == 0 && row.fields == 2 && self.first_cell(row).is_empty();
         let is_narrow = below.clone().any(|other| self.filled(other) >= 2 * self.filled(row))
             || below.all(|other| other.fields > row.fields);
+        let is_less_than =
+            |other: Row| other.fields > row.fields || (self.ends_empty(row) && self.filled(other) > self.filled(row));
         let is_in_block =
-            self.ends_empty(row) && self.rows.iter().skip(index + 1).take(10).any(|(_, after_blank)| *after_blank);
+            self.rows.iter().skip(index + 1).take(10).any(|(other, after_blank)| *after_blank && is_less_than(*other));
         !is_unnamed_index && (self.is_label(row) || self.is_prose(row) || is_narrow || is_in_block)
     }
 
@@ -108,18 +110,24 @@ impl<'a> Trial<'a> {
                 && !looks_typed(self.first_cell(row))
                 && self.cells(row).all(|name| !name.is_empty());
         }
-        if above().all(is_sparse)
-            && (is_padded || (after_blank && (count > 0 || filled > 2)) || (is_wordy && is_plain && count > 0))
-        {
+        let is_heading = |other: Row| self.is_label(other) && (after_blank || !self.first_cell(other).is_empty());
+        let is_apart = after_blank && (count > 0 || filled > 2);
+        if above().all(is_heading) && (is_padded || is_apart || (is_wordy && is_plain && count > 0)) {
             return true;
         }
+        // A row of bare names above wider rows is a header, and those are ragged.
+        let is_remark =
+            |other: Row| after_blank || self.first_cell(other).contains(&b' ') || self.cells(other).any(looks_typed);
+        let is_less = |other: Row| other.fields < row.fields || (after_blank && self.filled(other) < filled);
+        let is_sentence = |other: Row| self.is_label(other) || (self.is_prose(other) && is_plain);
         let differs = |other: Row| {
-            is_sparse(other)
-                || other.fields < row.fields
-                || (after_blank && self.filled(other) < filled && has_typed_values)
-                || (self.is_prose(other) && is_plain)
+            is_sentence(other) || (is_as_wide(&other) && is_sparse(other)) || (is_less(other) && is_remark(other))
         };
-        above().all(differs) && (has_typed_values || (after_blank && count > 0))
+        if has_typed_values {
+            above().all(differs)
+        } else {
+            is_apart && above().all(|other| is_sentence(other) || self.cells(other).any(looks_typed))
+        }
     }
 
     /// With one column, only comments or a column of numbers or dates can show where the table starts.

@@ -2,8 +2,9 @@
 
 use arrow_array::RecordBatch;
 use arrow_schema::Schema;
-use transship_core::Result;
+use transship_core::{Result, tag};
 
+use crate::json;
 use crate::value::{Renderer, Style};
 
 /// Puts quotes around the field that starts at `start` and ends `out`, if it needs them.
@@ -43,14 +44,19 @@ pub fn rows(batch: &RecordBatch, delimiter: u8, out: &mut Vec<u8>) -> Result<()>
     let columns = batch.schema_ref().fields().iter().zip(batch.columns());
     let columns = columns.map(|(field, array)| {
         let is_bare = field.data_type().is_numeric() && matches!(delimiter, b',' | b';' | b'|' | b'\t');
-        Ok((Renderer::new(field, array, Style::Plain)?, is_bare))
+        // A database's JSON stays JSON. In a mixture that was read from a file, a string is just text.
+        Ok((Renderer::new(field, array, Style::Plain)?, is_bare, tag::is_json(field) && !tag::has_origin(field)))
     });
     let columns = columns.collect::<Result<Vec<_>>>()?;
     for row in 0..batch.num_rows() {
-        for (index, (column, is_bare)) in columns.iter().enumerate() {
+        for (index, (column, is_bare, is_mixture)) in columns.iter().enumerate() {
             let start = out.len();
             if !column.is_null(row) {
                 column.write(row, out);
+                if *is_mixture && out.get(start) == Some(&b'"') {
+                    let quoted = out.split_off(start);
+                    out.extend_from_slice(json::unquote(&quoted, &mut Vec::new()));
+                }
                 if !is_bare {
                     protect(out, start, delimiter, columns.len() == 1);
                 }

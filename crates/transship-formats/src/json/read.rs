@@ -253,7 +253,8 @@ impl RowSyntax for Json {
         let mut plan = |index: usize| {
             let (name, existing) = (&names[index], existing[index].filter(|field| !field.data_type().is_null()));
             let nested = existing.map_or(self.wishes.nested == Nested::Typed, |field| field.data_type().is_nested());
-            let as_written = self.wishes.system == TEXT_SYSTEM || existing.is_some_and(tag::is_plain_text);
+            let as_written = self.wishes.system == TEXT_SYSTEM
+                || existing.is_some_and(|field| tag::is_plain_text(field) || field.data_type().is_floating());
             let plan = shapes[index].plan(name, Wanted { nested, as_written });
             let is_affordable = spare_leaves.checked_sub(plan.leaves() - 1).map(|left| spare_leaves = left).is_some();
             match plan {

@@ -11,6 +11,8 @@ use arrow_buffer::ToByteSlice;
 use arrow_schema::DataType;
 use parquet::basic::{Encoding, Type};
 
+/// A dictionary has room for only a few such values.
+const LARGEST_ENTRY_BYTES: usize = 256 << 10;
 const SAMPLED_VALUES: usize = 1024;
 
 /// The arrays without children, in the order of Parquet's columns.
@@ -31,6 +33,9 @@ fn sample<T: Hash>(array: &dyn Array, count: usize, value: impl Fn(usize) -> T, 
 /// Whether the values, spread over `arrays`, repeat often enough for a dictionary.
 pub fn repeats(arrays: &[&ArrayRef]) -> bool {
     let (count, mut hashes) = (SAMPLED_VALUES.div_ceil(arrays.len().max(1)), Vec::new());
+    if arrays.iter().any(|array| array.get_array_memory_size() / array.len().max(1) > LARGEST_ENTRY_BYTES) {
+        return false;
+    }
     for array in arrays {
         downcast_primitive_array!(
             array => sample(array, count, |row| array.values()[row].to_byte_slice(), &mut hashes),

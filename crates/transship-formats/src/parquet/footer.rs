@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parquet::basic::{ConvertedType, Type as Physical};
 use parquet::errors::Result;
 use parquet::file::metadata::{
-    FileMetaData, FooterTail, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
+    ColumnChunkMetaData, FileMetaData, FooterTail, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
 };
 use parquet::file::reader::ChunkReader;
 use parquet::schema::types::{SchemaDescriptor, Type};
@@ -55,6 +55,16 @@ pub fn load(file: &impl ChunkReader) -> Result<(ParquetMetaData, Vec<usize>)> {
         let (writer, pairs) = (stated.created_by().map(str::to_owned), stated.key_value_metadata().cloned());
         let counted = FileMetaData::new(stated.version(), rows, writer, pairs, stated.schema_descr_ptr(), None);
         metadata = ParquetMetaData::new(counted, metadata.row_groups().to_vec());
+    }
+    // Some write 0 for "no dictionary".
+    let has_false_offset = |column: &ColumnChunkMetaData| column.dictionary_page_offset() == Some(0);
+    if metadata.row_groups().iter().flat_map(|group| group.columns()).any(has_false_offset) {
+        let mut groups = metadata.row_groups().to_vec();
+        for column in groups.iter_mut().flat_map(|group| group.columns_mut()).filter(|column| has_false_offset(column))
+        {
+            *column = column.clone().into_builder().set_dictionary_page_offset(None).build()?;
+        }
+        metadata = ParquetMetaData::new(metadata.file_metadata().clone(), groups);
     }
     Ok((metadata, intervals))
 }

@@ -14,11 +14,14 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, Parq
 use parquet::basic::Type;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
+use parquet::file::serialized_reader::SerializedPageReader;
 use transship_core::{Chunk, Emit, Error, Place, Reading, Result, Split, Wishes, limits, names, parallel};
 
 use super::footer;
 use crate::{Input, Stored};
 
+/// Each column that is read holds a page and a decompressor, so a wider file is one split.
+const MANY_COLUMNS: usize = 1000;
 const BATCH_BYTES: i64 = 2 << 20;
 
 struct Chunks(Arc<dyn Stored>);
@@ -57,6 +60,12 @@ struct ParquetReading {
 }
 
 fn damaged(input: &Input, cause: impl std::fmt::Display) -> Error {
+    if let Some(feature) = cause.to_string().strip_prefix("NYI: ") {
+        let error = Error::data(format!("the file uses a feature that cannot be read: {feature}"));
+        return error
+            .at(Place::source(&input.name))
+            .hint("export it again without that, for example with such values as text");
+    }
     Error::data(format!("the file is not Parquet, or it is cut short or damaged: {cause}"))
         .at(Place::source(&input.name))
         .hint("fetch or export it again, or name its format with `--set from.format=...`")
@@ -199,13 +208,25 @@ impl ParquetReading {
         crate::batch(&self.schema, columns, stored.num_rows())
     }
 
+    /// Guesses what a column of texts grows to, from the entries of its dictionary.
+    fn expanded_bytes(&self, column: &ColumnChunkMetaData) -> Option<i64> {
+        column.dictionary_page_offset().filter(|_| column.column_type() == Type::BYTE_ARRAY)?;
+        let mut pages = SerializedPageReader::new(Arc::new(Chunks(self.input.bytes.clone())), column, 0, None).ok()?;
+        let dictionary = pages.next()?.ok()?;
+        (dictionary.buffer().len() as i64).checked_div(dictionary.num_values().into())?.checked_mul(column.num_values())
+    }
+
     fn read_group(&self, group: usize, weight: u64, emit: Emit) -> Result<()> {
         let metadata =
             self.metadata.clone().map_or_else(|| load(&self.input, self.int96_unit).map(|loaded| loaded.0), Ok)?;
         let stored = metadata.metadata().row_groups().get(group).ok_or_else(Error::surprise)?;
         let stated_rows = stored.num_rows().unsigned_abs();
         let decoded = |column: &ColumnChunkMetaData| {
-            let text = column.unencoded_byte_array_data_bytes().unwrap_or(0).max(column.uncompressed_size());
+            let text = column
+                .unencoded_byte_array_data_bytes()
+                .or_else(|| self.expanded_bytes(column))
+                .unwrap_or(0)
+                .max(column.uncompressed_size());
             text.saturating_add(column.num_values().saturating_mul(8))
         };
         let (rows, bytes) =
@@ -235,13 +256,25 @@ impl Reading for ParquetReading {
     }
 
     fn splits(&self) -> Vec<Split> {
-        let split =
-            |(start, (_, weight)): (u64, &(u64, u64))| Split { piece: 0, start, end: Some(start + 1), weight: *weight };
-        (0..).zip(&self.groups).map(split).collect()
+        let step = if self.selected.len() > MANY_COLUMNS { self.groups.len().max(1) } else { 1 };
+        let split = |(start, groups): (u64, &[(u64, u64)])| Split {
+            piece: 0,
+            start,
+            end: Some(start + step as u64),
+            weight: groups.iter().map(|(_, bytes)| bytes).sum(),
+        };
+        (0..).zip(self.groups.chunks(step)).map(split).collect()
     }
 
     fn read(&self, split: &Split, emit: Emit) -> Result<()> {
-        self.read_group(split.start as usize, split.weight, emit)
+        let mut before = 0;
+        for (group, (_, bytes)) in
+            self.groups.iter().enumerate().take(split.end.unwrap_or(u64::MAX) as usize).skip(split.start as usize)
+        {
+            self.read_group(group, *bytes, &mut |chunk| emit(Chunk { reached: before + chunk.reached, ..chunk }))?;
+            before += bytes;
+        }
+        Ok(())
     }
 
     fn locate(&self, split: &Split, row: u64) -> Place {

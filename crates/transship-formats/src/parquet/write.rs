@@ -9,7 +9,7 @@ use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory,
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::basic::{Compression, GzipLevel, ZstdLevel};
 use parquet::errors::Result;
-use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder, WriterVersion};
 use parquet::file::writer::SerializedFileWriter;
 
 use super::{Codec, ParquetOptions, encodings};
@@ -57,11 +57,13 @@ impl RowGroupEncoder {
         Self { schema, options, batches: Vec::new(), bytes: 0, rows: 0 }
     }
 
+    /// A full row group is encoded only when more rows come, by when the reader has let go of its own copy.
     pub fn push(&mut self, batch: &RecordBatch) -> Result<Option<RowGroup>> {
+        let full = if self.bytes >= ROW_GROUP_BYTES || self.rows >= ROW_GROUP_ROWS { self.flush()? } else { None };
         self.bytes += batch.get_array_memory_size();
         self.rows += batch.num_rows();
         self.batches.push(batch.clone());
-        if self.bytes >= ROW_GROUP_BYTES || self.rows >= ROW_GROUP_ROWS { self.flush() } else { Ok(None) }
+        Ok(full)
     }
 
     /// Encodes one column after another, so that only one has a writer's buffers at a time.
@@ -88,6 +90,10 @@ impl RowGroupEncoder {
         let mut properties = properties(self.options);
         if arrays.iter().any(|array| array.get_array_memory_size() / array.len().max(1) > LARGE_VALUE_BYTES) {
             properties = properties.set_statistics_enabled(EnabledStatistics::None);
+        }
+        if !self.options.plain && arrays.iter().any(|array| array.get_array_memory_size() > ROW_GROUP_BYTES) {
+            // Pages of version 2 are compressed without first being copied whole.
+            properties = properties.set_writer_version(WriterVersion::PARQUET_2_0);
         }
         for (index, column) in stored.columns().iter().enumerate() {
             if !encodings::repeats(&leaves.iter().skip(index).step_by(stored.num_columns()).collect::<Vec<_>>()) {

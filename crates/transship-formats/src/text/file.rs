@@ -170,6 +170,9 @@ impl TextFile {
                 _ => return Ok(()),
             }
             buffer.drain(..used);
+            if used > 16 * BLOCK_BYTES {
+                buffer.shrink_to_fit();
+            }
             (offset, checked) = (offset + used as u64, checked.saturating_sub(used));
             if buffer.len() > limits::ROW_BYTES {
                 let error =

@@ -242,7 +242,7 @@ impl Column {
                     }
                     _ => self.scaled(text, scale)?,
                 };
-                self.decimals.push(Some(value).filter(|value| value.abs() < POWERS[digits])?);
+                self.decimals.push(Some(value).filter(|value| value.unsigned_abs() < POWERS[digits].unsigned_abs())?);
             }
             Parser::Boolean => {
                 let brief = || match text {
@@ -294,7 +294,8 @@ impl Column {
     }
 
     fn long_number(&mut self, text: &[u8]) -> Option<()> {
-        let is_json = self.spelling.numbers != Notation::Comma && number::short(text, b'.').is_some();
+        let is_json = self.spelling.numbers != Notation::Comma
+            && (number::short(text, b'.').is_some() || number::long_fraction(text, b'.').is_some());
         if is_json || number::special(text).is_some() {
             self.bytes.extend_from_slice(text);
             return Some(());
@@ -321,6 +322,13 @@ impl Column {
 
     #[inline(never)]
     fn scaled(&mut self, text: &[u8], scale: usize) -> Option<i128> {
+        let mark = self.spelling.numbers.mark();
+        let plain = number::short(text, mark)
+            .map(|(value, written)| (value.into(), written))
+            .or_else(|| number::long_fraction(text, mark));
+        if let Some((value, written)) = plain.filter(|(_, written)| *written <= scale) {
+            return value.checked_mul(POWERS[scale - written]);
+        }
         let number = self.number(text)?;
         let keeps_zeros = number.written_scale as usize <= scale || self.spelling.latitude > Latitude::Inferred;
         number.scaled(scale as i64).filter(|_| keeps_zeros)
@@ -330,7 +338,7 @@ impl Column {
         let number = self.number(text)?;
         let json = str::from_utf8(&self.respelt).ok()?;
         let (value, exact) = if single {
-            json.parse::<f32>().map(|value| (value.into(), number.is(value))).ok()?
+            json.parse::<f32>().map(|value| (value.into(), number.is(value) || number.is(f64::from(value)))).ok()?
         } else {
             json.parse::<f64>().map(|value| (value, number.is_brief() || number.is(value))).ok()?
         };

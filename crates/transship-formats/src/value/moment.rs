@@ -148,6 +148,13 @@ fn month_name(text: &[u8]) -> Option<(u32, &[u8])> {
 }
 
 fn spelt_date(text: &[u8], spelling: DateSpelling) -> Option<(i32, &[u8])> {
+    if let [sign @ (b'+' | b'-'), rest @ ..] = text {
+        // ISO 8601 gives a sign to years beyond 1 to 9999. The calendar repeats every 400 years.
+        let (year, 4..=7, &[b'-', a, b, b'-', c, d, ref rest @ ..]) = digits(rest)? else { return None };
+        let year = if *sign == b'-' { -i64::from(year) } else { year.into() };
+        let within_cycle = i64::from(days(year.rem_euclid(400) as u32 + 400, pair(a, b)?, pair(c, d)?)?);
+        return Some(((within_cycle + (year.div_euclid(400) - 1) * 146_097).try_into().ok()?, rest));
+    }
     if let Some((month, rest)) = month_name(text) {
         let (day, _, rest) = digits(rest.strip_prefix(b" ")?)?;
         let (year, 4, rest) = digits(rest.strip_prefix(b",").unwrap_or(rest).strip_prefix(b" ")?)? else { return None };

@@ -57,6 +57,17 @@ pub fn short(text: &[u8], mark: u8) -> Option<(i64, usize)> {
     if negative { (value != 0).then_some((-value, scale)) } else { Some((value, scale)) }
 }
 
+/// Like [`short`], for a fraction of up to 36 digits in all, as programs print floats.
+pub fn long_fraction(text: &[u8], mark: u8) -> Option<(i128, usize)> {
+    let (head, tail) = text.split_at_checked(18).filter(|(_, tail)| tail.len() <= 18)?;
+    let (value, scale) = short(head, mark).filter(|(_, scale)| *scale > 0)?;
+    let rest = tail.iter().try_fold(0, |rest, byte| Some(rest * 10 + i64::from(char::from(*byte).to_digit(10)?)))?;
+    Some((
+        i128::from(value) * POWERS[tail.len()] + i128::from(if value < 0 { -rest } else { rest }),
+        scale + tail.len(),
+    ))
+}
+
 /// `NaN` and the infinities, as programs write them.
 pub fn special(text: &[u8]) -> Option<f64> {
     match text {
@@ -276,6 +287,8 @@ impl NumberEvidence {
             _ if self.any_special => None,
             0 if !self.beyond_integer => Some(DataType::Int64),
             _ if as_written => None,
+            // Printed floats have longer fractions the smaller they are, which a sample would not show.
+            15..=24 if !self.beyond_float && self.whole_digits <= 14 => Some(DataType::Decimal128(38, 24)),
             scale => widen::decimal(self.whole_digits, scale),
         };
         let data_type = exact.or((!self.beyond_float && !as_written).then_some(DataType::Float64));

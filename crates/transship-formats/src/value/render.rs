@@ -283,7 +283,7 @@ fn two_digits(value: u32) -> [u8; 2] {
 fn date(days: i64, out: &mut Vec<u8>) {
     let (year, month, day) = moment::civil(days);
     match u32::try_from(year) {
-        Ok(year @ ..=9999) => out.extend([two_digits(year / 100), two_digits(year)].as_flattened()),
+        Ok(year @ 1..=9999) => out.extend([two_digits(year / 100), two_digits(year)].as_flattened()),
         _ => drop(write!(out, "{year:+05}")),
     }
     let ([m1, m2], [d1, d2]) = (two_digits(month), two_digits(day));

@@ -57,7 +57,7 @@ fn people(rows: &[(i64, &str)]) -> RecordBatch {
 }
 
 fn target(mode: Option<Mode>) -> Target {
-    Target { name: StreamName::plain("t"), mode, owner: OWNER.to_owned() }
+    Target { name: StreamName::plain("t"), mode, key: Vec::new(), owner: OWNER.to_owned() }
 }
 
 fn convert(rows: &RecordBatch, fields: &[Field], latitude: Latitude) -> RecordBatch {

@@ -9,11 +9,13 @@ mod bad_input;
 mod cases;
 mod conformance;
 mod data;
+mod headers;
 mod hints;
 // Release builds have no fault points.
 #[cfg(debug_assertions)]
 mod kill;
 mod large;
+mod merges;
 mod postgres;
 mod round_trip;
 mod saved_files;

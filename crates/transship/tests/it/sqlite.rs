@@ -77,3 +77,28 @@ fn a_table_can_be_copied_within_its_database() {
     sandbox.copy("db.sqlite db.sqlite --stream t --as u");
     assert_eq!(read::sqlite(sandbox.path("db.sqlite"), "select * from u"), ["1", "2"]);
 }
+
+#[test]
+fn a_table_that_ignores_conflicts_loses_no_row() {
+    let sandbox = with_database("create table t (id integer, v text unique on conflict ignore)");
+    sandbox.write("t.csv", "id,v\n1,a\n2,a\n").refuses("t.csv db.sqlite", 1, &["UNIQUE"]);
+}
+
+#[test]
+fn an_existing_table_gets_values_in_its_own_form() {
+    let sandbox = with_database(
+        "create table t (at timestamp primary key, mixed int, bytes blob); insert into t values ('2020-01-01T10:00:00', 0, null)",
+    );
+    sandbox.write("t.csv", "at,bytes\n2020-01-01 10:00:00,\\x00ff\n").copy("t.csv db.sqlite --mode merge");
+    sandbox.write("t.jsonl", r#"{"at":"a","mixed":1} {"at":"b","mixed":"x"}"#).copy("t.jsonl db.sqlite --mode merge");
+    let rows = read::sqlite(sandbox.path("db.sqlite"), "select at, mixed, hex(bytes) from t order by at");
+    assert_eq!(rows, ["2020-01-01T10:00:00|0|00FF", "a|1|", "b|x|"]);
+}
+
+#[test]
+fn a_replace_that_changes_a_type_keeps_other_columns_and_indexes() {
+    let sandbox =
+        with_database("create table t (id integer primary key, v int, other text); create index i on t (other)");
+    sandbox.write("t.csv", "id,v\n1,0042\n").copy("t.csv db.sqlite --mode replace").says(&["warning"]);
+    assert_eq!(read::sqlite(sandbox.path("db.sqlite"), "select * from t indexed by i"), ["1|0042|∅"]);
+}

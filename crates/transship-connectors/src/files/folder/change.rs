@@ -6,7 +6,7 @@ use transship_core::{ColumnType, Commit, Error, Load, Mode, Result, tag};
 use transship_formats::{Output, Syntax};
 
 use super::Manifest;
-use super::stage::staged_name;
+use super::stage::{ages_path, staged_name};
 use crate::Context;
 use crate::files::earlier::{self, FileWriter};
 use crate::files::listing::{DataFile, Listing};
@@ -84,13 +84,14 @@ pub fn plan(folder: &Path, stage: &Path, commit: &Commit, output: &Output, conte
         })
         .collect();
     let mut change = Change { folder, stage, load, output, manifest };
-    let mut merged = kept.clone();
+    let mut merged: Vec<_> = kept.iter().map(|file| (file.clone(), None)).collect();
     let mut survivors = Vec::new();
     if load.is(Mode::Merge) {
         for (name, partition) in &staged {
-            merged.push(DataFile::new(&stage.join(name), &partition.join(name), output.format)?);
+            let ages = (!load.partition_by.is_empty()).then(|| ages_path(&stage.join(name)));
+            merged.push((DataFile::new(&stage.join(name), &partition.join(name), output.format)?, ages));
         }
-        survivors = merge::survivors(&merged, commit, output, (context.spools)())?;
+        survivors = merge::survivors(&merged, commit, output, &(context.spools)())?;
     }
     let losing = |index: usize| survivors.get(index).filter(|survives| survives.count_set_bits() < survives.len());
     let widens = output.format.syntax == Syntax::Parquet && changes_a_type(load);
@@ -104,7 +105,7 @@ pub fn plan(folder: &Path, stage: &Path, commit: &Commit, output: &Output, conte
     }
     for (index, (name, partition)) in (kept.len()..).zip(staged) {
         match losing(index) {
-            Some(survives) => change.write_again(&merged[index], Some(survives))?,
+            Some(survives) => change.write_again(&merged[index].0, Some(survives))?,
             None => change.add(name, &partition),
         }
     }

@@ -71,7 +71,7 @@ impl Manifest {
         (self.removed.iter().map(PathBuf::as_path).collect(), moves.filter(|(_, staged)| staged.exists()).collect())
     }
 
-    /// Makes the staged files and the manifest durable, without deciding anything.
+    /// Writes the manifest without deciding anything, and gives what must be synced before it decides.
     pub fn draft(&self, folder: &Path, fence: &str) -> Result<Vec<PathBuf>> {
         let stage = stage_folder(folder, fence);
         write_json(&stage.join(self.name()), self)?;
@@ -79,7 +79,7 @@ impl Manifest {
             .added
             .iter()
             .map(|(staged, _)| stage.join(staged))
-            .chain([stage.clone(), folder.join(PRIVATE)])
+            .chain([stage.join(self.name()), stage.clone(), folder.join(PRIVATE)])
             .collect())
     }
 
@@ -98,12 +98,32 @@ impl Manifest {
             outcome => outcome.on("write", &path)?,
         }
         fault::pass(Point::AfterDecision);
-        disk::sync([folder.join(PRIVATE)])
+        Ok(())
     }
 
-    /// Removes before it adds, so that a plain listing never shows a row twice.
-    pub fn publish(&self, folder: &Path) -> Result<()> {
-        let Some(stage) = self.pending_stage(folder) else { return Ok(()) };
+    /// Publishes decided commits. They share their syncs, which are most of the time that small streams take.
+    pub fn publish(decided: &[(Self, PathBuf)]) -> Result<()> {
+        let pending: Vec<_> = decided
+            .iter()
+            .filter_map(|(manifest, folder)| Some((manifest, folder, manifest.pending_stage(folder)?)))
+            .collect();
+        disk::sync(pending.iter().map(|(_, folder, _)| folder.join(PRIVATE)))?;
+        let changed =
+            pending.iter().map(|(manifest, folder, _)| manifest.move_files(folder)).collect::<Result<Vec<_>>>()?;
+        disk::sync(changed.concat())?;
+        for (manifest, folder, stage) in pending {
+            for earlier in
+                disk::names_in(&folder.join(PRIVATE), PREFIX)?.into_iter().filter(|name| *name < manifest.name())
+            {
+                let _ = fs::remove_file(folder.join(PRIVATE).join(earlier));
+            }
+            fs::remove_dir_all(&stage).on("remove", &stage)?;
+        }
+        Ok(())
+    }
+
+    /// Removes before it adds, so that a plain listing never shows a row twice. Gives the folders that it changed.
+    fn move_files(&self, folder: &Path) -> Result<Vec<PathBuf>> {
         let (removed, moves) = self.unpublished(folder);
         for relative in removed {
             disk::optional(fs::remove_file(folder.join(relative))).on("remove", &folder.join(relative))?;
@@ -122,15 +142,7 @@ impl Manifest {
             fault::pass(Point::FilePublished);
         }
         let changed = self.added.iter().map(|(_, relative)| relative).chain(&self.removed);
-        disk::sync(
-            changed
-                .flat_map(|relative| relative.ancestors().skip(1))
-                .map(|parent| folder.join(parent))
-                .filter(|parent| parent.is_dir()),
-        )?;
-        for earlier in disk::names_in(&folder.join(PRIVATE), PREFIX)?.into_iter().filter(|name| *name < self.name()) {
-            let _ = fs::remove_file(folder.join(PRIVATE).join(earlier));
-        }
-        fs::remove_dir_all(&stage).on("remove", &stage)
+        let parents = changed.flat_map(|relative| relative.ancestors().skip(1)).map(|parent| folder.join(parent));
+        Ok(parents.filter(|parent| parent.is_dir()).collect())
     }
 }

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 pub use manifest::Manifest;
 use parking_lot::Mutex;
 use transship_core::{
-    Abilities, Commit, Destination, Error, Fence, Load, Notice, Opened, Result, Stager, StreamName, Target, id,
+    Abilities, Commit, Destination, Error, Fence, Kind, Load, Notice, Opened, Result, Stager, StreamName, Target, id,
 };
 use transship_formats::Output;
 
@@ -79,8 +79,9 @@ impl Destination for Folder {
         let private = folder.join(PRIVATE);
         self.created_folders.lock().extend(disk::create_folders(&self.root)?);
         let _lock = self.lock();
-        let manifest = Manifest::latest(&folder)?.unwrap_or_default();
-        manifest.publish(&folder)?;
+        let last = [(Manifest::latest(&folder)?.unwrap_or_default(), folder.clone())];
+        Manifest::publish(&last)?;
+        let [(manifest, _)] = last;
         for stale in disk::names_in(&private, STAGE_PREFIX)? {
             // Renamed first, because its writer may still be adding files.
             let doomed = private.join(format!("{stale}-"));
@@ -89,7 +90,7 @@ impl Destination for Folder {
                 .on("clean", &private)?;
         }
         let listing = if folder.is_dir() { Listing::of_folder(&folder, None)? } else { Listing::default() };
-        let existing = earlier::describe(&listing, &self.output, target.mode)?;
+        let existing = earlier::describe(&listing, &self.output, target)?;
         if let Some(first) = listing.files.first().filter(|_| earlier::keeps_rows(target.mode)) {
             self.outputs.lock().insert(target.name.clone(), earlier::continuing(&self.output, first)?);
         }
@@ -129,7 +130,7 @@ impl Destination for Folder {
                 &self.context,
             )?;
             unsynced.extend(manifest.draft(&folder, fence)?);
-            manifests.push((manifest, folder, fence));
+            manifests.push((manifest, folder));
         }
         unsynced.extend(self.created_folders.lock().iter().map(|folder| disk::parent(folder).to_owned()));
         disk::sync(unsynced)?;
@@ -139,11 +140,10 @@ impl Destination for Folder {
             };
             Marker::new(&self.root, &owned[0].load.target.owner).record(owned.iter().filter_map(entry))?;
         }
-        for (manifest, folder, fence) in manifests {
-            manifest.decide(&folder, fence)?;
-            manifest.publish(&folder)?;
-        }
-        Ok(Vec::new())
+        let mut decided = manifests.iter().zip(commits);
+        let landed = decided.try_for_each(|((manifest, folder), commit)| manifest.decide(folder, &commit.load.fence.0));
+        landed.map_err(|error| if commits.len() > 1 { error.with_kind(Kind::System) } else { error })?;
+        Manifest::publish(&manifests).map(|()| Vec::new())
     }
 
     fn abandon(&self, target: &Target, fence: &Fence) {

@@ -1,6 +1,7 @@
 //! Writes one part of a load into a file for each partition, in bounded memory however many there are.
 
-use std::io::BufWriter;
+use std::fs::File;
+use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,14 +10,15 @@ use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::SchemaRef;
 use indexmap::IndexMap;
-use transship_core::{Blob, Load, Result, Spool, Staged, Stager};
+use transship_core::{Blob, Load, Mode, Result, Spool, Staged, Stager};
 use transship_formats::Output;
 use transship_formats::value::{Renderer, Style};
 use transship_transform::Aligner;
 
-use crate::files::disk::NewFile;
+use crate::files::disk::{NewFile, OnPath};
 use crate::files::earlier::{self, FileWriter};
 use crate::files::hive;
+use crate::sql;
 
 /// Rows wait until there are this many bytes of them, and are then sorted into their partitions.
 const WAITING_BYTES: usize = 24 << 20;
@@ -57,7 +59,24 @@ pub fn staged_name(part: usize, index: usize) -> String {
     format!("{part}-{index}")
 }
 
+/// Partitioning reorders the rows, so for a merge each staged file has beside it its rows' places in the source.
+pub fn ages_path(staged: &Path) -> PathBuf {
+    staged.with_extension("ages")
+}
+
 impl Files {
+    fn note_ages(&self, index: usize, rows: impl Iterator<Item = u64>) -> Result<()> {
+        // From 1, since rows that were there before count as 0.
+        let ages: Vec<u8> = rows.flat_map(|row| sql::row_order(self.part, row + 1).to_be_bytes()).collect();
+        let path = ages_path(&self.stage.join(staged_name(self.part, index)));
+        File::options()
+            .create(true)
+            .append(true)
+            .open(path)
+            .and_then(|mut file| file.write_all(&ages))
+            .on("write", &self.shown)
+    }
+
     /// The partition's writer, after what it had in the spool.
     fn writer<'p>(&self, index: usize, partition: &'p mut Partition) -> Result<&'p mut FileWriter<BufWriter<NewFile>>> {
         let create = || {
@@ -141,11 +160,17 @@ impl<'a> PartWriter<'a> {
         let (batches, total): (Vec<&RecordBatch>, usize) =
             (waiting.iter().collect(), waiting.iter().map(RecordBatch::num_rows).sum());
         self.waiting_bytes = 0;
+        let advance =
+            |next: &mut u64, batch: &RecordBatch| Some(std::mem::replace(next, *next + batch.num_rows() as u64));
+        let first_rows: Vec<u64> = waiting.iter().scan(self.rows - total as u64, advance).collect();
         for (index, partition) in self.partitions.values_mut().enumerate() {
             let places = std::mem::take(&mut partition.waiting);
             let opens =
                 partition.writer.is_none() && places.len() * OPEN_FILES >= total && self.open_files < OPEN_FILES;
             self.open_files += usize::from(opens);
+            if self.load.is(Mode::Merge) && !places.is_empty() {
+                self.files.note_ages(index, places.iter().map(|(batch, row)| first_rows[*batch] + *row as u64))?;
+            }
             for places in places.chunks(16 << 10) {
                 let rows = arrow_select::interleave::interleave_record_batch(&batches, places)?;
                 if is_last || opens || partition.writer.is_some() {

@@ -1,0 +1,59 @@
+//! What the server would do in silence to values bound for a table that a person made, or to a table being read.
+
+use transship_connectors::{Connection, Context, find};
+use transship_core::Wishes;
+
+use crate::support::{Database, check_each};
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_server_rounds_cuts_and_guesses_nothing() {
+    let columns = [
+        ("money", "1.239"),
+        ("interval(0)", "1.6 seconds"),
+        ("interval year", "1 year 5 months"),
+        ("\"char\"", "hello"),
+        ("date", "03/04/2024"),
+        ("date[]", "{03/04/2024}"),
+        ("real[]", "{16777217}"),
+        ("positive", "-5000000000"),
+    ];
+    let (database, sandbox) = Database::prepared("create domain positive as integer check (value > 0)");
+    check_each(columns, |column, value| {
+        database.query(&format!("drop table if exists t; create table t (v {column})"));
+        sandbox.write("t.csv", format!("v\n{value}\n")).refuses("t.csv $DB", 1, &["column \"v\""]);
+        assert_eq!((database.query("table t"), database.tables()), (vec![], vec!["t".to_owned()]));
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_servers_own_csv_loads() {
+    let (database, sandbox) = Database::prepared("create table t (b boolean, a integer[], d date)");
+    sandbox.write("t.csv", "b,a,d\nt,\"{1,2}\",infinity\nf,{},2024-01-31\n").copy("t.csv $DB");
+    assert_eq!(database.query("table t"), ["t|{1,2}|infinity", "f|{}|2024-01-31"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_merge_may_point_an_old_row_at_a_new_one_and_moves_the_sequence() {
+    let (database, sandbox) = Database::prepared(
+        "create table t (id serial primary key, boss integer references t); insert into t default values",
+    );
+    sandbox.write("t.csv", "id,boss\n1,7\n7,\n").copy("t.csv $DB --mode merge");
+    sandbox.write("none.jsonl", "").copy("none.jsonl $DB --as t --mode merge");
+    assert_eq!(database.query("insert into t default values; table t order by id"), ["1|7", "7|∅", "8|∅"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_table_that_is_refilled_after_the_snapshot_is_not_read_as_empty() {
+    let (database, _) = Database::prepared("create table t as select 1 as id");
+    let connection = Connection::new(database.url());
+    let context = Context { spools: std::sync::Arc::new(|| unreachable!()), threads: 1 };
+    let source = find(&connection).unwrap().source(&connection, &context).unwrap();
+    let reading = source.open(&source.streams().unwrap()[0], &Wishes::default()).unwrap();
+    database.query("begin; truncate t; insert into t values (2); commit");
+    let error = reading.read(&reading.splits()[0], &mut |_| Ok(())).unwrap_err();
+    assert!(error.message().contains("during the copy"), "{error}");
+}
