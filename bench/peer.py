@@ -21,6 +21,9 @@ def read(source: str) -> duckdb.DuckDBPyRelation:
     if source.endswith("surprise.csv"):
         # With its default sample, DuckDB stops at the surprise.
         return duckdb.read_csv(source, sample_size=-1)
+    if source.endswith("sparse.jsonl"):
+        # By default DuckDB takes such rows for one column of maps.
+        return duckdb.sql(f"FROM read_json('{source}', field_appearance_threshold = 0)")
     return duckdb.sql(f"FROM '{source}'")
 
 

@@ -15,7 +15,7 @@ use parquet::file::writer::SerializedFileWriter;
 use super::{Codec, ParquetOptions, encodings};
 
 /// Rows wait as Arrow arrays until there are this many bytes of them.
-const ROW_GROUP_BYTES: usize = 40 << 20;
+const ROW_GROUP_BYTES: usize = 32 << 20;
 const ROW_GROUP_ROWS: usize = 1 << 20;
 
 /// Statistics keep two whole values, which for large ones costs memory and helps no reader.
