@@ -8,6 +8,7 @@
 //! ```
 
 mod choose;
+mod engine;
 mod parts;
 mod plan;
 mod progress;
@@ -17,9 +18,9 @@ mod settings;
 mod step;
 mod transfer;
 
+pub use engine::Engine;
 pub use progress::Progress;
 pub use report::{Report, Status, StreamReport};
-pub use run::Engine;
 pub use settings::Settings;
 pub use step::Step;
 pub use transship_connectors::Connection;

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::Deserialize;
 use transship_connectors::Connection;
-use transship_core::{ColumnType, Mode};
+use transship_core::{ColumnType, Mode, Stream};
 use transship_formats::Format;
 
 /// Moves streams from one connection to another.
@@ -34,6 +34,15 @@ pub struct Step {
 }
 
 impl Step {
+    /// Every name that the key may turn out to have: `a,b` is two columns, unless one is called that.
+    pub(crate) fn key_names(&self, stream: &Stream) -> Vec<String> {
+        let readings = self
+            .key
+            .iter()
+            .flat_map(|key| key.split(',').map(str::trim).chain(key.contains(',').then_some(key.as_str())));
+        if self.key.is_empty() { stream.key.clone() } else { readings.map(str::to_owned).collect() }
+    }
+
     pub fn new(from: &str, to: &str) -> Self {
         Self { from: Connection::new(from), to: Connection::new(to), ..Self::default() }
     }

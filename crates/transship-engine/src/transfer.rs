@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use arrow_schema::SchemaRef;
 use transship_core::{
-    Commit, Destination, Error, Kind, Load, Mode, Notice, Opened, Position, Reading, Result, Source, Stream, Target,
-    Wishes, set_flag,
+    Commit, Destination, Error, Kind, Load, Mode, Notice, Opened, Position, Reading, Result, Source, Staged, Stream,
+    Target, Wishes, set_flag,
 };
 use transship_transform::Patterns;
 
@@ -23,10 +24,30 @@ pub struct Transfer<'a> {
     pub destination: &'a dyn Destination,
     pub progress: &'a Progress,
     pub lanes: Lanes,
-    pub stream_count: usize,
+    pub is_one_of_many: bool,
 }
 
+/// One stream, opened in the destination.
+pub struct Job {
+    pub stream: Stream,
+    pub target: Target,
+    pub opened: Opened,
+}
+
+impl Job {
+    pub fn finds_rows(&self) -> bool {
+        self.opened.existing.as_ref().is_some_and(|existing| existing.has_rows)
+    }
+
+    /// The rows that an interrupted run of the same command committed, if they can still be there.
+    pub fn already_written(&self) -> Option<u64> {
+        self.opened.position.as_ref()?.0.parse().ok().filter(|rows| *rows == 0 || self.finds_rows())
+    }
+}
+
+/// A stream whose rows are all staged.
 pub struct Ready {
+    pub source_schema: SchemaRef,
     pub commit: Commit,
     pub report: StreamReport,
     pub notices: Vec<Notice>,
@@ -46,11 +67,11 @@ impl Transfer<'_> {
         }
     }
 
-    pub fn stage(&self, stream: &Stream, target: &Target, opened: &Opened) -> Result<Ready> {
+    pub fn stage(&self, job @ Job { stream, opened, .. }: &Job) -> Result<Ready> {
         let mut reading = self.source.open(stream, &self.wishes(opened))?;
         self.progress.total.fetch_add(reading.splits().iter().map(|split| split.weight).sum(), Relaxed);
         self.progress.total.fetch_sub(stream.weight, Relaxed);
-        self.stage_reading(&mut *reading, stream, target, opened).map_err(|error| {
+        self.stage_reading(&mut *reading, job).map_err(|error| {
             // Why a column stayed text is often why it does not fit.
             let is_cause = |notice: &Notice| notice.text_column.is_some() && notice.text_column == error.place().column;
             let causes: Vec<Notice> = reading.notices().into_iter().filter(is_cause).collect();
@@ -58,23 +79,11 @@ impl Transfer<'_> {
         })
     }
 
-    fn stage_reading(
-        &self,
-        reading: &mut dyn Reading,
-        stream: &Stream,
-        target: &Target,
-        opened: &Opened,
-    ) -> Result<Ready> {
+    fn stage_reading(&self, reading: &mut dyn Reading, job @ Job { stream, target, opened }: &Job) -> Result<Ready> {
         let Self { step, destination, .. } = *self;
         let existing = opened.existing.as_ref();
-        let planner = Planner {
-            step,
-            select: &self.select,
-            stream,
-            destination,
-            existing,
-            is_one_of_many: self.stream_count > 1,
-        };
+        let planner =
+            Planner { step, select: &self.select, stream, destination, existing, is_one_of_many: self.is_one_of_many };
         let (mut yielded, mut surprises, mut first_refusals) = (Yielded::new(), 0, HashMap::new());
         if !destination.abilities().stages_unseen && !reading.is_settled() {
             reading.settle(0)?;
@@ -111,7 +120,25 @@ impl Transfer<'_> {
             };
             let mut failure = match attempt.run() {
                 Ok(parts) => {
-                    return self.ready(stream, load, parts, tally.rows(), plan.notices(reading.notices()));
+                    let commit = self.seal(job, load, parts, tally.rows())?;
+                    let columns = plan
+                        .schema
+                        .fields()
+                        .iter()
+                        .map(|field| (field.name().clone(), plan::type_name(field)))
+                        .collect();
+                    let report = StreamReport {
+                        name: target.name.to_string(),
+                        read: tally.rows(),
+                        columns,
+                        ..StreamReport::default()
+                    };
+                    return Ok(Ready {
+                        source_schema: reading.schema(),
+                        commit,
+                        report,
+                        notices: plan.notices(reading.notices()),
+                    });
                 }
                 Err(failure) => failure,
             };
@@ -144,42 +171,25 @@ impl Transfer<'_> {
         }
     }
 
-    fn ready(
-        &self,
-        stream: &Stream,
-        load: Load,
-        parts: Vec<transship_core::Staged>,
-        read: u64,
-        notices: Vec<Notice>,
-    ) -> Result<Ready> {
-        let loses_rows = load.is(Mode::Replace) && load.existing.as_ref().is_some_and(|existing| existing.has_rows);
-        if read == 0 && loses_rows && !(self.step.allow_empty || stream.may_be_empty) {
-            return Err(Error::data(format!(
-                "the stream {:?} has no rows, and would replace rows that are there",
-                stream.name.to_string()
-            ))
-            .hint(format!("if it really is empty, use {}", set_flag("allow_empty", true))));
+    /// Makes the commit, if the staged rows may land.
+    fn seal(&self, job: &Job, load: Load, parts: Vec<Staged>, read: u64) -> Result<Commit> {
+        let name = job.stream.name.to_string();
+        if read == 0
+            && load.is(Mode::Replace)
+            && job.finds_rows()
+            && !(self.step.allow_empty || job.stream.may_be_empty)
+        {
+            return Err(Error::data(format!("the stream {name:?} has no rows, and would replace rows that are there"))
+                .hint(format!("if it really is empty, use {}", set_flag("allow_empty", true))));
         }
         // Replacing and merging can safely be repeated, so they keep no position.
         let position = matches!(load.target.mode, None | Some(Mode::Append)).then(|| Position(read.to_string()));
-        let columns = load.schema.fields().iter().map(|field| (field.name().clone(), plan::type_name(field))).collect();
         let commit = Commit { load, parts, position };
-        if commit.rows() != read {
-            return Err(Error::system(format!(
-                "{read} rows of {} were read, but the destination took {}",
-                stream.name,
-                commit.rows()
-            )));
+        match commit.rows() {
+            staged if staged == read => Ok(commit),
+            staged => {
+                Err(Error::system(format!("{read} rows of {name:?} were read, but the destination took {staged}")))
+            }
         }
-        Ok(Ready {
-            report: StreamReport {
-                name: commit.load.target.name.to_string(),
-                read,
-                columns,
-                ..StreamReport::default()
-            },
-            commit,
-            notices,
-        })
     }
 }

@@ -362,7 +362,8 @@ impl Destination for SqliteDestination {
                 }
             }
             database.busy_timeout(PATIENCE)?;
-            database.execute_batch("commit")
+            // Freed now, so that little is left to do between the commit and the end of the process.
+            database.execute_batch("pragma shrink_memory; commit")
         };
         forget().within(&self.path)
     }

@@ -77,12 +77,12 @@ impl RowGroupEncoder {
         let mut group = Vec::new();
         for field in self.schema.fields() {
             let arrays: Vec<ArrayRef> = batches.iter_mut().filter_map(Iterator::next).collect();
-            group.extend(self.encode(field, &arrays)?);
+            group.extend(self.encode(field, arrays)?);
         }
         Ok(Some(group))
     }
 
-    fn encode(&self, field: &FieldRef, arrays: &[ArrayRef]) -> Result<Vec<ArrowColumnChunk>> {
+    fn encode(&self, field: &FieldRef, arrays: Vec<ArrayRef>) -> Result<Vec<ArrowColumnChunk>> {
         let schema = Arc::new(Schema::new([field.clone()]));
         let stored = ArrowSchemaConverter::new().convert(&schema)?;
         let mut leaves = Vec::new();
@@ -92,8 +92,8 @@ impl RowGroupEncoder {
             properties = properties.set_statistics_enabled(EnabledStatistics::None);
         }
         if !self.options.plain && arrays.iter().any(|array| array.get_array_memory_size() > ROW_GROUP_BYTES) {
-            // Pages of version 2 are compressed without first being copied whole.
-            properties = properties.set_writer_version(WriterVersion::PARQUET_2_0);
+            // One page of version 2 is compressed after the arrays are gone, and without first being copied whole.
+            properties = properties.set_writer_version(WriterVersion::PARQUET_2_0).set_data_page_size_limit(1 << 30);
         }
         for (index, column) in stored.columns().iter().enumerate() {
             if !encodings::repeats(&leaves.iter().skip(index).step_by(stored.num_columns()).collect::<Vec<_>>()) {
@@ -108,8 +108,9 @@ impl RowGroupEncoder {
         let unused =
             SerializedFileWriter::new(std::io::sink(), stored.root_schema_ptr(), Arc::new(properties.build()))?;
         let mut writers = ArrowRowGroupWriterFactory::new(&unused, schema).create_column_writers(0)?;
+        drop(leaves);
         for array in arrays {
-            for (writer, leaf) in writers.iter_mut().zip(compute_leaves(field, array)?) {
+            for (writer, leaf) in writers.iter_mut().zip(compute_leaves(field, &array)?) {
                 writer.write(&leaf)?;
             }
         }
