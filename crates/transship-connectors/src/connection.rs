@@ -1,5 +1,7 @@
 //! A place, and the settings for reading or writing it.
 
+use std::path::Path;
+
 use serde::Deserialize;
 use transship_core::{Secret, Spools};
 use transship_formats::Format;
@@ -23,6 +25,17 @@ pub struct Connection {
 }
 
 impl Connection {
+    /// Takes a relative path as starting from `folder`.
+    pub fn resolve_path(&mut self, folder: &Path) {
+        let url = self.url.expose();
+        let scheme =
+            ["sqlite://", "sqlite:", "file://"].into_iter().find(|scheme| url.starts_with(scheme)).unwrap_or_default();
+        let path = &url[scheme.len()..];
+        if path != "-" && !path.contains("://") {
+            self.url = format!("{scheme}{}", folder.join(path).display()).into();
+        }
+    }
+
     pub fn new(url: impl Into<String>) -> Self {
         Self { url: url.into().into(), ..Self::default() }
     }

@@ -5,13 +5,14 @@ pub enum Point {
     Opened,
     PartStaged,
     AllStaged,
-    /// The note of an unfinished run is written, but no rows are committed.
+    /// The position is noted, but no rows are committed.
     Marked,
     BeforeDecision,
     AfterDecision,
     FileRemoved,
     FilePublished,
     Committed,
+    StepFinished,
 }
 
 /// `TRANSSHIP_FAULT=N` aborts at the Nth point passed, after naming it on standard error.

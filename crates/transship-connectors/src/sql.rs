@@ -42,9 +42,10 @@ pub fn position((value, format): (String, i32)) -> Result<Position> {
     if format > LEDGER_FORMAT { Err(later()) } else { Ok(Position(value)) }
 }
 
+/// `proof` tells the table that a position is about from a later one of the same name.
 pub fn create_ledger(table: &str) -> String {
     format!(
-        "create table {table} (stream text not null, owner text not null, value text not null, \
+        "create table {table} (stream text not null, owner text not null, value text not null, proof text, \
          format integer not null default {LEDGER_FORMAT}, primary key (stream, owner))"
     )
 }

@@ -88,7 +88,7 @@ pub struct Target {
     pub mode: Option<Mode>,
     /// What a merge will match on, as far as that is known before the source is read.
     pub key: Vec<String>,
-    /// Whose position to look up and keep.
+    /// Whose position to look up and keep. A position lapses when its file or table is replaced by other means.
     pub owner: String,
 }
 

@@ -36,6 +36,9 @@ pub struct Place {
     pub source: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<u64>,
+    /// Within the line, counted from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub character: Option<u64>,
     /// Counted from 1, where the source has no lines.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub row: Option<u64>,
@@ -62,6 +65,7 @@ impl Display for Place {
         let parts = [
             self.source.clone(),
             self.line.map(|line| format!("line {line}")),
+            self.character.map(|character| format!("column {character}")),
             self.row.map(|row| format!("row {row}")),
             self.column.as_ref().map(|column| format!("column {column:?}")),
         ];
@@ -129,9 +133,22 @@ impl Error {
     pub fn at(mut self, place: Place) -> Self {
         let known = &mut self.0.at;
         known.source = known.source.take().or(place.source);
+        known.character = if known.line.is_some() { known.character } else { place.character };
         known.line = known.line.or(place.line);
         known.row = known.row.or(place.row);
         known.column = known.column.take().or(place.column);
+        self
+    }
+
+    /// Passes each of its texts through `rewrite`, to take secrets out.
+    pub fn rewritten(mut self, rewrite: impl Fn(&str) -> String) -> Self {
+        let Details { message, at, hints, .. } = &mut *self.0;
+        [message]
+            .into_iter()
+            .chain(&mut at.source)
+            .chain(&mut at.column)
+            .chain(hints)
+            .for_each(|text| *text = rewrite(text));
         self
     }
 

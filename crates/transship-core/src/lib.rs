@@ -20,7 +20,7 @@ pub use destination::{
     Abilities, Commit, Destination, Existing, Fence, Load, Mode, Opened, Position, Staged, Stager, Target,
 };
 pub use error::{Error, Kind, Place, Result, excerpt, set_flag};
-pub use secret::Secret;
+pub use secret::{Secret, without_passwords};
 pub use source::{Chunk, Emit, NativeRows, Nested, Reading, Source, Split, Wishes};
 pub use spool::{Blob, Spool, Spools};
 pub use stream::{Notice, Stream, StreamName};

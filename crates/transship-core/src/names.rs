@@ -47,7 +47,15 @@ pub fn require(setting: &str, wanted: &[impl AsRef<str>], known: &[impl AsRef<st
 
 /// A hint for a name that is not among `known`.
 pub fn suggest(name: &str, known: &[impl AsRef<str>]) -> String {
-    let likeness = |other: &str| strsim::jaro_winkler(&name.to_lowercase(), &other.to_lowercase());
+    let likeness = |other: &str| {
+        let (name, other) = (name.to_lowercase(), other.to_lowercase());
+        // One slip of the fingers beats a shared start.
+        if name.len() > 2 && strsim::osa_distance(&name, &other) == 1 {
+            1.0
+        } else {
+            strsim::jaro_winkler(&name, &other)
+        }
+    };
     let known: Vec<&str> = known.iter().map(AsRef::as_ref).collect();
     match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         None => "there are none to choose from".to_owned(),

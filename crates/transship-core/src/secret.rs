@@ -1,5 +1,6 @@
 //! Text that must not be shown.
 
+use regex::Regex;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer};
 
@@ -22,5 +23,13 @@ impl From<String> for Secret {
 impl<'de> Deserialize<'de> for Secret {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         String::deserialize(deserializer).map(Self::from)
+    }
+}
+
+/// Hides what follows `password=`, and the password in a URL, in a text that is only being quoted.
+pub fn without_passwords(text: &str) -> String {
+    match Regex::new(r"(?m)(://[^:/\s]*:)[^$].*(@)|(password=)[^$].*?('|$)") {
+        Ok(passwords) => passwords.replace_all(text, "$1$3***$2$4").into_owned(),
+        Err(_) => String::new(),
     }
 }

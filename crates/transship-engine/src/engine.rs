@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use transship_connectors::Context;
-use transship_core::parallel;
+use transship_core::{Result, parallel};
 use transship_store::{EncryptedSpool, Keys};
 
-use crate::run::Run;
+use crate::run::{Membership, Run};
 use crate::{Progress, Report, Status, Step};
 
 /// What one lane needs at most: a row group as arrays, and encoded.
@@ -40,13 +40,41 @@ impl Engine {
             Ok(keys) => Arc::new(keys),
             Err(error) => return Report::failed(error),
         };
-        let lent = keys.clone();
+        let (mut report, _) = self.execute(step, None, &keys, progress);
+        report.notices.extend(keys.notice());
+        Report { seconds: started.elapsed().as_secs_f64(), ..report }
+    }
+
+    /// Also gives the digest of what was done, if it was.
+    pub(crate) fn execute(
+        &self,
+        step: &Step,
+        membership: Option<Membership>,
+        keys: &Arc<Keys>,
+        progress: &Progress,
+    ) -> (Report, Option<String>) {
+        self.with_run(step, keys, progress, |run| run.execute(membership))
+    }
+
+    /// Lists the streams that a step would move, without opening its destination.
+    pub(crate) fn preview(&self, step: &Step, keys: &Arc<Keys>) -> Report {
+        self.with_run(step, keys, &Progress::default(), |run| run.preview()).0
+    }
+
+    fn with_run<T>(
+        &self,
+        step: &Step,
+        keys: &Arc<Keys>,
+        progress: &Progress,
+        work: impl FnOnce(&mut Run) -> Result<T>,
+    ) -> (Report, Option<T>) {
+        let keys = keys.clone();
         let context =
-            Context { spools: Arc::new(move || Arc::new(EncryptedSpool::new(lent.clone()))), threads: self.threads() };
+            Context { spools: Arc::new(move || Arc::new(EncryptedSpool::new(keys.clone()))), threads: self.threads() };
         let mut run = Run { step, context, progress, report: Report { is_untouched: true, ..Report::default() } };
-        let error = parallel::guarded(|| run.execute()).err();
-        run.report.notices.extend(keys.notice());
-        let status = if error.is_none() { Status::Done } else { Status::Failed };
-        Report { status, error, seconds: started.elapsed().as_secs_f64(), ..run.report }
+        match parallel::guarded(|| work(&mut run)) {
+            Ok(result) => (run.report, Some(result)),
+            Err(error) => (Report { status: Status::Failed, error: Some(error), ..run.report }, None),
+        }
     }
 }

@@ -9,18 +9,23 @@
 
 mod choose;
 mod engine;
+mod job;
 mod parts;
 mod plan;
 mod progress;
+mod project;
 mod report;
 mod run;
 mod settings;
+mod shape;
 mod step;
 mod transfer;
 
 pub use engine::Engine;
 pub use progress::Progress;
+pub use project::{DEFAULT_ENVIRONMENT, Explained, PastRun, Project, RunOptions};
 pub use report::{Report, Status, StreamReport};
 pub use settings::Settings;
-pub use step::Step;
+pub use step::{Step, StreamOptions};
 pub use transship_connectors::Connection;
+pub use transship_store::Keys;

@@ -10,8 +10,8 @@ use transship_core::{
     queue,
 };
 
-use crate::plan::Plan;
 use crate::progress::Tally;
+use crate::shape::Plan;
 
 /// Between a reading thread and a staging thread.
 const QUEUE_BYTES: usize = 16 << 20;

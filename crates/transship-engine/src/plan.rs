@@ -3,42 +3,21 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow_array::{Array, RecordBatch};
-use arrow_schema::{DataType, Field, Schema, SchemaRef};
-use transship_core::{
-    ColumnType, Destination, Error, Existing, Kind, Mode, Notice, Result, Stream, names, set_flag, tag, widen,
-};
-use transship_formats::value::Latitude;
-use transship_transform::{Patterns, cast};
+use arrow_schema::{DataType, Field, Schema};
+use transship_core::{ColumnType, Destination, Error, Existing, Mode, Notice, Result, Stream, names, tag, widen};
+use transship_transform::Patterns;
 
-use crate::Step;
+use crate::StreamOptions;
+use crate::shape::{ColumnPlan, Plan};
 
 /// For each of the source's columns, how many types it has given up because a value did not fit.
 pub type Yielded = BTreeMap<String, usize>;
 
-struct ColumnPlan {
-    source: usize,
-    name: String,
-    /// The type that the user set.
-    declared: Option<Field>,
-    target: Field,
-    /// Whether another type is left to try.
-    can_yield: bool,
-    has_yielded: bool,
-    is_existing: bool,
-}
-
-pub struct Plan {
-    columns: Vec<ColumnPlan>,
-    pub schema: SchemaRef,
-    pub key: Vec<String>,
-    pub partition_by: Vec<String>,
-    notices: Vec<Notice>,
-}
-
 /// What stays the same in every attempt at a stream.
 pub struct Planner<'a> {
-    pub step: &'a Step,
+    pub options: &'a StreamOptions,
+    /// What the step does to the destination, which for one that owns it need not be what its options say.
+    pub mode: Option<Mode>,
     pub select: &'a Patterns,
     pub stream: &'a Stream,
     pub destination: &'a dyn Destination,
@@ -62,7 +41,7 @@ impl Planner<'_> {
         let system = self.destination.abilities().system;
         let own =
             || [fitted.clone()].into_iter().chain((!is_declared && !tag::is_native(fitted)).then(|| as_text(fitted)));
-        let replaces = self.step.mode == Some(Mode::Replace);
+        let replaces = self.mode == Some(Mode::Replace);
         let Some(existing) = existing else { return own().collect() };
         let same_origin =
             tag::origin(fitted, system).is_some_and(|origin| tag::origin(existing, system) == Some(origin));
@@ -88,10 +67,10 @@ impl Planner<'_> {
 
     /// The places among `kept` of what a merge matches on, and a new table has as its primary key.
     fn key(&self, kept: &[&str]) -> Result<Vec<usize>> {
-        let is_merge = self.step.mode == Some(Mode::Merge);
+        let is_merge = self.mode == Some(Mode::Merge);
         let of_destination = self.existing.map_or(&[][..], |existing| &existing.key);
-        if !self.step.key.is_empty() {
-            let parts = self.step.key.iter().flat_map(|key| {
+        if !self.options.key.is_empty() {
+            let parts = self.options.key.iter().flat_map(|key| {
                 if kept.contains(&key.as_str()) { vec![key.as_str()] } else { key.split(',').map(str::trim).collect() }
             });
             return names::require("the key", &parts.collect::<Vec<_>>(), kept);
@@ -110,15 +89,15 @@ impl Planner<'_> {
     fn partitions(&self, kept: &[&str]) -> Result<Vec<usize>> {
         let earlier = self
             .existing
-            .filter(|existing| existing.has_rows && self.step.mode != Some(Mode::Replace))
+            .filter(|existing| existing.has_rows && self.mode != Some(Mode::Replace))
             .map(|existing| &existing.partition_by);
-        let asked = names::require("partition_by", &self.step.partition_by, kept)?;
+        let asked = names::require("partition_by", &self.options.partition_by, kept)?;
         let found = earlier.map(|earlier| names::require("the folder's partitioning", earlier, kept)).transpose()?;
         if found.as_ref().is_some_and(|found| !asked.is_empty() && *found != asked) {
             let error = Error::usage(format!(
                 "the folder is partitioned by {:?}, not by {:?}",
                 earlier.cloned().unwrap_or_default(),
-                self.step.partition_by
+                self.options.partition_by
             ));
             return Err(error.hint("leave `partition_by` out, or use `--mode replace`"));
         }
@@ -145,14 +124,14 @@ impl Planner<'_> {
             return Err(Error::usage("`--select` leaves no column"));
         }
         let kept: Vec<&str> = selected.iter().map(|index| all[*index]).collect();
-        let declared_names: Vec<&String> = self.step.columns.keys().collect();
+        let declared_names: Vec<&String> = self.options.columns.keys().collect();
         if !self.is_one_of_many {
             names::require("`columns`", &declared_names, &all)?;
         }
         let declared = names::line_up(&all, &declared_names);
         let declared = |index: usize| {
             declared[index]
-                .map(|at| self.step.columns[at].field(all[index]).with_nullable(source.field(index).is_nullable()))
+                .map(|at| self.options.columns[at].field(all[index]).with_nullable(source.field(index).is_nullable()))
         };
         let fitted = self.destination.fit(
             selected.iter().map(|index| declared(*index).unwrap_or_else(|| source.field(*index).clone())).collect(),
@@ -189,6 +168,12 @@ impl Planner<'_> {
                     )),
                 });
             }
+            let is_matched = self.mode == Some(Mode::Merge)
+                && key.contains(&place)
+                && self.existing.is_some_and(|existing| existing.has_rows);
+            let is_inferred_text = tag::is_plain_text(fitted) && declared(index).is_none();
+            let meets_typed_keys =
+                is_matched && is_inferred_text && existing.is_some_and(|field| field.data_type().is_null());
             let (can_yield, has_yielded) = (given_up + 1 < candidates.len(), given_up > 0);
             columns.push(ColumnPlan {
                 source: index,
@@ -198,6 +183,7 @@ impl Planner<'_> {
                 can_yield,
                 has_yielded,
                 is_existing: existing.is_some(),
+                meets_typed_keys,
             });
         }
         let named = |places: Vec<usize>| places.into_iter().map(|place| columns[place].target.name().clone()).collect();
@@ -214,87 +200,5 @@ pub fn type_name(field: &Field) -> String {
         other if other.is_nested() => "object".to_owned(),
         other if other.is_integer() => format!("{}-bit integer", other.primitive_width().unwrap_or(8) * 8),
         _ => ColumnType::of(field).to_string(),
-    }
-}
-
-impl Plan {
-    /// Those of the reading that still hold, and the plan's own.
-    pub fn notices(&self, of_reading: Vec<Notice>) -> Vec<Notice> {
-        let is_typed = |name: &String| {
-            self.columns.iter().any(|column| column.name == *name && !tag::is_plain_text(&column.target))
-        };
-        of_reading
-            .into_iter()
-            .filter(|notice| !notice.text_column.as_ref().is_some_and(is_typed))
-            .chain(self.notices.clone())
-            .collect()
-    }
-
-    pub fn yielded(&self) -> Vec<String> {
-        self.columns.iter().filter(|column| column.has_yielded).map(|column| column.target.name().clone()).collect()
-    }
-
-    /// Whether rows of `source` are all native, and go on with nothing to change or check.
-    pub fn passes_through(&self, source: &Schema) -> bool {
-        let is_untouched = |(index, (column, field)): (usize, (&ColumnPlan, &Arc<Field>))| {
-            let needs_no_check = column.target.is_nullable() || !field.is_nullable();
-            column.source == index && tag::is_native(field) && tag::is_native(&column.target) && needs_no_check
-        };
-        self.columns.len() == source.fields().len()
-            && !self.columns.is_empty()
-            && self.columns.iter().zip(source.fields()).enumerate().all(is_untouched)
-    }
-
-    pub fn shape(&self, rows: &RecordBatch) -> Result<RecordBatch> {
-        let shape = |column: &ColumnPlan| {
-            let (mut field, mut array) = (rows.schema_ref().field(column.source), rows.column(column.source).clone());
-            if let Some(declared) = &column.declared {
-                // No other type may be tried in the place of one that the user set.
-                let keep =
-                    format!("to keep it as written, use {}", set_flag(format!("columns.{}", column.name), "text"));
-                array = cast(&array, field, declared, Latitude::Declared)
-                    .map_err(|error| error.with_kind(Kind::Data).hint(keep))?;
-                field = declared;
-            }
-            let array = cast(&array, field, &column.target, Latitude::Given).map_err(|error| {
-                let kind = ColumnType::of(&column.target);
-                let as_declared = cast(&array, field, &kind.field(""), Latitude::Declared);
-                let would_fit = as_declared
-                    .and_then(|array| cast(&array, &kind.field(""), &column.target, Latitude::Given))
-                    .is_ok();
-                let hint = format!(
-                    "to read it as {kind} all the same, use {}",
-                    set_flag(format!("columns.{}", column.name), kind)
-                );
-                if would_fit { error.hint(hint) } else { error }
-            })?;
-            let nulls = array.logical_nulls().filter(|_| !column.target.is_nullable());
-            let Some(row) = nulls.and_then(|nulls| (!nulls.inner()).set_indices().next()) else { return Ok(array) };
-            let error = if self.key.contains(column.target.name()) {
-                Error::data("a row has no value for its key").hint("fill it in, or choose another `--key`")
-            } else {
-                Error::data("a value is missing, and the destination's column is NOT NULL")
-                    .hint("fill it in, or let the column take nulls")
-            };
-            Err(error.in_column(&column.name).in_batch_row(row))
-        };
-        transship_formats::batch(&self.schema, self.columns.iter().map(shape).collect::<Result<_>>()?, rows.num_rows())
-    }
-
-    /// For an error of kind [`Kind::Unfit`]: the column that can try another type, or else the error with its fix.
-    pub fn yielding_column(&self, error: Error) -> Result<String> {
-        let Some(column) =
-            self.columns.iter().find(|column| error.place().column.as_ref() == Some(column.target.name()))
-        else {
-            return Err(error);
-        };
-        if column.can_yield {
-            return Ok(column.name.clone());
-        }
-        Err(error.with_kind(Kind::Data).in_column(&column.name).hint(if column.is_existing {
-            "the destination has this column already: correct the value, change the column's type there, or use `--mode replace`, which changes it for you".to_owned()
-        } else {
-            format!("to keep it as written, use {}", set_flag(format!("columns.{}", column.name), "text"))
-        }))
     }
 }

@@ -20,6 +20,12 @@ pub struct Progress {
 }
 
 impl Progress {
+    /// For the next step.
+    pub(crate) fn reset(&self) {
+        [&self.total, &self.done, &self.rows].into_iter().for_each(|counter| counter.store(0, Relaxed));
+        self.committing.store(false, Relaxed);
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         if self.stop.load(Relaxed) || self.failed.load(Relaxed) { Err(Error::cancelled()) } else { Ok(()) }
     }

@@ -1,6 +1,6 @@
 //! What a run did. `--json` prints it.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use transship_core::{Error, Notice};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
@@ -14,7 +14,9 @@ pub enum Status {
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Report {
     pub status: Status,
-    /// The two places, without secrets.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pipeline: Option<String>,
+    /// The two places, without secrets. In a pipeline, those of the last step that ran.
     pub from: String,
     pub to: String,
     pub seconds: f64,
@@ -25,10 +27,15 @@ pub struct Report {
     /// Whether the destination is known to be as it was.
     #[serde(skip)]
     pub is_untouched: bool,
+    #[serde(skip)]
+    pub is_dry_run: bool,
 }
 
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct StreamReport {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
     /// Its name in the destination.
     pub name: String,
     pub read: u64,
@@ -42,6 +49,31 @@ pub struct StreamReport {
 }
 
 impl Report {
+    /// Adds a step's report to its pipeline's, and gives the step's error.
+    pub(crate) fn absorb(&mut self, step: &str, report: Self) -> Option<Error> {
+        (self.from, self.to, self.is_untouched) =
+            (report.from, report.to, report.is_untouched && self.streams.is_empty());
+        self.streams
+            .extend(report.streams.into_iter().map(|stream| StreamReport { step: Some(step.to_owned()), ..stream }));
+        self.notices.extend(
+            report
+                .notices
+                .into_iter()
+                .map(|notice| Notice { message: format!("{step}: {}", notice.message), ..notice }),
+        );
+        let hint = format!(
+            "this is the step {step:?}; in the project file, a flag such as `--set key=value` or `--mode value` is an option of it"
+        );
+        report.error.map(|error| error.hint(hint))
+    }
+
+    /// Passes each text that may quote a setting through `rewrite`.
+    pub(crate) fn rewritten(mut self, rewrite: impl Fn(&str) -> String) -> Self {
+        let notices = self.notices.iter_mut().map(|notice| &mut notice.message);
+        notices.chain([&mut self.from, &mut self.to]).for_each(|text| *text = rewrite(text));
+        Self { error: self.error.take().map(|error| error.rewritten(rewrite)), ..self }
+    }
+
     pub fn failed(error: Error) -> Self {
         Self { status: Status::Failed, error: Some(error), is_untouched: true, ..Self::default() }
     }

@@ -1,16 +1,16 @@
 //! Runs a step: opens every stream, stages them side by side, and only then commits them.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 
 use transship_connectors::fault::{self, Point};
 use transship_connectors::{Connection, Context};
-use transship_core::{
-    Destination, Error, Kind, Notice, Place, Result, Source, Stream, StreamName, Target, id, names, parallel,
-};
-use transship_transform::Patterns;
+use transship_core::{Destination, Error, Kind, Notice, Place, Result, Source, Target, id, names, parallel};
 
+use crate::choose::Chosen;
+use crate::job::Job;
 use crate::parts::Lanes;
-use crate::transfer::{Job, Ready, Transfer};
+use crate::transfer::{Ready, Transfer};
 use crate::{Progress, Report, Step, StreamReport, choose};
 
 pub struct Run<'a> {
@@ -20,18 +20,49 @@ pub struct Run<'a> {
     pub report: Report,
 }
 
-impl Run<'_> {
-    pub fn execute(&mut self) -> Result<()> {
-        let (source, destination) = self.connect()?;
+/// What makes a step part of a pipeline's run. Unlike a copy, it owns what it made, and so keeps its positions.
+pub struct Membership<'a> {
+    pub owner: String,
+    /// Shared by a run and those that continue it.
+    pub run: &'a str,
+    /// The attempt with which such a run has finished this step.
+    pub finished: Option<String>,
+}
+
+impl<'a> Run<'a> {
+    fn choose(&mut self, source: &dyn Source, destination: &dyn Destination) -> Result<Vec<Chosen<'a>>> {
         let streams = source.streams()?;
         self.report.notices.extend(source.notices().into_iter().chain(choose::left_out(self.step, &streams)));
-        let streams = choose::streams(self.step, streams, &destination.abilities())?;
-        let owner = self.owner(&streams);
+        let chosen = choose::streams(self.step, &streams, &destination.abilities())?;
+        self.report.streams = chosen
+            .iter()
+            .map(|chosen| StreamReport { name: chosen.name.to_string(), ..StreamReport::default() })
+            .collect();
+        Ok(chosen)
+    }
+
+    pub fn preview(&mut self) -> Result<()> {
+        let (source, destination) = self.connect()?;
+        self.choose(&*source, &*destination).map(drop)
+    }
+
+    /// Gives the digest of this attempt.
+    pub fn execute(&mut self, membership: Option<Membership>) -> Result<String> {
+        let (source, destination) = self.connect()?;
+        let chosen = self.choose(&*source, &*destination)?;
+        let attempt = self.attempt(&chosen, membership.as_ref().map_or("", |membership| membership.run));
+        if membership.as_ref().is_some_and(|membership| membership.finished.as_ref() == Some(&attempt)) {
+            self.report.streams.iter_mut().for_each(|stream| stream.resumed = true);
+            self.report.notices.push(Notice::note("finished by the run that this one continues"));
+            return Ok(attempt);
+        }
+        let owner = membership.as_ref().map_or(&attempt, |membership| &membership.owner);
 
         let mut jobs = Vec::new();
-        let opened = streams.into_iter().try_for_each(|(stream, name)| {
-            let target = Target { name, mode: self.step.mode, key: self.step.key_names(&stream), owner: owner.clone() };
-            jobs.push(Job { opened: destination.open(&target)?, stream, target });
+        let opened = chosen.into_iter().try_for_each(|Chosen { stream, name, options }| {
+            let target = Target { name, mode: options.mode, key: options.key_names(&stream), owner: owner.clone() };
+            let opened = destination.open(&target)?;
+            jobs.push(Job::new(stream, options, target, opened, (&attempt, membership.is_some())));
             fault::pass(Point::Opened);
             self.progress.check()
         });
@@ -45,7 +76,10 @@ impl Run<'_> {
         outcome?;
         drop(jobs);
         fault::pass(Point::Committed);
-        destination.release(&owner)
+        if membership.is_none() {
+            destination.release(owner)?;
+        }
+        Ok(attempt)
     }
 
     /// The destination is checked first, since opening a source may use up standard input.
@@ -55,25 +89,21 @@ impl Run<'_> {
         let (reader, writer) = (transship_connectors::find(from)?, transship_connectors::find(to)?);
         (self.report.from, self.report.to) = (reader.label(from)?, writer.label(to)?);
         let destination = writer.destination(to, &self.context)?;
-        if !self.step.partition_by.is_empty() && !destination.abilities().partitions {
-            return Err(Error::usage("partition_by needs a folder to write to")
-                .hint("end the destination with a slash, as in out/"));
-        }
         Ok((reader.source(from, &self.context)?, destination))
     }
 
-    /// Stands for the command and its input, so that a rerun finds its own unfinished run and no other's.
-    fn owner(&self, streams: &[(Stream, StreamName)]) -> String {
+    /// Stands for the step's options and its input, so that a rerun finds its own unfinished work and no other's.
+    fn attempt(&self, chosen: &[Chosen], run: &str) -> String {
         // Secrets print as a placeholder, so a password changes nothing here, wherever it is given.
         let without_password = |connection: &Connection| Connection { password: None, ..connection.clone() };
         let settings =
             Step { from: without_password(&self.step.from), to: without_password(&self.step.to), ..self.step.clone() };
-        let inputs: Vec<&str> = streams.iter().map(|(stream, _)| stream.revision.as_str()).collect();
-        id::digest(&format!("{} {} {settings:?} {inputs:?}", self.report.from, self.report.to))
+        let inputs: Vec<&str> = chosen.iter().map(|chosen| chosen.stream.revision.as_str()).collect();
+        id::digest(&format!("{run} {} {} {settings:?} {inputs:?}", self.report.from, self.report.to))
     }
 
     /// The jobs that are left to do, each with its place in the report.
-    fn pending<'j>(&mut self, destination: &dyn Destination, jobs: &'j [Job]) -> Result<Vec<(usize, &'j Job)>> {
+    fn pending<'j>(&mut self, destination: &dyn Destination, jobs: &'j [Job<'a>]) -> Result<Vec<(usize, &'j Job<'a>)>> {
         let entry = |job: &Job| {
             let (name, rows) = (job.target.name.to_string(), job.already_written());
             StreamReport {
@@ -91,7 +121,7 @@ impl Run<'_> {
                 "this command was interrupted before; what it had written then is not written again",
             ));
         }
-        if let Some((_, job)) = pending.iter().find(|(_, job)| self.step.mode.is_none() && job.finds_rows()) {
+        if let Some((_, job)) = pending.iter().find(|(_, job)| job.target.mode.is_none() && job.finds_rows()) {
             let within = if destination.abilities().many_streams {
                 format!("{:?} in ", job.target.name.to_string())
             } else {
@@ -109,13 +139,12 @@ impl Run<'_> {
         &mut self,
         source: &dyn Source,
         destination: &dyn Destination,
-        jobs: &[Job],
+        jobs: &[Job<'a>],
     ) -> Result<Vec<(usize, Ready)>> {
-        let (pending, &mut Self { step, progress, .. }) = (self.pending(destination, jobs)?, &mut *self);
+        let (pending, progress) = (self.pending(destination, jobs)?, self.progress);
         progress.total.store(pending.iter().map(|(_, job)| job.stream.weight).sum(), Relaxed);
-        let (select, lanes, is_one_of_many) =
-            (Patterns::parse(&step.select)?, Lanes::new(self.context.threads), jobs.len() > 1);
-        let transfer = Transfer { step, select, source, destination, progress, lanes, is_one_of_many };
+        let (lanes, is_one_of_many) = (Lanes::new(self.context.threads), jobs.len() > 1);
+        let transfer = Transfer { source, destination, progress, lanes, is_one_of_many };
         self.report.is_untouched = destination.abilities().stages_unseen;
         let stage = |(index, job): &(usize, &Job)| {
             transfer.stage(job).map(|ready| (*index, ready)).map_err(|error| {
@@ -128,7 +157,11 @@ impl Run<'_> {
         if is_one_of_many && pending.len() == jobs.len() {
             let columns: Vec<&str> =
                 ready.iter().flat_map(|(_, ready)| names::of(ready.source_schema.fields())).collect();
-            step.columns.keys().try_for_each(|name| names::require("`columns`", &[name], &columns).map(drop))?;
+            let declared = jobs.iter().flat_map(|job| job.options.columns.keys());
+            declared
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .try_for_each(|name| names::require("`columns`", &[name], &columns).map(drop))?;
         }
         fault::pass(Point::AllStaged);
         Ok(ready)

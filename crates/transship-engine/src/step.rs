@@ -1,4 +1,4 @@
-//! The options of a step. Flags, `--set` and the library all fill in this one struct.
+//! The options of a step. Flags, the project file and the library all fill in these structs.
 
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -7,24 +7,32 @@ use transship_core::{ColumnType, Mode, Stream};
 use transship_formats::Format;
 
 /// Moves streams from one connection to another.
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Debug, Clone, Default)]
 pub struct Step {
     pub from: Connection,
     pub to: Connection,
-    /// Which streams to move, by name or pattern. All of them if none is named.
-    pub streams: Vec<String>,
+    /// The format that is written, where no extension names it.
+    pub format: Option<Format>,
+    /// Which streams to move, by name or pattern, each with all its options. Where several match, a plain name wins,
+    /// and then the last pattern.
+    pub streams: Vec<(String, StreamOptions)>,
+    /// For every stream, if `streams` names none or only leaves some out.
+    pub options: StreamOptions,
+}
+
+/// How one stream is moved.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct StreamOptions {
     /// The stream's name in the destination.
     #[serde(rename = "as")]
     pub rename: Option<String>,
-    /// `append`, `replace` or `merge`. Without it, rows are written only where there are none.
+    /// `append`, `replace` or `merge`. Without it, rows are written only where there are none, or only this step's.
     pub mode: Option<Mode>,
     /// The columns that identify a row, if the source does not say.
     pub key: Vec<String>,
     /// Which columns to move, by name or pattern. `!` leaves out.
     pub select: Vec<String>,
-    /// The format that is written, where no extension names it.
-    pub format: Option<Format>,
     /// The types of columns, where the inferred ones will not do.
     pub columns: IndexMap<String, ColumnType>,
     /// The columns whose values name a folder's sub-folders.
@@ -34,6 +42,12 @@ pub struct Step {
 }
 
 impl Step {
+    pub fn new(from: &str, to: &str) -> Self {
+        Self { from: Connection::new(from), to: Connection::new(to), ..Self::default() }
+    }
+}
+
+impl StreamOptions {
     /// Every name that the key may turn out to have: `a,b` is two columns, unless one is called that.
     pub(crate) fn key_names(&self, stream: &Stream) -> Vec<String> {
         let readings = self
@@ -41,9 +55,5 @@ impl Step {
             .iter()
             .flat_map(|key| key.split(',').map(str::trim).chain(key.contains(',').then_some(key.as_str())));
         if self.key.is_empty() { stream.key.clone() } else { readings.map(str::to_owned).collect() }
-    }
-
-    pub fn new(from: &str, to: &str) -> Self {
-        Self { from: Connection::new(from), to: Connection::new(to), ..Self::default() }
     }
 }

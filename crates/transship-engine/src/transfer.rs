@@ -6,43 +6,23 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use arrow_schema::SchemaRef;
 use transship_core::{
-    Commit, Destination, Error, Kind, Load, Mode, Notice, Opened, Position, Reading, Result, Source, Staged, Stream,
-    Target, Wishes, set_flag,
+    Commit, Destination, Error, Kind, Load, Mode, Notice, Reading, Result, Source, Staged, Wishes, set_flag,
 };
 use transship_transform::Patterns;
 
+use crate::job::Job;
 use crate::parts::{Attempt, Lanes};
 use crate::plan::{self, Planner, Yielded};
 use crate::progress::Tally;
-use crate::{Progress, Step, StreamReport};
+use crate::{Progress, StreamReport};
 
 /// What all the streams of a run share.
 pub struct Transfer<'a> {
-    pub step: &'a Step,
-    pub select: Patterns,
     pub source: &'a dyn Source,
     pub destination: &'a dyn Destination,
     pub progress: &'a Progress,
     pub lanes: Lanes,
     pub is_one_of_many: bool,
-}
-
-/// One stream, opened in the destination.
-pub struct Job {
-    pub stream: Stream,
-    pub target: Target,
-    pub opened: Opened,
-}
-
-impl Job {
-    pub fn finds_rows(&self) -> bool {
-        self.opened.existing.as_ref().is_some_and(|existing| existing.has_rows)
-    }
-
-    /// The rows that an interrupted run of the same command committed, if they can still be there.
-    pub fn already_written(&self) -> Option<u64> {
-        self.opened.position.as_ref()?.0.parse().ok().filter(|rows| *rows == 0 || self.finds_rows())
-    }
 }
 
 /// A stream whose rows are all staged.
@@ -54,10 +34,10 @@ pub struct Ready {
 }
 
 impl Transfer<'_> {
-    fn wishes(&self, opened: &Opened) -> Wishes {
-        let (abilities, select) = (self.destination.abilities(), self.select.clone());
+    fn wishes(&self, Job { options, opened, .. }: &Job, select: Patterns) -> Wishes {
+        let abilities = self.destination.abilities();
         Wishes {
-            declared: self.step.columns.clone().into_iter().collect(),
+            declared: options.columns.clone().into_iter().collect(),
             existing: opened.existing.as_ref().and_then(|existing| existing.schema.clone()),
             selects: Arc::new(move |name| select.may_choose(name)),
             verbatim: false,
@@ -67,11 +47,12 @@ impl Transfer<'_> {
         }
     }
 
-    pub fn stage(&self, job @ Job { stream, opened, .. }: &Job) -> Result<Ready> {
-        let mut reading = self.source.open(stream, &self.wishes(opened))?;
+    pub fn stage(&self, job @ Job { stream, .. }: &Job) -> Result<Ready> {
+        let select = Patterns::parse(&job.options.select)?;
+        let mut reading = self.source.open(stream, &self.wishes(job, select.clone()))?;
         self.progress.total.fetch_add(reading.splits().iter().map(|split| split.weight).sum(), Relaxed);
         self.progress.total.fetch_sub(stream.weight, Relaxed);
-        self.stage_reading(&mut *reading, job).map_err(|error| {
+        self.stage_reading(&mut *reading, job, &select).map_err(|error| {
             // Why a column stayed text is often why it does not fit.
             let is_cause = |notice: &Notice| notice.text_column.is_some() && notice.text_column == error.place().column;
             let causes: Vec<Notice> = reading.notices().into_iter().filter(is_cause).collect();
@@ -79,11 +60,18 @@ impl Transfer<'_> {
         })
     }
 
-    fn stage_reading(&self, reading: &mut dyn Reading, job @ Job { stream, target, opened }: &Job) -> Result<Ready> {
-        let Self { step, destination, .. } = *self;
+    fn stage_reading(&self, reading: &mut dyn Reading, job: &Job, select: &Patterns) -> Result<Ready> {
+        let (Job { stream, options, target, opened, .. }, destination) = (job, self.destination);
         let existing = opened.existing.as_ref();
-        let planner =
-            Planner { step, select: &self.select, stream, destination, existing, is_one_of_many: self.is_one_of_many };
+        let planner = Planner {
+            options,
+            mode: target.mode,
+            select,
+            stream,
+            destination,
+            existing,
+            is_one_of_many: self.is_one_of_many,
+        };
         let (mut yielded, mut surprises, mut first_refusals) = (Yielded::new(), 0, HashMap::new());
         if !destination.abilities().stages_unseen && !reading.is_settled() {
             reading.settle(0)?;
@@ -177,14 +165,12 @@ impl Transfer<'_> {
         if read == 0
             && load.is(Mode::Replace)
             && job.finds_rows()
-            && !(self.step.allow_empty || job.stream.may_be_empty)
+            && !(job.options.allow_empty || job.stream.may_be_empty)
         {
             return Err(Error::data(format!("the stream {name:?} has no rows, and would replace rows that are there"))
                 .hint(format!("if it really is empty, use {}", set_flag("allow_empty", true))));
         }
-        // Replacing and merging can safely be repeated, so they keep no position.
-        let position = matches!(load.target.mode, None | Some(Mode::Append)).then(|| Position(read.to_string()));
-        let commit = Commit { load, parts, position };
+        let commit = Commit { load, parts, position: job.position(read)? };
         match commit.rows() {
             staged if staged == read => Ok(commit),
             staged => {

@@ -14,6 +14,8 @@ use crate::value::Object;
 use crate::{Format, Input, Syntax};
 
 const PIECE_BYTES: usize = 1 << 20;
+/// What an encoded column takes beside its pages.
+const CHUNK_BYTES: usize = 2 << 10;
 
 /// How a file is written.
 #[derive(Debug, Clone)]
@@ -66,7 +68,9 @@ impl Piece {
     pub fn bytes(&self) -> usize {
         match &self.0 {
             Encoded::Text(text) => text.capacity(),
-            Encoded::RowGroup(columns) => columns.iter().map(|column| column.close().bytes_written as usize).sum(),
+            Encoded::RowGroup(columns) => {
+                columns.iter().map(|column| column.close().bytes_written as usize + CHUNK_BYTES).sum()
+            }
         }
     }
 }

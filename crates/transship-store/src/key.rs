@@ -10,7 +10,7 @@ use base64::prelude::BASE64_STANDARD;
 use hkdf::Hkdf;
 use secrecy::zeroize::Zeroizing;
 use sha2::Sha256;
-use transship_core::{Error, Notice, Result, id};
+use transship_core::{Error, Notice, Result, Secret, id};
 
 const VARIABLE: &str = "TRANSSHIP_KEY";
 
@@ -40,47 +40,97 @@ impl Keys {
         Ok(Self { master, created: OnceLock::new() })
     }
 
-    /// A cipher whose key is derived from the master key and a random salt, and is never stored.
-    pub(crate) fn single_use_cipher(&self) -> Result<Aes256Gcm> {
-        let master = self.master.get_or_init(|| self.read_or_create()).as_ref().map_err(Error::clone)?;
+    fn derive(&self, salt: Option<&[u8]>, purpose: &str) -> Result<Aes256Gcm> {
         let mut key = Key::default();
-        let derivation = Hkdf::<Sha256>::new(Some(&id::random_bytes::<32>()?), &master[..]);
-        derivation.expand(b"transship spool 1", &mut key[..]).map_err(Error::system)?;
-        Aes256Gcm::new_from_slice(&key[..]).map_err(Error::system)
+        Hkdf::<Sha256>::new(salt, &self.master()?[..])
+            .expand(purpose.as_bytes(), &mut key[..])
+            .map_err(Error::system)?;
+        cipher(&key[..])
     }
 
-    fn read_or_create(&self) -> Result<Key> {
-        let use_variable =
-            |error: Error| error.hint(format!("or set {VARIABLE} to the output of `openssl rand -base64 32`"));
-        let folder = dirs::config_dir()
-            .ok_or_else(|| use_variable(Error::usage("there is no home folder to keep the master key in")))?;
-        let path = folder.join("transship").join("master.key");
-        if !path.exists() {
-            match create(&path, &Zeroizing::new(id::random_bytes()?)) {
-                Ok(()) => drop(self.created.set(path.clone())),
-                // Another process made it in the same moment.
-                Err(cause) if cause.kind() == ErrorKind::AlreadyExists && path.exists() => {}
-                Err(cause) => return Err(use_variable(Error::io("create the master key", path.display(), cause))),
+    /// A cipher whose key is derived from the master key and a random salt, and is never stored.
+    pub(crate) fn single_use_cipher(&self) -> Result<Aes256Gcm> {
+        self.derive(Some(&id::random_bytes::<32>()?), "transship spool 1")
+    }
+
+    pub(crate) fn wrapping_cipher(&self) -> Result<Aes256Gcm> {
+        self.derive(None, "transship data keys 1")
+    }
+
+    pub(crate) fn exists(&self) -> bool {
+        self.master.get().is_some() || file_path().is_ok_and(|path| path.exists())
+    }
+
+    fn master(&self) -> Result<&Key> {
+        let read_or_create = || {
+            let path = file_path()?;
+            if !path.exists() && create(&path, &Zeroizing::new(id::random_bytes()?))? {
+                self.created.get_or_init(|| path.clone());
             }
+            read(&path)
+        };
+        self.master.get_or_init(read_or_create).as_ref().map_err(Error::clone)
+    }
+
+    /// The master key in base64.
+    pub fn export(&self) -> Result<Secret> {
+        if !self.exists() {
+            return Err(Error::usage("there is no master key yet").hint("it is made when a secret is first set"));
         }
-        let text = std::fs::read(&path).map_err(|cause| Error::io("read the master key", path.display(), cause))?;
-        decode(&Zeroizing::new(text), path.display())
+        Ok(BASE64_STANDARD.encode(&self.master()?[..]).into())
+    }
+
+    /// Keeps an exported key in the key file. Another key that is there stays, since something may be sealed with it.
+    pub fn import(text: &Secret) -> Result<PathBuf> {
+        let (key, path) = (decode(text.expose().as_bytes(), "the input")?, file_path()?);
+        if create(&path, &key)? || read(&path)? == key {
+            return Ok(path);
+        }
+        Err(Error::usage(format!("{} holds another key", path.display()))
+            .hint(format!("move that file away first, or set {VARIABLE}")))
     }
 
     pub fn notice(&self) -> Option<Notice> {
         let path = self.created.get()?.display();
         Some(Notice::warning(format!(
-            "a master key was made in {path}. Back it up: it protects the rows that transship keeps"
+            "a master key was made in {path}. Back it up: it protects the secrets and rows that transship keeps"
         )))
     }
 }
 
-fn create(path: &Path, key: &Key) -> std::io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    std::fs::create_dir_all(folder)?;
-    // A temporary file is readable by its owner alone.
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    writeln!(file, "{}", *Zeroizing::new(BASE64_STANDARD.encode(&key[..])))?;
-    file.as_file().sync_all()?;
-    file.persist_noclobber(path).map(drop).map_err(|failure| failure.error)
+pub(crate) fn cipher(key: &[u8]) -> Result<Aes256Gcm> {
+    Aes256Gcm::new_from_slice(key).map_err(Error::system)
+}
+
+fn or_use_variable(error: Error) -> Error {
+    error.hint(format!("or set {VARIABLE} to the output of `openssl rand -base64 32`"))
+}
+
+fn file_path() -> Result<PathBuf> {
+    let folder = dirs::config_dir()
+        .ok_or_else(|| or_use_variable(Error::usage("there is no home folder to keep the master key in")))?;
+    Ok(folder.join("transship").join("master.key"))
+}
+
+fn read(path: &Path) -> Result<Key> {
+    let text = std::fs::read(path).map_err(|cause| Error::io("read the master key", path.display(), cause))?;
+    decode(&Zeroizing::new(text), path.display())
+}
+
+/// False if there is a key file already, which another process may have made in the same moment.
+fn create(path: &Path, key: &Key) -> Result<bool> {
+    let write = || {
+        let folder = path.parent().unwrap_or(path);
+        std::fs::create_dir_all(folder)?;
+        // A temporary file is readable by its owner alone.
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        writeln!(file, "{}", *Zeroizing::new(BASE64_STANDARD.encode(&key[..])))?;
+        file.as_file().sync_all()?;
+        file.persist_noclobber(path).map_err(|failure| failure.error)
+    };
+    match write() {
+        Ok(_) => Ok(true),
+        Err(cause) if cause.kind() == ErrorKind::AlreadyExists && path.exists() => Ok(false),
+        Err(cause) => Err(or_use_variable(Error::io("create the master key", path.display(), cause))),
+    }
 }

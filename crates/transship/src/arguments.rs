@@ -1,11 +1,12 @@
 //! Flags, and how they fill in a step.
 
 use std::num::NonZeroU16;
+use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand};
 use transship_core::Result;
-use transship_engine::{Settings, Step};
+use transship_engine::{DEFAULT_ENVIRONMENT, Settings, Step};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -33,11 +34,77 @@ pub enum Command {
     /// Copies rows between files, folders, pipes, SQLite and PostgreSQL
     #[command(after_help = EXAMPLES)]
     Copy(Copy),
+    /// Runs a pipeline of the project, or continues its unfinished run
+    Run(Run),
+    /// Checks the project file, without touching any connection
+    Check {
+        /// Show each option of each step, and where it is set
+        #[arg(long)]
+        explain: bool,
+        #[command(flatten)]
+        variables: Variables,
+    },
+    /// Lists the project's latest runs, or shows the streams of one
+    Runs { run: Option<i64> },
+    /// Keeps the values of ${secret:NAME}, encrypted, for each environment
+    #[command(subcommand)]
+    Secret(SecretCommand),
+    /// Backs up or restores the master key
+    #[command(subcommand)]
+    Key(KeyCommand),
+}
+
+#[derive(Subcommand)]
+pub enum SecretCommand {
+    /// Reads a secret's value from stdin
+    Set { name: String },
+    /// Lists the names
+    List,
+    /// Forgets a secret
+    Remove { name: String },
+}
+
+#[derive(Subcommand)]
+pub enum KeyCommand {
+    /// Prints the master key
+    Export,
+    /// Reads an exported key from stdin
+    Import,
+}
+
+#[derive(Args)]
+pub struct Variables {
+    /// Sets a variable, above what the project file says. May be repeated
+    #[arg(long = "var", value_name = "NAME=VALUE")]
+    pub assignments: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// May be left out if the project has only one
+    pub pipeline: Option<String>,
+    /// Run only this step. May be repeated
+    #[arg(long, value_name = "NAME")]
+    pub step: Vec<String>,
+    #[command(flatten)]
+    pub variables: Variables,
+    /// List the streams that each step would move, and write nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Start from the first step, even after an unfinished run
+    #[arg(long)]
+    pub restart: bool,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
+    /// The folder that holds transship.yaml
+    #[arg(long, global = true, value_name = "DIR", default_value = ".")]
+    pub project: PathBuf,
+    /// The project's environment
+    #[arg(long, global = true, value_name = "NAME", default_value = DEFAULT_ENVIRONMENT)]
+    pub env: String,
     /// Print the final report as JSON: on stdout, or on stderr when rows go to stdout
     #[arg(long, global = true)]
     pub json: bool,
@@ -91,10 +158,12 @@ impl Copy {
 
     pub fn step(&self) -> Result<Step> {
         let mut settings = Settings::default();
-        settings.set("from.url", &self.from)?.set("to.url", &self.to)?;
-        settings.set_list("streams", &self.stream)?.set_list("key", &self.key)?.set_list("select", &self.select)?;
+        settings.set("from.url", &self.from).set("to.url", &self.to);
+        settings.set_list("streams", &self.stream).set_list("key", &self.key).set_list("select", &self.select);
         for (key, value) in [("as", &self.rename), ("mode", &self.mode), ("format", &self.format)] {
-            value.as_ref().map(|value| settings.set(key, value)).transpose()?;
+            if let Some(value) = value {
+                settings.set(key, value);
+            }
         }
         self.set.iter().try_for_each(|assignment| settings.assign(assignment).map(drop))?;
         settings.step()

@@ -3,22 +3,30 @@
 mod arguments;
 mod bar;
 mod print;
+mod project;
 
-use std::process::ExitCode;
+use std::io::Write;
 use std::sync::Arc;
 
 use clap::Parser;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use transship_core::Kind;
-use transship_engine::{Engine, Progress, Report};
+use transship_engine::{Engine, Progress, Report, RunOptions};
 
-use crate::arguments::{Arguments, Command};
+use crate::arguments::{Arguments, Command, Run};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-fn main() -> ExitCode {
-    let Arguments { command: Command::Copy(copy), global } = match Arguments::try_parse() {
+fn main() {
+    let code = execute();
+    let _ = std::io::stdout().flush();
+    // An ordinary exit first hands back memory. A kill in that time would make a finished run look failed.
+    signal_hook::low_level::exit(code)
+}
+
+fn execute() -> i32 {
+    let Arguments { command, global } = match Arguments::try_parse() {
         Ok(arguments) => arguments,
         Err(error) => return print::usage(&error),
     };
@@ -26,20 +34,35 @@ fn main() -> ExitCode {
     if !global.verbose {
         std::panic::set_hook(Box::new(|_| {}));
     }
-    let progress = Arc::new(Progress::default());
-    let engine = Engine { threads: global.threads.map(|count| count.get().into()), memory: global.memory.as_u64() };
-    let report = match copy.step() {
-        Ok(step) => bar::showing(&progress, !global.quiet, || {
-            stop_on_signals(&progress);
-            engine.copy(&step, &progress)
-        }),
-        Err(error) => Report::failed(error),
+    let (rows_on_stdout, engine) = (
+        matches!(&command, Command::Copy(copy) if copy.writes_to_stdout()),
+        Engine { threads: global.threads.map(|count| count.get().into()), memory: global.memory.as_u64() },
+    );
+    let watched = |work: &dyn Fn(&Progress) -> Report| {
+        let progress = Arc::new(Progress::default());
+        stop_on_signals(&progress);
+        Some(bar::showing(&progress, !global.quiet, || work(&progress)))
     };
-    print::report(&report, &global, copy.writes_to_stdout());
+    let outcome = match command {
+        Command::Copy(copy) => copy.step().map(|step| watched(&|progress| engine.copy(&step, progress))),
+        Command::Run(Run { pipeline, step, variables, dry_run, restart }) => {
+            let options = RunOptions { pipeline, steps: step, dry_run, restart };
+            project::open(&global, &variables.assignments)
+                .map(|project| watched(&|progress| project.run(&engine, &options, progress)))
+        }
+        Command::Check { explain, variables } => {
+            project::check(&global, &variables.assignments, explain).map(|()| None)
+        }
+        Command::Runs { run } => project::runs(&global, run).map(|()| None),
+        Command::Secret(command) => project::secret(&global, command).map(|()| None),
+        Command::Key(command) => project::key(&global, command).map(|()| None),
+    };
+    let Some(report) = outcome.unwrap_or_else(|error| Some(Report::failed(error))) else { return 0 };
+    print::report(&report, &global, rows_on_stdout || report.to == "-");
     match report.error.as_ref().map(|error| error.kind()) {
-        None | Some(Kind::Closed) => ExitCode::SUCCESS,
-        Some(Kind::Usage) => ExitCode::from(2),
-        Some(_) => ExitCode::FAILURE,
+        None | Some(Kind::Closed) => 0,
+        Some(Kind::Usage) => 2,
+        Some(_) => 1,
     }
 }
 

@@ -2,32 +2,37 @@
 
 use std::fmt::Write as _;
 use std::io::Write;
-use std::process::ExitCode;
 
 use indicatif::HumanCount;
-use regex::Regex;
-use transship_core::Kind;
-use transship_engine::Report;
+
+use transship_core::{Kind, without_passwords};
+use transship_engine::{Report, StreamReport};
 
 use crate::arguments::Global;
 
-/// Clap quotes the argument that it did not expect, which may be a URL or a setting with a password.
-pub fn usage(error: &clap::Error) -> ExitCode {
+/// Clap quotes the argument that it did not expect, which may be a URL or a setting with a password. Gives the exit code.
+pub fn usage(error: &clap::Error) -> i32 {
     if !error.use_stderr() {
         let _ = error.print();
-        return ExitCode::SUCCESS;
+        return 0;
     }
-    let message = error.render().to_string();
-    let secrets = Regex::new(r"(?m)(://[^:/\s]*:).*(@)|(password=)[^$].*?('|$)");
-    let _ = write!(
-        std::io::stderr(),
-        "{}",
-        secrets.map_or("wrong arguments\n".into(), |secrets| secrets.replace_all(&message, "$1$3***$2$4"))
-    );
-    ExitCode::from(2)
+    let _ = write!(std::io::stderr(), "{}", without_passwords(&error.render().to_string()));
+    2
 }
 
-fn counted(count: u64, noun: &str) -> String {
+pub fn stream(stream: &StreamReport) -> String {
+    format!(
+        "{}: {}",
+        label(stream),
+        if stream.resumed { "written before".to_owned() } else { counted(stream.written, "row") }
+    )
+}
+
+fn label(stream: &StreamReport) -> String {
+    stream.step.as_ref().map_or_else(|| stream.name.clone(), |step| format!("{step}/{}", stream.name))
+}
+
+pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
@@ -37,7 +42,7 @@ fn for_people(report: &Report, global: &Global) -> Result<String, std::fmt::Erro
         writeln!(text, "{}: {}", if notice.warning { "warning" } else { "note" }, notice.message)?;
     }
     for stream in report.streams.iter().filter(|_| global.verbose && report.error.is_none()) {
-        writeln!(text, "{}: {}", stream.name, counted(stream.written, "row"))?;
+        writeln!(text, "{}", self::stream(stream))?;
         stream.columns.iter().try_for_each(|(name, kind)| writeln!(text, "  {}: {kind}", name.escape_debug()))?;
     }
     let to = if report.to == "-" { "stdout" } else { &report.to };
@@ -49,6 +54,9 @@ fn for_people(report: &Report, global: &Global) -> Result<String, std::fmt::Erro
                 writeln!(text, "Nothing was written to {to}.")?;
             }
         }
+        None if report.is_dry_run => {
+            report.streams.iter().try_for_each(|stream| writeln!(text, "would move {}", label(stream)))?;
+        }
         None if global.quiet => {}
         None => {
             let rows = counted(report.streams.iter().map(|stream| stream.written).sum(), "row");
@@ -57,7 +65,11 @@ fn for_people(report: &Report, global: &Global) -> Result<String, std::fmt::Erro
             } else {
                 format!(" in {}", counted(report.streams.len() as u64, "stream"))
             };
-            writeln!(text, "Copied {rows}{streams} to {to} in {:.2} s.", report.seconds)?;
+            let whither = report
+                .pipeline
+                .as_ref()
+                .map_or_else(|| format!("to {to}"), |pipeline| format!("with the pipeline {pipeline}"));
+            writeln!(text, "Copied {rows}{streams} {whither} in {:.2} s.", report.seconds)?;
         }
     }
     Ok(text)

@@ -132,6 +132,12 @@ pub fn create_folders(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(missing)
 }
 
+/// Keeps other writers from opening or committing in a folder, until it is dropped or the process dies.
+/// `None` where folders cannot be locked.
+pub fn lock(folder: &Path) -> Option<File> {
+    File::open(folder).ok().filter(|folder| folder.lock().is_ok())
+}
+
 /// Removes those of the folders that are empty.
 pub fn remove_empty<P: AsRef<Path>>(folders: impl IntoIterator<Item = P>) {
     folders.into_iter().for_each(|folder| drop(fs::remove_dir(folder)));

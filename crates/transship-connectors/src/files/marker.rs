@@ -1,4 +1,4 @@
-//! The note that a run into files is unfinished.
+//! The file that holds an owner's positions in a folder.
 //!
 //! It is written before the commit, and names each stream's proof: something that exists only once that commit is
 //! decided. So the commit alone decides the position, and removing one file forgets every position.
@@ -14,6 +14,8 @@ use transship_core::{Error, Position, Result};
 use super::disk::{self, OnPath};
 use crate::fault::{self, Point};
 
+/// An entry whose commit is never decided must not hide the one before it.
+const KEPT_ENTRIES: usize = 16;
 /// The version of markers and manifests.
 pub const FORMAT: u32 = 1;
 
@@ -41,7 +43,7 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
 #[derive(Default, Serialize, Deserialize)]
 struct Content {
     format: u32,
-    streams: BTreeMap<String, Entry>,
+    streams: BTreeMap<String, Vec<Entry>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -54,7 +56,7 @@ pub struct Marker(PathBuf);
 
 impl Marker {
     pub fn new(folder: &Path, owner: &str) -> Self {
-        Self(folder.join(format!(".transship-unfinished-{owner}")))
+        Self(folder.join(format!(".transship-position-{owner}")))
     }
 
     fn read(&self) -> Result<Content> {
@@ -62,7 +64,8 @@ impl Marker {
     }
 
     pub fn position(&self, stream: &str, is_proven: impl Fn(&str) -> bool) -> Result<Option<Position>> {
-        Ok(self.read()?.streams.remove(stream).filter(|entry| is_proven(&entry.proof)).map(|entry| entry.position))
+        let entries = self.read()?.streams.remove(stream).unwrap_or_default();
+        Ok(entries.into_iter().find(|entry| is_proven(&entry.proof)).map(|entry| entry.position))
     }
 
     pub fn record(&self, entries: impl IntoIterator<Item = (String, Entry)>) -> Result<()> {
@@ -71,7 +74,11 @@ impl Marker {
             return Ok(());
         }
         let mut content = Content { format: FORMAT, ..self.read()? };
-        content.streams.extend(entries);
+        for (stream, entry) in entries {
+            let latest_first = content.streams.entry(stream).or_default();
+            latest_first.insert(0, entry);
+            latest_first.truncate(KEPT_ENTRIES);
+        }
         let draft = self.0.with_extension("draft");
         write_json(&draft, &content)?;
         disk::sync([&draft])?;

@@ -144,8 +144,11 @@ impl SingleFile {
         if load.is(Mode::Merge) {
             self.merge(commit, &output)?;
         }
-        disk::sync([&draft])?;
+        let synced = disk::sync([&draft]);
+        // From the checks to the rename, no other writer may come between.
+        let _lock = disk::lock(self.folder());
         let proof = disk::revision(&fs::metadata(&draft).map_err(|_| self.superseded())?);
+        synced?;
         let entry = position.clone().map(|position| (String::new(), Entry { proof, position }));
         let revision = |file: Option<&DataFile>| file.map(|file| file.revision.clone());
         if !load.is(Mode::Replace) && revision(self.current()?.as_ref()) != revision(self.state.lock().earlier.as_ref())
@@ -169,6 +172,7 @@ impl Destination for SingleFile {
     fn open(&self, target: &Target) -> Result<Opened> {
         let mut state = self.state.lock();
         state.created_folders.extend(disk::create_folders(self.folder())?);
+        let _lock = disk::lock(self.folder());
         for stale in disk::names_in(self.folder(), &self.draft_prefix())? {
             disk::optional(fs::remove_file(self.folder().join(stale))).on("write", &self.shown)?;
         }

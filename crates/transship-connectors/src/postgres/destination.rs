@@ -117,7 +117,7 @@ impl PostgresDestination {
 
     fn commit_together(&self, session: &Session, commits: &[(Table, &Commit)]) -> Result<Vec<Notice>> {
         session.execute(BEGIN_COMMIT)?;
-        for (table, Commit { load, position, .. }) in commits {
+        for (table, Commit { load, .. }) in commits {
             let was_empty = load.target.mode.is_none() && load.existing.is_some();
             if !Self::lower_fence(session, table, &load.fence)?
                 || (was_empty && session.exists(&format!("select from {}", table.quoted()), &[])?)
@@ -130,12 +130,17 @@ impl PostgresDestination {
                 &format!("delete from {ledger} where stream = $1 {whose}"),
                 &[&table.name, &load.target.owner],
             )?;
-            if let Some(position) = position {
-                let keep = format!("insert into {ledger} (stream, owner, value) values ($1, $2, $3)");
-                session.query(&keep, &[&table.name, &load.target.owner, &position.0])?;
-            }
         }
         let notices = land::land(session, commits)?;
+        for (table, Commit { load, position, .. }) in commits {
+            let keep = format!(
+                "insert into {} (stream, owner, value, proof) values ($1, $2, $3, to_regclass($4)::oid)",
+                table.ledger()
+            );
+            position.iter().try_for_each(|position| {
+                session.query(&keep, &[&table.name, &load.target.owner, &position.0, &table.quoted()]).map(drop)
+            })?;
+        }
         fault::pass(Point::BeforeDecision);
         session.execute("commit")?;
         fault::pass(Point::AfterDecision);
@@ -159,7 +164,9 @@ impl PostgresDestination {
                 session.execute(&format!("drop table {ledger}"))?;
             }
         }
-        session.execute("commit")
+        // Once this commits, the run counts as finished. Waiting for the table's files to go would leave a few
+        // milliseconds in which a kill makes a finished run look failed. The next writer waits for the lock.
+        if owner.is_some() { session.send_off("commit") } else { session.execute("commit") }
     }
 }
 
@@ -183,9 +190,9 @@ impl Destination for PostgresDestination {
         self.pool
             .with(|session| {
                 self.raise_fence(session, &table, &fence)?;
-                let saved = format!("select value, format from {} where stream = $1 and owner = $2", table.ledger());
+                let saved = format!("select value, format from {} where stream = $1 and owner = $2 and proof = to_regclass($3)::oid::text", table.ledger());
                 let position = session
-                    .query(&saved, &[&table.name, &target.owner])?
+                    .query(&saved, &[&table.name, &target.owner, &table.quoted()])?
                     .pop()
                     .map(|row| sql::position((get(&row, 0)?, get(&row, 1)?)));
                 Ok(Opened {

@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::runtime::Runtime;
 use tokio_postgres::error::SqlState;
@@ -34,6 +35,13 @@ impl Session {
 
     pub fn execute(&self, statements: &str) -> Result<()> {
         self.wait(self.client.batch_execute(statements))
+    }
+
+    /// Sends statements that the server will run whether or not anyone waits for its answer.
+    pub fn send_off(&self, statements: &str) -> Result<()> {
+        let answer = self.wait(async { self.client.batch_execute(statements).now_or_never().transpose() });
+        self.driver.0.block_on(tokio::task::yield_now());
+        answer.map(drop)
     }
 
     /// Every parameter is text.
@@ -83,6 +91,7 @@ fn explain(cause: &tokio_postgres::Error, label: &str) -> Error {
         }
         SqlState::UNIQUE_VIOLATION => Some(crate::sql::REPEATED_KEY_HINT),
         SqlState::GENERATED_ALWAYS => Some("leave that column out with `--select '!NAME'`"),
+        SqlState::TOO_MANY_COLUMNS | SqlState::PROGRAM_LIMIT_EXCEEDED => Some("copy fewer columns with `--select`"),
         SqlState::DISK_FULL => Some("free some space on the server"),
         SqlState::TOO_MANY_CONNECTIONS => Some("use fewer with `--threads 1`"),
         _ if is_about_data => refusal.hint().or(Some("correct the value, or change the table so that it takes it")),

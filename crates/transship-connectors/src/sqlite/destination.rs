@@ -21,6 +21,9 @@ use crate::fault::{self, Point};
 use crate::files;
 use crate::sql::{self, LEDGER, ORDER_COLUMN, Transfer, quote};
 
+/// A table has no lasting number, so its definition stands for it.
+const PROOF: &str = "(select sql from sqlite_schema where type = 'table' and name = ?1 collate nocase)";
+
 pub struct SqliteDestination {
     path: PathBuf,
     state: Mutex<State>,
@@ -56,7 +59,7 @@ fn create_table(load: &Load) -> String {
 /// Text columns are sent text. The others take any type, and each value is checked against the affinity.
 fn existing_field(column: &ColumnInfo) -> Field {
     let field = match types::suggested(&column.name, &column.declared).into_iter().next() {
-        Some(field) if tag::is_json(&field) && Affinity::of(&column.declared) == Affinity::Text => field,
+        Some(field) if tag::is_json(&field) => field,
         None if Affinity::of(&column.declared) == Affinity::Text => tag::text(&column.name),
         _ => Field::new(&column.name, DataType::Null, true),
     };
@@ -197,7 +200,7 @@ impl SqliteDestination {
             }
             database
                 .execute(
-                    &format!("replace into {LEDGER} (stream, owner, value) values (?, ?, ?)"),
+                    &format!("replace into {LEDGER} (stream, owner, value, proof) values (?1, ?2, ?3, {PROOF})"),
                     [&name, &load.target.owner, &position.0],
                 )
                 .map(drop)
@@ -263,7 +266,8 @@ impl Destination for SqliteDestination {
             return Ok(Opened { fence, position: None, existing: None });
         }
         let saved = || -> rusqlite::Result<Option<(String, i32)>> {
-            let query = format!("select value, format from {LEDGER} where stream = ? and owner = ?");
+            let query =
+                format!("select value, format from {LEDGER} where stream = ?1 and owner = ?2 and proof = {PROOF}");
             if has_ledger(database)? {
                 database.query_row(&query, [&name, &target.owner], |row| row.try_into()).optional()
             } else {
@@ -345,6 +349,11 @@ impl Destination for SqliteDestination {
         }
         // Closing rolls back.
         state.database = None;
+        // After a failed write the journal is left, and the next reader plays it back.
+        let _ = super::connect(&self.path, OpenFlags::SQLITE_OPEN_READ_WRITE).and_then(|database| {
+            database.busy_timeout(Duration::ZERO)?;
+            has_ledger(&database)
+        });
         if let Some(folders) = state.created.take().filter(|_| self.path.metadata().is_ok_and(|file| file.len() == 0)) {
             let _ = std::fs::remove_file(&self.path);
             files::remove_empty(folders);

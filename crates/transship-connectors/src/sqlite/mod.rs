@@ -80,6 +80,9 @@ impl<T> InDatabase<T> for rusqlite::Result<T> {
                 Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly) => {
                     Error::system(message).hint("check its owner and permissions, and its folder's")
                 }
+                _ if message.contains("too many columns") => {
+                    Error::data("SQLite takes at most 2,000 columns").hint("copy fewer with `--select`")
+                }
                 _ => Error::system(message),
             };
             error.at(Place::source(path.display()))

@@ -50,7 +50,7 @@ pub fn suggested(name: &str, declared: &str) -> Vec<Field> {
         "DECIMAL_TEXT" => {
             vec![ColumnType::decimal(sizes).map_or(tag::long_number(name), |decimal| decimal.field(name))]
         }
-        "JSON" | "JSON_TEXT" => vec![tag::json(name)],
+        "JSON" | "JSON_TEXT" => vec![tag::with_origin(tag::json(name), SYSTEM, "JSON_TEXT")],
         "UUID_TEXT" => vec![tag::uuid(name)],
         _ => Vec::new(),
     }

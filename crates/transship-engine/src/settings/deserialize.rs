@@ -4,30 +4,35 @@ use std::fmt::{self, Display};
 
 use serde::de::value::SeqDeserializer;
 use serde::de::{self, DeserializeOwned, Deserializer, IntoDeserializer, Visitor};
-use transship_core::{Error, Result, names};
+use transship_core::{Error, Place, Result, names};
 
-use super::Node;
+use super::node::{Node, Value, join};
 
-pub fn from_node<T: DeserializeOwned>(node: &Node) -> Result<T> {
-    T::deserialize(Located { node: node.clone(), path: String::new() }).map_err(|fault| {
-        let error = Error::usage(match (fault.path.unwrap_or_default(), fault.unknown_key) {
-            (path, Some(key)) => format!("there is no setting {}", join(&path, &key)),
-            (path, None) => format!("{path}: {}", fault.message),
+/// `path` is where the node stands. `neighbours` are keys that may stand beside its own, for suggestions.
+pub fn from_node<T: DeserializeOwned>(node: &Node, path: &str, neighbours: &[&str]) -> Result<T> {
+    let located = Located { node: node.clone(), path: path.to_owned() };
+    locate(path, &node.origin, T::deserialize(located)).map_err(|fault| {
+        let (own_path, origin) = fault.at.unwrap_or_default();
+        let error = Error::usage(if fault.is_unknown_key {
+            format!("there is no setting {own_path}")
+        } else {
+            format!("{own_path}: {}", fault.message)
         });
-        fault.hint.into_iter().fold(error, Error::hint)
+        let suggest = |(word, known): (String, &[&str])| {
+            let is_neighbour = fault.is_unknown_key && own_path == join(path, &word);
+            names::suggest(&word, &[if is_neighbour { neighbours } else { &[] }, known].concat())
+        };
+        fault.choices.map(suggest).into_iter().fold(error.at(*origin), Error::hint)
     })
-}
-
-fn join(path: &str, key: &str) -> String {
-    if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") }
 }
 
 #[derive(Debug, Default)]
 struct Fault {
     message: String,
-    unknown_key: Option<String>,
-    hint: Option<String>,
-    path: Option<String>,
+    is_unknown_key: bool,
+    /// The word that was written, and those that could have been.
+    choices: Option<(String, &'static [&'static str])>,
+    at: Option<(String, Box<Place>)>,
 }
 
 impl Display for Fault {
@@ -55,11 +60,11 @@ impl de::Error for Fault {
     }
 
     fn unknown_field(key: &str, known: &'static [&'static str]) -> Self {
-        Self { unknown_key: Some(key.to_owned()), hint: Some(names::suggest(key, known)), ..Self::default() }
+        Self { is_unknown_key: true, choices: Some((key.to_owned(), known)), ..Self::default() }
     }
 
     fn unknown_variant(value: &str, known: &'static [&'static str]) -> Self {
-        Self { hint: Some(names::suggest(value, known)), ..Self::custom(format!("{value:?} is not one of its values")) }
+        Self { choices: Some((value.to_owned(), known)), ..Self::custom(format!("{value:?} is not one of its values")) }
     }
 }
 
@@ -68,14 +73,24 @@ struct Located {
     path: String,
 }
 
-fn locate<T>(path: &str, outcome: Result<T, Fault>) -> Result<T, Fault> {
-    outcome.map_err(|fault| Fault { path: fault.path.or_else(|| Some(path.to_owned())), ..fault })
+impl IntoDeserializer<'_, Fault> for Located {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
+    }
+}
+
+fn locate<T>(path: &str, origin: &Place, outcome: Result<T, Fault>) -> Result<T, Fault> {
+    outcome
+        .map_err(|fault| Fault { at: fault.at.or_else(|| Some((path.to_owned(), Box::new(origin.clone())))), ..fault })
 }
 
 impl Located {
     fn parse<T: std::str::FromStr>(&self, expected: &str) -> Result<T, Fault> {
-        let parsed = if let Node::Text(text) = &self.node { text.trim().to_lowercase().parse().ok() } else { None };
-        locate(&self.path, parsed.ok_or_else(|| de::Error::custom(format!("it takes {expected}"))))
+        let parsed =
+            if let Value::Text(text) = &self.node.value { text.trim().to_lowercase().parse().ok() } else { None };
+        parsed.ok_or_else(|| de::Error::custom(format!("it takes {expected}")))
     }
 }
 
@@ -90,14 +105,15 @@ impl<'de> de::MapAccess<'de> for Entries {
     type Error = Fault;
 
     fn next_key_seed<K: de::DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, Fault> {
-        let Some((key, node)) = self.rest.next() else { return Ok(None) };
-        self.value = Some(Located { node, path: join(&self.path, &key) });
-        locate(&self.path, seed.deserialize(key.into_deserializer())).map(Some)
+        // A null has cleared the option, which so has its default.
+        let Some((key, node)) = self.rest.find(|(_, node)| !matches!(node.value, Value::Null)) else { return Ok(None) };
+        let value = self.value.insert(Located { node, path: join(&self.path, &key) });
+        locate(&value.path, &value.node.origin, seed.deserialize(key.into_deserializer())).map(Some)
     }
 
     fn next_value_seed<V: de::DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Fault> {
         let value = self.value.take().ok_or_else(|| de::Error::custom("a value has no key"))?;
-        locate(&value.path.clone(), seed.deserialize(value))
+        locate(&value.path.clone(), &value.node.origin.clone(), seed.deserialize(value))
     }
 }
 
@@ -105,10 +121,13 @@ impl<'de> Deserializer<'de> for Located {
     type Error = Fault;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        match self.node {
-            Node::Text(text) => visitor.visit_string(text),
-            Node::List(items) => visitor.visit_seq(SeqDeserializer::new(items.into_iter())),
-            Node::Map(map) => visitor.visit_map(Entries { rest: map.into_iter(), value: None, path: self.path }),
+        match self.node.value {
+            Value::Null => visitor.visit_unit(),
+            Value::Text(text) => visitor.visit_string(text),
+            Value::List(items) => visitor.visit_seq(SeqDeserializer::new(
+                items.into_iter().map(|node| Located { node, path: self.path.clone() }),
+            )),
+            Value::Map(map) => visitor.visit_map(Entries { rest: map.into_iter(), value: None, path: self.path }),
         }
     }
 
@@ -126,7 +145,7 @@ impl<'de> Deserializer<'de> for Located {
 
     /// A text is a list with commas between its items, with or without brackets around it.
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        let Node::Text(text) = &self.node else { return self.deserialize_any(visitor) };
+        let Value::Text(text) = &self.node.value else { return self.deserialize_any(visitor) };
         let items = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text).split(',');
         visitor.visit_seq(SeqDeserializer::new(
             items.map(|item| item.trim().trim_matches('"').to_owned()).filter(|item| !item.is_empty()),

@@ -139,7 +139,10 @@ impl Layout {
         let names = names::distinct(&written, str::to_owned);
         let renamed = names.iter().zip(&written).filter(|(new, old)| new != old && !old.is_empty());
         let is_quoted = |field: &[u8]| trim(field).first().is_some_and(|first| Some(*first) == trial.dialect.quote);
-        let all_quoted = trial.body_fields().all(|(index, field)| is_quoted(field) || index >= named);
+        // Quotes that were needed say nothing of the writer's habits.
+        let needs_none = |name: &String| !name.is_empty() && !name.contains([',', ';', '|', '\t', '"', '\r', '\n']);
+        let all_quoted = trial.body_fields().all(|(index, field)| is_quoted(field) || index >= named)
+            && (!options.header || written.iter().any(needs_none));
         Ok(Self {
             dialect: trial.dialect,
             body,

@@ -10,6 +10,7 @@ mod tokens;
 mod trial;
 mod write;
 
+pub use evidence::looks_typed;
 pub use layout::Layout;
 pub use options::{CsvOptions, DecimalMark, Delimiter, Quote};
 pub use read::{layout, open};

@@ -158,8 +158,7 @@ impl Csv {
     fn emit(&self, columns: &mut [Column], rows: usize, reached: u64, emit: Emit) -> Result<()> {
         let mut arrays = Vec::with_capacity(columns.len());
         for (column, plan) in columns.iter_mut().zip(&self.plans) {
-            (column.rows()..rows).for_each(|_| column.push_null());
-            let array = column.finish()?;
+            let array = column.finish_at(rows)?;
             arrays.extend(plan.is_delivered.then_some(array));
         }
         let schema = self.schema.as_ref().ok_or_else(Error::surprise)?;

@@ -135,11 +135,8 @@ impl<'a> Trial<'a> {
         let cells: Vec<&[u8]> = self.rows.iter().map(|(row, _)| self.first_cell(*row)).collect();
         let comments = cells.iter().take_while(|cell| cell.starts_with(b"# ")).count();
         let texts = cells.iter().take_while(|cell| !looks_typed(cell)).count();
-        let is_titled = texts == 2
-            && self.rows[1].1
-            && cells[0].contains(&b' ')
-            && cells.len() > 2
-            && cells[2..].iter().all(|cell| looks_typed(cell));
+        let is_titled =
+            texts == 2 && self.rows[1].1 && cells.len() > 2 && cells[2..].iter().all(|cell| looks_typed(cell));
         if is_titled { Some(1) } else { Some(comments).filter(|count| *count < texts) }
     }
 

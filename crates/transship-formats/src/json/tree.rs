@@ -151,9 +151,11 @@ impl Node {
     }
 
     fn finish(&mut self, rows: usize) -> Result<ArrayRef> {
-        self.pad(rows);
+        if !matches!(self, Self::Leaf(..)) {
+            self.pad(rows);
+        }
         Ok(match self {
-            Self::Leaf(_, column) => column.finish()?,
+            Self::Leaf(_, column) => column.finish_at(rows)?,
             Self::List { item, field, offsets, validity } => {
                 let offsets = OffsetBuffer::new(std::mem::replace(offsets, vec![0]).into());
                 Arc::new(ListArray::try_new(field.clone(), offsets, item.finish(item.rows())?, validity.finish(rows))?)

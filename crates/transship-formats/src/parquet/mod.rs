@@ -3,6 +3,7 @@
 mod encodings;
 mod footer;
 mod read;
+mod waiting;
 mod write;
 
 use serde::{Deserialize, Serialize};

@@ -12,6 +12,7 @@ use parquet::errors::Result;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder, WriterVersion};
 use parquet::file::writer::SerializedFileWriter;
 
+use super::waiting::Waiting;
 use super::{Codec, ParquetOptions, encodings};
 
 /// Rows wait as Arrow arrays until there are this many bytes of them.
@@ -47,36 +48,42 @@ pub fn file_writer<W: Write + Send>(
 pub struct RowGroupEncoder {
     schema: SchemaRef,
     options: ParquetOptions,
-    batches: Vec<RecordBatch>,
+    columns: Vec<Waiting>,
     bytes: usize,
     rows: usize,
 }
 
 impl RowGroupEncoder {
     pub fn new(schema: SchemaRef, options: ParquetOptions) -> Self {
-        Self { schema, options, batches: Vec::new(), bytes: 0, rows: 0 }
+        Self {
+            columns: schema.fields().iter().map(|_| Waiting::default()).collect(),
+            schema,
+            options,
+            bytes: 0,
+            rows: 0,
+        }
     }
 
     /// A full row group is encoded only when more rows come, by when the reader has let go of its own copy.
     pub fn push(&mut self, batch: &RecordBatch) -> Result<Option<RowGroup>> {
         let full = if self.bytes >= ROW_GROUP_BYTES || self.rows >= ROW_GROUP_ROWS { self.flush()? } else { None };
-        self.bytes += batch.get_array_memory_size();
+        for (column, array) in self.columns.iter_mut().zip(batch.columns()) {
+            self.bytes += column.push(array)?;
+        }
         self.rows += batch.num_rows();
-        self.batches.push(batch.clone());
+
         Ok(full)
     }
 
     /// Encodes one column after another, so that only one has a writer's buffers at a time.
     pub fn flush(&mut self) -> Result<Option<RowGroup>> {
-        let batches = std::mem::take(&mut self.batches);
         self.bytes = 0;
         if std::mem::take(&mut self.rows) == 0 {
             return Ok(None);
         }
-        let mut batches: Vec<_> = batches.into_iter().map(|batch| batch.into_parts().1.into_iter()).collect();
         let mut group = Vec::new();
-        for field in self.schema.fields() {
-            let arrays: Vec<ArrayRef> = batches.iter_mut().filter_map(Iterator::next).collect();
+        for (index, field) in self.schema.fields().iter().enumerate() {
+            let arrays = self.columns[index].take(field.data_type())?;
             group.extend(self.encode(field, arrays)?);
         }
         Ok(Some(group))

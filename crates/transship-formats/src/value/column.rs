@@ -356,6 +356,15 @@ impl Column {
         self.bytes.truncate(if matches!(self.parser, Parser::Uuid) { rows * 16 } else { end });
     }
 
+    /// Like [`Self::finish`], with nulls after the values up to `rows`.
+    pub fn finish_at(&mut self, rows: usize) -> Result<ArrayRef> {
+        if self.rows == 0 {
+            return Ok(new_null_array(&self.data_type, rows));
+        }
+        (self.rows..rows).for_each(|_| self.push_null());
+        self.finish()
+    }
+
     /// Takes the values so far, and leaves the column empty.
     pub fn finish(&mut self) -> Result<ArrayRef> {
         let rows = std::mem::take(&mut self.rows);

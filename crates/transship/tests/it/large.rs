@@ -153,3 +153,30 @@ fn a_full_disk_leaves_the_destination_as_it_was() {
         assert_eq!(place.rows("t"), ["1|old"]);
     });
 }
+
+#[test]
+fn two_appends_at_once_lose_no_rows_that_they_report() {
+    for _ in 0..10 {
+        let sandbox = Sandbox::new();
+        sandbox.write("a.csv", "id\n1\n").write("b.csv", "id\n2\n");
+        let append = |name: &str| format!("transship copy {name} out.csv --mode append -q && echo done");
+        let done = sandbox.run(&format!("{} & {}; wait", append("a.csv"), append("b.csv"))).stdout.lines().count();
+        assert_eq!(sandbox.read("out.csv").lines().count(), 1 + done);
+    }
+}
+
+#[test]
+fn wide_sparse_rows_share_one_row_group() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.jsonl", (0..8000).map(|row| format!("{{\"k{}\":{row}}}\n", row % 1000)).collect::<String>());
+    sandbox.copy("in.jsonl out.parquet");
+    let file = std::fs::File::open(sandbox.path("out.parquet")).unwrap();
+    assert_eq!(
+        parquet::file::metadata::ParquetMetaDataReader::new().parse_and_finish(&file).unwrap().num_row_groups(),
+        1
+    );
+    let column = sandbox.copy("out.parquet - --select k7").rows();
+    let found: Vec<_> =
+        column.iter().enumerate().filter_map(|(row, value)| Some((row as i64, value["k7"].as_i64()?))).collect();
+    assert_eq!(found, (7..8000).step_by(1000).map(|row| (row, row)).collect::<Vec<_>>());
+}

@@ -17,6 +17,7 @@ mod kill;
 mod large;
 mod merges;
 mod postgres;
+mod projects;
 mod round_trip;
 mod saved_files;
 mod secrets;

@@ -64,3 +64,15 @@ fn earlier_rows_that_share_a_key_stay_unless_it_comes_again() {
         assert_eq!(values(&sandbox, place), ["a", "b", "c"]);
     });
 }
+
+#[test]
+fn a_key_that_stays_text_in_one_run_stops_rather_than_double_its_row() {
+    check_each(PLACES.map(|place| (place, ())), |place, ()| {
+        let (sandbox, merge) = (Sandbox::new(), format!("{place} --as t --mode merge --key k"));
+        sandbox.write("first.csv", "k,v\n25.12.2024,a\n01.02.2024,b\n").copy(&format!("first.csv {merge}"));
+        sandbox.write("second.csv", "k,v\n01.02.2024,new\n");
+        let order = sandbox.refuses(&format!("second.csv {merge}"), 1, &["line 2"]).proposed("from.csv.date_order");
+        sandbox.copy(&format!("second.csv {merge} {order}"));
+        assert_eq!(values(&sandbox, place), ["a", "new"]);
+    });
+}

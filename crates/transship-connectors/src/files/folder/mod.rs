@@ -7,7 +7,7 @@ mod manifest;
 mod stage;
 
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 pub use manifest::Manifest;
@@ -55,11 +55,6 @@ impl Folder {
         self.outputs.lock().get(name).unwrap_or(&self.output).clone()
     }
 
-    /// Held until it is dropped or the process dies. Where folders cannot be locked, the manifest's number still guards.
-    fn lock(&self) -> Option<File> {
-        File::open(&self.root).ok().filter(|root| root.lock().is_ok())
-    }
-
     /// The staging folder, unless a later writer has removed it.
     fn stage_of(&self, load: &Load) -> Result<PathBuf> {
         let folder = self.folder(&load.target.name);
@@ -78,7 +73,7 @@ impl Destination for Folder {
         let folder = self.folder(&target.name);
         let private = folder.join(PRIVATE);
         self.created_folders.lock().extend(disk::create_folders(&self.root)?);
-        let _lock = self.lock();
+        let _lock = disk::lock(&self.root);
         let last = [(Manifest::latest(&folder)?.unwrap_or_default(), folder.clone())];
         Manifest::publish(&last)?;
         let [(manifest, _)] = last;
@@ -118,7 +113,7 @@ impl Destination for Folder {
     }
 
     fn commit(&self, commits: &[Commit]) -> Result<Vec<Notice>> {
-        let _lock = self.lock();
+        let _lock = disk::lock(&self.root);
         let (mut manifests, mut unsynced) = (Vec::new(), Vec::new());
         for commit in commits {
             let (folder, fence) = (self.folder(&commit.load.target.name), &commit.load.fence.0);

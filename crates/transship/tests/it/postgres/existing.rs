@@ -57,3 +57,17 @@ fn a_table_that_is_refilled_after_the_snapshot_is_not_read_as_empty() {
     let error = reading.read(&reading.splits()[0], &mut |_| Ok(())).unwrap_err();
     assert!(error.message().contains("during the copy"), "{error}");
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_step_owns_its_table_and_not_a_later_one_of_that_name() {
+    let (database, sandbox) = Database::prepared("");
+    sandbox.write("transship.yaml", "pipelines: {p: {steps: {s: {from: t.csv, to: \"${env:DB}\"}}}}");
+    for id in ["1", "2"] {
+        sandbox.write("t.csv", format!("id\n{id}\n")).run("transship run").succeeds();
+        assert_eq!(database.query("table t"), [id]);
+    }
+    database.query("drop table t; create table t as select 9 as id");
+    sandbox.run("transship run").fails(2, &["is not empty"]);
+    assert_eq!(database.query("table t"), ["9"]);
+}

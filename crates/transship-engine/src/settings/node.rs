@@ -1,0 +1,102 @@
+//! A tree of texts that remembers where each was written.
+
+use indexmap::IndexMap;
+use transship_core::{Error, Place, Result, names};
+
+/// It has no `Debug`, since it may hold secrets as plain text.
+#[derive(Clone, Default)]
+pub struct Node {
+    pub value: Value,
+    /// For a map's entry, where its key is.
+    pub origin: Place,
+}
+
+#[derive(Clone, Default)]
+pub enum Value {
+    #[default]
+    Null,
+    Text(String),
+    List(Vec<Node>),
+    Map(Map),
+}
+
+pub type Map = IndexMap<String, Node>;
+
+impl From<Value> for Node {
+    fn from(value: Value) -> Self {
+        Self { value, origin: Place::default() }
+    }
+}
+
+impl Node {
+    pub fn error(&self, message: impl std::fmt::Display) -> Error {
+        Error::usage(message).at(self.origin.clone())
+    }
+
+    pub fn with(&self, value: Value) -> Self {
+        Self { value, origin: self.origin.clone() }
+    }
+
+    pub fn text(&self, what: &str) -> Result<&str> {
+        match &self.value {
+            Value::Text(text) => Ok(text),
+            _ => Err(self.error(format!("{what} takes one value"))),
+        }
+    }
+
+    /// The entries of a map. Nothing at all counts as an empty one.
+    pub fn entries(&self, what: &str) -> Result<Map> {
+        match &self.value {
+            Value::Map(map) => Ok(map.clone()),
+            Value::Null => Ok(Map::new()),
+            _ => Err(self.error(format!("{what} takes names with values, written like `name: value`"))),
+        }
+    }
+
+    /// The values of a map that may have only these keys.
+    pub fn fields<const N: usize>(&self, what: &str, keys: [&str; N]) -> Result<[Self; N]> {
+        let mut entries = self.entries(what)?;
+        let found = keys.map(|key| entries.shift_remove(key).unwrap_or_else(|| self.with(Value::Null)));
+        match entries.first() {
+            Some((key, node)) => {
+                Err(node.error(format!("{what} has no setting {key}")).hint(names::suggest(key, &keys)))
+            }
+            None => Ok(found),
+        }
+    }
+
+    pub fn take(&mut self, key: &str) -> Option<Self> {
+        let Value::Map(map) = &mut self.value else { return None };
+        map.shift_remove(key).filter(|node| !matches!(node.value, Value::Null))
+    }
+
+    /// The cascade: maps merge, and anything else replaces. So a null clears.
+    pub fn merge(mut self, over: Self) -> Self {
+        match (&mut self.value, over.value) {
+            (Value::Map(map), Value::Map(more)) => {
+                for (key, node) in more {
+                    let entry = map.entry(key).or_default();
+                    *entry = std::mem::take(entry).merge(node);
+                }
+                self
+            }
+            (_, value) => Self { value, origin: over.origin },
+        }
+    }
+
+    /// Every text, with the path of keys to it.
+    pub fn leaves(&self, path: &str) -> Vec<(String, &str, &Place)> {
+        match &self.value {
+            Value::Null => Vec::new(),
+            Value::Text(text) => vec![(path.to_owned(), text, &self.origin)],
+            Value::List(items) => {
+                items.iter().enumerate().flat_map(|(index, item)| item.leaves(&format!("{path}[{index}]"))).collect()
+            }
+            Value::Map(map) => map.iter().flat_map(|(key, node)| node.leaves(&join(path, key))).collect(),
+        }
+    }
+}
+
+pub fn join(path: &str, key: &str) -> String {
+    if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") }
+}

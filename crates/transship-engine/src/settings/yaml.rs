@@ -1,0 +1,105 @@
+//! YAML to a tree of texts. `No` and `01` stay as they are written, since only an option's type says what they mean.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use saphyr_parser::{Event, Marker, Parser, ScalarStyle, StrInput};
+use transship_core::{Error, Place, Result};
+
+use super::node::{Map, Node, Value};
+
+/// Aliases count in full, so that a few lines cannot stand for billions of values.
+const MOST_VALUES: usize = 200_000;
+const MOST_DEPTH: usize = 64;
+
+pub fn read(path: &Path) -> Result<Node> {
+    let unreadable = |cause| Error::io("read", path.display(), cause).with_kind(transship_core::Kind::Usage);
+    let text = std::fs::read_to_string(path).map_err(unreadable)?;
+    let text = text.strip_prefix('\u{feff}').unwrap_or(&text);
+    let mut reader = Reader { parser: Parser::new_from_str(text), text, path, anchors: HashMap::new(), values: 0 };
+    let root = reader.node(0)?.unwrap_or_default();
+    match reader.node(0)? {
+        Some(second) => Err(second.error("a second YAML document starts here").hint("remove the `---` above it")),
+        None => Ok(root),
+    }
+}
+
+struct Reader<'a> {
+    parser: Parser<'a, StrInput<'a>>,
+    text: &'a str,
+    path: &'a Path,
+    /// Each with the number of values in it.
+    anchors: HashMap<usize, (Node, usize)>,
+    values: usize,
+}
+
+impl Reader<'_> {
+    fn place(&self, marker: &Marker) -> Place {
+        Place { character: Some(marker.col() as u64 + 1), ..Place::line(self.path.display(), marker.line() as u64) }
+    }
+
+    fn malformed(&self, marker: &Marker, why: &str) -> Error {
+        let line = self.text.lines().nth(marker.line().saturating_sub(1)).unwrap_or_default();
+        let error = Error::usage(format!("this is not valid YAML: {why}")).at(self.place(marker));
+        match () {
+            () if line.starts_with('\t') => error.hint("indent with spaces, not tabs"),
+            () if line.contains("${") || line.contains(['*', '!']) => error.hint(QUOTING_HINT),
+            () => error.hint("check the indentation, and the quotes and brackets"),
+        }
+    }
+
+    /// The next value. `None` at the end of a list, a map or the file.
+    fn node(&mut self, depth: usize) -> Result<Option<Node>> {
+        let Some(next) = self.parser.next() else { return Ok(None) };
+        let (event, span) = next.map_err(|fault| self.malformed(fault.marker(), fault.info()))?;
+        let (origin, before) = (self.place(&span.start), self.values);
+        let refuse = |message: &str| Error::usage(message).at(origin.clone());
+        self.values += 1;
+        if self.values > MOST_VALUES || depth > MOST_DEPTH {
+            return Err(refuse(&format!(
+                "the file has more than {MOST_VALUES} values or {MOST_DEPTH} levels, counting aliases"
+            )));
+        }
+        let (value, anchor) = match event {
+            Event::SequenceEnd | Event::MappingEnd | Event::StreamEnd => return Ok(None),
+            Event::Scalar(.., Some(_)) | Event::SequenceStart(_, Some(_)) | Event::MappingStart(_, Some(_)) => {
+                return Err(refuse("a value starts with `!`").hint(QUOTING_HINT));
+            }
+            Event::Scalar(text, ScalarStyle::Plain, anchor, _)
+                if ["", "~", "null", "Null", "NULL"].contains(&&*text) =>
+            {
+                (Value::Null, anchor)
+            }
+            Event::Scalar(text, _, anchor, _) => (Value::Text(text.into_owned()), anchor),
+            Event::SequenceStart(anchor, _) => {
+                (Value::List(std::iter::from_fn(|| self.node(depth + 1).transpose()).collect::<Result<_>>()?), anchor)
+            }
+            Event::MappingStart(anchor, _) => (Value::Map(self.entries(depth + 1)?), anchor),
+            Event::Alias(anchor) => {
+                let (node, size) =
+                    self.anchors.get(&anchor).ok_or_else(|| refuse("an alias is used within its own anchor"))?;
+                self.values += size;
+                (node.value.clone(), 0)
+            }
+            _ => return self.node(depth),
+        };
+        let node = Node { value, origin };
+        if anchor != 0 {
+            self.anchors.insert(anchor, (node.clone(), self.values - before));
+        }
+        Ok(Some(node))
+    }
+
+    fn entries(&mut self, depth: usize) -> Result<Map> {
+        let mut map = Map::new();
+        while let Some(key) = self.node(depth)? {
+            let name = key.text("a key").map_err(|error| error.hint(QUOTING_HINT))?;
+            if map.insert(name.to_owned(), key.with(self.node(depth)?.unwrap_or_default().value)).is_some() {
+                return Err(key.error(format!("{name} is set twice")).hint("remove one of them"));
+            }
+        }
+        Ok(map)
+    }
+}
+
+const QUOTING_HINT: &str = "put double quotes around a value that has ${...} in it, or that starts with * or !";

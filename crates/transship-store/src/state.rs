@@ -1,0 +1,80 @@
+//! A project's state: one SQLite file in its working folder.
+
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rusqlite::Connection;
+use transship_core::{Error, Place, Result, id};
+
+use crate::Keys;
+
+/// The state's format is the number of these that it has had. A release may only add to them.
+const MIGRATIONS: [&str; 1] = ["
+    create table data_keys (environment text primary key, wrapped blob not null);
+    create table secrets (environment text, name text, sealed blob not null, primary key (environment, name));
+    create table runs (
+        id integer primary key autoincrement, environment text not null, pipeline text not null, steps text not null,
+        token text not null, started text not null, status text not null, summary text);
+    create table finished_steps (token text, step text, attempt text not null, primary key (token, step));
+"];
+
+/// One environment's view of the state.
+pub struct State {
+    pub(crate) database: Connection,
+    pub(crate) environment: String,
+    pub(crate) keys: Arc<Keys>,
+    path: PathBuf,
+}
+
+impl State {
+    /// Fails if the master key is not the one that the state was sealed with.
+    pub fn open(folder: &Path, environment: &str, keys: Arc<Keys>) -> Result<Self> {
+        let prepare = || fs::create_dir_all(folder).and_then(|()| fs::write(folder.join(".gitignore"), "*\n"));
+        prepare().map_err(|cause| Error::io("create", folder.display(), cause))?;
+        let path = folder.join("state.sqlite");
+        let database = Connection::open(&path).map_err(|cause| failed(&path, &cause))?;
+        let state = Self { database, environment: environment.to_owned(), keys, path };
+        state.migrate()?;
+        state.check_master_key()?;
+        Ok(state)
+    }
+
+    fn migrate(&self) -> Result<()> {
+        let version =
+            || self.run(|database| database.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)));
+        if version()? as usize == MIGRATIONS.len() {
+            return Ok(());
+        }
+        self.run(|database| database.execute_batch("begin immediate"))?;
+        let Some(missing) = MIGRATIONS.get(version()? as usize..) else {
+            return Err(Error::usage(format!("{} was written by a later release of transship", self.path.display()))
+                .hint("upgrade transship"));
+        };
+        let finish = format!("pragma user_version = {}; commit", MIGRATIONS.len());
+        self.run(|database| database.execute_batch(&(missing.concat() + &finish)))
+    }
+
+    pub(crate) fn run<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        work(&self.database).map_err(|cause| failed(&self.path, &cause))
+    }
+
+    /// Keeps other runs of the pipeline out of this environment, until the file is dropped or the process dies.
+    pub fn lock(&self, pipeline: &str) -> Result<File> {
+        let path =
+            self.path.with_file_name(format!("lock-{}", id::digest(&format!("{:?}", [&self.environment, pipeline]))));
+        let file = File::create(&path).map_err(|cause| Error::io("create", path.display(), cause))?;
+        match file.try_lock() {
+            Ok(()) => Ok(file),
+            Err(TryLockError::WouldBlock) => {
+                Err(Error::system(format!("the pipeline {pipeline:?} is running already"))
+                    .hint("wait until that run ends"))
+            }
+            Err(TryLockError::Error(cause)) => Err(Error::io("lock", path.display(), cause)),
+        }
+    }
+}
+
+fn failed(path: &Path, cause: &rusqlite::Error) -> Error {
+    Error::system(format!("the state cannot be used: {cause}")).at(Place::source(path.display()))
+}

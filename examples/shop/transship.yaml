@@ -1,0 +1,28 @@
+vars:
+  publish: true
+
+connections:
+  exports: in/
+  warehouse: out/${run:env}/shop.sqlite
+  lake: out/${run:env}/lake/
+
+pipelines:
+  nightly:
+    steps:
+      load:
+        from: exports
+        to: warehouse
+        streams:
+          countries: {key: country}
+          orders: {mode: merge, key: order, select: ["*", "!note"]}
+      publish:
+        when: "${var:publish}"
+        from: warehouse
+        to: lake
+        streams:
+          orders: {partition_by: [country]}
+
+environments:
+  prod:
+    connections:
+      warehouse: {url: "postgres://etl@db/shop", password: "${secret:warehouse}"}
