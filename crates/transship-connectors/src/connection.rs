@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use transship_core::{Secret, Spools};
 use transship_formats::Format;
@@ -10,12 +11,14 @@ use transship_formats::json::JsonOptions;
 use transship_formats::parquet::ParquetOptions;
 
 /// A place to read or write.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Connection {
     /// A URL, a path, a glob, or `-` for standard input or output.
+    #[schemars(with = "String")]
     pub url: Secret,
     /// A database's password, if it is not in the URL, `PGPASSWORD` or `.pgpass`.
+    #[schemars(with = "Option<String>")]
     pub password: Option<Secret>,
     /// The files' format, such as `csv` or `jsonl.gz`, where no extension names it.
     pub format: Option<Format>,

@@ -4,11 +4,12 @@ use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use arrow_schema::{DataType, Field, TimeUnit};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{names, tag};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub enum ColumnType {
     Text,

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use transship_connectors::Context;
+use transship_connectors::{Connection, Context};
 use transship_core::{Result, parallel};
 use transship_store::{EncryptedSpool, Keys};
 
 use crate::run::{Membership, Run};
-use crate::{Progress, Report, Status, Step};
+use crate::{Discovered, Progress, Report, Status, Step, discover};
 
 /// What one lane needs at most: a row group as arrays, and encoded.
 const LANE_BYTES: u64 = 64 << 20;
@@ -31,6 +31,15 @@ impl Engine {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         // One lane's worth is left for what waits its turn.
         self.threads.unwrap_or(cores.min((self.memory / LANE_BYTES).saturating_sub(1) as usize)).max(1)
+    }
+
+    fn context(&self, keys: Arc<Keys>) -> Context {
+        Context { spools: Arc::new(move || Arc::new(EncryptedSpool::new(keys.clone()))), threads: self.threads() }
+    }
+
+    /// Lists a connection's streams and their columns.
+    pub fn discover(&self, connection: &Connection) -> Result<Vec<Discovered>> {
+        discover::streams(connection, &self.context(Arc::new(Keys::from_environment()?)))
     }
 
     /// Runs one step. A failure is in the report, which also says whether the destination is as it was.
@@ -68,9 +77,7 @@ impl Engine {
         progress: &Progress,
         work: impl FnOnce(&mut Run) -> Result<T>,
     ) -> (Report, Option<T>) {
-        let keys = keys.clone();
-        let context =
-            Context { spools: Arc::new(move || Arc::new(EncryptedSpool::new(keys.clone()))), threads: self.threads() };
+        let context = self.context(keys.clone());
         let mut run = Run { step, context, progress, report: Report { is_untouched: true, ..Report::default() } };
         match parallel::guarded(|| work(&mut run)) {
             Ok(result) => (run.report, Some(result)),

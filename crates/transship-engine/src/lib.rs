@@ -8,6 +8,7 @@
 //! ```
 
 mod choose;
+mod discover;
 mod engine;
 mod job;
 mod parts;
@@ -21,9 +22,10 @@ mod shape;
 mod step;
 mod transfer;
 
+pub use discover::Discovered;
 pub use engine::Engine;
 pub use progress::Progress;
-pub use project::{DEFAULT_ENVIRONMENT, Explained, PastRun, Project, RunOptions};
+pub use project::{DEFAULT_ENVIRONMENT, Explained, PastRun, Project, RunOptions, schema};
 pub use report::{Report, Status, StreamReport};
 pub use settings::Settings;
 pub use step::{Step, StreamOptions};

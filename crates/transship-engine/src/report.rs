@@ -1,7 +1,7 @@
 //! What a run did. `--json` prints it.
 
 use serde::{Deserialize, Serialize};
-use transship_core::{Error, Notice};
+use transship_core::{Error, Kind, Notice, Result};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -29,6 +29,9 @@ pub struct Report {
     pub is_untouched: bool,
     #[serde(skip)]
     pub is_dry_run: bool,
+    /// Whether rows go to standard output.
+    #[serde(skip)]
+    pub uses_stdout: bool,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -50,7 +53,8 @@ pub struct StreamReport {
 
 impl Report {
     /// Adds a step's report to its pipeline's, and gives the step's error.
-    pub(crate) fn absorb(&mut self, step: &str, report: Self) -> Option<Error> {
+    pub(crate) fn absorb(&mut self, step: &str, report: Self) -> Result<()> {
+        self.uses_stdout |= report.uses_stdout;
         (self.from, self.to, self.is_untouched) =
             (report.from, report.to, report.is_untouched && self.streams.is_empty());
         self.streams
@@ -61,16 +65,19 @@ impl Report {
                 .into_iter()
                 .map(|notice| Notice { message: format!("{step}: {}", notice.message), ..notice }),
         );
-        let hint = format!(
-            "this is the step {step:?}; in the project file, a flag such as `--set key=value` or `--mode value` is an option of it"
-        );
-        report.error.map(|error| error.hint(hint))
+        let Some(error) = report.error else { return Ok(()) };
+        let translation =
+            if error.to_string().contains("`--") { ", where such flags are options in the project file" } else { "" };
+        // The steps after this one have not run, so a closed pipe is no success here.
+        let kind = if error.kind() == Kind::Closed { Kind::System } else { error.kind() };
+        Err(error.with_kind(kind).hint(format!("this is the step {step:?}{translation}")))
     }
 
     /// Passes each text that may quote a setting through `rewrite`.
     pub(crate) fn rewritten(mut self, rewrite: impl Fn(&str) -> String) -> Self {
         let notices = self.notices.iter_mut().map(|notice| &mut notice.message);
-        notices.chain([&mut self.from, &mut self.to]).for_each(|text| *text = rewrite(text));
+        let names = self.streams.iter_mut().map(|stream| &mut stream.name);
+        notices.chain(names).chain([&mut self.from, &mut self.to]).for_each(|text| *text = rewrite(text));
         Self { error: self.error.take().map(|error| error.rewritten(rewrite)), ..self }
     }
 

@@ -21,10 +21,10 @@ pub struct Run<'a> {
 }
 
 /// What makes a step part of a pipeline's run. Unlike a copy, it owns what it made, and so keeps its positions.
-pub struct Membership<'a> {
+pub struct Membership {
     pub owner: String,
-    /// Shared by a run and those that continue it.
-    pub run: &'a str,
+    /// Stands for the run and the step's two places. A run that continues another has the same.
+    pub setting: String,
     /// The attempt with which such a run has finished this step.
     pub finished: Option<String>,
 }
@@ -50,7 +50,10 @@ impl<'a> Run<'a> {
     pub fn execute(&mut self, membership: Option<Membership>) -> Result<String> {
         let (source, destination) = self.connect()?;
         let chosen = self.choose(&*source, &*destination)?;
-        let attempt = self.attempt(&chosen, membership.as_ref().map_or("", |membership| membership.run));
+        let of_copy = || format!("{} {}", self.report.from, self.report.to);
+        let setting = membership.as_ref().map_or_else(of_copy, |membership| membership.setting.clone());
+        let attempts: Vec<String> = chosen.iter().map(|chosen| self.attempt(chosen, &setting)).collect();
+        let attempt = id::digest(&attempts.concat());
         if membership.as_ref().is_some_and(|membership| membership.finished.as_ref() == Some(&attempt)) {
             self.report.streams.iter_mut().for_each(|stream| stream.resumed = true);
             self.report.notices.push(Notice::note("finished by the run that this one continues"));
@@ -59,7 +62,7 @@ impl<'a> Run<'a> {
         let owner = membership.as_ref().map_or(&attempt, |membership| &membership.owner);
 
         let mut jobs = Vec::new();
-        let opened = chosen.into_iter().try_for_each(|Chosen { stream, name, options }| {
+        let opened = chosen.into_iter().zip(attempts).try_for_each(|(Chosen { stream, name, options }, attempt)| {
             let target = Target { name, mode: options.mode, key: options.key_names(&stream), owner: owner.clone() };
             let opened = destination.open(&target)?;
             jobs.push(Job::new(stream, options, target, opened, (&attempt, membership.is_some())));
@@ -89,17 +92,19 @@ impl<'a> Run<'a> {
         let (reader, writer) = (transship_connectors::find(from)?, transship_connectors::find(to)?);
         (self.report.from, self.report.to) = (reader.label(from)?, writer.label(to)?);
         let destination = writer.destination(to, &self.context)?;
+        self.report.uses_stdout = !destination.abilities().stages_unseen;
         Ok((reader.source(from, &self.context)?, destination))
     }
 
-    /// Stands for the step's options and its input, so that a rerun finds its own unfinished work and no other's.
-    fn attempt(&self, chosen: &[Chosen], run: &str) -> String {
+    /// Stands for a stream's options and its input, so that a rerun finds its own unfinished work and no other's.
+    fn attempt(&self, Chosen { stream, options, .. }: &Chosen, setting: &str) -> String {
         // Secrets print as a placeholder, so a password changes nothing here, wherever it is given.
-        let without_password = |connection: &Connection| Connection { password: None, ..connection.clone() };
-        let settings =
-            Step { from: without_password(&self.step.from), to: without_password(&self.step.to), ..self.step.clone() };
-        let inputs: Vec<&str> = chosen.iter().map(|chosen| chosen.stream.revision.as_str()).collect();
-        id::digest(&format!("{run} {} {} {settings:?} {inputs:?}", self.report.from, self.report.to))
+        let connections =
+            [&self.step.from, &self.step.to].map(|connection| Connection { password: None, ..connection.clone() });
+        id::digest(&format!(
+            "{setting} {connections:?} {:?} {options:?} {} {}",
+            self.step.format, stream.name, stream.revision
+        ))
     }
 
     /// The jobs that are left to do, each with its place in the report.

@@ -1,6 +1,7 @@
 //! The options of a step. Flags, the project file and the library all fill in these structs.
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use transship_connectors::Connection;
 use transship_core::{ColumnType, Mode, Stream};
@@ -21,7 +22,7 @@ pub struct Step {
 }
 
 /// How one stream is moved.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct StreamOptions {
     /// The stream's name in the destination.

@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 use std::io::{self, BufReader, Read, Write};
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use transship_core::{Nested, names};
 
@@ -39,7 +40,7 @@ const COMPRESSIONS: [(&str, Compression); 4] =
     [("gz", Compression::Gzip), ("zst", Compression::Zstd), ("gzip", Compression::Gzip), ("zstd", Compression::Zstd)];
 
 /// Written like a file's extensions: `csv`, `jsonl.gz`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Format {
     pub syntax: Syntax,

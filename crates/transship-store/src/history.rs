@@ -19,45 +19,57 @@ pub struct RunRecord {
 /// A run that has begun. One that continues another has its token.
 pub struct Begun {
     pub id: i64,
+    pub pipeline: String,
     pub token: String,
 }
 
+const OF_PIPELINE: &str = "environment = ?1 and pipeline = ?2";
+
 impl State {
-    /// Continues the last run of the same `steps` of the pipeline, if that was not done and `restart` is off.
-    pub fn begin_run(&self, pipeline: &str, steps: &str, restart: bool) -> Result<Begun> {
-        let (fresh, which) = (id::random()?, [&self.environment, pipeline, steps]);
+    /// A pipeline's steps stay open until all that were asked for are finished. Until then each run continues the last.
+    pub fn begin_run(&self, pipeline: &str, steps: &[&str], restart: bool) -> Result<Begun> {
+        let (fresh, environment) = (id::random()?, &self.environment);
         self.run(|database| {
-            let last = "select token, status from runs where environment = ? and pipeline = ? and steps = ? order by id desc limit 1";
-            let last: Option<(String, String)> = database.query_row(last, which, |row| row.try_into()).optional()?;
-            let token = last.filter(|(_, status)| status != "done" && !restart).map_or(fresh, |(token, _)| token);
-            database.execute(
-                "insert into runs (environment, pipeline, steps, token, started, status)
-                 values (?, ?, ?, ?, strftime('%Y-%m-%dT%H:%M:%SZ'), 'unfinished')",
-                [which[0], which[1], which[2], &token],
+            let transaction = database.unchecked_transaction()?;
+            transaction.execute(&format!("delete from open_steps where {OF_PIPELINE} and ?3"), (environment, pipeline, restart))?;
+            let open = transaction.query_row(&format!("select token from open_steps where {OF_PIPELINE}"), (environment, pipeline), |row| row.get(0));
+            let token: String = open.optional()?.unwrap_or(fresh);
+            for step in steps {
+                transaction.execute("insert or ignore into open_steps values (?, ?, ?, ?, null)", (environment, pipeline, step, &token))?;
+            }
+            transaction.execute(
+                "insert into runs (environment, pipeline, started, status) values (?, ?, strftime('%Y-%m-%dT%H:%M:%SZ'), 'unfinished')",
+                (environment, pipeline),
             )?;
-            Ok(Begun { id: database.last_insert_rowid(), token })
+            let id = transaction.last_insert_rowid();
+            transaction.commit().map(|()| Begun { id, pipeline: pipeline.to_owned(), token })
         })
     }
 
     /// What the step was finished with, if this run or one that it continues has finished it.
     pub fn finished_step(&self, run: &Begun, step: &str) -> Result<Option<String>> {
-        let query = "select attempt from finished_steps where token = ? and step = ?";
-        self.run(|database| database.query_row(query, [&run.token, step], |row| row.get(0)).optional())
+        let query = format!("select max(attempt) from open_steps where {OF_PIPELINE} and step = ?3");
+        self.run(|database| database.query_row(&query, (&self.environment, &run.pipeline, step), |row| row.get(0)))
     }
 
-    pub fn finish_step(&self, run: &Begun, step: &str, attempt: &str) -> Result<()> {
-        self.run(|database| {
-            database.execute("replace into finished_steps values (?, ?, ?)", [&run.token, step, attempt])
-        })
-        .map(drop)
+    /// With no `attempt`, the step has failed, whatever it did before.
+    pub fn end_step(&self, run: &Begun, step: &str, attempt: Option<&str>) -> Result<()> {
+        let update = format!("update open_steps set attempt = ?4 where {OF_PIPELINE} and step = ?3");
+        self.run(|database| database.execute(&update, (&self.environment, &run.pipeline, step, attempt))).map(drop)
     }
 
-    pub fn end_run(&self, run: &Begun, is_done: bool, summary: &str) -> Result<()> {
+    /// `steps` are all that the pipeline has now. One that it has lost is not waited for.
+    pub fn end_run(&self, run: &Begun, steps: &[&str], is_done: bool, summary: &str) -> Result<()> {
         self.run(|database| {
-            let transaction = database.unchecked_transaction()?;
+            let (transaction, which) = (database.unchecked_transaction()?, (&self.environment, &run.pipeline));
             let status = if is_done { "done" } else { "failed" };
             transaction.execute("update runs set status = ?, summary = ? where id = ?", (status, summary, run.id))?;
-            transaction.execute("delete from finished_steps where token = ? and ?", (&run.token, is_done))?;
+            let unfinished = format!("select step from open_steps where {OF_PIPELINE} and attempt is null");
+            let unfinished: Vec<String> =
+                transaction.prepare(&unfinished)?.query_map(which, |row| row.get(0))?.collect::<Result<_, _>>()?;
+            if is_done && !unfinished.iter().any(|step| steps.contains(&step.as_str())) {
+                transaction.execute(&format!("delete from open_steps where {OF_PIPELINE}"), which)?;
+            }
             transaction.commit()
         })
     }

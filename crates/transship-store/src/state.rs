@@ -14,9 +14,12 @@ const MIGRATIONS: [&str; 1] = ["
     create table data_keys (environment text primary key, wrapped blob not null);
     create table secrets (environment text, name text, sealed blob not null, primary key (environment, name));
     create table runs (
-        id integer primary key autoincrement, environment text not null, pipeline text not null, steps text not null,
-        token text not null, started text not null, status text not null, summary text);
-    create table finished_steps (token text, step text, attempt text not null, primary key (token, step));
+        id integer primary key autoincrement, environment text not null, pipeline text not null,
+        started text not null, status text not null, summary text);
+    create table open_steps (
+        environment text, pipeline text, step text, token text not null, attempt text,
+        primary key (environment, pipeline, step));
+    create table project as select lower(hex(randomblob(16))) as id;
 "];
 
 /// One environment's view of the state.
@@ -57,6 +60,24 @@ impl State {
 
     pub(crate) fn run<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
         work(&self.database).map_err(|cause| failed(&self.path, &cause))
+    }
+
+    /// Tells this project from another whose pipelines have the same names.
+    pub fn project_id(&self) -> Result<String> {
+        self.run(|database| database.query_row("select id from project", [], |row| row.get(0)))
+    }
+
+    /// Forgets the environment's secrets, data key and runs, and overwrites them in the file.
+    pub fn erase(&self) -> Result<()> {
+        self.run(|database| {
+            database.pragma_update(None, "secure_delete", true)?;
+            let transaction = database.unchecked_transaction()?;
+
+            for table in ["open_steps", "runs", "secrets", "data_keys"] {
+                transaction.execute(&format!("delete from {table} where environment = ?"), [&self.environment])?;
+            }
+            transaction.commit()
+        })
     }
 
     /// Keeps other runs of the pipeline out of this environment, until the file is dropped or the process dies.

@@ -34,6 +34,23 @@ pub enum Command {
     /// Copies rows between files, folders, pipes, SQLite and PostgreSQL
     #[command(after_help = EXAMPLES)]
     Copy(Copy),
+    /// Makes a small working project in the project folder
+    Init,
+    /// Lists a connection's streams, with their keys and columns
+    Discover {
+        /// A connection's name, a URL or a path
+        connection: String,
+        #[command(flatten)]
+        variables: Variables,
+    },
+    /// Prints the project file's JSON Schema, for editors
+    Schema,
+    /// Forgets an environment's secrets, data key and run history. Destinations are left alone
+    Erase {
+        /// Confirms it
+        #[arg(long, required = true)]
+        yes: bool,
+    },
     /// Runs a pipeline of the project, or continues its unfinished run
     Run(Run),
     /// Checks the project file, without touching any connection
@@ -102,9 +119,9 @@ pub struct Global {
     /// The folder that holds transship.yaml
     #[arg(long, global = true, value_name = "DIR", default_value = ".")]
     pub project: PathBuf,
-    /// The project's environment
-    #[arg(long, global = true, value_name = "NAME", default_value = DEFAULT_ENVIRONMENT)]
-    pub env: String,
+    /// The project's environment [default: default]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub env: Option<String>,
     /// Print the final report as JSON: on stdout, or on stderr when rows go to stdout
     #[arg(long, global = true)]
     pub json: bool,
@@ -120,6 +137,12 @@ pub struct Global {
     /// Also print each stream's rows and column types
     #[arg(short, long, global = true)]
     pub verbose: bool,
+}
+
+impl Global {
+    pub fn environment(&self) -> &str {
+        self.env.as_deref().unwrap_or(DEFAULT_ENVIRONMENT)
+    }
 }
 
 #[derive(Args)]

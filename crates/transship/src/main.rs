@@ -34,10 +34,8 @@ fn execute() -> i32 {
     if !global.verbose {
         std::panic::set_hook(Box::new(|_| {}));
     }
-    let (rows_on_stdout, engine) = (
-        matches!(&command, Command::Copy(copy) if copy.writes_to_stdout()),
-        Engine { threads: global.threads.map(|count| count.get().into()), memory: global.memory.as_u64() },
-    );
+    let rows_on_stdout = matches!(&command, Command::Copy(copy) if copy.writes_to_stdout());
+    let engine = Engine { threads: global.threads.map(|count| count.get().into()), memory: global.memory.as_u64() };
     let watched = |work: &dyn Fn(&Progress) -> Report| {
         let progress = Arc::new(Progress::default());
         stop_on_signals(&progress);
@@ -53,12 +51,18 @@ fn execute() -> i32 {
         Command::Check { explain, variables } => {
             project::check(&global, &variables.assignments, explain).map(|()| None)
         }
+        Command::Init => project::init(&global).map(|()| None),
+        Command::Discover { connection, variables } => {
+            project::discover(&global, &variables.assignments, &engine, &connection).map(|()| None)
+        }
+        Command::Schema => project::schema(&global).map(|()| None),
+        Command::Erase { .. } => project::erase(&global).map(|()| None),
         Command::Runs { run } => project::runs(&global, run).map(|()| None),
         Command::Secret(command) => project::secret(&global, command).map(|()| None),
         Command::Key(command) => project::key(&global, command).map(|()| None),
     };
     let Some(report) = outcome.unwrap_or_else(|error| Some(Report::failed(error))) else { return 0 };
-    print::report(&report, &global, rows_on_stdout || report.to == "-");
+    print::report(&report, &global, rows_on_stdout || report.uses_stdout);
     match report.error.as_ref().map(|error| error.kind()) {
         None | Some(Kind::Closed) => 0,
         Some(Kind::Usage) => 2,

@@ -4,13 +4,13 @@ use std::io::{IsTerminal, Read, Write};
 
 use serde_json::{Value, json};
 use transship_core::{Error, Result, Secret, names};
-use transship_engine::{Keys, PastRun, Project};
+use transship_engine::{Connection, Discovered, Engine, Keys, PastRun, Project};
 
 use crate::arguments::{Global, KeyCommand, SecretCommand};
 use crate::print::{self, counted};
 
 pub fn open(global: &Global, assignments: &[String]) -> Result<Project> {
-    let mut project = Project::open(&global.project, &global.env)?;
+    let mut project = Project::open(&global.project, global.environment())?;
     for assignment in assignments {
         let malformed = || Error::usage("a variable has no `=`").hint("write it like `--var start=2024-01-01`");
         let (name, value) = assignment.split_once('=').ok_or_else(malformed)?;
@@ -35,10 +35,60 @@ fn confirm(global: &Global, message: &str) -> Result<()> {
     answer(global, &json!({"status": "done"}), [])
 }
 
+pub fn init(global: &Global) -> Result<()> {
+    const FILES: [(&str, &str); 3] = [
+        ("in/countries.csv", include_str!("../../../examples/shop/in/countries.csv")),
+        ("in/orders.csv", include_str!("../../../examples/shop/in/orders.csv")),
+        ("transship.yaml", include_str!("../../../examples/shop/transship.yaml")),
+    ];
+    let files = FILES.map(|(name, text)| (global.project.join(name), text));
+    if let Some((path, _)) = files.iter().rfind(|(path, _)| path.exists()) {
+        return Err(
+            Error::usage(format!("{} exists already", path.display())).hint("name an empty folder with `--project`")
+        );
+    }
+    for (path, text) in files {
+        let written = std::fs::create_dir_all(global.project.join("in")).and_then(|()| std::fs::write(&path, text));
+        written.map_err(|cause| Error::io("write", path.display(), cause))?;
+    }
+    confirm(global, "Made transship.yaml and two files in in/. Try `transship run` there.")
+}
+
+pub fn discover(global: &Global, assignments: &[String], engine: &Engine, name: &str) -> Result<()> {
+    let streams = if Project::exists(&global.project) {
+        open(global, assignments)?.discover(engine, name)?
+    } else {
+        engine.discover(&Connection::new(name))?
+    };
+    let describe = |Discovered { name, key, columns, sampled, error }: &Discovered| {
+        let key = if key.is_empty() { String::new() } else { format!(", key {}", key.join(", ")) };
+        let title = format!("{name}{key}{}", if *sampled { " (types from a sample)" } else { "" });
+        let columns = columns.iter().map(|(name, kind)| format!("  {}: {kind}", name.escape_debug()));
+        [title]
+            .into_iter()
+            .chain(columns)
+            .chain(error.iter().map(|error| format!("  cannot be read: {error}")))
+            .collect::<Vec<_>>()
+    };
+    answer(global, &json!({"status": "done", "streams": streams}), streams.iter().flat_map(describe))
+}
+
+pub fn schema(global: &Global) -> Result<()> {
+    let schema = transship_engine::schema();
+    answer(global, &schema, [format!("{schema:#}")])
+}
+
+pub fn erase(global: &Global) -> Result<()> {
+    let unnamed = || Error::usage("name the environment to erase").hint("add `--env NAME`, which may be `default`");
+    let environment = global.env.as_ref().ok_or_else(unnamed)?;
+    open(global, &[])?.state().erase()?;
+    confirm(global, &format!("The secrets and runs of the environment {environment} are erased."))
+}
+
 pub fn check(global: &Global, assignments: &[String], explain: bool) -> Result<()> {
     let options = open(global, assignments)?.check()?;
     if !explain {
-        return confirm(global, &format!("The project is valid in the environment {}.", global.env));
+        return confirm(global, &format!("The project is valid in the environment {}.", global.environment()));
     }
     let lines = options.iter().map(|option| format!("{} = {}    ({})", option.option, option.value, option.origin));
     answer(global, &json!({"status": "done", "options": options}), lines)
@@ -80,7 +130,7 @@ fn read_value() -> Result<Secret> {
 
 pub fn secret(global: &Global, command: SecretCommand) -> Result<()> {
     let project = open(global, &[])?;
-    let (state, environment) = (project.state(), &global.env);
+    let (state, environment) = (project.state(), global.environment());
     match command {
         SecretCommand::List => {
             state.secret_names().and_then(|names| answer(global, &json!({"status": "done", "secrets": names}), names))

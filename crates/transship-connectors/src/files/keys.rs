@@ -42,7 +42,9 @@ impl KeyColumn {
         let written = self.values.get(row, &mut self.printed)?;
         let text = if self.is_json { json::unquote(written, &mut self.unquoted) } else { written };
         let value = match kind {
-            KeyKind::Numbers => Number::parse(written).map(|_| without_trailing_zeros(written))?,
+            KeyKind::Numbers => Number::parse(written)
+                .filter(|_| !written.iter().any(u8::is_ascii_alphabetic))
+                .map(|_| without_trailing_zeros(written))?,
             KeyKind::Booleans => matches!(written, b"true" | b"false").then_some(written)?,
             KeyKind::Moments => {
                 let moment = Moment::parse(text, DateSpelling::default()).filter(|_| text.get(4) == Some(&b'-'))?;
@@ -64,7 +66,6 @@ impl KeyColumn {
 
 fn without_trailing_zeros(mut number: &[u8]) -> &[u8] {
     while number.contains(&b'.')
-        && !number.iter().any(u8::is_ascii_alphabetic)
         && let [rest @ .., b'0' | b'.'] = number
     {
         number = rest;

@@ -15,6 +15,10 @@ fn is_wanted(node: &mut Node, scope: &mut Scope) -> Result<bool> {
     node.take("when").map_or(Ok(true), |when| from_node(&scope.fill(&when)?, "when", &[]))
 }
 
+fn is_pattern(name: &str) -> bool {
+    name.contains(['*', '?', '/']) || name.starts_with('!')
+}
+
 fn is_file(name: &str) -> bool {
     name.ends_with(".yaml") || name.ends_with(".yml")
 }
@@ -42,7 +46,7 @@ impl Project {
                 let mut stream = self.with_files(stream, 0)?;
                 if is_wanted(&mut stream, scope)? {
                     wanted.insert(name.clone(), stream);
-                } else if streams.keys().any(|other| other.contains(['*', '?', '/']) || other.starts_with('!')) {
+                } else if !is_pattern(name) && streams.keys().any(|other| is_pattern(other)) {
                     // A pattern beside it must not bring it back.
                     wanted.insert(format!("!{name}"), Node::default());
                 }
@@ -70,7 +74,7 @@ impl Project {
     }
 
     /// A connection's options as a map. A text is a connection's name, or else a URL or a path.
-    fn connection(&self, node: &Node, depth: usize) -> Result<Node> {
+    pub(super) fn connection(&self, node: &Node, depth: usize) -> Result<Node> {
         let mut own = node.clone();
         if let Some(base) = own.take("use") {
             let base = match used(&base, depth)? {

@@ -2,18 +2,20 @@
 
 mod compose;
 mod pipeline;
+mod schema;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use pipeline::{PastRun, RunOptions};
+pub use schema::schema;
 use serde::Serialize;
 use transship_core::{Error, Notice, Result, names};
 use transship_store::{Keys, State};
 
-use crate::Step;
 use crate::settings::node::{Map, Node, Value};
 use crate::settings::{self, Scope, yaml};
+use crate::{Connection, Discovered, Engine, Step};
 
 const FILE: &str = "transship.yaml";
 pub const DEFAULT_ENVIRONMENT: &str = "default";
@@ -38,10 +40,22 @@ pub struct Explained {
     pub origin: String,
 }
 
+struct Resolved {
+    /// With its references not yet filled in.
+    composed: Node,
+    step: Step,
+    /// What it reads and writes, in words that do not depend on where the command is run.
+    places: [String; 2],
+}
+
 impl Project {
+    pub fn exists(folder: &Path) -> bool {
+        folder.join(FILE).exists()
+    }
+
     pub fn open(folder: &Path, environment: &str) -> Result<Self> {
         let folder = folder.strip_prefix(".").unwrap_or(folder);
-        if !folder.join(FILE).exists() {
+        if !Self::exists(folder) {
             return Err(Error::usage(format!("{} does not exist", folder.join(FILE).display()))
                 .hint("go to the project's folder, or name it with `--project`"));
         }
@@ -104,17 +118,35 @@ impl Project {
         Scope::of_project(self.variables.clone(), &self.state, &self.environment)
     }
 
-    /// A step's tree, with its references not yet filled in, and the step. `None` if `when` turns it off.
-    fn step(&self, node: &Node, scope: &mut Scope) -> Result<Option<(Node, Step)>> {
+    /// `None` if `when` turns the step off.
+    fn step(&self, node: &Node, scope: &mut Scope) -> Result<Option<Resolved>> {
         let Some(composed) = self.compose(node, scope)? else { return Ok(None) };
         let mut step = settings::step(scope.fill(&composed)?)?;
-        for connection in [&mut step.from, &mut step.to] {
-            transship_connectors::find(connection)
-                .and_then(|connector| connector.label(connection))
-                .map_err(|error| error.at(node.origin.clone()))?;
+        let place = |connection: &mut Connection| {
+            let label = transship_connectors::find(connection).and_then(|connector| connector.label(connection));
             connection.resolve_path(&self.folder);
-        }
-        Ok(Some((composed, step)))
+            label.map_err(|error| error.at(node.origin.clone()))
+        };
+        let places = [place(&mut step.from)?, place(&mut step.to)?];
+        Ok(Some(Resolved { composed, step, places }))
+    }
+
+    /// Lists the streams of a connection, given by its name, URL or path.
+    pub fn discover(&self, engine: &Engine, name: &str) -> Result<Vec<Discovered>> {
+        let mut scope = self.scope();
+        let mut discover = || {
+            let composed = self.connection(&Value::Text(name.to_owned()).into(), 0)?;
+            let mut connection: Connection = settings::from_node(&scope.fill(&composed)?, name, &[])?;
+            connection.resolve_path(&self.folder);
+            engine.discover(&connection)
+        };
+        let found = discover();
+        let mask = |error: Error| error.rewritten(|text| scope.mask(text));
+        Ok(found
+            .map_err(mask)?
+            .into_iter()
+            .map(|stream| Discovered { error: stream.error.map(mask), ..stream })
+            .collect())
     }
 
     /// Checks every step without touching any connection, and says where each option comes from.
@@ -124,7 +156,7 @@ impl Project {
             self.connections.iter().try_for_each(|(name, node)| self.check_connection(name, node))?;
             for (pipeline, steps) in &self.pipelines {
                 for (name, node) in steps {
-                    let Some((composed, _)) = self.step(node, &mut scope)? else { continue };
+                    let Some(Resolved { composed, .. }) = self.step(node, &mut scope)? else { continue };
                     let explain = |(option, value, origin): (String, &str, &transship_core::Place)| {
                         let value = if option.ends_with(".password") && !value.starts_with("${") {
                             "***".to_owned()

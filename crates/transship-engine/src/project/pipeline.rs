@@ -5,17 +5,17 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 use transship_connectors::fault::{self, Point};
 use transship_core::{Error, Notice, Result, id, names};
-use transship_store::{Begun, RunRecord};
+use transship_store::RunRecord;
 
-use super::Project;
+use super::{Project, Resolved};
 use crate::run::Membership;
 use crate::settings::Scope;
-use crate::{Engine, Progress, Report, Status, Step, StreamReport};
+use crate::{Engine, Progress, Report, Status, StreamReport};
 
 const LISTED_RUNS: u32 = 50;
 
 /// Each step by name. `None` if it is turned off.
-type Steps<'a> = Vec<(&'a str, Option<Step>)>;
+type Steps<'a> = Vec<(&'a str, Option<Resolved>)>;
 
 #[derive(Debug, Clone, Default)]
 pub struct RunOptions {
@@ -71,7 +71,7 @@ impl Project {
                 .hint(names::suggest(name, &steps.keys().collect::<Vec<_>>())));
         }
         let chosen = steps.iter().filter(|(name, _)| options.steps.is_empty() || options.steps.contains(name));
-        let resolved = chosen.map(|(name, node)| Ok((name.as_str(), self.step(node, scope)?.map(|(_, step)| step))));
+        let resolved = chosen.map(|(name, node)| Ok((name.as_str(), self.step(node, scope)?)));
         Ok((pipeline, resolved.collect::<Result<_>>()?))
     }
 
@@ -84,56 +84,44 @@ impl Project {
     ) -> Result<()> {
         let (started, (pipeline, steps)) = (Instant::now(), self.chosen_steps(options, scope)?);
         report.pipeline = Some(pipeline.to_owned());
-        let _lock = (!options.dry_run).then(|| self.state.lock(pipeline)).transpose()?;
-        let selection = names::listed(
-            &steps.iter().filter(|_| !options.steps.is_empty()).map(|(name, _)| name).collect::<Vec<_>>(),
-        );
-        let run =
-            (!options.dry_run).then(|| self.state.begin_run(pipeline, &selection, options.restart)).transpose()?;
-        let mut failure = None;
-        for (name, step) in steps {
-            let Some(step) = step else {
-                report.notices.push(Notice::note(format!("{name}: turned off")));
-                continue;
-            };
+        let turned_off = steps.iter().filter(|(_, step)| step.is_none());
+        report.notices.extend(turned_off.map(|(name, _)| Notice::note(format!("{name}: turned off"))));
+        let steps: Vec<(&str, Resolved)> = steps.into_iter().filter_map(|(name, step)| Some((name, step?))).collect();
+        if options.dry_run {
+            return steps
+                .iter()
+                .try_for_each(|(name, resolved)| report.absorb(name, engine.preview(&resolved.step, &self.keys)));
+        }
+        let _lock = self.state.lock(pipeline)?;
+        let names: Vec<&str> = steps.iter().map(|(name, _)| *name).collect();
+        let (project, run) = (self.state.project_id()?, self.state.begin_run(pipeline, &names, options.restart)?);
+        let (mut written, mut last_step) = (Vec::<(&String, String)>::new(), "");
+        let outcome = steps.iter().try_for_each(|(name, Resolved { step, places: places @ [from, to], .. })| {
+            last_step = name;
             progress.reset();
-            let outcome = match &run {
-                Some(run) => self.run_step((engine, progress), run, (pipeline, name), &step)?,
-                None => engine.preview(&step, &self.keys),
+            // A database counts as unchanged, unless an earlier step has written to it anew.
+            let upstream: Vec<_> = written.iter().filter(|(place, _)| *place == from).collect();
+            let membership = Membership {
+                owner: id::digest(&format!("{:?}", [&project, &self.environment, pipeline, name])),
+                setting: format!("{} {places:?} {upstream:?}", run.token),
+                finished: self.state.finished_step(&run, name)?,
             };
-            failure = report.absorb(name, outcome).map(|error| (name.to_owned(), error));
-            if failure.is_some() {
-                break;
-            }
-        }
-        let (failed_step, error) = failure.unzip();
-        if let Some(run) = &run {
-            let past = PastRun {
-                seconds: started.elapsed().as_secs_f64(),
-                streams: report.streams.clone(),
-                failed_step,
-                ..PastRun::default()
-            };
-            self.state.end_run(run, error.is_none(), &serde_json::to_string(&past).map_err(Error::system)?)?;
-        }
-        error.map_or(Ok(()), Err)
-    }
-
-    fn run_step(
-        &self,
-        (engine, progress): (&Engine, &Progress),
-        run: &Begun,
-        (pipeline, name): (&str, &str),
-        step: &Step,
-    ) -> Result<Report> {
-        let owner = id::digest(&format!("{:?}", [&self.environment, pipeline, name]));
-        let membership = Membership { owner, run: &run.token, finished: self.state.finished_step(run, name)? };
-        let (report, attempt) = engine.execute(step, Some(membership), &self.keys, progress);
-        if let Some(attempt) = attempt {
-            self.state.finish_step(run, name, &attempt)?;
+            let (step_report, attempt) = engine.execute(step, Some(membership), &self.keys, progress);
+            self.state.end_step(&run, name, attempt.as_deref())?;
             fault::pass(Point::StepFinished);
-        }
-        Ok(report)
+            written.extend(attempt.map(|attempt| (to, attempt)));
+            report.absorb(name, step_report)
+        });
+        let streams = report.clone().rewritten(|text| scope.mask(text)).streams;
+        let failed_step = outcome.is_err().then(|| last_step.to_owned());
+        let past = PastRun { seconds: started.elapsed().as_secs_f64(), streams, failed_step, ..PastRun::default() };
+        let awaited = if options.steps.is_empty() {
+            names
+        } else {
+            self.pipelines[pipeline].keys().map(String::as_str).collect()
+        };
+        self.state.end_run(&run, &awaited, outcome.is_ok(), &serde_json::to_string(&past).map_err(Error::system)?)?;
+        outcome
     }
 
     /// The latest runs in this environment, or one of them.

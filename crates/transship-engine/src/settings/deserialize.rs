@@ -98,6 +98,8 @@ impl Located {
 struct Entries {
     rest: indexmap::map::IntoIter<String, Node>,
     value: Option<Located>,
+    /// The keys of the struct that is being filled.
+    known: Option<&'static [&'static str]>,
     path: String,
 }
 
@@ -106,7 +108,10 @@ impl<'de> de::MapAccess<'de> for Entries {
 
     fn next_key_seed<K: de::DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, Fault> {
         // A null has cleared the option, which so has its default.
-        let Some((key, node)) = self.rest.find(|(_, node)| !matches!(node.value, Value::Null)) else { return Ok(None) };
+        let is_cleared = |key: &str, node: &Node| {
+            matches!(node.value, Value::Null) && self.known.is_none_or(|known| known.contains(&key))
+        };
+        let Some((key, node)) = self.rest.find(|(key, node)| !is_cleared(key, node)) else { return Ok(None) };
         let value = self.value.insert(Located { node, path: join(&self.path, &key) });
         locate(&value.path, &value.node.origin, seed.deserialize(key.into_deserializer())).map(Some)
     }
@@ -127,8 +132,20 @@ impl<'de> Deserializer<'de> for Located {
             Value::List(items) => visitor.visit_seq(SeqDeserializer::new(
                 items.into_iter().map(|node| Located { node, path: self.path.clone() }),
             )),
-            Value::Map(map) => visitor.visit_map(Entries { rest: map.into_iter(), value: None, path: self.path }),
+            Value::Map(map) => {
+                visitor.visit_map(Entries { rest: map.into_iter(), value: None, known: None, path: self.path })
+            }
         }
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        known: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Fault> {
+        let Value::Map(map) = self.node.value else { return self.deserialize_any(visitor) };
+        visitor.visit_map(Entries { rest: map.into_iter(), value: None, known: Some(known), path: self.path })
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
@@ -157,6 +174,6 @@ impl<'de> Deserializer<'de> for Located {
     }
 
     serde::forward_to_deserialize_any! {
-        i8 i16 i32 i64 u8 u16 u32 f32 f64 char str string bytes byte_buf unit unit_struct newtype_struct tuple tuple_struct map struct identifier ignored_any
+        i8 i16 i32 i64 u8 u16 u32 f32 f64 char str string bytes byte_buf unit unit_struct newtype_struct tuple tuple_struct map identifier ignored_any
     }
 }

@@ -7,6 +7,7 @@ use super::node::{Map, Node, Value};
 
 /// Variables may refer to variables so deep. Deeper, it is a cycle.
 const MOST_DEPTH: usize = 8;
+const MOST_REFERENCES: usize = 200_000;
 const MOST_BYTES: usize = 1 << 20;
 /// Shorter values of environment variables are no secrets, and masking them would garble messages.
 const SHORTEST_MASKED: usize = 4;
@@ -17,11 +18,12 @@ pub struct Scope<'a> {
     pub project: Option<(Map, &'a State, &'a str)>,
     /// Each value that was filled in, with its reference.
     hidden: Vec<(Secret, String)>,
+    looked_up: usize,
 }
 
 impl<'a> Scope<'a> {
     pub fn of_project(variables: Map, state: &'a State, environment: &'a str) -> Self {
-        Self { project: Some((variables, state, environment)), hidden: Vec::new() }
+        Self { project: Some((variables, state, environment)), ..Self::default() }
     }
 
     pub fn fill(&mut self, node: &Node) -> Result<Node> {
@@ -45,8 +47,11 @@ impl<'a> Scope<'a> {
                 Some(((kind, name), rest)) => expanded.extend([&self.look_up(kind, name, depth)?, rest]),
                 None => expanded.extend(["${", piece]),
             }
-            if expanded.len() > MOST_BYTES {
-                return Err(Error::usage("a value grows beyond 1 MiB as its variables are filled in"));
+            self.looked_up += 1;
+            if expanded.len() > MOST_BYTES || self.looked_up > MOST_REFERENCES {
+                return Err(Error::usage(format!(
+                    "variables grow beyond 1 MiB or {MOST_REFERENCES} references as they are filled in"
+                )));
             }
         }
         Ok(expanded)
@@ -88,6 +93,7 @@ impl<'a> Scope<'a> {
             }
         };
         if value.len() >= SHORTEST_MASKED || (kind == "secret" && !value.is_empty()) {
+            self.hidden.retain(|(_, known)| *known != reference);
             self.hidden.push((value.clone().into(), reference));
         }
         Ok(value)

@@ -14,7 +14,10 @@ const MOST_DEPTH: usize = 64;
 
 pub fn read(path: &Path) -> Result<Node> {
     let unreadable = |cause| Error::io("read", path.display(), cause).with_kind(transship_core::Kind::Usage);
-    let text = std::fs::read_to_string(path).map_err(unreadable)?;
+    let bytes = std::fs::read(path).map_err(unreadable)?;
+    let text = String::from_utf8(bytes).map_err(|_| {
+        Error::usage("the text is not UTF-8").at(Place::source(path.display())).hint("save it as UTF-8")
+    })?;
     let text = text.strip_prefix('\u{feff}').unwrap_or(&text);
     let mut reader = Reader { parser: Parser::new_from_str(text), text, path, anchors: HashMap::new(), values: 0 };
     let root = reader.node(0)?.unwrap_or_default();
@@ -94,7 +97,12 @@ impl Reader<'_> {
         let mut map = Map::new();
         while let Some(key) = self.node(depth)? {
             let name = key.text("a key").map_err(|error| error.hint(QUOTING_HINT))?;
-            if map.insert(name.to_owned(), key.with(self.node(depth)?.unwrap_or_default().value)).is_some() {
+            let value = self.node(depth)?.unwrap_or_default().value;
+            // In brackets, YAML reads `mode:append` as a key without a value. What follows the colon may be a secret.
+            if let Some((start, _)) = name.split_once(':').filter(|_| matches!(value, Value::Null)) {
+                return Err(key.error(format!("{start}: has no value")).hint("put a space after the colon"));
+            }
+            if map.insert(name.to_owned(), key.with(value)).is_some() {
                 return Err(key.error(format!("{name} is set twice")).hint("remove one of them"));
             }
         }

@@ -1,12 +1,13 @@
 //! The settings under `from.csv` and `to.csv`.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::value::moment::DateOrder;
 use crate::{Encoding, Syntax};
 
 /// How delimited text is read and written.
-#[derive(Debug, Clone, PartialEq, Deserialize, Serialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct CsvOptions {
     /// The character between fields, if it is not to be found from the file. Write `\t` for a tab.
@@ -19,19 +20,19 @@ pub struct CsvOptions {
     pub header: bool,
     /// How many lines stand above the header, if that is not to be found from the file.
     pub skip_lines: Option<usize>,
-    /// How many rows of notes stand below the table, not counting blank ones.
+    /// How many rows of notes stand below the table, not counting blank ones. 0 keeps what looks like one.
     pub skip_footer: Option<usize>,
     /// Whether a row with too few fields is filled with nulls. Otherwise it is an error.
     pub pad_short_rows: bool,
     /// Whether a row of bare delimiters is a row of nulls. Otherwise it is passed over.
     pub keep_blank_rows: bool,
-    /// Whether `""` is the empty string even in a file that quotes every field, and so has no other way to write null.
+    /// Whether `""` is the empty string even in a file that quotes every field. Otherwise it is null there.
     pub keep_empty_strings: bool,
     /// Unquoted texts that mean null, such as `NA`. An empty field always does.
     pub nulls: Vec<String>,
     /// The decimal mark, `point` or `comma`, where the numbers leave it open.
     pub decimal: Option<DecimalMark>,
-    /// `dmy` or `mdy`, where the dates leave it open. Setting it also allows two-digit years.
+    /// `dmy` or `mdy`, where the dates leave it open. Two-digit years then mean 1969 to 2068.
     pub date_order: Option<DateOrder>,
     /// Whether to start with a byte-order mark, which Excel needs to recognise UTF-8. Writing only.
     pub bom: bool,
@@ -64,7 +65,7 @@ impl CsvOptions {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum DecimalMark {
     #[serde(alias = ".")]
@@ -73,7 +74,7 @@ pub enum DecimalMark {
     Comma,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Delimiter(pub(crate) u8);
 
@@ -95,7 +96,7 @@ impl From<Delimiter> for String {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Quote(pub(crate) Option<u8>);
 

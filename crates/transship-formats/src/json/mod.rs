@@ -6,6 +6,7 @@ pub(crate) mod rows;
 pub(crate) mod shape;
 mod tree;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use read::open;
@@ -14,7 +15,7 @@ pub(crate) use read::{ENCODING_SETTING, Json, Part};
 use crate::Encoding;
 
 /// How JSON and Singer files are read.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct JsonOptions {
     /// The file's text encoding, such as `windows-1252`, if it is not UTF-8 and has no byte-order mark.

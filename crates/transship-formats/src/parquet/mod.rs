@@ -6,13 +6,14 @@ mod read;
 mod waiting;
 mod write;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use read::open;
 pub(crate) use write::{RowGroup, RowGroupEncoder, file_writer};
 
 /// How Parquet is written.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ParquetOptions {
     /// `zstd`, `snappy`, `gzip` or `none`.
@@ -21,7 +22,7 @@ pub struct ParquetOptions {
     pub plain: bool,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Codec {
     #[default]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use transship_core::{Error, Place, Result, Split, limits, set_flag};
 
@@ -14,7 +15,7 @@ use crate::Input;
 const BLOCK_BYTES: usize = 256 << 10;
 
 /// A text encoding, by any of its usual names.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Encoding(&'static encoding_rs::Encoding);
 

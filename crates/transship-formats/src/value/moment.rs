@@ -1,6 +1,7 @@
 //! Dates and times as text.
 
 use arrow_schema::{DataType, TimeUnit};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use transship_core::column_type::timestamp;
 
@@ -22,7 +23,7 @@ const MONTHS: [&str; 12] = [
 ];
 
 /// Which comes first in a date such as `03/04/2024`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum DateOrder {
     /// The day.

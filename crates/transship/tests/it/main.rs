@@ -18,6 +18,7 @@ mod large;
 mod merges;
 mod postgres;
 mod projects;
+mod reference;
 mod round_trip;
 mod saved_files;
 mod secrets;

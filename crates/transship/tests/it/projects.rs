@@ -46,7 +46,10 @@ fn a_wrong_file_is_refused_by_line_before_anything_is_written() {
     let bomb = (1..9).fold("a0: &a0 [x,x,x,x,x,x,x,x,x]\n".to_owned(), |text, n| {
         format!("{text}a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9))
     });
-    let files: [(String, &[&str]); 9] = [
+    let files: [(String, &[&str]); 12] = [
+        (step("{from: e, to: x.csv, mode:append}"), &["space after the colon"]),
+        (step("{from: e, to: x.csv, mdoe: null}"), &["no setting mdoe"]),
+        (step("{from: e, to: x.csv, select: [\"/(/\"]}"), &["not a pattern"]),
         (step("{from: e, to: x.csv, mdoe: merge}"), &["mdoe", "line 6, column 31", "did you mean \"mode\""]),
         (step("{form: e, to: x.csv}"), &["did you mean \"from\""]),
         (step("{from: {use: e, csv: {header: maybe}}, to: x.csv}"), &["from.csv.header", "true or false", "line 6"]),
@@ -184,4 +187,57 @@ fn state_from_a_later_release_is_refused() {
         .pragma_update(None, "user_version", 999)
         .unwrap();
     sandbox.run("transship run").fails(2, &["later release"]);
+}
+
+#[test]
+fn init_makes_a_project_that_runs_and_can_be_discovered() {
+    let sandbox = Sandbox::new();
+    sandbox.run("transship init && transship run").succeeds();
+    sandbox.run("transship init").fails(2, &["transship.yaml exists"]);
+    let found = sandbox.run("transship discover warehouse").succeeds().stdout;
+    assert!(
+        found.starts_with("countries, key country\n  country: text\n") && found.contains("  total: decimal(18,2)\n"),
+        "{found}"
+    );
+}
+
+#[test]
+fn erase_forgets_one_environment() {
+    let sandbox = project("environments: {a: {}, b: {}}");
+    sandbox.run("for env in a b; do echo x | transship secret set name_of_$env --env $env; done").succeeds();
+    sandbox.run("transship erase --yes").fails(2, &["--env"]);
+    sandbox.run("transship erase --env a").fails(2, &["--yes"]);
+    sandbox.run("transship erase --env a --yes").succeeds();
+    assert_eq!(sandbox.run("grep -aoh 'name_of_.' -r .transship | sort -u").stdout, "name_of_b\n");
+}
+
+#[test]
+fn another_project_with_the_same_names_owns_nothing() {
+    let sandbox = project("");
+    for folder in ["one", "two"] {
+        sandbox.write(
+            &format!("{folder}/transship.yaml"),
+            "pipelines: {p: {steps: {s: {from: ../a.csv, to: ../t.sqlite}}}}",
+        );
+    }
+    sandbox.run("transship run --project one").succeeds();
+    sandbox.run("transship run --project two").fails(2, &["is not empty"]);
+}
+
+#[test]
+fn a_continued_run_repeats_just_what_has_changed() {
+    let sandbox = project(
+        "pipelines: {p: {steps: {
+           load: {from: in/, to: db.sqlite, mode: append},
+           export: {from: db.sqlite, to: out/, format: csv},
+           last: {from: late.csv, to: last.csv}}}}",
+    );
+    let exported = || sandbox.run("tail -qn +2 out/*/*.csv").stdout;
+    sandbox.write("in/a.csv", "v\na\n").write("in/b.csv", "v\nb\n").run("transship run").fails(2, &["late.csv"]);
+    sandbox.run("transship run --step load --project $PWD").succeeds();
+    sandbox.write("in/b.csv", "v\nb2\n").run("transship run").fails(2, &["late.csv"]);
+    assert_eq!(exported(), "a\nb\nb2\n");
+
+    sandbox.write("late.csv", "v\nc\n").run("transship run --step last && transship run").succeeds();
+    assert_eq!(exported(), "a\na\nb\nb2\nb2\n");
 }

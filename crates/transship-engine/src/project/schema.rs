@@ -1,0 +1,91 @@
+//! The project file's JSON Schema, for editors. Options come from their structs, comments and all.
+
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
+use serde_json::{Value, json};
+use transship_connectors::Connection;
+use transship_formats::Format;
+
+use crate::StreamOptions;
+
+/// Any option may be written as a reference, or be cleared with a null.
+fn allow_references(schema: &mut Schema) {
+    for property in schema
+        .get_mut("properties")
+        .and_then(Value::as_object_mut)
+        .into_iter()
+        .flat_map(|properties| properties.values_mut())
+    {
+        let (description, default) = (property["description"].clone(), property["default"].clone());
+        // A text stands for a list of one.
+        let text = if property["type"] == "array" {
+            json!({"type": "string"})
+        } else {
+            json!({"type": "string", "pattern": r"\$\{"})
+        };
+        *property = json!({
+            "description": description.as_str().unwrap_or_default(),
+            "default": default,
+            "anyOf": [property.take(), {"type": "null"}, text],
+        });
+    }
+}
+
+fn of<T: JsonSchema>() -> Value {
+    let settings =
+        SchemaSettings::draft07().with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
+    settings
+        .with_transform(RecursiveTransform(allow_references))
+        .into_generator()
+        .into_root_schema_for::<T>()
+        .to_value()
+}
+
+fn object(properties: Value) -> Value {
+    json!({"type": ["object", "null"], "properties": properties, "additionalProperties": false})
+}
+
+fn named(each: &Value) -> Value {
+    json!({"type": ["object", "null"], "additionalProperties": each})
+}
+
+/// An option struct's keys, and `more`.
+fn with_keys<T: JsonSchema>(more: Value) -> Value {
+    let keys =
+        [of::<T>()["properties"].take(), more].into_iter().filter_map(|keys| keys.as_object().cloned()).flatten();
+    object(keys.collect())
+}
+
+pub fn schema() -> Value {
+    let file = json!({"description": "A `.yaml` file of options to start from.", "type": "string"});
+    let when = json!({"description": "Whether to run it: `true` or `false`, usually from a variable.", "type": ["boolean", "string"]});
+    let base = json!({"description": "Another connection, or a `.yaml` file, to start from.", "type": "string"});
+    let names = json!({"type": "array", "items": {"type": "string"}});
+    let place = |description: &str| json!({"description": description, "anyOf": [{"type": "string"}, {"$ref": "#/definitions/connection"}]});
+    let step = with_keys::<StreamOptions>(json!({
+        "from": place("What is read: a connection's name, a URL, a path, or a connection's options."),
+        "to": place("What is written, given in the same ways."),
+        "format": {"description": "The format that is written, where no extension names it.", "allOf": [of::<Format>()]},
+        "streams": {
+            "description": "The streams to move, by name or pattern: a list, or a map to each one's options. All of them if absent.",
+            "anyOf": [names, named(&json!({"$ref": "#/definitions/stream"}))],
+        },
+        "use": file,
+        "when": when,
+    }));
+    let sections = json!({
+        "vars": named(&json!({"type": ["string", "number", "boolean", "null"]})),
+        "connections": named(&place("A place to read or write.")),
+        "pipelines": named(&object(json!({"steps": named(&json!({"$ref": "#/definitions/step"}))}))),
+    });
+    let mut project = object(sections.clone());
+    project["properties"]["environments"] = named(&object(sections));
+    project["$schema"] = "http://json-schema.org/draft-07/schema#".into();
+    project["definitions"] = json!({
+        "connection": with_keys::<Connection>(json!({"use": base})),
+        "step": step,
+        "stream": with_keys::<StreamOptions>(json!({"use": file, "when": when})),
+    });
+    project
+}
