@@ -45,8 +45,8 @@ pub fn position((value, format): (String, i32)) -> Result<Position> {
 /// `proof` tells the table that a position is about from a later one of the same name.
 pub fn create_ledger(table: &str) -> String {
     format!(
-        "create table {table} (stream text not null, owner text not null, value text not null, proof text, \
-         format integer not null default {LEDGER_FORMAT}, primary key (stream, owner))"
+        "create table {table} (stream text not null, owner text not null, value text not null, proof text, format \
+         integer not null default {LEDGER_FORMAT}, primary key (stream, owner))"
     )
 }
 
@@ -100,7 +100,8 @@ impl Transfer<'_> {
         let keys = list(columns.iter().filter(|(name, _)| is_key(name)), |(_, value)| value.clone());
         let drop_earlier = format!(
             "delete from {staging} where {ORDER_COLUMN} in (select {ORDER_COLUMN} from (select {ORDER_COLUMN}, \
-             row_number() over (partition by {keys} order by {ORDER_COLUMN} desc) as age from {staging}) as aged where age > 1)"
+             row_number() over (partition by {keys} order by {ORDER_COLUMN} desc) as age from {staging}) as aged \
+             where age > 1)"
         );
         // SQLite renames a subquery's columns if they are called `true` or `false`.
         let is_cast = columns.iter().any(|(name, value)| *value != quote(name));
@@ -121,7 +122,8 @@ impl Transfer<'_> {
         let staged_names = list(columns, |(name, _)| format!("staged.{}", quote(name)));
         let first_key = list(load.key.first(), |key| quote(key));
         let add = format!(
-            "{insert} select {staged_names} from {staged} left join {table} as kept on {same_key} where kept.{first_key} is null"
+            "{insert} select {staged_names} from {staged} left join {table} as kept on {same_key} where \
+             kept.{first_key} is null"
         );
         match (changes.is_empty(), merges_at_once) {
             (true, _) => vec![drop_earlier, add],

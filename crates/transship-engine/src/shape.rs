@@ -138,7 +138,9 @@ impl Plan {
             return Ok(column.name.clone());
         }
         Err(error.with_kind(Kind::Data).in_column(&column.name).hint(if column.is_existing {
-            "the destination has this column already: correct the value, change the column's type there, or use `--mode replace`, which changes it for you".to_owned()
+            "the destination has this column already: correct the value, change the column's type there, or use \
+             `--mode replace`, which changes it for you"
+                .to_owned()
         } else {
             format!("to keep it as written, use {}", set_flag(format!("columns.{}", column.name), "text"))
         }))

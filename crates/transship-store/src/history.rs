@@ -31,14 +31,25 @@ impl State {
         let (fresh, environment) = (id::random()?, &self.environment);
         self.run(|database| {
             let transaction = database.unchecked_transaction()?;
-            transaction.execute(&format!("delete from open_steps where {OF_PIPELINE} and ?3"), (environment, pipeline, restart))?;
-            let open = transaction.query_row(&format!("select token from open_steps where {OF_PIPELINE}"), (environment, pipeline), |row| row.get(0));
+            transaction.execute(
+                &format!("delete from open_steps where {OF_PIPELINE} and ?3"),
+                (environment, pipeline, restart),
+            )?;
+            let open = transaction.query_row(
+                &format!("select token from open_steps where {OF_PIPELINE}"),
+                (environment, pipeline),
+                |row| row.get(0),
+            );
             let token: String = open.optional()?.unwrap_or(fresh);
             for step in steps {
-                transaction.execute("insert or ignore into open_steps values (?, ?, ?, ?, null)", (environment, pipeline, step, &token))?;
+                transaction.execute(
+                    "insert or ignore into open_steps values (?, ?, ?, ?, null)",
+                    (environment, pipeline, step, &token),
+                )?;
             }
             transaction.execute(
-                "insert into runs (environment, pipeline, started, status) values (?, ?, strftime('%Y-%m-%dT%H:%M:%SZ'), 'unfinished')",
+                "insert into runs (environment, pipeline, started, status) values (?, ?, \
+                 strftime('%Y-%m-%dT%H:%M:%SZ'), 'unfinished')",
                 (environment, pipeline),
             )?;
             let id = transaction.last_insert_rowid();
@@ -76,7 +87,8 @@ impl State {
 
     /// The latest runs first, or only the one with this `id`.
     pub fn runs(&self, id: Option<i64>, most: u32) -> Result<Vec<RunRecord>> {
-        let query = "select id, pipeline, started, status, summary from runs where environment = ?1 and (id = ?2 or ?2 is null) order by id desc limit ?3";
+        let query = "select id, pipeline, started, status, summary from runs where environment = ?1 and (id = ?2 or \
+                     ?2 is null) order by id desc limit ?3";
         let record = |row: &rusqlite::Row| {
             let (id, pipeline, started, status, summary) = row.try_into()?;
             Ok(RunRecord { id, pipeline, started, status, summary })

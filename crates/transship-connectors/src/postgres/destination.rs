@@ -3,25 +3,20 @@
 //! The ledger holds each open stream's fence, under the owner `''`, and each position. It is dropped when empty.
 
 use std::collections::{BTreeSet, HashMap};
-use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 
-use arrow_array::RecordBatch;
 use arrow_schema::{Field, Schema};
-use bytes::Bytes;
-use futures_util::SinkExt;
 use parking_lot::Mutex;
-use tokio_postgres::CopyInSink;
 use transship_core::{
-    Abilities, Commit, Destination, Error, Existing, Fence, Kind, Load, Mode, Nested, Notice, Opened, Result, Staged,
-    Stager, StreamName, Target, id, tag,
+    Abilities, Commit, Destination, Error, Existing, Fence, Kind, Load, Mode, Nested, Notice, Opened, Result, Stager,
+    StreamName, Target, id, tag,
 };
 
-use super::encode::{self, Encoder};
 use super::land::{self, Table};
+use super::loader::Loader;
 use super::session::{Pool, Session, get};
 use super::types::{self, TypeName};
-use super::{SYSTEM, catalog, decode};
+use super::{SYSTEM, catalog, encode};
 use crate::fault::{self, Point};
 use crate::sql::{self, quote};
 
@@ -30,9 +25,9 @@ const LEDGER_LOCK: &str = "select pg_advisory_xact_lock(hashtext('transship ledg
 /// A transaction holds a few locks for each table, and a default server has room for about 6,000.
 const TABLES_PER_TRANSACTION: usize = 400;
 /// With the default memory, a new table's key and a merge's join spill to disk at a million rows or fewer.
-const BEGIN_COMMIT: &str = "begin; set constraints all deferred; set local synchronous_commit to default; \
-    select set_config(name, case name when 'work_mem' then '64MB' else '256MB' end, true) from pg_settings where name in ('work_mem', 'maintenance_work_mem') and source = 'default'";
-const MESSAGE_BYTES: usize = 128 << 10;
+const BEGIN_COMMIT: &str = "begin; set constraints all deferred; set local synchronous_commit to default; select \
+                            set_config(name, case name when 'work_mem' then '64MB' else '256MB' end, true) from \
+                            pg_settings where name in ('work_mem', 'maintenance_work_mem') and source = 'default'";
 
 pub struct PostgresDestination {
     pool: Pool,
@@ -80,14 +75,16 @@ impl PostgresDestination {
         }
         self.schemas.lock().0.insert(table.schema.clone());
         let raise = format!(
-            "insert into {ledger} (stream, owner, value) values ($1, '', $2) on conflict (stream, owner) do update set value = $2"
+            "insert into {ledger} (stream, owner, value) values ($1, '', $2) on conflict (stream, owner) do update \
+             set value = $2"
         );
         let shared = format!(
             "if {ledger} is another role's, let that role's copy finish, or have it grant you all on the table"
         );
         session.query(&raise, &[&table.name, &fence.0]).map_err(|error| error.hint(shared))?;
         session.execute("commit")?;
-        const STALE: &str = "select relname::text from pg_class where relnamespace = to_regnamespace($1) and relkind = 'r' and starts_with(relname, $2)";
+        const STALE: &str = "select relname::text from pg_class where relnamespace = to_regnamespace($1) and relkind \
+                             = 'r' and starts_with(relname, $2)";
         let stale: Vec<String> = session.column(STALE, &[&quote(&table.schema), &sql::staging_prefix(&table.name)])?;
         stale.iter().try_for_each(|name| session.execute(&format!("drop table if exists {}", table.sibling(name))))
     }
@@ -152,7 +149,11 @@ impl PostgresDestination {
         session.execute(&format!("begin; {LEDGER_LOCK}"))?;
         for ledger in self.schemas.lock().0.iter().map(|schema| Table::new(schema, "").ledger()) {
             let Some(is_ours) = session
-                .column("select pg_has_role(relowner, 'usage') from pg_class where oid = to_regclass($1) and has_table_privilege(oid, 'delete')", &[&ledger])?
+                .column(
+                    "select pg_has_role(relowner, 'usage') from pg_class where oid = to_regclass($1) and \
+                     has_table_privilege(oid, 'delete')",
+                    &[&ledger],
+                )?
                 .pop()
             else {
                 continue;
@@ -190,7 +191,11 @@ impl Destination for PostgresDestination {
         self.pool
             .with(|session| {
                 self.raise_fence(session, &table, &fence)?;
-                let saved = format!("select value, format from {} where stream = $1 and owner = $2 and proof = to_regclass($3)::oid::text", table.ledger());
+                let saved = format!(
+                    "select value, format from {} where stream = $1 and owner = $2 and proof = \
+                     to_regclass($3)::oid::text",
+                    table.ledger()
+                );
                 let position = session
                     .query(&saved, &[&table.name, &target.owner, &table.quoted()])?
                     .pop()
@@ -247,16 +252,7 @@ impl Destination for PostgresDestination {
             .iter()
             .zip(land::storage(load))
             .map(|(field, storage)| encode::Target::new(&storage, labels(field).unwrap_or_default()));
-        Ok(Box::new(Loader {
-            sink: Box::pin(sink),
-            session,
-            pool: &self.pool,
-            load,
-            targets: targets.collect(),
-            part,
-            rows: 0,
-            buffer: decode::HEADER.to_vec(),
-        }))
+        Ok(Box::new(Loader::new((&self.pool, session, sink), load, targets.collect(), part)))
     }
 
     fn commit(&self, commits: &[Commit]) -> Result<Vec<Notice>> {
@@ -309,62 +305,5 @@ impl Destination for PostgresDestination {
         self.schemas.lock().0.insert(default);
         self.pool.shrink();
         self.pool.with(|session| self.tidy(session, Some(owner)))
-    }
-}
-
-struct Loader<'a> {
-    sink: Pin<Box<CopyInSink<Bytes>>>,
-    session: Session,
-    pool: &'a Pool,
-    load: &'a Load,
-    targets: Vec<encode::Target>,
-    part: usize,
-    rows: u64,
-    buffer: Vec<u8>,
-}
-
-impl Loader<'_> {
-    fn send(&mut self) -> Result<()> {
-        let message = std::mem::replace(&mut self.buffer, Vec::with_capacity(MESSAGE_BYTES + MESSAGE_BYTES / 8));
-        self.session.wait(self.sink.send(message.into()))
-    }
-}
-
-impl Stager for Loader<'_> {
-    fn write(&mut self, rows: &RecordBatch) -> Result<()> {
-        let columns = self.load.schema.fields().iter().zip(rows.columns()).zip(&self.targets);
-        let encoders = columns.map(|((field, array), target)| {
-            Encoder::new(field, array, target).map_err(|error| error.in_column(field.name()))
-        });
-        let (encoders, is_merge) = (encoders.collect::<Result<Vec<_>>>()?, self.load.is(Mode::Merge));
-        let count = ((encoders.len() + usize::from(is_merge)) as u16).to_be_bytes();
-        for row in 0..rows.num_rows() {
-            self.buffer.extend_from_slice(&count);
-            encoders.iter().for_each(|encoder| encoder.write(row, &mut self.buffer));
-            if is_merge {
-                encode::put(&sql::row_order(self.part, self.rows).to_be_bytes(), &mut self.buffer);
-            }
-            self.rows += 1;
-            if self.buffer.len() >= MESSAGE_BYTES {
-                self.send()?;
-            }
-        }
-        Ok(())
-    }
-
-    fn write_native(&mut self, bytes: Vec<u8>) -> Result<()> {
-        let header = std::mem::take(&mut self.buffer);
-        [header, bytes]
-            .into_iter()
-            .filter(|bytes| !bytes.is_empty())
-            .try_for_each(|bytes| self.session.wait(self.sink.send(bytes.into())))
-    }
-
-    fn finish(mut self: Box<Self>) -> Result<Staged> {
-        self.buffer.extend(decode::TRAILER);
-        self.send()?;
-        let rows = self.session.wait(self.sink.as_mut().finish())?;
-        self.pool.give_back(self.session);
-        Ok(Staged { rows, files: Vec::new() })
     }
 }

@@ -77,7 +77,8 @@ pub fn land(session: &Session, commits: &[(Table, &Commit)]) -> Result<Vec<Notic
         // TRUNCATE refuses a table that others refer to, and DELETE could cascade. So the keys are checked again at the end.
         const KEYS: &str = "select format('alter table %s drop constraint %I', conrelid::regclass, conname),
             format('alter table %s add constraint %I %s', conrelid::regclass, conname, pg_get_constraintdef(oid))
-            from pg_constraint where contype = 'f' and conparentid = 0 and confrelid = to_regclass($1) and conrelid <> confrelid";
+            from pg_constraint
+            where contype = 'f' and conparentid = 0 and confrelid = to_regclass($1) and conrelid <> confrelid";
         for row in session.query(KEYS, &[&table.quoted()])? {
             session.execute(&get::<String>(&row, 0)?)?;
             restore.push(get::<String>(&row, 1)?);
@@ -91,7 +92,8 @@ pub fn land(session: &Session, commits: &[(Table, &Commit)]) -> Result<Vec<Notic
         refuse_lossy_casts(session, table, load, &earlier)?;
         for statement in statements(table, load, &earlier) {
             let retypes = statement.starts_with(&format!("alter table {} alter column", table.quoted()));
-            let hint = "the column needs another type for these values: drop the views and checks on it, or correct the values";
+            let hint = "the column needs another type for these values: drop the views and checks on it, or correct \
+                        the values";
             session.execute(&statement).map_err(|error| if retypes { error.hint(hint) } else { error })?;
         }
         if load.existing.is_some() {
@@ -145,8 +147,10 @@ fn refuse_lossy_casts(session: &Session, table: &Table, load: &Load, earlier: &[
 
 /// Moves each sequence past the ids that were loaded, so that the application's next insert does not collide.
 fn advance_sequences(session: &Session, table: &Table, load: &Load) -> Result<()> {
-    const SEQUENCES: &str = "select attname::text, name, seqmax from pg_attribute, pg_get_serial_sequence($1, attname) as name, pg_sequence
-        where attrelid = to_regclass($1) and attnum > 0 and not attisdropped and seqrelid = to_regclass(name) and seqincrement > 0
+    const SEQUENCES: &str = "select attname::text, name, seqmax
+        from pg_attribute, pg_get_serial_sequence($1, attname) as name, pg_sequence
+        where attrelid = to_regclass($1) and attnum > 0 and not attisdropped
+            and seqrelid = to_regclass(name) and seqincrement > 0
             and has_sequence_privilege(seqrelid, 'update') and has_sequence_privilege(seqrelid, 'select')";
     for row in session.query(SEQUENCES, &[&table.quoted()])? {
         let (column, sequence): (String, String) = (get(&row, 0)?, get(&row, 1)?);
@@ -223,9 +227,11 @@ pub fn order_by_references(session: &Session, commits: &mut [(Table, &Commit)]) 
     if commits.iter().filter(|(_, commit)| commit.load.existing.is_some()).count() < 2 {
         return Ok(());
     }
-    const REFERENCES: &str = "select array[a.nspname, child.relname]::text[], array[b.nspname, parent.relname]::text[] from pg_constraint
+    const REFERENCES: &str = "select array[a.nspname, child.relname]::text[], array[b.nspname, parent.relname]::text[]
+        from pg_constraint
         join pg_class child on child.oid = conrelid join pg_namespace a on a.oid = child.relnamespace
-        join pg_class parent on parent.oid = confrelid join pg_namespace b on b.oid = parent.relnamespace where conrelid <> confrelid";
+        join pg_class parent on parent.oid = confrelid join pg_namespace b on b.oid = parent.relnamespace
+        where conrelid <> confrelid";
     let pair = |row| Ok((get(row, 0)?, get(row, 1)?));
     let references: Vec<(Vec<String>, Vec<String>)> =
         session.query(REFERENCES, &[])?.iter().map(pair).collect::<Result<_>>()?;

@@ -5,6 +5,7 @@ mod decode;
 mod destination;
 mod encode;
 mod land;
+mod loader;
 mod numeric;
 mod session;
 mod settings;

@@ -18,8 +18,9 @@ use super::{SYSTEM, decode};
 use crate::sql::{self, quote};
 
 /// Fixes how values that travel as text are spelt, and reads each table from its first page.
-const SETUP: &str = "set datestyle = 'ISO, YMD'; set intervalstyle = iso_8601; set timezone = 'UTC'; set extra_float_digits = 3; \
-    set bytea_output = hex; set synchronize_seqscans = off; commit; begin isolation level repeatable read read only";
+const SETUP: &str = "set datestyle = 'ISO, YMD'; set intervalstyle = iso_8601; set timezone = 'UTC'; set \
+                     extra_float_digits = 3; set bytea_output = hex; set synchronize_seqscans = off; commit; begin \
+                     isolation level repeatable read read only";
 const SAMPLED_ROWS: usize = 5000;
 /// Small enough to still be in the cache when it is sent on.
 const PASSED_BYTES: usize = 256 << 10;
@@ -37,7 +38,8 @@ impl Database {
     /// The lock ends with the work. Held by an idle connection, it would let a waiting ALTER block our other ones for ever.
     fn with_table<T>(&self, table: &str, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
         let changed = format!(
-            "select from {} left join pg_class on oid = part where coalesce(pg_relation_filenode(part), 0) is distinct from relfilenode",
+            "select from {} left join pg_class on oid = part where coalesce(pg_relation_filenode(part), 0) is \
+             distinct from relfilenode",
             catalog::PARTS
         );
         self.pool.with(|session| {

@@ -10,19 +10,17 @@ use arrow_schema::{DataType, Field, Schema};
 use parking_lot::Mutex;
 use rusqlite::{Connection, OpenFlags, OptionalExtension};
 use transship_core::{
-    Abilities, Commit, Destination, Error, Existing, Fence, Load, Mode, Nested, Notice, Opened, Position, Result,
-    Staged, Stager, StreamName, Target, id, tag,
+    Abilities, Commit, Destination, Error, Existing, Fence, Load, Nested, Notice, Opened, Position, Result, Staged,
+    Stager, StreamName, Target, id, tag,
 };
 
 use super::insert::Binder;
+use super::land::{self, PROOF, create_table, has_ledger, is_direct, is_retyped, staging};
 use super::types::{self, Affinity};
 use super::{ColumnInfo, InDatabase, PATIENCE, SYSTEM};
 use crate::fault::{self, Point};
 use crate::files;
-use crate::sql::{self, LEDGER, ORDER_COLUMN, Transfer, quote};
-
-/// A table has no lasting number, so its definition stands for it.
-const PROOF: &str = "(select sql from sqlite_schema where type = 'table' and name = ?1 collate nocase)";
+use crate::sql::{self, LEDGER, ORDER_COLUMN, quote};
 
 pub struct SqliteDestination {
     path: PathBuf,
@@ -38,24 +36,6 @@ struct State {
     created: Option<Vec<PathBuf>>,
 }
 
-fn is_direct(load: &Load) -> bool {
-    load.existing.is_none() && !load.is(Mode::Merge)
-}
-
-/// Where rows are inserted. A new table is as unseen as a staging table until the commit.
-fn staging(load: &Load) -> String {
-    let table = load.target.name.to_string();
-    quote(&if is_direct(load) { table } else { sql::staging_prefix(&table) })
-}
-
-fn create_table(load: &Load) -> String {
-    let mut parts = sql::list(load.schema.fields(), |field| sql::column_definition(field, &types::declared(field)));
-    if !load.key.is_empty() {
-        parts += &format!(", primary key ({})", sql::quoted(&load.key));
-    }
-    format!("create table {} ({parts})", quote(&load.target.name.to_string()))
-}
-
 /// Text columns are sent text. The others take any type, and each value is checked against the affinity.
 fn existing_field(column: &ColumnInfo) -> Field {
     let field = match types::suggested(&column.name, &column.declared).into_iter().next() {
@@ -65,37 +45,6 @@ fn existing_field(column: &ColumnInfo) -> Field {
     };
     // SQLite would make up a number for a null in an integer key.
     tag::with_origin(field, SYSTEM, &column.declared).with_nullable(!column.not_null && column.key_order == 0)
-}
-
-/// Whether the engine has given up a column's type. That happens only when the rows are being replaced.
-fn is_retyped(load: &Load, field: &Field) -> bool {
-    load.yielded.contains(field.name()) && load.existing_field(field.name()).is_some()
-}
-
-/// The statements that made a table, and then its indexes and triggers.
-fn definitions(database: &Connection, table: &str) -> rusqlite::Result<Vec<String>> {
-    let query =
-        "select sql from sqlite_schema where tbl_name = ? collate nocase and sql is not null order by type <> 'table'";
-    database.prepare(query)?.query_map([table], |row| row.get(0))?.collect()
-}
-
-/// Times are text here, so a merge must spell a time in its key as the table spells that time.
-fn respell_keys(load: &Load, table: &str, staging: &str) -> Vec<String> {
-    let is_time = |key: &&String| load.schema.field_with_name(key).is_ok_and(|field| field.data_type().is_temporal());
-    let respell = |key: &String| {
-        let key = quote(key);
-        let plain = format!("replace(replace(replace({key}, 'T', ' '), 'Z', ''), '+00:00', '')");
-        let usual = format!("iif({plain} like '%.%', rtrim(rtrim({plain}, '0'), '.'), {plain})");
-        format!(
-            "with kept as materialized (select distinct {key} as {ORDER_COLUMN}_spelt, {usual} as {ORDER_COLUMN}_usual from {table}) \
-             update {staging} set {key} = {ORDER_COLUMN}_spelt from kept where {ORDER_COLUMN}_usual = {usual}"
-        )
-    };
-    load.key.iter().filter(|_| load.is(Mode::Merge) && load.existing.is_some()).filter(is_time).map(respell).collect()
-}
-
-fn has_ledger(database: &Connection) -> rusqlite::Result<bool> {
-    database.table_exists(Some("main"), LEDGER)
 }
 
 impl SqliteDestination {
@@ -134,107 +83,6 @@ impl SqliteDestination {
             database.busy_timeout(Duration::ZERO).within(&self.path)?;
         }
         Ok(database)
-    }
-
-    fn land(
-        &self,
-        database: &Connection,
-        Commit { load, position, .. }: &Commit,
-        notices: &mut Vec<Notice>,
-    ) -> Result<()> {
-        let name = load.target.name.to_string();
-        let (table, staging) = (quote(&name), staging(load));
-        let mut statements = Vec::new();
-        if load.schema.fields().is_empty() && load.existing.is_none() {
-            notices.push(Notice::warning(format!("{name} has no columns, so no table was made")));
-        }
-        if !is_direct(load) && !load.schema.fields().is_empty() {
-            let earlier = super::columns(database, &name).within(&self.path)?;
-            let new = load.schema.fields().iter().filter(|field| load.existing_field(field.name()).is_none());
-            if load.existing.is_none() {
-                statements.push(create_table(load));
-            } else if load.schema.fields().iter().any(|field| is_retyped(load, field)) {
-                statements.extend(self.recreate(database, load, &earlier)?);
-            } else {
-                statements.extend(new.map(|field| {
-                    format!("alter table {table} add column {} {}", quote(field.name()), types::declared(field))
-                }));
-            }
-            let is_written =
-                |field: &&Arc<Field>| !earlier.iter().any(|column| column.is_generated && column.name == *field.name());
-            let columns = load
-                .schema
-                .fields()
-                .iter()
-                .filter(is_written)
-                .map(|field| (field.name().as_str(), quote(field.name())))
-                .collect();
-            statements.extend(load.is(Mode::Replace).then(|| format!("delete from {table}")));
-            // A table may ask for rows that break a constraint to be dropped in silence.
-            let definition = definitions(database, &name).within(&self.path)?.into_iter().next().unwrap_or_default();
-            let on_conflict = if definition.to_ascii_uppercase().contains("CONFLICT") { "or abort" } else { "" };
-            statements.extend(respell_keys(load, &table, &staging));
-            let transfer = Transfer {
-                load,
-                table: &table,
-                staging: &staging,
-                columns,
-                insert_option: "",
-                on_conflict,
-                merges_at_once: false,
-            };
-            statements.extend(transfer.statements());
-            notices.extend(sql::column_notices(load, earlier.iter().map(|column| (&column.name, column.is_generated))));
-            statements.push(format!("drop table {staging}"));
-        } else if load.existing.is_some() && load.is(Mode::Replace) {
-            statements.push(format!("delete from {table}"));
-        }
-        let run = || {
-            statements.iter().try_for_each(|statement| database.execute_batch(statement))?;
-            if load.is(Mode::Replace) && has_ledger(database)? {
-                database.execute(&format!("delete from {LEDGER} where stream = ?"), [&name])?;
-            }
-            let Some(position) = position else { return Ok(()) };
-            if !has_ledger(database)? {
-                database.execute_batch(&sql::create_ledger(LEDGER))?;
-            }
-            database
-                .execute(
-                    &format!("replace into {LEDGER} (stream, owner, value, proof) values (?1, ?2, ?3, {PROOF})"),
-                    [&name, &load.target.owner, &position.0],
-                )
-                .map(drop)
-        };
-        run().within(&self.path).map_err(|error| {
-            error.at(transship_core::Place::source(format!("{}, table {name:?}", self.path.display())))
-        })
-    }
-
-    /// SQLite cannot change a column's type, so the table is made again, with its indexes and triggers.
-    fn recreate(&self, database: &Connection, load: &Load, earlier: &[ColumnInfo]) -> Result<Vec<String>> {
-        let name = load.target.name.to_string();
-        let mut definitions = definitions(database, &name).within(&self.path)?.into_iter();
-        let table = definitions.next().unwrap_or_default().to_ascii_uppercase();
-        let mut words = table.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '"');
-        if words.any(|word| ["REFERENCES", "CHECK", "DEFAULT", "UNIQUE", "COLLATE", "AS", "STRICT"].contains(&word)) {
-            return Err(Error::data(format!(
-                "the columns {:?} of {name:?} must become text, which would lose the table's constraints",
-                load.yielded
-            ))
-            .hint("change them to TEXT yourself, or drop the table"));
-        }
-        let key = load.existing.iter().flat_map(|existing| &existing.key).cloned().collect();
-        let kept = |column: &ColumnInfo| match load.schema.field_with_name(&column.name) {
-            Ok(field) if is_retyped(load, field) => field.clone(),
-            _ => tag::native(&column.name, SYSTEM, &column.declared).with_nullable(!column.not_null),
-        };
-        let new = load.schema.fields().iter().filter(|field| load.existing_field(field.name()).is_none());
-        let schema =
-            Arc::new(Schema::new(earlier.iter().map(kept).map(Arc::new).chain(new.cloned()).collect::<Vec<_>>()));
-        Ok([format!("drop table {}", quote(&name)), create_table(&Load { key, schema, ..load.clone() })]
-            .into_iter()
-            .chain(definitions)
-            .collect())
     }
 }
 
@@ -331,9 +179,9 @@ impl Destination for SqliteDestination {
             .iter()
             .try_for_each(|database| database.busy_timeout(PATIENCE))
             .within(&self.path)?;
-        commits
-            .iter()
-            .try_for_each(|commit| self.with(&commit.load, |database| self.land(database, commit, &mut notices)))?;
+        commits.iter().try_for_each(|commit| {
+            self.with(&commit.load, |database| land::land(&self.path, database, commit, &mut notices))
+        })?;
         let mut state = self.state.lock();
         fault::pass(Point::BeforeDecision);
         state.database.iter().try_for_each(|database| database.execute_batch("commit")).within(&self.path)?;

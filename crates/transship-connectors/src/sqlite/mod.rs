@@ -2,6 +2,7 @@
 
 mod destination;
 mod insert;
+mod land;
 mod source;
 mod types;
 

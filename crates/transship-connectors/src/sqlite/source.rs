@@ -64,8 +64,8 @@ impl Source for SqliteSource {
         let database = self.database.lock();
         let list = || -> rusqlite::Result<Vec<Stream>> {
             let mut query = database.prepare(
-                "select name, type <> 'table' from pragma_table_list \
-                 where schema = 'main' and type <> 'shadow' and name not like 'sqlite\\_%' escape '\\' order by name",
+                "select name, type <> 'table' from pragma_table_list where schema = 'main' and type <> 'shadow' and \
+                 name not like 'sqlite\\_%' escape '\\' order by name",
             )?;
             let tables: Vec<(String, bool)> = query.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
             tables

@@ -174,6 +174,7 @@ impl<'de> Deserializer<'de> for Located {
     }
 
     serde::forward_to_deserialize_any! {
-        i8 i16 i32 i64 u8 u16 u32 f32 f64 char str string bytes byte_buf unit unit_struct newtype_struct tuple tuple_struct map identifier ignored_any
+        i8 i16 i32 i64 u8 u16 u32 f32 f64 char str string bytes byte_buf unit
+        unit_struct newtype_struct tuple tuple_struct map identifier ignored_any
     }
 }

@@ -299,13 +299,17 @@ impl RowSyntax for Csv {
         let layouts = || self.files.iter().zip(&self.headers).map(|(file, header)| (&file.input.name, &header.layout));
         if let Some((name, layout)) = layouts().find(|(_, layout)| layout.title_rows > 0) {
             notices.push(Notice::warning(format!(
-                "the text above the header in {name} is taken for a title and skipped; the header starts with {:?}. If that is wrong, set `from.csv.skip_lines`",
+                "the text above the header in {name} is taken for a title and skipped; the header starts with {:?}. \
+                 If that is wrong, set `from.csv.skip_lines`",
                 layout.names.first().map_or("", String::as_str),
             )));
         }
         if let Some((name, layout)) = layouts().find(|(_, layout)| layout.has_rival) {
             let delimiter = char::from(layout.dialect.delimiter);
-            notices.push(Notice::warning(format!("{name} fits more than one delimiter, and is read with {delimiter:?}. If that is wrong, set `from.csv.delimiter`")));
+            notices.push(Notice::warning(format!(
+                "{name} fits more than one delimiter, and is read with {delimiter:?}. If that is wrong, set \
+                 `from.csv.delimiter`"
+            )));
         }
         if let Some((name, _)) = layouts().find(|(_, layout)| layout.may_be_title) {
             let skip = set_flag("from.csv.skip_lines", 1);

@@ -231,8 +231,11 @@ mod tests {
             rows in prop::collection::vec(prop::collection::vec(prop::option::of("[a,\"\r\n é]{0,40}"), 2..6), 0..12),
             line_end in "\n|\r\n|\r",
         ) {
-            let quoted = |field: &Option<String>| field.as_ref().map_or(String::new(), |text| format!("\"{}\"", text.replace('"', "\"\"")));
-            let text: String = rows.iter().map(|row| row.iter().map(quoted).collect::<Vec<_>>().join(",") + &line_end).collect();
+            let quoted = |field: &Option<String>| {
+                field.as_ref().map_or(String::new(), |text| format!("\"{}\"", text.replace('"', "\"\"")))
+            };
+            let text: String =
+                rows.iter().map(|row| row.iter().map(quoted).collect::<Vec<_>>().join(",") + &line_end).collect();
             prop_assert_eq!(table(&text), rows);
         }
     }
