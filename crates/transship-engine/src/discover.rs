@@ -5,7 +5,7 @@ use serde::Serialize;
 use transship_connectors::{Connection, Context};
 use transship_core::{Error, Result, Stream, Wishes, parallel};
 
-use crate::plan::type_name;
+use crate::plan::type_names;
 
 #[derive(Debug, Serialize)]
 pub struct Discovered {
@@ -26,8 +26,7 @@ pub fn streams(connection: &Connection, context: &Context) -> Result<Vec<Discove
         let (name, key) = (stream.name.to_string(), stream.key.clone());
         Ok(match source.open(stream, &Wishes::default()) {
             Ok(reading) => {
-                let columns =
-                    reading.schema().fields().iter().map(|field| (field.name().clone(), type_name(field))).collect();
+                let columns = type_names(&reading.schema());
                 Discovered { name, key, columns, sampled: !reading.is_settled(), error: None }
             }
             Err(error) => Discovered { name, key, columns: IndexMap::new(), sampled: false, error: Some(error) },

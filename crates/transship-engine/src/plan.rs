@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Schema};
+use indexmap::IndexMap;
 use transship_core::{ColumnType, Destination, Error, Existing, Mode, Notice, Result, Stream, names, tag, widen};
 use transship_transform::Patterns;
 
@@ -192,7 +193,7 @@ impl Planner<'_> {
     }
 }
 
-pub fn type_name(field: &Field) -> String {
+fn type_name(field: &Field) -> String {
     match field.data_type() {
         _ if tag::is_native(field) => "as in the source".to_owned(),
         _ if tag::is_long_number(field) => "number of any length".to_owned(),
@@ -201,4 +202,8 @@ pub fn type_name(field: &Field) -> String {
         other if other.is_integer() => format!("{}-bit integer", other.primitive_width().unwrap_or(8) * 8),
         _ => ColumnType::of(field).to_string(),
     }
+}
+
+pub fn type_names(schema: &Schema) -> IndexMap<String, String> {
+    schema.fields().iter().map(|field| (field.name().clone(), type_name(field))).collect()
 }

@@ -7,7 +7,7 @@ use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_schema::{Field, Schema, SchemaRef};
 use transship_core::{ColumnType, Error, Kind, Notice, Result, excerpt, set_flag, tag};
 use transship_formats::csv::looks_typed;
-use transship_formats::value::moment::{DateSpelling, Moment};
+use transship_formats::value::moment::Moment;
 use transship_formats::value::number::Number;
 use transship_formats::value::{self, Latitude};
 use transship_transform::cast;
@@ -37,10 +37,7 @@ pub struct Plan {
 /// A key such as `01.02.2024` would not match the same date as an earlier run wrote it, and its row would be doubled.
 fn refuse_other_spellings(name: &str, keys: &ArrayRef) -> Result<()> {
     let is_usual = |text: &[u8]| {
-        let is_number = Number::parse(text).is_some() && !text.iter().any(u8::is_ascii_alphabetic);
-        is_number
-            || matches!(text, b"true" | b"false")
-            || (text.get(4) == Some(&b'-') && Moment::parse(text, DateSpelling::default()).is_some())
+        Number::parse_plain(text).is_some() || matches!(text, b"true" | b"false") || Moment::parse_iso(text).is_some()
     };
     let is_doubtful =
         |text: &[u8]| (looks_typed(value::trim(text)) || value::boolean(text).is_some()) && !is_usual(text);

@@ -109,12 +109,7 @@ impl Transfer<'_> {
             let mut failure = match attempt.run() {
                 Ok(parts) => {
                     let commit = self.seal(job, load, parts, tally.rows())?;
-                    let columns = plan
-                        .schema
-                        .fields()
-                        .iter()
-                        .map(|field| (field.name().clone(), plan::type_name(field)))
-                        .collect();
+                    let columns = plan::type_names(&plan.schema);
                     let report = StreamReport {
                         name: target.name.to_string(),
                         read: tally.rows(),

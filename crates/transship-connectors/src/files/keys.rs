@@ -4,7 +4,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::TimeUnit;
 use transship_core::{Result, tag};
 use transship_formats::json;
-use transship_formats::value::moment::{DateSpelling, Moment};
+use transship_formats::value::moment::Moment;
 use transship_formats::value::number::Number;
 use transship_formats::value::{Renderer, Style};
 
@@ -42,12 +42,10 @@ impl KeyColumn {
         let written = self.values.get(row, &mut self.printed)?;
         let text = if self.is_json { json::unquote(written, &mut self.unquoted) } else { written };
         let value = match kind {
-            KeyKind::Numbers => Number::parse(written)
-                .filter(|_| !written.iter().any(u8::is_ascii_alphabetic))
-                .map(|_| without_trailing_zeros(written))?,
+            KeyKind::Numbers => Number::parse_plain(written).map(|_| without_trailing_zeros(written))?,
             KeyKind::Booleans => matches!(written, b"true" | b"false").then_some(written)?,
             KeyKind::Moments => {
-                let moment = Moment::parse(text, DateSpelling::default()).filter(|_| text.get(4) == Some(&b'-'))?;
+                let moment = Moment::parse_iso(text)?;
                 let nanos = moment.time.map(|time| time % 1_000_000_000);
                 let seconds = Moment { time: moment.time.zip(nanos).map(|(time, nanos)| time - nanos), ..moment }
                     .ticks(TimeUnit::Second)?;

@@ -36,6 +36,10 @@ pub fn is_retyped(load: &Load, field: &Field) -> bool {
     load.yielded.contains(field.name()) && load.existing_field(field.name()).is_some()
 }
 
+fn new_fields(load: &Load) -> impl Iterator<Item = &Arc<Field>> {
+    load.schema.fields().iter().filter(|field| load.existing_field(field.name()).is_none())
+}
+
 /// The statements that made a table, and then its indexes and triggers.
 fn definitions(database: &Connection, table: &str) -> rusqlite::Result<Vec<String>> {
     let query =
@@ -77,13 +81,12 @@ pub fn land(
     }
     if !is_direct(load) && !load.schema.fields().is_empty() {
         let earlier = super::columns(database, &name).within(path)?;
-        let new = load.schema.fields().iter().filter(|field| load.existing_field(field.name()).is_none());
         if load.existing.is_none() {
             statements.push(create_table(load));
         } else if load.schema.fields().iter().any(|field| is_retyped(load, field)) {
             statements.extend(recreate(path, database, load, &earlier)?);
         } else {
-            statements.extend(new.map(|field| {
+            statements.extend(new_fields(load).map(|field| {
                 format!("alter table {table} add column {} {}", quote(field.name()), types::declared(field))
             }));
         }
@@ -153,8 +156,9 @@ fn recreate(path: &Path, database: &Connection, load: &Load, earlier: &[ColumnIn
         Ok(field) if is_retyped(load, field) => field.clone(),
         _ => tag::native(&column.name, SYSTEM, &column.declared).with_nullable(!column.not_null),
     };
-    let new = load.schema.fields().iter().filter(|field| load.existing_field(field.name()).is_none());
-    let schema = Arc::new(Schema::new(earlier.iter().map(kept).map(Arc::new).chain(new.cloned()).collect::<Vec<_>>()));
+    let schema = Arc::new(Schema::new(
+        earlier.iter().map(kept).map(Arc::new).chain(new_fields(load).cloned()).collect::<Vec<_>>(),
+    ));
     Ok([format!("drop table {}", quote(&name)), create_table(&Load { key, schema, ..load.clone() })]
         .into_iter()
         .chain(definitions)

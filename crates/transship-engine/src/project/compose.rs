@@ -69,8 +69,12 @@ impl Project {
         if !is_file(name) {
             return Err(base.error("a step or stream can use only a .yaml file"));
         }
-        let file = yaml::read(&self.folder.join(name)).map_err(|error| error.at(base.origin.clone()))?;
+        let file = self.used_file(name, &base)?;
         Ok(self.with_files(&file, depth + 1)?.merge(own))
+    }
+
+    fn used_file(&self, name: &str, mention: &Node) -> Result<Node> {
+        yaml::read(&self.folder.join(name)).map_err(|error| error.at(mention.origin.clone()))
     }
 
     /// A connection's options as a map. A text is a connection's name, or else a URL or a path.
@@ -78,9 +82,7 @@ impl Project {
         let mut own = node.clone();
         if let Some(base) = own.take("use") {
             let base = match used(&base, depth)? {
-                name if is_file(name) => {
-                    yaml::read(&self.folder.join(name)).map_err(|error| error.at(base.origin.clone()))?
-                }
+                name if is_file(name) => self.used_file(name, &base)?,
                 _ => base,
             };
             let mut base = self.connection(&base, depth + 1)?;

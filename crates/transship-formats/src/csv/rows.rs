@@ -45,14 +45,18 @@ impl<'a> Table<'a> {
     }
 
     fn is_blank(&self, row: Row) -> bool {
-        self.written_fields(row) == 0
+        self.written(row).next().is_none()
+    }
+
+    pub fn written_fields(&self, row: Row) -> usize {
+        self.written(row).count()
     }
 
     /// `""` counts, unless even empty fields are quoted.
-    pub fn written_fields(&self, row: Row) -> usize {
+    fn written(&self, row: Row) -> impl Iterator<Item = &[u8]> {
         let is_blank =
             |field| if self.layout.all_quoted { self.layout.dialect.is_blank(field) } else { trim(field).is_empty() };
-        self.tokens.fields(self.block.bytes, row).filter(|field| !is_blank(field)).count()
+        self.tokens.fields(self.block.bytes, row).filter(move |field| !is_blank(field))
     }
 
     pub fn follows_blank(&self, row: Row) -> bool {

@@ -30,10 +30,14 @@ fn sample<T: Hash>(array: &dyn Array, count: usize, value: impl Fn(usize) -> T, 
     hashes.extend(rows.map(|row| foldhash::fast::FixedState::default().hash_one(value(row))));
 }
 
+pub fn bytes_per_value(array: &ArrayRef) -> usize {
+    array.get_array_memory_size() / array.len().max(1)
+}
+
 /// Whether the values, spread over `arrays`, repeat often enough for a dictionary.
 pub fn repeats(arrays: &[&ArrayRef]) -> bool {
     let (count, mut hashes) = (SAMPLED_VALUES.div_ceil(arrays.len().max(1)), Vec::new());
-    if arrays.iter().any(|array| array.get_array_memory_size() / array.len().max(1) > LARGEST_ENTRY_BYTES) {
+    if arrays.iter().any(|array| bytes_per_value(array) > LARGEST_ENTRY_BYTES) {
         return false;
     }
     for array in arrays {

@@ -95,7 +95,7 @@ impl RowGroupEncoder {
         let mut leaves = Vec::new();
         arrays.iter().for_each(|array| encodings::leaves(array, &mut leaves));
         let mut properties = properties(self.options);
-        if arrays.iter().any(|array| array.get_array_memory_size() / array.len().max(1) > LARGE_VALUE_BYTES) {
+        if arrays.iter().any(|array| encodings::bytes_per_value(array) > LARGE_VALUE_BYTES) {
             properties = properties.set_statistics_enabled(EnabledStatistics::None);
         }
         if !self.options.plain && arrays.iter().any(|array| array.get_array_memory_size() > ROW_GROUP_BYTES) {

@@ -80,6 +80,11 @@ impl Moment {
         i64::try_from(ticks + i128::from(in_unit(self.time.unwrap_or(0), unit)?)).ok()
     }
 
+    /// Reads only what starts like `2024-`.
+    pub fn parse_iso(text: &[u8]) -> Option<Self> {
+        Self::parse(text, DateSpelling::default()).filter(|_| text.get(4) == Some(&b'-'))
+    }
+
     #[inline(always)]
     pub fn parse(text: &[u8], spelling: DateSpelling) -> Option<Self> {
         let (days, rest) = match *text {

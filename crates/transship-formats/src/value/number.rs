@@ -94,6 +94,11 @@ pub struct Number {
 }
 
 impl Number {
+    /// Reads a number without an exponent, which could as well be a code such as `1E5`.
+    pub fn parse_plain(text: &[u8]) -> Option<Self> {
+        Self::parse(text).filter(|_| !text.iter().any(u8::is_ascii_alphabetic))
+    }
+
     /// Reads a JSON number.
     pub fn parse(text: &[u8]) -> Option<Self> {
         let unsigned = text.strip_prefix(b"-").unwrap_or(text);
