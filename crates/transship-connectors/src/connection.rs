@@ -4,7 +4,7 @@ use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use transship_core::{Secret, Spools};
+use transship_core::Secret;
 use transship_formats::Format;
 use transship_formats::csv::CsvOptions;
 use transship_formats::json::JsonOptions;
@@ -42,11 +42,4 @@ impl Connection {
     pub fn new(url: impl Into<String>) -> Self {
         Self { url: url.into().into(), ..Self::default() }
     }
-}
-
-/// What the engine lends to a connector.
-#[derive(Clone)]
-pub struct Context {
-    pub spools: Spools,
-    pub threads: usize,
 }

@@ -1,13 +1,15 @@
 //! A folder for each system, and the registry that picks one for a connection.
 
 mod connection;
+mod context;
 pub mod fault;
 mod files;
 mod postgres;
 mod sql;
 mod sqlite;
 
-pub use connection::{Connection, Context};
+pub use connection::Connection;
+pub use context::{Context, Store};
 use transship_core::{Destination, Error, Result, Source};
 
 /// One system. Adding one takes a folder and a line in [`CONNECTORS`].

@@ -129,6 +129,9 @@ pub struct Load {
     pub yielded: Vec<String>,
     /// What a merge matches on, and the primary key of a new table.
     pub key: Vec<String>,
+    /// Among new rows of a merge with one key, the highest value of this column wins, and then the last row read.
+    /// A null is lowest. Text that spells a moment or a number counts as that.
+    pub cursor: Option<String>,
     pub partition_by: Vec<String>,
 }
 

@@ -1,8 +1,12 @@
 //! Text that must not be shown.
 
 use regex::Regex;
+use secrecy::zeroize::Zeroizing;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer};
+
+/// A key for AES-256, wiped when it is dropped.
+pub type DataKey = Zeroizing<[u8; 32]>;
 
 /// A password, or a URL that may hold one. It cannot be displayed or serialised, and `Debug` hides it.
 #[derive(Debug, Clone, Default)]

@@ -6,7 +6,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::{Field, SchemaRef};
 use serde::{Deserialize, Serialize};
 
-use crate::{ColumnType, Notice, Place, Result, Stream, names};
+use crate::{ColumnType, Condition, Error, Notice, Place, Position, Result, Sql, Stream, names};
 
 pub trait Source: Send + Sync {
     fn streams(&self) -> Result<Vec<Stream>>;
@@ -14,10 +14,34 @@ pub trait Source: Send + Sync {
     /// Guesses the stream's types and cuts it into splits.
     fn open(&self, stream: &Stream, wishes: &Wishes) -> Result<Box<dyn Reading>>;
 
+    /// Runs a query in the source's own database.
+    fn query(&self, _query: &Sql, _wishes: &Wishes) -> Result<Box<dyn Reading>> {
+        Err(Error::usage("`query` is SQL for a source database, and this source is none").hint("use `sql` instead"))
+    }
+
+    /// What the stream has beyond the files that an earlier call listed as `taken`.
+    fn new_files(&self, _stream: &Stream, _taken: Option<&Position>) -> Result<NewFiles> {
+        Err(Error::usage("`new_files` needs files to read").hint("for a database, use `cursor`"))
+    }
+
+    /// When the oldest transaction began whose rows this source cannot see yet, in microseconds from 1970. It is
+    /// the earlier of the readings of UTC and of the server's own clock.
+    fn oldest_open_transaction(&self) -> Option<i64> {
+        None
+    }
+
     /// What was passed over in listing the streams.
     fn notices(&self) -> Vec<Notice> {
         Vec::new()
     }
+}
+
+pub struct NewFiles {
+    /// Holds the stream with only its new rows. `None` if there are none.
+    pub source: Option<Box<dyn Source>>,
+    /// The files that are taken once those rows are committed, the earlier ones included.
+    pub taken: Position,
+    pub notices: Vec<Notice>,
 }
 
 /// A stream that is being read. Any split may be read any number of times, from any thread.
@@ -34,7 +58,7 @@ pub trait Reading: Send + Sync {
     /// Like [`Self::read`], but leaves whole rows in the system's bulk encoding.
     /// Called only when every column is [`crate::tag::native`] and the destination [`crate::Abilities::takes_native_rows`].
     fn read_native(&self, _split: &Split, _emit: &mut dyn FnMut(NativeRows) -> Result<()>) -> Result<()> {
-        Err(crate::Error::system("the source has no bulk encoding"))
+        Err(Error::system("the source has no bulk encoding"))
     }
 
     fn is_settled(&self) -> bool {
@@ -49,6 +73,11 @@ pub trait Reading: Send + Sync {
     /// Where the split's row number `row`, counted from 0, came from. Called only to report an error.
     fn locate(&self, split: &Split, row: u64) -> Place;
 
+    /// Like [`Self::locate`], for many rows in ascending order.
+    fn locate_all(&self, split: &Split, rows: &[u64]) -> Vec<Place> {
+        rows.iter().map(|row| self.locate(split, *row)).collect()
+    }
+
     fn notices(&self) -> Vec<Notice> {
         Vec::new()
     }
@@ -60,7 +89,27 @@ pub struct Chunk {
     pub rows: RecordBatch,
     /// How much of the split's weight has been read so far.
     pub reached: u64,
+    /// With [`Wishes::keeps_bad_rows`], the rows that could not be read. Each has a stand-in of nulls in `rows`.
+    pub bad: Vec<BadRow>,
 }
+
+impl Chunk {
+    pub fn new(rows: RecordBatch, reached: u64) -> Self {
+        Self { rows, reached, bad: Vec::new() }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct BadRow {
+    /// Its place in the batch.
+    pub row: usize,
+    /// A JSON object of its values as they were written. If they cannot be told apart, its text is under [`UNREAD`].
+    pub json: String,
+    pub error: Error,
+}
+
+/// The key for the whole text of a row that has no columns to name.
+pub const UNREAD: &str = "_unread";
 
 pub struct NativeRows {
     pub bytes: Vec<u8>,
@@ -106,6 +155,12 @@ pub struct Wishes {
     pub existing: Option<SchemaRef>,
     /// Whether a column is selected. The others may be delivered as nulls.
     pub selects: Arc<dyn Fn(&str) -> bool + Send + Sync>,
+    /// Whether the engine looks at a column's values, which therefore must not be [`crate::tag::native`].
+    pub inspects: Arc<dyn Fn(&str) -> bool + Send + Sync>,
+    /// The source may leave out rows that fail any of these. The engine tests the rest itself.
+    pub conditions: Vec<Condition>,
+    /// Whether a row that is malformed, or does not fit a declared type, goes into [`Chunk::bad`] instead of failing.
+    pub keeps_bad_rows: bool,
     /// Whether text formats deliver every value as it is written, for rows that go back where they came from.
     pub verbatim: bool,
     /// [`crate::Abilities::system`] of the destination.
@@ -120,6 +175,9 @@ impl Default for Wishes {
             declared: Vec::new(),
             existing: None,
             selects: Arc::new(|_| true),
+            inspects: Arc::new(|_| false),
+            conditions: Vec::new(),
+            keeps_bad_rows: false,
             verbatim: false,
             system: "",
             nested: Nested::Typed,

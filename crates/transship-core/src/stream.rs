@@ -48,12 +48,22 @@ pub struct Stream {
     pub key: Vec<String>,
     /// Whether the source guarantees that `key` never repeats and is never null.
     pub key_is_enforced: bool,
+    pub refs: Vec<Ref>,
     /// Whether the source says that this is all there is, so that no rows may replace some.
     pub may_be_empty: bool,
     /// A guess at the size, in the unit of [`crate::Split::weight`].
     pub weight: u64,
     /// Changes when the content does. Empty for a database, whose finished read counts as unchanged.
     pub revision: String,
+}
+
+/// Columns whose values name a row of another stream.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ref {
+    pub columns: Vec<String>,
+    pub parent: StreamName,
+    /// Empty for the parent's key.
+    pub parent_columns: Vec<String>,
 }
 
 impl Stream {
@@ -64,6 +74,7 @@ impl Stream {
             only_by_name: false,
             key: Vec::new(),
             key_is_enforced: false,
+            refs: Vec::new(),
             may_be_empty: false,
             weight,
             revision: String::new(),

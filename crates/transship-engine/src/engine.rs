@@ -1,12 +1,11 @@
 //! The entry point, and the resources that a run may use.
 
-use std::sync::Arc;
 use std::time::Instant;
 
-use transship_connectors::{Connection, Context};
+use transship_connectors::Connection;
 use transship_core::{Result, parallel};
-use transship_store::{EncryptedSpool, Keys};
 
+use crate::home::Home;
 use crate::run::{Membership, Run};
 use crate::{Discovered, Progress, Report, Status, Step, discover};
 
@@ -33,24 +32,24 @@ impl Engine {
         self.threads.unwrap_or(cores.min((self.memory / LANE_BYTES).saturating_sub(1) as usize)).max(1)
     }
 
-    fn context(&self, keys: Arc<Keys>) -> Context {
-        Context { spools: Arc::new(move || Arc::new(EncryptedSpool::new(keys.clone()))), threads: self.threads() }
-    }
-
     /// Lists a connection's streams and their columns.
     pub fn discover(&self, connection: &Connection) -> Result<Vec<Discovered>> {
-        discover::streams(connection, &self.context(Arc::new(Keys::from_environment()?)))
+        self.discover_in(connection, &Home::outside_project()?)
+    }
+
+    pub(crate) fn discover_in(&self, connection: &Connection, home: &Home) -> Result<Vec<Discovered>> {
+        discover::streams(connection, &home.context(self.threads()))
     }
 
     /// Runs one step. A failure is in the report, which also says whether the destination is as it was.
     pub fn copy(&self, step: &Step, progress: &Progress) -> Report {
+        Home::outside_project().map_or_else(Report::failed, |home| self.copy_in(step, &home, progress))
+    }
+
+    pub(crate) fn copy_in(&self, step: &Step, home: &Home, progress: &Progress) -> Report {
         let started = Instant::now();
-        let keys = match Keys::from_environment() {
-            Ok(keys) => Arc::new(keys),
-            Err(error) => return Report::failed(error),
-        };
-        let (mut report, _) = self.execute(step, None, &keys, progress);
-        report.notices.extend(keys.notice());
+        let (mut report, _) = self.execute(step, None, home, progress);
+        report.notices.extend(home.keys.notice());
         Report { seconds: started.elapsed().as_secs_f64(), ..report }
     }
 
@@ -59,25 +58,25 @@ impl Engine {
         &self,
         step: &Step,
         membership: Option<Membership>,
-        keys: &Arc<Keys>,
+        home: &Home,
         progress: &Progress,
     ) -> (Report, Option<String>) {
-        self.with_run(step, keys, progress, |run| run.execute(membership))
+        self.with_run(step, home, progress, |run| run.execute(membership))
     }
 
     /// Lists the streams that a step would move, without opening its destination.
-    pub(crate) fn preview(&self, step: &Step, keys: &Arc<Keys>) -> Report {
-        self.with_run(step, keys, &Progress::default(), |run| run.preview()).0
+    pub(crate) fn preview(&self, step: &Step, home: &Home) -> Report {
+        self.with_run(step, home, &Progress::default(), |run| run.preview()).0
     }
 
     fn with_run<T>(
         &self,
         step: &Step,
-        keys: &Arc<Keys>,
+        home: &Home,
         progress: &Progress,
         work: impl FnOnce(&mut Run) -> Result<T>,
     ) -> (Report, Option<T>) {
-        let context = self.context(keys.clone());
+        let context = home.context(self.threads());
         let mut run = Run { step, context, progress, report: Report { is_untouched: true, ..Report::default() } };
         match parallel::guarded(|| work(&mut run)) {
             Ok(result) => (run.report, Some(result)),

@@ -10,6 +10,7 @@
 mod choose;
 mod discover;
 mod engine;
+mod home;
 mod job;
 mod parts;
 mod plan;
@@ -26,7 +27,7 @@ pub use discover::Discovered;
 pub use engine::Engine;
 pub use progress::Progress;
 pub use project::{DEFAULT_ENVIRONMENT, Explained, PastRun, Project, RunOptions, schema};
-pub use report::{Report, Status, StreamReport};
+pub use report::{Report, SchemaChange, Status, StreamReport};
 pub use settings::Settings;
 pub use step::{Step, StreamOptions};
 pub use transship_connectors::Connection;

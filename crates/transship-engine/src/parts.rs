@@ -192,7 +192,7 @@ impl Attempt<'_> {
         for index in splits {
             let (split, mut first_row, mut downstream) = (&self.splits[index], 0, None);
             let mut meter = self.tally.meter(split);
-            let outcome = self.reading.read(split, &mut |Chunk { rows, reached }| {
+            let outcome = self.reading.read(split, &mut |Chunk { rows, reached, .. }| {
                 is_wanted()?;
                 let count = rows.num_rows() as u64;
                 let shaped = self.plan.shape(&rows).map_err(|error| Failure::new(error, index, first_row));

@@ -8,6 +8,8 @@ use transship_core::{Error, Kind, Notice, Result};
 pub enum Status {
     #[default]
     Done,
+    /// Done, but rows were set aside, or a verification found differences.
+    Flagged,
     Failed,
 }
 
@@ -45,10 +47,27 @@ pub struct StreamReport {
     /// In a merge, the rows that were merged, whether they were new or not.
     pub written: u64,
     pub rejected: u64,
+    /// Roughly how much of the source was read.
+    pub bytes: u64,
+    /// The time that all threads together spent reading the source.
+    pub source_seconds: f64,
+    /// Likewise for shaping rows and writing them, the commit included.
+    pub destination_seconds: f64,
+    /// How its columns differ from the last run's.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub schema_changes: Vec<SchemaChange>,
     /// Whether an interrupted run of the same command had written it already.
     pub resumed: bool,
     /// Each column's name and type.
     pub columns: indexmap::IndexMap<String, String>,
+}
+
+/// A column that was added, removed or given another type.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SchemaChange {
+    pub column: String,
+    pub before: Option<String>,
+    pub after: Option<String>,
 }
 
 impl Report {

@@ -22,6 +22,8 @@ pub struct Run<'a> {
 
 /// What makes a step part of a pipeline's run. Unlike a copy, it owns what it made, and so keeps its positions.
 pub struct Membership {
+    pub pipeline: String,
+    pub step: String,
     pub owner: String,
     /// Stands for the run and the step's two places. A run that continues another has the same.
     pub setting: String,

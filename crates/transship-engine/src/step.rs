@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use transship_connectors::Connection;
-use transship_core::{ColumnType, Mode, Stream};
+use transship_core::{ColumnType, Mode, Sql, Stream};
 use transship_formats::Format;
 
 /// Moves streams from one connection to another.
@@ -19,6 +19,8 @@ pub struct Step {
     pub streams: Vec<(String, StreamOptions)>,
     /// For every stream, if `streams` names none or only leaves some out.
     pub options: StreamOptions,
+    /// The connections that SQL may name, as in `connection.stream`.
+    pub connections: IndexMap<String, Connection>,
 }
 
 /// How one stream is moved.
@@ -36,6 +38,16 @@ pub struct StreamOptions {
     pub select: Vec<String>,
     /// The types of columns, where the inferred ones will not do.
     pub columns: IndexMap<String, ColumnType>,
+    /// A query whose result is moved. It sees the step's source streams by name, and others as `connection.stream`.
+    pub sql: Option<Sql>,
+    /// A query for the source database itself, whose result is read.
+    pub query: Option<Sql>,
+    /// A column that grows as rows are added or changed. Only rows beyond the last run's are read.
+    pub cursor: Option<String>,
+    /// Whether to take each file only once.
+    pub new_files: bool,
+    /// What must hold for every row: an SQL condition, `unique(columns)` or `no orphans`.
+    pub checks: Vec<Sql>,
     /// The columns whose values name a folder's sub-folders.
     pub partition_by: Vec<String>,
     /// Whether a source without rows may replace rows.

@@ -40,10 +40,10 @@ impl Transfer<'_> {
             declared: options.columns.clone().into_iter().collect(),
             existing: opened.existing.as_ref().and_then(|existing| existing.schema.clone()),
             selects: Arc::new(move |name| select.may_choose(name)),
-            verbatim: false,
             system: abilities.system,
             nested: abilities.nested,
             threads: self.lanes.count,
+            ..Wishes::default()
         }
     }
 
@@ -93,6 +93,7 @@ impl Transfer<'_> {
                 schema: plan.schema.clone(),
                 yielded: plan.yielded(),
                 key,
+                cursor: None,
                 partition_by,
             };
             destination.prepare(&load)?;

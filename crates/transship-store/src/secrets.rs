@@ -2,9 +2,11 @@
 
 use aes_gcm::Aes256Gcm;
 use aes_gcm::aead::{Aead, Payload};
+use hkdf::Hkdf;
 use rusqlite::OptionalExtension;
 use secrecy::zeroize::Zeroizing;
-use transship_core::{Error, Result, Secret, id};
+use sha2::Sha256;
+use transship_core::{DataKey, Error, Result, Secret, id};
 
 use crate::State;
 use crate::key::cipher;
@@ -12,19 +14,19 @@ use crate::key::cipher;
 const NONCE_BYTES: usize = 12;
 
 /// `label` says what the bytes are, so that they open in no other place.
-fn seal(cipher: &Aes256Gcm, label: &str, bytes: &[u8]) -> Result<Vec<u8>> {
+pub(crate) fn seal(cipher: &Aes256Gcm, label: &str, bytes: &[u8]) -> Result<Vec<u8>> {
     let nonce = id::random_bytes::<NONCE_BYTES>()?;
     let sealed = cipher.encrypt(&nonce.into(), Payload { msg: bytes, aad: label.as_bytes() }).map_err(Error::system)?;
     Ok([&nonce[..], &sealed].concat())
 }
 
-fn unseal(cipher: &Aes256Gcm, label: &str, sealed: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
+pub(crate) fn unseal(cipher: &Aes256Gcm, label: &str, sealed: &[u8]) -> Option<Zeroizing<Vec<u8>>> {
     let (nonce, sealed) = sealed.split_first_chunk::<NONCE_BYTES>()?;
     cipher.decrypt(&(*nonce).into(), Payload { msg: sealed, aad: label.as_bytes() }).ok().map(Zeroizing::new)
 }
 
 impl State {
-    fn unwrap_key(&self, environment: &str, wrapped: &[u8]) -> Result<Aes256Gcm> {
+    fn unwrap_key(&self, environment: &str, wrapped: &[u8]) -> Result<DataKey> {
         let restore = |error: Error| {
             error.hint("set TRANSSHIP_KEY to the project's key, or restore it with `transship key import`")
         };
@@ -34,9 +36,9 @@ impl State {
             )));
         }
         let key = unseal(&self.keys.wrapping_cipher()?, environment, wrapped);
-        cipher(&key.ok_or_else(|| {
+        key.and_then(|key| key[..].try_into().ok()).map(DataKey::new).ok_or_else(|| {
             restore(Error::usage("the master key is not the one that the project's state is sealed with"))
-        })?)
+        })
     }
 
     pub(crate) fn check_master_key(&self) -> Result<()> {
@@ -46,19 +48,32 @@ impl State {
         any.map_or(Ok(()), |(environment, wrapped)| self.unwrap_key(&environment, &wrapped).map(drop))
     }
 
-    fn data_key(&self) -> Result<Aes256Gcm> {
+    /// The environment's data key, which is made on first need.
+    fn data_key(&self) -> Result<DataKey> {
         let query = "select wrapped from data_keys where environment = ?";
-        let wrapped: Vec<u8> = self.run(|database| database.query_row(query, [&self.environment], |row| row.get(0)))?;
-        self.unwrap_key(&self.environment, &wrapped)
-    }
-
-    pub fn set_secret(&self, name: &str, value: &Secret) -> Result<()> {
-        let fresh =
-            seal(&self.keys.wrapping_cipher()?, &self.environment, &Zeroizing::new(id::random_bytes::<32>()?)[..])?;
+        let stored: Option<Vec<u8>> =
+            self.run(|database| database.query_row(query, [&self.environment], |row| row.get(0)).optional())?;
+        if let Some(wrapped) = stored {
+            return self.unwrap_key(&self.environment, &wrapped);
+        }
+        let fresh = seal(&self.keys.wrapping_cipher()?, &self.environment, &DataKey::new(id::random_bytes()?)[..])?;
         self.run(|database| {
             database.execute("insert or ignore into data_keys values (?, ?)", (&self.environment, fresh))
         })?;
-        let sealed = seal(&self.data_key()?, name, value.expose().as_bytes())?;
+        self.data_key()
+    }
+
+    /// A key for one purpose, derived from the environment's data key.
+    pub fn key_for(&self, purpose: &str) -> Result<DataKey> {
+        let mut key = DataKey::default();
+        Hkdf::<Sha256>::new(None, &self.data_key()?[..])
+            .expand(purpose.as_bytes(), &mut key[..])
+            .map_err(Error::system)?;
+        Ok(key)
+    }
+
+    pub fn set_secret(&self, name: &str, value: &Secret) -> Result<()> {
+        let sealed = seal(&cipher(&self.data_key()?[..])?, name, value.expose().as_bytes())?;
         self.run(|database| {
             database.execute("replace into secrets values (?, ?, ?)", (&self.environment, name, sealed))
         })
@@ -72,7 +87,7 @@ impl State {
         let Some(sealed) = sealed else { return Ok(None) };
         let damaged =
             || Error::usage(format!("the secret {name:?} is damaged")).hint("set it again with `transship secret set`");
-        let bytes = unseal(&self.data_key()?, name, &sealed).ok_or_else(damaged)?;
+        let bytes = unseal(&cipher(&self.data_key()?[..])?, name, &sealed).ok_or_else(damaged)?;
         Ok(Some(String::from_utf8_lossy(&bytes).into_owned().into()))
     }
 

@@ -4,27 +4,18 @@ use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rusqlite::Connection;
 use transship_core::{Error, Place, Result, id};
 
 use crate::Keys;
 
 /// The state's format is the number of these that it has had. A release may only add to them.
-const MIGRATIONS: [&str; 1] = ["
-    create table data_keys (environment text primary key, wrapped blob not null);
-    create table secrets (environment text, name text, sealed blob not null, primary key (environment, name));
-    create table runs (
-        id integer primary key autoincrement, environment text not null, pipeline text not null,
-        started text not null, status text not null, summary text);
-    create table open_steps (
-        environment text, pipeline text, step text, token text not null, attempt text,
-        primary key (environment, pipeline, step));
-    create table project as select lower(hex(randomblob(16))) as id;
-"];
+const MIGRATIONS: [&str; 2] = [include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
 
 /// One environment's view of the state.
 pub struct State {
-    pub(crate) database: Connection,
+    database: Mutex<Connection>,
     pub(crate) environment: String,
     pub(crate) keys: Arc<Keys>,
     path: PathBuf,
@@ -37,7 +28,7 @@ impl State {
         prepare().map_err(|cause| Error::io("create", folder.display(), cause))?;
         let path = folder.join("state.sqlite");
         let database = Connection::open(&path).map_err(|cause| failed(&path, &cause))?;
-        let state = Self { database, environment: environment.to_owned(), keys, path };
+        let state = Self { database: Mutex::new(database), environment: environment.to_owned(), keys, path };
         state.migrate()?;
         state.check_master_key()?;
         Ok(state)
@@ -59,7 +50,12 @@ impl State {
     }
 
     pub(crate) fn run<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        work(&self.database).map_err(|cause| failed(&self.path, &cause))
+        work(&self.database.lock()).map_err(|cause| failed(&self.path, &cause))
+    }
+
+    /// Holds the files that the environment keeps for itself.
+    pub fn folder(&self) -> PathBuf {
+        self.path.with_file_name("environments").join(id::digest(&self.environment))
     }
 
     /// Tells this project from another whose pipelines have the same names.
@@ -73,7 +69,7 @@ impl State {
             database.pragma_update(None, "secure_delete", true)?;
             let transaction = database.unchecked_transaction()?;
 
-            for table in ["open_steps", "runs", "secrets", "data_keys"] {
+            for table in ["open_steps", "runs", "streams", "schema_changes", "rejects", "secrets", "data_keys"] {
                 transaction.execute(&format!("delete from {table} where environment = ?"), [&self.environment])?;
             }
             transaction.commit()

@@ -163,6 +163,12 @@ pub struct Copy {
     /// A column that identifies a row, for a merge or a new table. May be repeated
     #[arg(long, value_name = "COL")]
     key: Vec<String>,
+    /// Read only the rows in which this column has grown since the last such copy
+    #[arg(long, value_name = "COL")]
+    cursor: Option<String>,
+    /// Copy the result of this query over the source's streams
+    #[arg(long, value_name = "QUERY")]
+    sql: Option<String>,
     /// Copy only the columns that match: a name, a glob or /regex/; `!` leaves out. May be repeated
     #[arg(long, value_name = "PATTERN")]
     select: Vec<String>,
@@ -183,7 +189,13 @@ impl Copy {
         let mut settings = Settings::default();
         settings.set("from.url", &self.from).set("to.url", &self.to);
         settings.set_list("streams", &self.stream).set_list("key", &self.key).set_list("select", &self.select);
-        for (key, value) in [("as", &self.rename), ("mode", &self.mode), ("format", &self.format)] {
+        for (key, value) in [
+            ("as", &self.rename),
+            ("mode", &self.mode),
+            ("format", &self.format),
+            ("cursor", &self.cursor),
+            ("sql", &self.sql),
+        ] {
             if let Some(value) = value {
                 settings.set(key, value);
             }

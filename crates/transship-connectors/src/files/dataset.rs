@@ -161,14 +161,14 @@ impl Reading for Dataset {
         let (fields, partitions) = self.columns(&reading.schema());
         let schema = Arc::new(Schema::new(fields));
         let aligner = Aligner::new(&schema, &self.schema);
-        reading.read(&inner, &mut |Chunk { rows, reached }| {
+        reading.read(&inner, &mut |Chunk { rows, reached, bad }| {
             let (file, mut columns) =
                 (UInt32Array::from_value(split.piece as u32, rows.num_rows()), rows.columns().to_vec());
             for values in &partitions {
                 columns.push(arrow_select::take::take(values, &file, None)?);
             }
             let rows: RecordBatch = transship_formats::batch(&schema, columns, rows.num_rows())?;
-            emit(Chunk { rows: aligner.apply(&rows)?, reached })
+            emit(Chunk { rows: aligner.apply(&rows)?, reached, bad })
         })
     }
 

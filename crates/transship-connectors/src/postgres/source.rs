@@ -230,7 +230,7 @@ impl Reading for Table {
             let rows = decode::split_rows(&bytes, &mut cells).ok_or_else(not_understood)?;
             let columns = schema.fields().iter().zip(&cells).map(|(field, cells)| decode::column(field, &bytes, cells));
             let columns = columns.collect::<Option<_>>().ok_or_else(Error::surprise)?;
-            emit(Chunk { rows: transship_formats::batch(&schema, columns, rows)?, reached })
+            emit(Chunk::new(transship_formats::batch(&schema, columns, rows)?, reached))
         })
     }
 

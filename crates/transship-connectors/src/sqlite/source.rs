@@ -253,7 +253,7 @@ impl Reading for Table {
         let mut flush = |builders: &mut [Builder], rows: usize| {
             let columns = builders.iter_mut().map(|builder| builder.column.finish()).collect::<Result<_>>()?;
             reached += rows as u64 * ROW_WEIGHT;
-            emit(Chunk { rows: transship_formats::batch(&schema, columns, rows)?, reached })
+            emit(Chunk::new(transship_formats::batch(&schema, columns, rows)?, reached))
         };
         let (mut rows, mut bytes, most_rows) = (0, 0, batch_rows(builders.len()));
         self.scan(|row| {

@@ -13,6 +13,7 @@ use serde::Serialize;
 use transship_core::{Error, Notice, Result, names};
 use transship_store::{Keys, State};
 
+use crate::home::Home;
 use crate::settings::node::{Map, Node, Value};
 use crate::settings::{self, Scope, yaml};
 use crate::{Connection, Discovered, Engine, Step};
@@ -29,7 +30,7 @@ pub struct Project {
     /// Each pipeline's steps.
     pipelines: indexmap::IndexMap<String, Map>,
     keys: Arc<Keys>,
-    state: State,
+    state: Arc<State>,
 }
 
 /// One option's value as it is written, so with no secret filled in, and where it comes from.
@@ -88,7 +89,7 @@ impl Project {
         let (variables, connections, pipelines) =
             (vars.entries("vars")?, connections.entries("connections")?, kept.map(steps).collect::<Result<_>>()?);
         let keys = Arc::new(Keys::from_environment()?);
-        let state = State::open(&folder.join(".transship"), environment, keys.clone())?;
+        let state = Arc::new(State::open(&folder.join(".transship"), environment, keys.clone())?);
         Ok(Self {
             folder: folder.to_owned(),
             environment: environment.to_owned(),
@@ -112,6 +113,10 @@ impl Project {
     /// Says that a master key was made, if one was.
     pub fn key_notice(&self) -> Option<Notice> {
         self.keys.notice()
+    }
+
+    fn home(&self) -> Home {
+        Home { keys: self.keys.clone(), state: Some(self.state.clone()) }
     }
 
     fn scope(&self) -> Scope<'_> {
@@ -138,7 +143,7 @@ impl Project {
             let composed = self.connection(&Value::Text(name.to_owned()).into(), 0)?;
             let mut connection: Connection = settings::from_node(&scope.fill(&composed)?, name, &[])?;
             connection.resolve_path(&self.folder);
-            engine.discover(&connection)
+            engine.discover_in(&connection, &self.home())
         };
         let found = discover();
         let mask = |error: Error| error.rewritten(|text| scope.mask(text));

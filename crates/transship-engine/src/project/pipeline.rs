@@ -90,7 +90,7 @@ impl Project {
         if options.dry_run {
             return steps
                 .iter()
-                .try_for_each(|(name, resolved)| report.absorb(name, engine.preview(&resolved.step, &self.keys)));
+                .try_for_each(|(name, resolved)| report.absorb(name, engine.preview(&resolved.step, &self.home())));
         }
         let _lock = self.state.lock(pipeline)?;
         let names: Vec<&str> = steps.iter().map(|(name, _)| *name).collect();
@@ -102,11 +102,13 @@ impl Project {
             // A database counts as unchanged, unless an earlier step has written to it anew.
             let upstream: Vec<_> = written.iter().filter(|(place, _)| *place == from).collect();
             let membership = Membership {
+                pipeline: pipeline.to_owned(),
+                step: (*name).to_owned(),
                 owner: id::digest(&format!("{:?}", [&project, &self.environment, pipeline, name])),
                 setting: format!("{} {places:?} {upstream:?}", run.token),
                 finished: self.state.finished_step(&run, name)?,
             };
-            let (step_report, attempt) = engine.execute(step, Some(membership), &self.keys, progress);
+            let (step_report, attempt) = engine.execute(step, Some(membership), &self.home(), progress);
             self.state.end_step(&run, name, attempt.as_deref())?;
             fault::pass(Point::StepFinished);
             written.extend(attempt.map(|attempt| (to, attempt)));

@@ -47,5 +47,5 @@ pub fn step(mut node: Node) -> Result<Step> {
     let patterns = streams.iter().flat_map(|(name, own)| own.select.iter().chain([name])).chain(&options.select);
     Patterns::parse(&patterns.cloned().collect::<Vec<_>>()).map_err(|error| error.at(node.origin.clone()))?;
     let format = format.map(|format| from_node(&format, "format", &[])).transpose()?;
-    Ok(Step { from: connection(from, "from")?, to: connection(to, "to")?, format, streams, options })
+    Ok(Step { from: connection(from, "from")?, to: connection(to, "to")?, format, streams, options, ..Step::default() })
 }

@@ -162,7 +162,7 @@ impl Csv {
             arrays.extend(plan.is_delivered.then_some(array));
         }
         let schema = self.schema.as_ref().ok_or_else(Error::surprise)?;
-        emit(Chunk { rows: crate::batch(schema, arrays, rows)?, reached })
+        emit(Chunk::new(crate::batch(schema, arrays, rows)?, reached))
     }
 }
 

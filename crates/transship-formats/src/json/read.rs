@@ -122,7 +122,7 @@ impl Builder<'_> {
             columns.push(Arc::new(arrow_array::StringArray::new_repeated("{}", rows)));
         }
         self.bytes = 0;
-        (self.emit)(Chunk { rows: crate::batch(&self.json.schema, columns, rows)?, reached: self.reached })
+        (self.emit)(Chunk::new(crate::batch(&self.json.schema, columns, rows)?, self.reached))
     }
 }
 

@@ -240,7 +240,7 @@ impl ParquetReading {
             .map_err(|cause| damaged(&self.input, cause.message()))?
         {
             done += batch.num_rows() as u64;
-            emit(Chunk { rows: self.complete(&batch)?, reached: (weight as f64 * done as f64 / rows as f64) as u64 })?;
+            emit(Chunk::new(self.complete(&batch)?, (weight as f64 * done as f64 / rows as f64) as u64))?;
         }
         if done == stated_rows {
             Ok(())

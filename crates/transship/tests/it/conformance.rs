@@ -80,7 +80,8 @@ fn stage(destination: &dyn Destination, target: Target, opened: Opened, parts: &
     };
     let fitted: Vec<Field> = destination.fit(fields(&parts[0])).into_iter().map(line_up).collect();
     let (schema, Opened { fence, existing, .. }) = (Schema::new(fitted.clone()).into(), opened);
-    let load = Load { target, fence, existing, schema, yielded: Vec::new(), key, partition_by: Vec::new() };
+    let load =
+        Load { target, fence, existing, schema, yielded: Vec::new(), key, cursor: None, partition_by: Vec::new() };
     destination.prepare(&load)?;
     let stage = |(part, rows)| {
         let mut stager = destination.stage(&load, part)?;
@@ -98,7 +99,7 @@ fn open_and_stage(destination: &dyn Destination, mode: Option<Mode>, parts: &[Re
 impl Subject {
     fn new(system: System) -> Self {
         let spools = || Arc::new(MemorySpool::default()) as Arc<dyn Spool>;
-        Self { place: Place::new(system), context: Context { spools: Arc::new(spools), threads: 2 } }
+        Self { place: Place::new(system), context: Context { spools: Arc::new(spools), threads: 2, store: None } }
     }
 
     fn destination(&self) -> Box<dyn Destination> {
