@@ -1,0 +1,1 @@
+//! Keys, state, logs, notifications and the commands around a project.

@@ -1,0 +1,1 @@
+//! What sources do for the engine: queries, conditions and bad rows.

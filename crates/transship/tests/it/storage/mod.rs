@@ -1,0 +1,1 @@
+//! Object stores, the store, new files and compaction.
