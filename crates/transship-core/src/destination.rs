@@ -5,7 +5,7 @@ use arrow_schema::{Field, SchemaRef};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Nested, Notice, Result, StreamName};
+use crate::{Nested, Notice, Ref, Result, StreamName};
 
 pub trait Destination: Send + Sync {
     fn abilities(&self) -> Abilities;
@@ -132,6 +132,8 @@ pub struct Load {
     /// Among new rows of a merge with one key, the highest value of this column wins, and then the last row read.
     /// A null is lowest. Text that spells a moment or a number counts as that.
     pub cursor: Option<String>,
+    /// For a destination that can pass them on to its readers.
+    pub refs: Vec<Ref>,
     pub partition_by: Vec<String>,
 }
 

@@ -10,6 +10,7 @@ pub mod names;
 pub mod parallel;
 pub mod queue;
 mod secret;
+pub mod sorter;
 mod source;
 mod spool;
 mod sql;

@@ -94,6 +94,7 @@ impl Transfer<'_> {
                 yielded: plan.yielded(),
                 key,
                 cursor: None,
+                refs: Vec::new(),
                 partition_by,
             };
             destination.prepare(&load)?;

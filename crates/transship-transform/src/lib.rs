@@ -2,8 +2,15 @@
 
 mod align;
 mod cast;
+mod columns;
+pub mod fingerprint;
+pub mod nested;
+mod ordinal;
 mod select;
+mod spelling;
 
 pub use align::Aligner;
 pub use cast::cast;
+pub use columns::{Column, ColumnOptions, ColumnRule, ColumnRules, Columns};
+pub use ordinal::{Line, Ordinal, ordinals};
 pub use select::Patterns;

@@ -80,8 +80,17 @@ fn stage(destination: &dyn Destination, target: Target, opened: Opened, parts: &
     };
     let fitted: Vec<Field> = destination.fit(fields(&parts[0])).into_iter().map(line_up).collect();
     let (schema, Opened { fence, existing, .. }) = (Schema::new(fitted.clone()).into(), opened);
-    let load =
-        Load { target, fence, existing, schema, yielded: Vec::new(), key, cursor: None, partition_by: Vec::new() };
+    let load = Load {
+        target,
+        fence,
+        existing,
+        schema,
+        yielded: Vec::new(),
+        key,
+        cursor: None,
+        refs: Vec::new(),
+        partition_by: Vec::new(),
+    };
     destination.prepare(&load)?;
     let stage = |(part, rows)| {
         let mut stager = destination.stage(&load, part)?;

@@ -1,0 +1,154 @@
+//! A 128-bit hash of what a row means: the same whichever types, column order and spellings it is stored in.
+//!
+//! Positions keep these hashes, so they must not change between releases.
+
+use arrow_array::{Array, ArrayRef};
+use arrow_schema::{DataType, Field};
+use jiter::{Jiter, Peek};
+use transship_core::{Result, limits, tag};
+use transship_formats::value::number::Number;
+use transship_formats::value::{self, Renderer, Style};
+use twox_hash::XxHash3_128;
+
+use crate::{Line, Ordinal};
+
+/// Keeps apart what is hashed from the same bytes.
+#[derive(Clone, Copy)]
+enum Class {
+    Text,
+    Number,
+    Moment,
+    Object,
+    List,
+    Member,
+}
+
+fn hash(class: Class, bytes: &[u8]) -> u128 {
+    XxHash3_128::oneshot_with_seed(class as u64, bytes)
+}
+
+fn joined(class: Class, first: u128, second: u128) -> u128 {
+    hash(class, [first, second].map(u128::to_le_bytes).as_flattened())
+}
+
+pub fn of_text(text: &[u8]) -> u128 {
+    hash(Class::Text, text)
+}
+
+/// `1.50` is `1.5`, a moment is its instant, and `TRUE` is `true`.
+fn of_meaning(text: &[u8]) -> u128 {
+    if let Some(number) = Number::parse(text) {
+        let scale = number.scale();
+        let digits = number.scaled(scale).map(|digits| [digits, scale.into()].map(i128::to_le_bytes));
+        return digits.map_or_else(|| of_text(text), |digits| hash(Class::Number, digits.as_flattened()));
+    }
+    match (Ordinal::parse(text).filter(|ordinal| ordinal.line == Line::Moments), value::boolean(text)) {
+        (Some(moment), _) => hash(Class::Moment, &moment.value.to_le_bytes()),
+        (_, Some(true)) => of_text(b"true"),
+        (_, Some(false)) => of_text(b"false"),
+        _ => of_text(text),
+    }
+}
+
+/// Members count in any order, and a null one as absent. The inner `None` is a null; the outer says it is no JSON.
+fn of_json(parser: &mut Jiter, peek: Peek, depth: usize) -> Option<Option<u128>> {
+    let depth = depth.checked_sub(1)?;
+    Some(Some(match peek {
+        Peek::Null => return parser.known_null().ok().map(|()| None),
+        Peek::True | Peek::False => of_text(if parser.known_bool(peek).ok()? { b"true" } else { b"false" }),
+        Peek::String => of_text(parser.known_str().ok()?.as_bytes()),
+        Peek::Array => {
+            let (mut sum, mut next) = (0, parser.known_array().ok()?);
+            while let Some(peek) = next {
+                sum = joined(Class::List, sum, of_json(parser, peek, depth)?.unwrap_or(0));
+                next = parser.array_step().ok()?;
+            }
+            joined(Class::List, sum, 0)
+        }
+        Peek::Object => {
+            let name = |key: &str| of_text(key.as_bytes());
+            let (mut sum, mut next) = (0u128, parser.known_object().ok()?.map(name));
+            while let Some(key) = next {
+                let peek = parser.peek().ok()?;
+                sum = of_json(parser, peek, depth)?
+                    .map_or(sum, |value| sum.wrapping_add(joined(Class::Member, key, value)));
+                next = parser.next_key().ok()?.map(name);
+            }
+            joined(Class::Object, sum, 0)
+        }
+        _ => of_meaning(parser.next_number_bytes().ok()?),
+    }))
+}
+
+/// One column's part in a fingerprint.
+pub struct Term<'a> {
+    /// Stands for the column on both sides of a comparison.
+    pub name: &'a str,
+    pub field: &'a Field,
+    pub values: &'a ArrayRef,
+    /// Whether text counts as the number, moment or JSON that it spells. Other types always do.
+    pub reads_text: bool,
+}
+
+/// A row of nulls has the fingerprint 0.
+pub fn of_rows<'a>(terms: impl IntoIterator<Item = Term<'a>>, rows: usize) -> Result<Vec<u128>> {
+    let (mut sums, mut printed) = (vec![0u128; rows], Vec::new());
+    for Term { name, field, values, reads_text } in terms {
+        let (name, renderer) = (of_text(name.as_bytes()), Renderer::new(field, values, Style::Plain)?);
+        let is_json = tag::is_json(field) || values.data_type().is_nested();
+        let is_verbatim = (tag::is_plain_text(field) && !reads_text) || values.data_type() == &DataType::Binary;
+        for (row, sum) in sums.iter_mut().enumerate() {
+            let Some(text) = renderer.get(row, &mut printed) else { continue };
+            let value = match text {
+                _ if is_verbatim => Some(of_text(text)),
+                [b'{' | b'[', ..] => of_document(text),
+                [b'"', ..] if is_json => Some(of_meaning(transship_formats::json::unquote(text, &mut Vec::new()))),
+                _ if is_json && text.trim_ascii() != text => of_document(text),
+                b"null" if is_json => None,
+                _ => Some(of_meaning(text)),
+            };
+            *sum = value.map_or(*sum, |value| sum.wrapping_add(joined(Class::Member, name, value)));
+        }
+    }
+    Ok(sums)
+}
+
+fn of_document(text: &[u8]) -> Option<u128> {
+    let mut parser = Jiter::new(text);
+    let parsed = parser.peek().ok().and_then(|peek| of_json(&mut parser, peek, limits::NESTING));
+    parsed.filter(|_| parser.finish().is_ok()).unwrap_or_else(|| Some(of_text(text)))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow_array::{Float64Array, StringArray};
+
+    use super::*;
+
+    fn of(field: Field, values: impl Array + 'static, reads_text: bool) -> u128 {
+        of_rows([Term { name: "x", field: &field, values: &(Arc::new(values) as ArrayRef), reads_text }], 1).unwrap()[0]
+    }
+
+    fn text(value: &str, reads_text: bool) -> u128 {
+        of(tag::text("x"), StringArray::from(vec![value]), reads_text)
+    }
+
+    #[test]
+    fn spelling_counts_only_in_verbatim_text() {
+        let float = of(Field::new("x", DataType::Float64, true), Float64Array::from(vec![1.5]), false);
+        assert_eq!(float, text("1.50", true));
+        assert_ne!(text("1.5", false), text("1.50", false));
+        assert_ne!(text("42", true), text("0042", true));
+        assert_eq!(text("2031-01-01 01:00:00+01", true), text("2031-01-01", true));
+    }
+
+    #[test]
+    fn json_members_count_in_any_order_and_items_in_theirs() {
+        let json = |value: &str| of(tag::json("x"), StringArray::from(vec![value]), false);
+        assert_eq!(json(r#"{"a":[1.0,null],"b":"\u0041"}"#), json(r#" {"b": "A", "c": null, "a": [1, null]}"#));
+        let all = ["[1,2]", "[2,1]", "[[1],2]", r#"["1",2]"#, "[]", "{}", "null", "[null]"].map(json);
+        assert_eq!(std::collections::HashSet::from(all).len(), all.len());
+    }
+}
