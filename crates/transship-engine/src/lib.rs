@@ -26,7 +26,7 @@ mod transfer;
 pub use discover::Discovered;
 pub use engine::Engine;
 pub use progress::Progress;
-pub use project::{DEFAULT_ENVIRONMENT, Explained, PastRun, Project, RunOptions, schema};
+pub use project::{DEFAULT_ENVIRONMENT, Explained, PastRun, Project, RunOptions, Surroundings, schema};
 pub use report::{Report, SchemaChange, Status, StreamReport};
 pub use settings::Settings;
 pub use step::{Step, StreamOptions};

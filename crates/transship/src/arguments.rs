@@ -5,8 +5,10 @@ use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand};
-use transship_core::Result;
-use transship_engine::{DEFAULT_ENVIRONMENT, Settings, Step};
+use transship_core::{Error, Result};
+use transship_engine::{DEFAULT_ENVIRONMENT, Settings};
+
+use crate::data;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -17,7 +19,7 @@ Examples:
   transship copy export.csv out/ --set from.csv.encoding=windows-1252 --set partition_by=country
   cat rows.csv | transship copy - shop.sqlite --as rows --set from.format=csv
 
-Exit codes: 0 done, 1 failed, 2 wrong call or setting.";
+Exit codes: 0 done, 1 failed, 2 wrong call or setting, 3 done with rejected rows or a failed verification.";
 
 /// Moves data exactly, safely and fast.
 #[derive(Parser)]
@@ -33,13 +35,17 @@ pub struct Arguments {
 pub enum Command {
     /// Copies rows between files, folders, pipes, SQLite and PostgreSQL
     #[command(after_help = EXAMPLES)]
-    Copy(Copy),
+    Copy(Box<Copy>),
     /// Makes a small working project in the project folder
     Init,
     /// Lists a connection's streams, with their keys and columns
     Discover {
         /// A connection's name, a URL or a path
-        connection: String,
+        #[arg(required_unless_present = "changes")]
+        connection: Option<String>,
+        /// List how the columns that runs have read changed over time
+        #[arg(long)]
+        changes: bool,
         #[command(flatten)]
         variables: Variables,
     },
@@ -69,6 +75,17 @@ pub enum Command {
     /// Backs up or restores the master key
     #[command(subcommand)]
     Key(KeyCommand),
+    /// Shows, resets, backs up or restores what the project remembers
+    #[command(subcommand)]
+    State(StateCommand),
+    #[command(flatten)]
+    Data(data::DataCommand),
+}
+
+#[derive(Subcommand)]
+pub enum StateCommand {
+    #[command(flatten)]
+    Data(data::StateCommand),
 }
 
 #[derive(Subcommand)]
@@ -89,11 +106,19 @@ pub enum KeyCommand {
     Import,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Variables {
     /// Sets a variable, above what the project file says. May be repeated
     #[arg(long = "var", value_name = "NAME=VALUE")]
     pub assignments: Vec<String>,
+}
+
+impl Variables {
+    pub fn pairs(&self) -> Result<Vec<(String, String)>> {
+        let malformed = || Error::usage("a variable has no `=`").hint("write it like `--var start=2024-01-01`");
+        let pair = |text: &String| text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()));
+        self.assignments.iter().map(|text| pair(text).ok_or_else(malformed)).collect()
+    }
 }
 
 #[derive(Args)]
@@ -147,9 +172,9 @@ impl Global {
 
 #[derive(Args)]
 pub struct Copy {
-    /// A file, a quoted glob, a folder, a .sqlite file, a postgres:// URL, or - for stdin
+    /// A connection's name, a file, a quoted glob, a folder, a .sqlite file, a postgres:// URL, or - for stdin
     from: String,
-    /// A file, a folder ending in /, a .sqlite file, a postgres:// URL, or - for stdout
+    /// A connection's name, a file, a folder ending in /, a .sqlite file, a postgres:// URL, or - for stdout
     to: String,
     /// Copy only the streams (tables, files) that match; `!` leaves out. May be repeated
     #[arg(long, value_name = "GLOB")]
@@ -178,6 +203,8 @@ pub struct Copy {
     /// Any other setting, such as columns.zip=text, from.csv.delimiter=';' or 'to.password=${env:PW}'. May be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
+    #[command(flatten)]
+    pub variables: Variables,
 }
 
 impl Copy {
@@ -185,7 +212,7 @@ impl Copy {
         ["-", "/dev/stdout", "/dev/fd/1"].contains(&self.to.as_str())
     }
 
-    pub fn step(&self) -> Result<Step> {
+    pub fn settings(&self) -> Result<Settings> {
         let mut settings = Settings::default();
         settings.set("from.url", &self.from).set("to.url", &self.to);
         settings.set_list("streams", &self.stream).set_list("key", &self.key).set_list("select", &self.select);
@@ -201,6 +228,6 @@ impl Copy {
             }
         }
         self.set.iter().try_for_each(|assignment| settings.assign(assignment).map(drop))?;
-        settings.step()
+        Ok(settings)
     }
 }

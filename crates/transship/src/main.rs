@@ -2,18 +2,19 @@
 
 mod arguments;
 mod bar;
+mod data;
 mod print;
 mod project;
+mod watch;
 
 use std::io::Write;
-use std::sync::Arc;
 
 use clap::Parser;
-use signal_hook::consts::{SIGINT, SIGTERM};
-use transship_core::Kind;
-use transship_engine::{Engine, Progress, Report, RunOptions};
+use transship_core::{Kind, Result};
+use transship_engine::{Engine, Report, RunOptions, Status, Surroundings};
 
-use crate::arguments::{Arguments, Command, Run};
+use crate::arguments::{Arguments, Command, Global, Run, StateCommand};
+use crate::watch::watched;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -35,57 +36,45 @@ fn execute() -> i32 {
         std::panic::set_hook(Box::new(|_| {}));
     }
     let rows_on_stdout = matches!(&command, Command::Copy(copy) if copy.writes_to_stdout());
-    let engine = Engine { threads: global.threads.map(|count| count.get().into()), memory: global.memory.as_u64() };
-    let watched = |work: &dyn Fn(&Progress) -> Report| {
-        let progress = Arc::new(Progress::default());
-        stop_on_signals(&progress);
-        Some(bar::showing(&progress, !global.quiet, || work(&progress)))
-    };
-    let outcome = match command {
-        Command::Copy(copy) => copy.step().map(|step| watched(&|progress| engine.copy(&step, progress))),
-        Command::Run(Run { pipeline, step, variables, dry_run, restart }) => {
-            let options = RunOptions { pipeline, steps: step, dry_run, restart };
-            project::open(&global, &variables.assignments)
-                .map(|project| watched(&|progress| project.run(&engine, &options, progress)))
-        }
-        Command::Check { explain, variables } => {
-            project::check(&global, &variables.assignments, explain).map(|()| None)
-        }
-        Command::Init => project::init(&global).map(|()| None),
-        Command::Discover { connection, variables } => {
-            project::discover(&global, &variables.assignments, &engine, &connection).map(|()| None)
-        }
-        Command::Schema => project::schema(&global).map(|()| None),
-        Command::Erase { .. } => project::erase(&global).map(|()| None),
-        Command::Runs { run } => project::runs(&global, run).map(|()| None),
-        Command::Secret(command) => project::secret(&global, command).map(|()| None),
-        Command::Key(command) => project::key(&global, command).map(|()| None),
-    };
+    let outcome = dispatch(command, &global);
     let Some(report) = outcome.unwrap_or_else(|error| Some(Report::failed(error))) else { return 0 };
     print::report(&report, &global, rows_on_stdout || report.uses_stdout);
     match report.error.as_ref().map(|error| error.kind()) {
+        None if report.status == Status::Flagged => 3,
         None | Some(Kind::Closed) => 0,
         Some(Kind::Usage) => 2,
         Some(_) => 1,
     }
 }
 
-/// A signal lets the run remove what it has staged. If that takes long, as when a pipe or a server is silent, the
-/// process just ends, which is as safe as `kill -9`.
-fn stop_on_signals(progress: &Arc<Progress>) {
-    const PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);
-    #[cfg(unix)]
-    let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default());
-    for signal in [SIGINT, SIGTERM] {
-        let _ = signal_hook::flag::register(signal, progress.stop.clone());
-    }
-    let stop = progress.stop.clone();
-    std::thread::spawn(move || {
-        while !stop.load(std::sync::atomic::Ordering::Relaxed) {
-            std::thread::sleep(PATIENCE / 20);
+/// A command that gives no report has printed its own answer.
+fn dispatch(command: Command, global: &Global) -> Result<Option<Report>> {
+    let engine = Engine { threads: global.threads.map(|count| count.get().into()), memory: global.memory.as_u64() };
+    match command {
+        Command::Copy(copy) => {
+            let (settings, variables) = (copy.settings()?, copy.variables.pairs()?);
+            let around =
+                Surroundings { folder: &global.project, environment: global.environment(), variables: &variables };
+            return watched(global, |progress| engine.copy_with(&settings, &around, progress)).map(Some);
         }
-        std::thread::sleep(PATIENCE);
-        eprintln!("error: the copy was interrupted\n  hint: run the same command again; it writes nothing twice");
-        std::process::exit(1);
-    });
+        Command::Run(Run { pipeline, step, variables, dry_run, restart }) => {
+            let (project, options) =
+                (project::open(global, &variables)?, RunOptions { pipeline, steps: step, dry_run, restart });
+            return Ok(Some(watched(global, |progress| project.run(&engine, &options, progress))));
+        }
+        Command::Data(command) => return data::execute(command, global, &engine),
+        Command::State(StateCommand::Data(command)) => return data::state(command, global, &engine),
+        Command::Check { explain, variables } => project::check(global, &variables, explain),
+        Command::Init => project::init(global),
+        Command::Discover { connection: Some(connection), changes: false, variables } => {
+            project::discover(global, &variables, &engine, &connection)
+        }
+        Command::Discover { connection, .. } => data::changes(global, connection.as_deref()),
+        Command::Schema => project::schema(global),
+        Command::Erase { .. } => project::erase(global),
+        Command::Runs { run } => project::runs(global, run),
+        Command::Secret(command) => project::secret(global, command),
+        Command::Key(command) => project::key(global, command),
+    }
+    .map(|()| None)
 }

@@ -6,21 +6,17 @@ use serde_json::{Value, json};
 use transship_core::{Error, Result, Secret, names};
 use transship_engine::{Connection, Discovered, Engine, Keys, PastRun, Project};
 
-use crate::arguments::{Global, KeyCommand, SecretCommand};
+use crate::arguments::{Global, KeyCommand, SecretCommand, Variables};
 use crate::print::{self, counted};
 
-pub fn open(global: &Global, assignments: &[String]) -> Result<Project> {
+pub fn open(global: &Global, variables: &Variables) -> Result<Project> {
     let mut project = Project::open(&global.project, global.environment())?;
-    for assignment in assignments {
-        let malformed = || Error::usage("a variable has no `=`").hint("write it like `--var start=2024-01-01`");
-        let (name, value) = assignment.split_once('=').ok_or_else(malformed)?;
-        project.set_variable(name, value);
-    }
+    variables.pairs()?.iter().for_each(|(name, value)| project.set_variable(name, value));
     Ok(project)
 }
 
 /// What was asked for goes to stdout, as lines or as JSON.
-fn answer(global: &Global, json: &Value, lines: impl IntoIterator<Item = String>) -> Result<()> {
+pub fn answer(global: &Global, json: &Value, lines: impl IntoIterator<Item = String>) -> Result<()> {
     let lines = if global.json { vec![json.to_string()] } else { lines.into_iter().collect() };
     match lines.iter().try_for_each(|line| writeln!(std::io::stdout(), "{line}")) {
         Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => Err(Error::io("write", "stdout", cause)),
@@ -28,7 +24,7 @@ fn answer(global: &Global, json: &Value, lines: impl IntoIterator<Item = String>
     }
 }
 
-fn confirm(global: &Global, message: &str) -> Result<()> {
+pub fn confirm(global: &Global, message: &str) -> Result<()> {
     if !global.quiet && !global.json {
         let _ = writeln!(std::io::stderr(), "{message}");
     }
@@ -54,9 +50,9 @@ pub fn init(global: &Global) -> Result<()> {
     confirm(global, "Made transship.yaml and two files in in/. Try `transship run` there.")
 }
 
-pub fn discover(global: &Global, assignments: &[String], engine: &Engine, name: &str) -> Result<()> {
+pub fn discover(global: &Global, variables: &Variables, engine: &Engine, name: &str) -> Result<()> {
     let streams = if Project::exists(&global.project) {
-        open(global, assignments)?.discover(engine, name)?
+        open(global, variables)?.discover(engine, name)?
     } else {
         engine.discover(&Connection::new(name))?
     };
@@ -81,12 +77,12 @@ pub fn schema(global: &Global) -> Result<()> {
 pub fn erase(global: &Global) -> Result<()> {
     let unnamed = || Error::usage("name the environment to erase").hint("add `--env NAME`, which may be `default`");
     let environment = global.env.as_ref().ok_or_else(unnamed)?;
-    open(global, &[])?.state().erase()?;
+    open(global, &Variables::default())?.state().erase()?;
     confirm(global, &format!("The secrets and runs of the environment {environment} are erased."))
 }
 
-pub fn check(global: &Global, assignments: &[String], explain: bool) -> Result<()> {
-    let options = open(global, assignments)?.check()?;
+pub fn check(global: &Global, variables: &Variables, explain: bool) -> Result<()> {
+    let options = open(global, variables)?.check()?;
     if !explain {
         return confirm(global, &format!("The project is valid in the environment {}.", global.environment()));
     }
@@ -95,7 +91,7 @@ pub fn check(global: &Global, assignments: &[String], explain: bool) -> Result<(
 }
 
 pub fn runs(global: &Global, id: Option<i64>) -> Result<()> {
-    let runs = open(global, &[])?.runs(id)?;
+    let runs = open(global, &Variables::default())?.runs(id)?;
     let describe = |run: &PastRun| {
         let rows = counted(run.streams.iter().map(|stream| stream.written).sum(), "row");
         let outcome = match (&run.failed_step, run.status.as_str()) {
@@ -129,7 +125,7 @@ fn read_value() -> Result<Secret> {
 }
 
 pub fn secret(global: &Global, command: SecretCommand) -> Result<()> {
-    let project = open(global, &[])?;
+    let project = open(global, &Variables::default())?;
     let (state, environment) = (project.state(), global.environment());
     match command {
         SecretCommand::List => {

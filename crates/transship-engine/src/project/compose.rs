@@ -3,7 +3,7 @@
 use transship_connectors::Connection;
 use transship_core::{Result, names};
 
-use super::Project;
+use super::file::ProjectFile;
 use crate::settings::node::{Map, Node, Value};
 use crate::settings::{Scope, from_node, yaml};
 
@@ -23,7 +23,7 @@ fn is_file(name: &str) -> bool {
     name.ends_with(".yaml") || name.ends_with(".yml")
 }
 
-impl Project {
+impl ProjectFile {
     /// `None` if `when` turns off the step, or every stream that it names.
     pub(super) fn compose(&self, step: &Node, scope: &mut Scope) -> Result<Option<Node>> {
         // An environment removes a step by setting it to null.

@@ -7,10 +7,11 @@ use transship_connectors::fault::{self, Point};
 use transship_core::{Error, Notice, Result, id, names};
 use transship_store::RunRecord;
 
+use super::file::Pipeline;
 use super::{Project, Resolved};
 use crate::run::Membership;
 use crate::settings::Scope;
-use crate::{Engine, Progress, Report, Status, StreamReport};
+use crate::{Engine, Progress, Report, Status, Step, StreamReport};
 
 const LISTED_RUNS: u32 = 50;
 
@@ -56,16 +57,7 @@ impl Project {
 
     /// Every chosen step is resolved before the first runs, so that a typo in the last writes nothing.
     fn chosen_steps(&self, options: &RunOptions, scope: &mut Scope) -> Result<(&str, Steps<'_>)> {
-        let known: Vec<&String> = self.pipelines.keys().collect();
-        let (pipeline, steps) = match (&options.pipeline, self.pipelines.first()) {
-            (None, Some(only)) if known.len() == 1 => only,
-            (None, _) => return Err(Error::usage("name the pipeline to run").hint(names::suggest("", &known))),
-            (Some(name), _) => {
-                let unknown =
-                    || Error::usage(format!("there is no pipeline {name:?}")).hint(names::suggest(name, &known));
-                self.pipelines.get_key_value(name).ok_or_else(unknown)?
-            }
-        };
+        let (pipeline, Pipeline { steps, .. }) = self.file.pipeline(options.pipeline.as_deref())?;
         if let Some(name) = options.steps.iter().find(|name| !steps.contains_key(*name)) {
             return Err(Error::usage(format!("{pipeline} has no step {name:?}"))
                 .hint(names::suggest(name, &steps.keys().collect::<Vec<_>>())));
@@ -94,36 +86,53 @@ impl Project {
         }
         let _lock = self.state.lock(pipeline)?;
         let names: Vec<&str> = steps.iter().map(|(name, _)| *name).collect();
-        let (project, run) = (self.state.project_id()?, self.state.begin_run(pipeline, &names, options.restart)?);
+        let run = self.state.begin_run(pipeline, &names, options.restart)?;
         let (mut written, mut last_step) = (Vec::<(&String, String)>::new(), "");
-        let outcome = steps.iter().try_for_each(|(name, Resolved { step, places: places @ [from, to], .. })| {
-            last_step = name;
-            progress.reset();
-            // A database counts as unchanged, unless an earlier step has written to it anew.
-            let upstream: Vec<_> = written.iter().filter(|(place, _)| *place == from).collect();
-            let membership = Membership {
-                pipeline: pipeline.to_owned(),
-                step: (*name).to_owned(),
-                owner: id::digest(&format!("{:?}", [&project, &self.environment, pipeline, name])),
-                setting: format!("{} {places:?} {upstream:?}", run.token),
-                finished: self.state.finished_step(&run, name)?,
-            };
-            let (step_report, attempt) = engine.execute(step, Some(membership), &self.home(), progress);
-            self.state.end_step(&run, name, attempt.as_deref())?;
-            fault::pass(Point::StepFinished);
-            written.extend(attempt.map(|attempt| (to, attempt)));
-            report.absorb(name, step_report)
-        });
+        let outcome =
+            steps.iter().try_for_each(|(name, resolved @ Resolved { step, places: places @ [_, to], others, .. })| {
+                last_step = name;
+                progress.reset();
+                // A database counts as unchanged, unless an earlier step has written to it anew.
+                let upstream: Vec<_> = written.iter().filter(|(place, _)| resolved.reads(place)).collect();
+                let membership = Membership {
+                    pipeline: pipeline.to_owned(),
+                    step: (*name).to_owned(),
+                    owner: self.owner(pipeline, name)?,
+                    setting: format!(
+                        "{} {places:?} {others:?} {upstream:?} {}",
+                        run.token,
+                        self.bound_values(step, scope)?
+                    ),
+                    finished: self.state.finished_step(&run, name)?,
+                };
+                let (step_report, attempt) = engine.execute(step, Some(membership), &self.home(), progress);
+                self.state.end_step(&run, name, attempt.as_deref())?;
+                fault::pass(Point::StepFinished);
+                written.extend(attempt.map(|attempt| (to, attempt)));
+                report.absorb(name, step_report)
+            });
         let streams = report.clone().rewritten(|text| scope.mask(text)).streams;
         let failed_step = outcome.is_err().then(|| last_step.to_owned());
         let past = PastRun { seconds: started.elapsed().as_secs_f64(), streams, failed_step, ..PastRun::default() };
         let awaited = if options.steps.is_empty() {
             names
         } else {
-            self.pipelines[pipeline].keys().map(String::as_str).collect()
+            self.file.pipelines[pipeline].steps.keys().map(String::as_str).collect()
         };
         self.state.end_run(&run, &awaited, outcome.is_ok(), &serde_json::to_string(&past).map_err(Error::system)?)?;
         outcome
+    }
+
+    /// Stands for the values that are bound in the step's SQL.
+    fn bound_values(&self, step: &Step, scope: &Scope) -> Result<String> {
+        let options = step.streams.iter().map(|(_, own)| own).chain([&step.options]);
+        let sql = options.flat_map(|own| own.sql.iter().chain(&own.query).chain(&own.checks));
+        let values: Vec<&str> = sql.flat_map(|sql| &sql.values).map(|(_, value)| value.expose()).collect();
+        let text = format!("{values:?}");
+        // Without the key, no guess at a secret can be tested against the digest.
+        let is_private = values.iter().any(|value| scope.mask(value) != *value);
+        let key = is_private.then(|| self.state.key_for("transship bound values 1")).transpose()?;
+        Ok(id::digest(&format!("{text} {:?}", key.as_deref())))
     }
 
     /// The latest runs in this environment, or one of them.

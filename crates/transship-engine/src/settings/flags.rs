@@ -37,8 +37,12 @@ impl Settings {
         Ok(self.set(key, value))
     }
 
+    pub(crate) fn node(&self) -> &Node {
+        &self.0
+    }
+
     pub fn step(&self) -> Result<Step> {
         let mut scope = Scope::default();
-        scope.fill(&self.0).and_then(super::step).map_err(|error| error.rewritten(|text| scope.mask(text)))
+        super::step(&self.0, &mut scope).map_err(|error| error.rewritten(|text| scope.mask(text)))
     }
 }

@@ -18,15 +18,49 @@ use crate::{Connection, Step, StreamOptions};
 /// The keys of a step that are not a stream's too.
 const STEP_KEYS: [&str; 4] = ["from", "to", "format", "streams"];
 
-/// Makes a step from a tree in which connections and references are resolved.
-pub fn step(mut node: Node) -> Result<Step> {
+/// Their references are bound as values, and never become part of the text.
+const SQL_KEYS: [&str; 3] = ["sql", "query", "checks"];
+
+/// Fills in all of a step or a stream but its SQL.
+fn fill(node: &Node, scope: &mut Scope, is_step: bool) -> Result<Node> {
+    let Value::Map(options) = &node.value else { return scope.fill(node) };
+    let mut filled = options.clone();
+    for (key, option) in &mut filled {
+        match (key.as_str(), &mut option.value) {
+            ("streams", Value::Map(streams)) if is_step => {
+                streams.values_mut().try_for_each(|own| fill(own, scope, false).map(|filled| *own = filled))?;
+            }
+            // Commas are part of a check.
+            ("checks", Value::Text(_)) => option.value = Value::List(vec![option.clone()]),
+            (key, _) if SQL_KEYS.contains(&key) => {}
+            _ => *option = scope.fill(option)?,
+        }
+    }
+    Ok(node.with(Value::Map(filled)))
+}
+
+fn stream_options(node: &Node, path: &str, neighbours: &[&str], scope: &mut Scope) -> Result<StreamOptions> {
+    let mut options: StreamOptions = from_node(node, path, neighbours)?;
+    let StreamOptions { sql, query, checks, .. } = &mut options;
+    for (key, all) in SQL_KEYS.into_iter().zip([sql.as_mut_slice(), query.as_mut_slice(), checks]) {
+        let leaves = node.get(key).map(|option| option.leaves("")).unwrap_or_default();
+        for (sql, (_, _, origin)) in all.iter_mut().zip(leaves) {
+            scope.bind(sql).map_err(|error| error.at(origin.clone()))?;
+        }
+    }
+    Ok(options)
+}
+
+/// Makes a step from a tree in which connections are resolved.
+pub fn step(node: &Node, scope: &mut Scope) -> Result<Step> {
+    let mut node = fill(node, scope, true)?;
     let [from, to, format, streams] = STEP_KEYS.map(|key| node.take(key));
     let connection = |connection: Option<Node>, side: &str| {
         let missing = || node.error(format!("the step has no `{side}`")).hint("name a connection, a path or a URL");
         let connection: Connection = from_node(&connection.ok_or_else(missing)?, side, &[])?;
         if connection.url.expose().is_empty() { Err(missing()) } else { Ok(connection) }
     };
-    let options: StreamOptions = from_node(&node, "", &STEP_KEYS)?;
+    let options = stream_options(&node, "", &STEP_KEYS, scope)?;
     let streams: Vec<(String, StreamOptions)> = match streams {
         None => Vec::new(),
         Some(empty @ Node { value: Value::List(_), .. }) if empty.leaves("").is_empty() => {
@@ -36,7 +70,7 @@ pub fn step(mut node: Node) -> Result<Step> {
             let own = |(name, own): (String, Node)| {
                 let path = format!("streams.{name}");
                 let cascaded = node.clone().merge(own.with(Value::Map(own.entries(&path)?)));
-                Ok((name, from_node(&cascaded, &path, &[])?))
+                Ok((name, stream_options(&cascaded, &path, &[], scope)?))
             };
             streams.into_iter().map(own).collect::<Result<_>>()?
         }

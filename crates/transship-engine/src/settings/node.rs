@@ -55,14 +55,27 @@ impl Node {
 
     /// The values of a map that may have only these keys.
     pub fn fields<const N: usize>(&self, what: &str, keys: [&str; N]) -> Result<[Self; N]> {
-        let mut entries = self.entries(what)?;
-        let found = keys.map(|key| entries.shift_remove(key).unwrap_or_else(|| self.with(Value::Null)));
-        match entries.first() {
+        self.allow_only(what, &keys)?;
+        Ok(keys.map(|key| self.get(key).cloned().unwrap_or_else(|| self.with(Value::Null))))
+    }
+
+    pub fn allow_only(&self, what: &str, keys: &[&str]) -> Result<()> {
+        match self.entries(what)?.iter().find(|(key, _)| !keys.contains(&key.as_str())) {
             Some((key, node)) => {
-                Err(node.error(format!("{what} has no setting {key}")).hint(names::suggest(key, &keys)))
+                Err(node.error(format!("{what} has no setting {key}")).hint(names::suggest(key, keys)))
             }
-            None => Ok(found),
+            None => Ok(()),
         }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.value, Value::Null)
+    }
+
+    /// A map's entry, also one that is null.
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        let Value::Map(map) = &self.value else { return None };
+        map.get(key)
     }
 
     pub fn take(&mut self, key: &str) -> Option<Self> {

@@ -1,6 +1,6 @@
 //! Fills in `${env:X}`, `${var:x}`, `${secret:x}` and `${run:env}`, and keeps what must not be shown.
 
-use transship_core::{Error, Result, Secret, names};
+use transship_core::{Error, Result, Secret, Sql, names};
 use transship_store::State;
 
 use super::node::{Map, Node, Value};
@@ -21,6 +21,13 @@ pub struct Scope<'a> {
     looked_up: usize,
 }
 
+/// The kind and name of the reference that `piece` starts with, after its `${`, and the rest.
+fn reference(piece: &str) -> Option<(&str, &str, &str)> {
+    let (reference, rest) = piece.split_once('}')?;
+    let (kind, name) = reference.split_once(':')?;
+    kind.bytes().all(|byte| byte.is_ascii_lowercase()).then_some((kind, name, rest))
+}
+
 impl<'a> Scope<'a> {
     pub fn of_project(variables: Map, state: &'a State, environment: &'a str) -> Self {
         Self { project: Some((variables, state, environment)), ..Self::default() }
@@ -37,14 +44,27 @@ impl<'a> Scope<'a> {
         }))
     }
 
+    /// Gives SQL the values of its references. Its text stays as it is.
+    pub fn bind(&mut self, sql: &mut Sql) -> Result<()> {
+        let found = sql.text.split("${").skip(1).filter_map(reference);
+        // One in a comment or a quoted name is not bound, and so needs no value.
+        let values =
+            found.map(|(kind, name, _)| format!("${{{kind}:{name}}}")).map(|own| (own.clone(), own.into())).collect();
+        let probe = Sql { text: sql.text.clone(), values };
+        let mut bound = probe.bound(|_| String::new()).1;
+        bound.sort_unstable();
+        bound.dedup();
+        let value = |reference: &str| Ok((reference.to_owned(), self.expand(reference, 0)?.into()));
+        sql.values = bound.into_iter().map(value).collect::<Result<_>>()?;
+        Ok(())
+    }
+
     fn expand(&mut self, text: &str, depth: usize) -> Result<String> {
         let mut pieces = text.split("${");
         let mut expanded = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {
-            let reference =
-                piece.split_once('}').and_then(|(reference, rest)| Some((reference.split_once(':')?, rest)));
-            match reference.filter(|((kind, _), _)| kind.bytes().all(|byte| byte.is_ascii_lowercase())) {
-                Some(((kind, name), rest)) => expanded.extend([&self.look_up(kind, name, depth)?, rest]),
+            match reference(piece) {
+                Some((kind, name, rest)) => expanded.extend([&self.look_up(kind, name, depth)?, rest]),
                 None => expanded.extend(["${", piece]),
             }
             self.looked_up += 1;

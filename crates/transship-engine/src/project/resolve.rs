@@ -1,0 +1,108 @@
+//! From what the file says to steps and connections that can be run.
+
+use indexmap::IndexMap;
+use transship_core::{Error, Result, id};
+
+use super::Project;
+use crate::settings::node::{Node, Value};
+use crate::settings::{self, Scope};
+use crate::{Connection, Step};
+
+pub(super) struct Resolved {
+    /// With its references not yet filled in.
+    pub composed: Node,
+    pub step: Step,
+    /// What it reads and writes, in words that do not depend on where the command is run.
+    pub places: [String; 2],
+    /// Likewise for the connections that its SQL may read.
+    pub others: Vec<String>,
+}
+
+impl Resolved {
+    pub fn reads(&self, place: &String) -> bool {
+        *place == self.places[0] || self.others.contains(place) || mentions(&naming_texts(&self.composed), place)
+    }
+}
+
+/// A step that a command has named.
+pub(super) struct Found {
+    pub pipeline: String,
+    pub name: String,
+    pub step: Step,
+    /// Its [`crate::run::Membership::owner`].
+    pub owner: String,
+}
+
+/// The texts of a step that may name another connection's stream.
+pub(super) fn naming_texts(step: &Node) -> String {
+    let streams = step.get("streams").and_then(|streams| streams.entries("streams").ok()).unwrap_or_default();
+    let options = streams.values().chain([step]).flat_map(|own| ["sql", "checks", "refs"].map(|key| own.get(key)));
+    options.flatten().flat_map(|option| option.leaves("")).map(|(_, text, _)| text).collect::<Vec<_>>().join("\n")
+}
+
+/// Whether `name` stands in `text` as a whole word before a dot.
+pub(super) fn mentions(text: &str, name: &str) -> bool {
+    let (text, name) = (text.to_lowercase(), name.to_lowercase());
+    text.match_indices(&name).any(|(at, _)| {
+        !text[..at].ends_with(|before: char| before.is_alphanumeric() || before == '_')
+            && text[at + name.len()..].trim_start_matches(['"', '`']).trim_start().starts_with('.')
+    })
+}
+
+impl Project {
+    /// `None` if `when` turns the step off.
+    pub(super) fn step(&self, node: &Node, scope: &mut Scope) -> Result<Option<Resolved>> {
+        let Some(composed) = self.file.compose(node, scope)? else { return Ok(None) };
+        let mut step = settings::step(&composed, scope)?;
+        let mut place =
+            |connection: &mut Connection| self.place(connection).map_err(|error| error.at(node.origin.clone()));
+        let places = [place(&mut step.from)?, place(&mut step.to)?];
+        step.connections = self.unplaced_connections(&naming_texts(&composed), scope)?;
+        let others = step.connections.values_mut().map(&mut place).collect::<Result<_>>()?;
+        Ok(Some(Resolved { composed, step, places, others }))
+    }
+
+    /// Gives the connection's label, and then starts its path from the project's folder.
+    fn place(&self, connection: &mut Connection) -> Result<String> {
+        let label = transship_connectors::find(connection)?.label(connection)?;
+        connection.resolve_path(&self.file.folder);
+        Ok(label)
+    }
+
+    /// The step called `STEP`, `PIPELINE.STEP` or `PIPELINE/STEP`.
+    pub(super) fn find_step(&self, wanted: &str, scope: &mut Scope) -> Result<Found> {
+        let (pipeline, name, node) = self.file.step(wanted)?;
+        let is_off = || Error::usage(format!("the step {name:?} is turned off in this environment"));
+        let Resolved { step, .. } = self.step(node, scope)?.ok_or_else(is_off)?;
+        Ok(Found { pipeline: pipeline.to_owned(), name: name.to_owned(), step, owner: self.owner(pipeline, name)? })
+    }
+
+    pub(super) fn owner(&self, pipeline: &str, step: &str) -> Result<String> {
+        Ok(id::digest(&format!("{:?}", [&self.state.project_id()?, &self.file.environment, pipeline, step])))
+    }
+
+    fn unplaced(&self, name: &str, scope: &mut Scope) -> Result<Connection> {
+        let composed = self.file.connection(&Value::Text(name.to_owned()).into(), 0)?;
+        settings::from_node(&scope.fill(&composed)?, name, &[])
+    }
+
+    /// A connection by its name, URL or path.
+    pub(super) fn named_connection(&self, name: &str, scope: &mut Scope) -> Result<Connection> {
+        let mut connection = self.unplaced(name, scope)?;
+        self.place(&mut connection).map(|_| connection)
+    }
+
+    fn unplaced_connections(&self, sql: &str, scope: &mut Scope) -> Result<IndexMap<String, Connection>> {
+        let mentioned =
+            self.file.connections.keys().filter(|name| self.file.has_connection(name) && mentions(sql, name));
+        // The name may be only a table's alias.
+        Ok(mentioned.filter_map(|name| Some((name.clone(), self.unplaced(name, scope).ok()?))).collect())
+    }
+
+    /// The connections that `sql` may name, as in `connection.stream`.
+    pub(super) fn mentioned_connections(&self, sql: &str, scope: &mut Scope) -> Result<IndexMap<String, Connection>> {
+        let mut connections = self.unplaced_connections(sql, scope)?;
+        connections.values_mut().try_for_each(|connection| self.place(connection).map(drop))?;
+        Ok(connections)
+    }
+}
