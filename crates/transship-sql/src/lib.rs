@@ -1,1 +1,30 @@
-//! SQL on DataFusion.
+//! SQL on DataFusion, over the same lossless readings as any copy.
+
+mod dialect;
+mod errors;
+mod names;
+mod output;
+mod plan;
+mod predicate;
+mod pushdown;
+mod query;
+mod resources;
+mod run;
+mod scan;
+mod session;
+mod spill;
+mod syntax;
+mod values;
+
+pub use predicate::{Predicate, check_condition};
+pub use query::{Input, open};
+pub use resources::Resources;
+pub use syntax::tables;
+
+/// Enough for the deepest query that is accepted. Only the pages in use take memory.
+const STACK_BYTES: usize = 256 << 20;
+
+/// Parsing, planning and evaluating all recurse as deep as the query is.
+fn with_room<T>(work: impl FnOnce() -> transship_core::Result<T>) -> transship_core::Result<T> {
+    stacker::grow(STACK_BYTES, || transship_core::parallel::guarded(work))
+}

@@ -1,0 +1,109 @@
+//! DataFusion's errors, for people.
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::error::ArrowError;
+use datafusion::common::{DataFusionError, SchemaError};
+use datafusion::sql::sqlparser::parser::ParserError;
+use transship_core::{Error, Kind, Place, names};
+
+/// Carries one of our errors through DataFusion.
+pub fn carried(error: Error) -> DataFusionError {
+    DataFusionError::External(Box::new(error))
+}
+
+fn in_sql(line: u64, character: u64) -> Place {
+    Place { character: Some(character), ..Place::line("the SQL", line) }
+}
+
+pub fn syntax(cause: ParserError) -> Error {
+    let (ParserError::TokenizerError(text) | ParserError::ParserError(text)) = cause else {
+        return crate::syntax::too_deep();
+    };
+    let (text, place) = text.rsplit_once(" at Line: ").unwrap_or((&text, ""));
+    let place = place
+        .split_once(", Column: ")
+        .and_then(|(line, column)| Some(in_sql(line.parse().ok()?, column.parse().ok()?)));
+    let text = text.replace("Expected:", "expected").replace("found: EOF", "found the end").replace("found:", "found");
+    Error::usage(format!("the SQL is not valid: {text}")).at(place.unwrap_or_default())
+}
+
+/// Finds the row at fault in a batch that failed, by trying ever closer beginnings of it.
+pub fn first_failing_row(rows: &RecordBatch, passes: impl Fn(RecordBatch) -> bool) -> usize {
+    let shorter: Vec<usize> = (1..rows.num_rows()).collect();
+    shorter.partition_point(|length| passes(rows.slice(0, *length)))
+}
+
+pub fn is_out_of_memory(cause: &DataFusionError) -> bool {
+    matches!(cause.find_root(), DataFusionError::ResourcesExhausted(_))
+}
+
+fn ours(cause: &DataFusionError) -> Option<Error> {
+    let first: &(dyn std::error::Error + 'static) = cause;
+    let inner = |cause: &(dyn std::error::Error + 'static)| match cause.downcast_ref::<std::io::Error>() {
+        Some(cause) => cause.get_ref()?.downcast_ref::<Error>().cloned(),
+        None => cause.downcast_ref::<Error>().cloned(),
+    };
+    std::iter::successors(Some(first), |cause| cause.source()).find_map(inner)
+}
+
+/// An error in planning, where only the SQL can be at fault.
+pub fn planning(cause: DataFusionError) -> Error {
+    let cause = cause.iter().next().unwrap_or(&cause);
+    let span = cause.diagnostic().and_then(|diagnostic| diagnostic.span);
+    let place = span.map_or_else(Place::default, |span| in_sql(span.start.line, span.start.column));
+    ours(cause).unwrap_or_else(|| describe(cause)).with_kind(Kind::Usage).at(place)
+}
+
+pub fn running(cause: DataFusionError) -> Error {
+    ours(&cause).unwrap_or_else(|| describe(&cause))
+}
+
+fn describe(cause: &DataFusionError) -> Error {
+    match cause.find_root() {
+        DataFusionError::SchemaError(cause, _) => match &**cause {
+            SchemaError::FieldNotFound { field, valid_fields } => {
+                let mut known: Vec<String> = valid_fields
+                    .iter()
+                    .map(|known| if field.relation.is_some() { known.flat_name() } else { known.name.clone() })
+                    .collect();
+                let mut seen = std::collections::HashSet::new();
+                known.retain(|name| seen.insert(name.clone()));
+                Error::usage(format!("the SQL names the column {:?}, which does not exist", field.flat_name()))
+                    .hint(names::suggest(&field.flat_name(), &known))
+            }
+            SchemaError::AmbiguousReference { field } => {
+                Error::usage(format!("more than one table in the SQL has the column {:?}", field.name))
+                    .hint(format!("put the table's name before it, as in `orders.{}`", field.name))
+            }
+            other => Error::usage(format!("the SQL cannot be run: {other}")),
+        },
+        DataFusionError::ArrowError(cause, _) => match &**cause {
+            ArrowError::DivideByZero => {
+                Error::data("the SQL divides by zero").hint("`a / nullif(b, 0)` gives null instead")
+            }
+            ArrowError::ArithmeticOverflow(detail) => overflow(detail.trim_start_matches("Overflow happened on: ")),
+            other => Error::data(format!("the SQL failed: {other}")),
+        },
+        DataFusionError::ResourcesExhausted(_) => {
+            Error::system("the SQL needs more memory than it may use").hint("raise the limit, as in `--memory 2GiB`")
+        }
+        DataFusionError::NotImplemented(what) => {
+            Error::usage(format!("the SQL uses something that is not supported: {}", brief(what)))
+        }
+        DataFusionError::Plan(why) => Error::usage(format!("the SQL cannot be run: {}", brief(why))),
+        other => Error::data(format!("the SQL failed: {}", brief(&other.message()))),
+    }
+}
+
+pub fn overflow(what: &str) -> Error {
+    Error::data(format!("a number overflows in the SQL: {what}"))
+        .hint("whole numbers have 64 bits and decimals 38 digits; cast to `decimal(38,0)` or `double` for more room")
+}
+
+/// Leaves out lists of signatures, dumps of syntax trees and pleas for bug reports.
+fn brief(message: &str) -> String {
+    const LONGEST: usize = 300;
+    let ends = ["\n\tCandidate functions", "\nThis issue was likely caused"];
+    let message = ends.iter().fold(message, |message, end| message.split(end).next().unwrap_or(message));
+    message[..message.floor_char_boundary(LONGEST)].trim().replace('\n', " ")
+}
