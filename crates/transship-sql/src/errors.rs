@@ -77,13 +77,7 @@ fn describe(cause: &DataFusionError) -> Error {
             }
             other => Error::usage(format!("the SQL cannot be run: {other}")),
         },
-        DataFusionError::ArrowError(cause, _) => match &**cause {
-            ArrowError::DivideByZero => {
-                Error::data("the SQL divides by zero").hint("`a / nullif(b, 0)` gives null instead")
-            }
-            ArrowError::ArithmeticOverflow(detail) => overflow(detail.trim_start_matches("Overflow happened on: ")),
-            other => Error::data(format!("the SQL failed: {other}")),
-        },
+        DataFusionError::ArrowError(cause, _) => of_arrow(cause),
         DataFusionError::ResourcesExhausted(_) => {
             Error::system("the SQL needs more memory than it may use").hint("raise the limit, as in `--memory 2GiB`")
         }
@@ -92,6 +86,16 @@ fn describe(cause: &DataFusionError) -> Error {
         }
         DataFusionError::Plan(why) => Error::usage(format!("the SQL cannot be run: {}", brief(why))),
         other => Error::data(format!("the SQL failed: {}", brief(&other.message()))),
+    }
+}
+
+pub fn of_arrow(cause: &ArrowError) -> Error {
+    match cause {
+        ArrowError::DivideByZero => {
+            Error::data("the SQL divides by zero").hint("`a / nullif(b, 0)` gives null instead")
+        }
+        ArrowError::ArithmeticOverflow(detail) => overflow(detail.trim_start_matches("Overflow happened on: ")),
+        other => Error::data(format!("the SQL failed: {other}")),
     }
 }
 

@@ -2,6 +2,9 @@
 
 mod dialect;
 mod errors;
+mod exact;
+mod json;
+mod kernel;
 mod names;
 mod output;
 mod plan;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Field, SchemaRef, TimeUnit};
 use transship_core::{Result, tag};
@@ -28,10 +28,23 @@ pub fn ordinary(field: &Field) -> Field {
 
 /// Arrow's cast, failing where it would give a null.
 pub fn strictly(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    Ok(cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })?)
+    cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })
+        .map_err(|cause| crate::errors::of_arrow(&cause))
+}
+
+/// Converts to the type that [`ordinary`] gave.
+pub fn conform_array(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
+    let converted = strictly(array, field.data_type())?;
+    // The zeros come from the type's room, not from the value.
+    if matches!(array.data_type(), DataType::Decimal256(_, 1..)) && tag::is_long_number(field) {
+        let trimmed =
+            converted.as_string::<i32>().iter().map(|text| Some(text?.trim_end_matches('0').trim_end_matches('.')));
+        return Ok(Arc::new(trimmed.collect::<StringArray>()));
+    }
+    Ok(converted)
 }
 
 pub fn conform(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let columns = rows.columns().iter().zip(schema.fields()).map(|(column, field)| strictly(column, field.data_type()));
+    let columns = rows.columns().iter().zip(schema.fields()).map(|(column, field)| conform_array(column, field));
     transship_formats::batch(schema, columns.collect::<Result<_>>()?, rows.num_rows())
 }

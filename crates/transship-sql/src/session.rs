@@ -5,7 +5,12 @@ use std::sync::Arc;
 use datafusion::catalog::{MemoryCatalogProvider, MemorySchemaProvider, TableProvider};
 use datafusion::common::{Result, TableReference, plan_err};
 use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::planner::ExprPlanner;
+use datafusion::optimizer::Analyzer;
 use datafusion::prelude::SessionConfig;
+
+use crate::exact::{ExactPlanner, ExactRewrite};
+use crate::json::{self, MemberPlanner};
 
 /// Stands for the parts that a table's name leaves out.
 const UNNAMED: &str = "\0";
@@ -28,7 +33,17 @@ pub fn new() -> SessionState {
     // A join that is built once fails for want of memory before it has given any row, so it can be tried again.
     options.optimizer.hash_join_single_partition_threshold = usize::MAX;
     options.optimizer.hash_join_single_partition_threshold_rows = usize::MAX;
-    let mut state = SessionStateBuilder::new().with_config(config).with_default_features().build();
+    let mut builder = SessionStateBuilder::new()
+        .with_config(config)
+        .with_default_features()
+        .with_type_planner(Arc::new(ExactPlanner));
+    let planners: [Arc<dyn ExprPlanner>; 2] = [Arc::new(MemberPlanner), Arc::new(ExactPlanner)];
+    builder.expr_planners().get_or_insert_default().splice(0..0, planners);
+    builder.scalar_functions().get_or_insert_default().extend(json::functions().into_iter().map(Arc::new));
+    let mut rules = Analyzer::new().rules;
+    // The last rule adds DataFusion's own conversions.
+    rules.insert(rules.len() - 1, Arc::new(ExactRewrite));
+    let mut state = builder.with_analyzer_rules(rules).build();
     state.mark_start_execution();
     state
 }

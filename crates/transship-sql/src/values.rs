@@ -3,10 +3,12 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, CastKind, DataType, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, LimitClause, Query,
-    Select, UnaryOperator, Value, ValueWithSpan, VisitMut, VisitorMut,
+    BinaryOperator, CastKind, DataType, ExactNumberInfo, Expr, FunctionArg, FunctionArgExpr, FunctionArguments,
+    LimitClause, Query, Select, UnaryOperator, Value, ValueWithSpan, VisitMut, VisitorMut,
 };
 use transship_core::{Error, Result};
+
+use crate::exact::{Digits, LONG_NUMBER};
 
 /// The arguments, counted from 0, that are whole numbers.
 const COUNTING: [(&[&str], usize); 2] = [
@@ -24,12 +26,30 @@ struct Binder<'a>(&'a [String]);
 pub fn expect(expr: &mut Expr, data_type: DataType) {
     match expr {
         Expr::Nested(inner) => expect(inner, data_type),
-        Expr::Value(ValueWithSpan { value: Value::Placeholder(_), .. }) => {
-            let value = Box::new(expr.clone());
-            *expr = Expr::Cast { kind: CastKind::Cast, expr: value, data_type, format: None, array: false };
-        }
+        Expr::Value(ValueWithSpan { value: Value::Placeholder(_), .. }) => *expr = cast(expr.clone(), data_type),
         _ => {}
     }
+}
+
+/// DataFusion takes no number beyond 76 digits, and gives `1e3` a negative scale.
+fn respell_number(expr: &mut Expr) -> Option<()> {
+    let Expr::Value(ValueWithSpan { value: Value::Number(text, _), .. }) = expr else { return None };
+    let size = Digits::parse(text.as_bytes())?.size();
+    let data_type = match size {
+        Some(_) if !text.contains(['e', 'E']) => return None,
+        Some((digits, scale)) => DataType::Decimal(ExactNumberInfo::PrecisionAndScale(digits.into(), scale.into())),
+        None => LONG_NUMBER,
+    };
+    *expr = cast(Expr::value(Value::SingleQuotedString(text.clone())), data_type);
+    Some(())
+}
+
+fn cast(value: Expr, data_type: DataType) -> Expr {
+    Expr::Cast { kind: CastKind::Cast, expr: Box::new(value), data_type, format: None, array: false }
+}
+
+fn is_text_later(expr: &Expr) -> bool {
+    matches!(expr, Expr::Value(value) if matches!(value.value, Value::Placeholder(_)) || respell_number(&mut expr.clone()).is_some())
 }
 
 fn expect_truth(expr: &mut Expr) {
@@ -70,6 +90,11 @@ impl VisitorMut for Binder<'_> {
             | Expr::IsFalse(expr)
             | Expr::IsNotTrue(expr)
             | Expr::IsNotFalse(expr) => expect_truth(expr),
+            // DataFusion negates no text, which a value and a long number are.
+            Expr::UnaryOp { op: UnaryOperator::Minus, expr: inner } if is_text_later(inner) => {
+                let zero = Box::new(Expr::value(Value::Number("0".to_owned(), false)));
+                *expr = Expr::BinaryOp { left: zero, op: BinaryOperator::Minus, right: inner.clone() };
+            }
             Expr::Case { operand: None, conditions, .. } => {
                 conditions.iter_mut().for_each(|when| expect_truth(&mut when.condition))
             }
@@ -87,6 +112,11 @@ impl VisitorMut for Binder<'_> {
             }
             _ => {}
         }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        respell_number(expr);
         ControlFlow::Continue(())
     }
 
