@@ -3,7 +3,9 @@
 use transship_core::Result;
 
 use super::session::{Session, get};
+use crate::sql;
 
+#[derive(Default)]
 pub struct Column {
     pub name: String,
     /// With sizes. A domain is taken as the type that it is built on.
@@ -42,6 +44,45 @@ pub fn columns(session: &Session, table: &str) -> Result<Vec<Column>> {
         })
     };
     session.query(QUERY, &[table])?.iter().map(column).collect()
+}
+
+/// The columns of a query's result, from their names and the object ids and sizes of their types.
+pub fn result_columns(session: &Session, columns: impl Iterator<Item = (String, (u32, i32))>) -> Result<Vec<Column>> {
+    let (names, types): (Vec<String>, Vec<(u32, i32)>) = columns.unzip();
+    let types = sql::list(types, |(oid, sizes)| format!("format_type({oid}::oid, {sizes})"));
+    let types: Vec<String> = session.column(&format!("select unnest(array[{types}])"), &[])?;
+    Ok(names.into_iter().zip(types).map(|(name, type_name)| Column { name, type_name, ..Column::default() }).collect())
+}
+
+/// A table's schema and name, and some of its columns.
+pub type Columns = (String, String, Vec<String>);
+
+/// Every foreign key, as the columns that refer and those that they refer to.
+pub fn foreign_keys(session: &Session) -> Result<Vec<(Columns, Columns)>> {
+    let side = |table: &str, numbers: &str| {
+        format!(
+            "(select array[nspname, relname]::text[] from pg_class c, pg_namespace n
+              where c.oid = {table} and n.oid = relnamespace),
+            array(select attname::text from unnest({numbers}) with ordinality as part (number, place), pg_attribute
+              where attrelid = {table} and attnum = number order by place)"
+        )
+    };
+    let (child, parent) = (side("conrelid", "conkey"), side("confrelid", "confkey"));
+    // A key to a partitioned table is repeated for each of its partitions.
+    let query = format!(
+        "select {child}, {parent} from pg_constraint own where contype = 'f'
+            and not exists (select from pg_constraint whole where oid = own.conparentid and confrelid <> own.confrelid)
+        order by conname"
+    );
+    let side = |row, at| {
+        let mut name = get::<Vec<String>>(row, at)?.into_iter();
+        Ok::<_, transship_core::Error>((
+            name.next().unwrap_or_default(),
+            name.next().unwrap_or_default(),
+            get(row, at + 1)?,
+        ))
+    };
+    session.query(&query, &[])?.iter().map(|row| Ok((side(row, 0)?, side(row, 2)?))).collect()
 }
 
 /// An expression for the columns of the primary key of the table whose object id is `table`.

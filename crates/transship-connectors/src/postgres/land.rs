@@ -227,21 +227,16 @@ pub fn order_by_references(session: &Session, commits: &mut [(Table, &Commit)]) 
     if commits.iter().filter(|(_, commit)| commit.load.existing.is_some()).count() < 2 {
         return Ok(());
     }
-    const REFERENCES: &str = "select array[a.nspname, child.relname]::text[], array[b.nspname, parent.relname]::text[]
-        from pg_constraint
-        join pg_class child on child.oid = conrelid join pg_namespace a on a.oid = child.relnamespace
-        join pg_class parent on parent.oid = confrelid join pg_namespace b on b.oid = parent.relnamespace
-        where conrelid <> confrelid";
-    let pair = |row| Ok((get(row, 0)?, get(row, 1)?));
-    let references: Vec<(Vec<String>, Vec<String>)> =
-        session.query(REFERENCES, &[])?.iter().map(pair).collect::<Result<_>>()?;
-    let mut depths: HashMap<&[String], usize> = HashMap::new();
+    let references = catalog::foreign_keys(session)?;
+    let mut depths: HashMap<(&String, &String), usize> = HashMap::new();
     for _ in 0..commits.len().min(100) {
-        for (child, parent) in &references {
-            let below = depths.get(&parent[..]).map_or(1, |depth| depth + 1);
-            depths.entry(child).and_modify(|depth| *depth = below.max(*depth)).or_insert(below);
+        for (child, parent) in references.iter().map(|(child, parent)| ((&child.0, &child.1), (&parent.0, &parent.1))) {
+            let below = depths.get(&parent).map_or(1, |depth| depth + 1);
+            if child != parent {
+                depths.entry(child).and_modify(|depth| *depth = below.max(*depth)).or_insert(below);
+            }
         }
     }
-    commits.sort_by_cached_key(|(table, _)| depths.get(&[table.schema.clone(), table.name.clone()][..]).copied());
+    commits.sort_by_cached_key(|(table, _)| depths.get(&(&table.schema, &table.name)).copied());
     Ok(())
 }

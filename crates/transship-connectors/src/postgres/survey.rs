@@ -42,6 +42,20 @@ impl Plan {
         Self { type_name: TypeName::parse(&column.type_name), column, route, findings: Findings::default() }
     }
 
+    /// Starts from what an earlier read found, as the column that it made shows.
+    pub fn recall(&mut self, earlier: &Field) {
+        let scalar = if let DataType::List(item) = earlier.data_type() { item } else { earlier };
+        self.findings.odd_arrays = self.type_name.is_array && earlier.data_type() == &DataType::Utf8;
+        match *scalar.data_type() {
+            DataType::Utf8 => self.findings.odd_values = self.oddity().is_some(),
+            DataType::Decimal128(digits, scale) => {
+                let scale = u32::from(scale.unsigned_abs());
+                (self.findings.whole_digits, self.findings.scale) = (u32::from(digits).saturating_sub(scale), scale);
+            }
+            _ => {}
+        }
+    }
+
     fn is_decoded(&self) -> bool {
         matches!(self.route, Route::Decoded | Route::Written)
     }
@@ -128,7 +142,13 @@ pub fn examine(session: &Session, relation: &str, limit: Option<usize>, plans: &
             let found: Vec<Option<i32>> = get(&row, index)?;
             let [odd_arrays, odd_values, whole_digits, scale] =
                 std::array::from_fn(|at| found.get(at).copied().flatten().unwrap_or(0).unsigned_abs());
-            plan.findings = Findings { odd_arrays: odd_arrays > 0, odd_values: odd_values > 0, whole_digits, scale };
+            let known = plan.findings;
+            plan.findings = Findings {
+                odd_arrays: known.odd_arrays || odd_arrays > 0,
+                odd_values: known.odd_values || odd_values > 0,
+                whole_digits: known.whole_digits.max(whole_digits),
+                scale: known.scale.max(scale),
+            };
         }
     }
     Ok(())

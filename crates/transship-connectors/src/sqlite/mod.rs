@@ -1,8 +1,11 @@
 //! SQLite database files.
 
 mod destination;
+mod filter;
 mod insert;
 mod land;
+mod query;
+mod reading;
 mod source;
 mod types;
 

@@ -1,5 +1,7 @@
 //! The SQL that databases share. Every name goes through [`quote`], and every value is bound.
 
+pub mod filter;
+
 use arrow_schema::Field;
 use transship_core::{Error, Load, Mode, Notice, Position, Result, id, names};
 
@@ -31,6 +33,15 @@ pub fn is_ours(table: &str) -> bool {
 pub fn refuse_reserved(table: &str) -> Result<()> {
     let reserved = || Error::usage(format!("the table name {table:?} is reserved")).hint("choose another with `--as`");
     if is_ours(table) { Err(reserved()) } else { Ok(()) }
+}
+
+pub fn not_a_select() -> Error {
+    Error::usage("`query` must be one SELECT statement")
+        .hint("leave out any statement that is not the one to read from")
+}
+
+pub fn wrong_query(message: &str) -> Error {
+    Error::usage(message).hint("correct the `query`; it is written in the source database's own SQL")
 }
 
 /// Checks the format of a ledger row.
