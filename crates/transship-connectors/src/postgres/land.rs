@@ -8,6 +8,7 @@ use super::catalog::{self, Column};
 use super::session::{Session, get};
 use super::types::{Storage, TypeName};
 use super::{SYSTEM, types};
+use crate::sql::rank::{self, RANK_COLUMN};
 use crate::sql::{self, LEDGER, ORDER_COLUMN, Transfer, quote};
 
 /// Where a stream is written.
@@ -60,6 +61,7 @@ fn definitions(load: &Load, type_of: impl Fn(Storage) -> String) -> Vec<String> 
 pub fn create_staging(table: &Table, load: &Load) -> String {
     let (staging, mut columns) = (table.staging(&load.fence), definitions(load, |storage| storage.sent));
     columns.extend(load.is(Mode::Merge).then(|| format!("{ORDER_COLUMN} bigint")));
+    columns.extend(rank::cursor(load).map(|_| format!("{RANK_COLUMN} bytea")));
     // A crash of the server empties an unlogged table, but it also ends this run.
     let kind = if is_renamed(load) { "" } else { "unlogged" };
     format!("drop table if exists {staging}; create {kind} table {staging} ({})", columns.join(", "))

@@ -49,13 +49,15 @@ impl Stager for Loader<'_> {
             Encoder::new(field, array, target).map_err(|error| error.in_column(field.name()))
         });
         let (encoders, is_merge) = (encoders.collect::<Result<Vec<_>>>()?, self.load.is(Mode::Merge));
-        let count = ((encoders.len() + usize::from(is_merge)) as u16).to_be_bytes();
+        let ranks = sql::rank::ranks(self.load, rows)?;
+        let count = ((encoders.len() + if is_merge { 1 + ranks.iter().count() } else { 0 }) as u16).to_be_bytes();
         for row in 0..rows.num_rows() {
             self.buffer.extend_from_slice(&count);
             encoders.iter().for_each(|encoder| encoder.write(row, &mut self.buffer));
             if is_merge {
                 encode::put(&sql::row_order(self.part, self.rows).to_be_bytes(), &mut self.buffer);
             }
+            ranks.iter().for_each(|ranks| encode::put(ranks.value(row), &mut self.buffer));
             self.rows += 1;
             if self.buffer.len() >= MESSAGE_BYTES {
                 self.send()?;

@@ -1,6 +1,7 @@
 //! The SQL that databases share. Every name goes through [`quote`], and every value is bound.
 
 pub mod filter;
+pub mod rank;
 
 use arrow_schema::Field;
 use transship_core::{Error, Load, Mode, Notice, Position, Result, id, names};
@@ -109,10 +110,11 @@ impl Transfer<'_> {
         }
         let is_key = |name: &str| load.key.iter().any(|key| key == name);
         let keys = list(columns.iter().filter(|(name, _)| is_key(name)), |(_, value)| value.clone());
+        let rank = rank::cursor(load).map_or(String::new(), |_| format!("{} desc, ", rank::RANK_COLUMN));
         let drop_earlier = format!(
             "delete from {staging} where {ORDER_COLUMN} in (select {ORDER_COLUMN} from (select {ORDER_COLUMN}, \
-             row_number() over (partition by {keys} order by {ORDER_COLUMN} desc) as age from {staging}) as aged \
-             where age > 1)"
+             row_number() over (partition by {keys} order by {rank}{ORDER_COLUMN} desc) as age from {staging}) as \
+             aged where age > 1)"
         );
         // SQLite renames a subquery's columns if they are called `true` or `false`.
         let is_cast = columns.iter().any(|(name, value)| *value != quote(name));

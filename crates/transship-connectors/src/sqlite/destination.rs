@@ -20,6 +20,7 @@ use super::types::{self, Affinity};
 use super::{ColumnInfo, InDatabase, PATIENCE, SYSTEM};
 use crate::fault::{self, Point};
 use crate::files;
+use crate::sql::rank::{self, RANK_COLUMN};
 use crate::sql::{self, LEDGER, ORDER_COLUMN, quote};
 
 pub struct SqliteDestination {
@@ -32,6 +33,8 @@ struct State {
     database: Option<Connection>,
     /// The latest to open each table. SQLite's names ignore case, so they are lower-cased here.
     fences: HashMap<String, (StreamName, Fence)>,
+    /// The table in which each fence's rows wait.
+    staging: HashMap<String, String>,
     /// The folders that were made for the file, if the file itself is new.
     created: Option<Vec<PathBuf>>,
 }
@@ -139,14 +142,17 @@ impl Destination for SqliteDestination {
     fn prepare(&self, load: &Load) -> Result<()> {
         let staging = staging(load);
         let untyped = sql::list(load.schema.fields(), |field| quote(field.name()));
+        let rank = rank::cursor(load).map_or(String::new(), |_| format!(", {RANK_COLUMN}"));
         let create = match () {
             () if untyped.is_empty() => String::new(),
             () if is_direct(load) => create_table(load),
-            () => format!("create table {staging} ({untyped}, {ORDER_COLUMN} integer primary key)"),
+            () => format!("create table {staging} ({untyped}, {ORDER_COLUMN} integer primary key{rank})"),
         };
         self.with(load, |database| {
             database.execute_batch(&format!("drop table if exists {staging}; {create}")).within(&self.path)
-        })
+        })?;
+        self.state.lock().staging.insert(load.fence.0.clone(), staging);
+        Ok(())
     }
 
     fn stage<'a>(&'a self, load: &'a Load, part: usize) -> Result<Box<dyn Stager + 'a>> {
@@ -159,7 +165,8 @@ impl Destination for SqliteDestination {
             Some(column) => column.declared.clone(),
             None => types::declared(field),
         };
-        let places = sql::list(0..load.schema.fields().len() + usize::from(!is_direct(load)), |_| "?".to_owned());
+        let ours = if is_direct(load) { 0 } else { 1 + rank::cursor(load).iter().count() };
+        let places = sql::list(0..load.schema.fields().len() + ours, |_| "?".to_owned());
         let insert = format!("insert into {} values ({places})", staging(load));
         Ok(Box::new(Inserter {
             destination: self,
@@ -187,12 +194,20 @@ impl Destination for SqliteDestination {
         state.database.iter().try_for_each(|database| database.execute_batch("commit")).within(&self.path)?;
         fault::pass(Point::AfterDecision);
         state.created = None;
+        state.fences.retain(|_, (_, fence)| commits.iter().all(|commit| commit.load.fence != *fence));
         Ok(notices)
     }
 
     fn abandon(&self, _: &Target, fence: &Fence) {
         let mut state = self.state.lock();
-        if !state.fences.values().any(|(_, latest)| latest == fence) {
+        if state.fences.extract_if(|_, (_, latest)| latest == fence).count() == 0 {
+            return;
+        }
+        // The transaction is also that of the streams which are still open.
+        let drop =
+            state.staging.remove(&fence.0).map_or(String::new(), |table| format!("drop table if exists {table}"));
+        let is_dropped = |database: &Connection| !database.is_autocommit() && database.execute_batch(&drop).is_ok();
+        if !state.fences.is_empty() && state.database.as_ref().is_some_and(is_dropped) {
             return;
         }
         // Closing rolls back.
@@ -241,7 +256,7 @@ impl Stager for Inserter<'_> {
         let mut binders = columns
             .map(|((field, array), declared)| Binder::new(field, array, declared))
             .collect::<Result<Vec<_>>>()?;
-        let path = &self.destination.path;
+        let (path, ranks) = (&self.destination.path, rank::ranks(self.load, rows)?);
         self.destination.with(self.load, |database| {
             let mut insert = database.prepare_cached(&self.insert).within(path)?;
             for row in 0..rows.num_rows() {
@@ -250,6 +265,9 @@ impl Stager for Inserter<'_> {
                 }
                 if !is_direct(self.load) {
                     insert.raw_bind_parameter(binders.len() + 1, sql::row_order(self.part, self.rows)).within(path)?;
+                }
+                if let Some(ranks) = &ranks {
+                    insert.raw_bind_parameter(binders.len() + 2, ranks.value(row)).within(path)?;
                 }
                 insert
                     .raw_execute()

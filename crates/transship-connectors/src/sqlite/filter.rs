@@ -54,8 +54,8 @@ fn after(name: &str, nanos: i128, range: &Range) -> Option<String> {
         format!("{} and ({is_late})", all(name, [format!(">= '{first}'"), format!("< '{last}'")])),
         all(name, [format!(">= '{last}'")]),
         all(name, ["< '1900-'"]),
-        all(name, [">= '1999.'", "< '2000-'"]),
-        all(name, [format!(">= '{year} !'"), format!("< '{year}-'")]),
+        all(name, [">= '1999-:'", "< '2000-'"]),
+        all(name, [format!("> '{year} !'"), format!("< '{year}-'")]),
     ];
     Some(any(name, arms, range))
 }

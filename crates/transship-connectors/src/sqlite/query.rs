@@ -47,12 +47,12 @@ pub fn describe(path: &Path, database: &Connection, query: &Sql) -> Result<Rows>
         }
         other => other.within(path)?,
     };
-    let names = names::distinct(&statement.column_names(), str::to_owned);
-    let column = |(index, (column, name)): (usize, (&rusqlite::Column, String))| {
+    let names = names::distinct(&Vec::from_iter(statement.column_names()), str::to_owned);
+    let column = |(index, (column, name)): (usize, (rusqlite::Column, String))| {
         let declared = column.decl_type().unwrap_or_default().to_owned();
         (ColumnInfo { name, declared, not_null: false, key_order: 0, is_generated: false }, format!("c{index}"))
     };
-    let columns: Vec<_> = statement.columns().iter().zip(names).enumerate().map(column).collect();
+    let columns: Vec<_> = statement.columns().zip(names).enumerate().map(column).collect();
     let (from, places) = (format!("{LEDGER}_query"), sql::list(&columns, |(_, place)| place.clone()));
     // It is known to be one statement, so the longest part that can stand in brackets is all of it.
     let ends = [text.len()].into_iter().chain(text.rmatch_indices(';').map(|(at, _)| at));

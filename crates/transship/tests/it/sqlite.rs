@@ -2,7 +2,7 @@
 
 use crate::support::{Sandbox, read};
 
-fn with_database(sql: &str) -> Sandbox {
+pub fn with_database(sql: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     rusqlite::Connection::open(sandbox.path("db.sqlite")).unwrap().execute_batch(sql).unwrap();
     sandbox

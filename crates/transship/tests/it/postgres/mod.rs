@@ -2,6 +2,7 @@
 
 mod existing;
 mod login;
+mod reading;
 mod tables;
 mod types;
 
