@@ -27,7 +27,8 @@ pub trait Connector: Sync {
 }
 
 /// The first that accepts a URL serves it.
-const CONNECTORS: [&dyn Connector; 3] = [&postgres::Postgres, &sqlite::Sqlite, &files::Files];
+const CONNECTORS: [&dyn Connector; 5] =
+    [&files::Stores, &files::Buckets, &postgres::Postgres, &sqlite::Sqlite, &files::Files];
 
 pub fn find(connection: &Connection) -> Result<&'static dyn Connector> {
     let url = connection.url.expose();
@@ -43,6 +44,6 @@ pub fn find(connection: &Connection) -> Result<&'static dyn Connector> {
         // The rest of the URL may hold a password.
         let scheme = url.split_once("://").map_or("", |(scheme, _)| scheme);
         Error::usage(format!("there is no connector for {scheme}://"))
-            .hint("use a path, `-`, or a postgres:// or sqlite:// URL")
+            .hint("use a path, `-`, store.NAME, or a postgres://, sqlite://, s3://, gs:// or az:// URL")
     })
 }

@@ -6,10 +6,10 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use parquet::errors::ParquetError;
 use parquet::file::writer::SerializedFileWriter;
-use transship_core::{Error, Result};
+use transship_core::{DataKey, Error, Result};
 
 use crate::csv::{self, CsvOptions};
-use crate::parquet::{ParquetOptions, RowGroup, RowGroupEncoder, file_writer};
+use crate::parquet::{EncryptedFile, Gathered, ParquetOptions, RowGroup, Waiting, encode, file_writer};
 use crate::value::Object;
 use crate::{Format, Input, Syntax};
 
@@ -18,11 +18,13 @@ const PIECE_BYTES: usize = 1 << 20;
 const CHUNK_BYTES: usize = 2 << 10;
 
 /// How a file is written.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Output {
     pub format: Format,
     pub csv: CsvOptions,
     pub parquet: ParquetOptions,
+    /// Encrypts a Parquet file.
+    pub key: Option<DataKey>,
 }
 
 impl Output {
@@ -41,7 +43,7 @@ impl Output {
                 Err(Error::usage("Parquet is compressed inside the file")
                     .hint("end the name in .parquet, and choose the codec with `--set to.parquet.compression=...`"))
             }
-            _ => Ok(Self { format, csv: csv.clone(), parquet }),
+            _ => Ok(Self { format, csv: csv.clone(), parquet, key: None }),
         }
     }
 
@@ -62,12 +64,15 @@ pub struct Piece(Encoded);
 enum Encoded {
     Text(Vec<u8>),
     RowGroup(RowGroup),
+    /// A row group that only its encrypted file can encode, and its bytes.
+    Columns(Vec<Waiting>, usize),
 }
 
 impl Piece {
     pub fn bytes(&self) -> usize {
         match &self.0 {
             Encoded::Text(text) => text.capacity(),
+            Encoded::Columns(_, bytes) => *bytes,
             Encoded::RowGroup(columns) => {
                 columns.iter().map(|column| column.close().bytes_written as usize + CHUNK_BYTES).sum()
             }
@@ -77,28 +82,36 @@ impl Piece {
 
 pub struct Encoder {
     output: Output,
-    row_groups: RowGroupEncoder,
+    schema: SchemaRef,
+    gathered: Gathered,
     text: Vec<u8>,
 }
 
-fn row_group(encoded: parquet::errors::Result<Option<RowGroup>>) -> Result<Option<Piece>> {
-    let group = encoded.map_err(|cause| Error::data(format!("the rows cannot be written as Parquet: {cause}")))?;
-    Ok(group.map(|group| Piece(Encoded::RowGroup(group))))
+fn unwritable(cause: ParquetError) -> Error {
+    Error::data(format!("the rows cannot be written as Parquet: {cause}"))
 }
 
 impl Encoder {
     pub fn new(output: &Output, schema: &SchemaRef) -> Self {
-        Self {
-            output: output.clone(),
-            row_groups: RowGroupEncoder::new(schema.clone(), output.parquet),
-            text: Vec::new(),
-        }
+        Self { output: output.clone(), schema: schema.clone(), gathered: Gathered::default(), text: Vec::new() }
+    }
+
+    fn row_group(&mut self) -> Result<Option<Piece>> {
+        let Some((columns, bytes)) = self.gathered.take() else { return Ok(None) };
+        Ok(Some(Piece(match self.output.key {
+            Some(_) => Encoded::Columns(columns, bytes),
+            None => Encoded::RowGroup(encode(&self.schema, self.output.parquet, columns).map_err(unwritable)?),
+        })))
     }
 
     /// Text formats take the types from the batch, so only Parquet needs every batch to have the file's schema.
     pub fn push(&mut self, batch: &RecordBatch) -> Result<Option<Piece>> {
         match self.output.format.syntax {
-            Syntax::Parquet => return row_group(self.row_groups.push(batch)),
+            Syntax::Parquet => {
+                // A full row group is encoded only when more rows come, by when the reader has let go of its own copy.
+                let full = if self.gathered.is_full() { self.row_group()? } else { None };
+                return self.gathered.push(batch).map(|()| full).map_err(unwritable);
+            }
             Syntax::Csv | Syntax::Tsv => csv::rows(batch, self.output.delimiter(), &mut self.text)?,
             syntax => {
                 let object = Object::new(batch.schema_ref().fields(), batch.columns())?;
@@ -116,7 +129,7 @@ impl Encoder {
 
     pub fn flush(&mut self) -> Result<Option<Piece>> {
         if self.text.is_empty() {
-            return row_group(self.row_groups.flush());
+            return self.row_group();
         }
         let room = self.text.len().min(4 * PIECE_BYTES) * 9 / 8;
         let packed = self.output.pack(std::mem::replace(&mut self.text, Vec::with_capacity(room)));
@@ -133,6 +146,7 @@ pub struct Assembler<W: Write + Send> {
 enum File<W: Write + Send> {
     Text(W),
     Parquet(Box<SerializedFileWriter<W>>),
+    Encrypted(Box<EncryptedFile<W>>),
 }
 
 /// Keeps the kind of a failed write, which tells a full disk from a closed pipe.
@@ -148,8 +162,11 @@ impl<W: Write + Send> Assembler<W> {
         let mut head = Vec::new();
         match output.format.syntax {
             Syntax::Parquet => {
-                let writer = file_writer(out, schema, output.parquet).map_err(io_error)?;
-                return Ok(Self { output: output.clone(), file: File::Parquet(Box::new(writer)), is_empty: true });
+                let file = match &output.key {
+                    Some(key) => File::Encrypted(Box::new(EncryptedFile::new(out, schema, output.parquet, key))),
+                    None => File::Parquet(Box::new(file_writer(out, schema, output.parquet).map_err(io_error)?)),
+                };
+                return Ok(Self { output: output.clone(), file, is_empty: true });
             }
             Syntax::Csv | Syntax::Tsv => {
                 head.extend(if output.csv.bom { "\u{feff}" } else { "" }.as_bytes());
@@ -195,6 +212,7 @@ impl<W: Write + Send> Assembler<W> {
                 columns.into_iter().try_for_each(|column| column.append_to_row_group(&mut group)).map_err(io_error)?;
                 group.close().map(drop).map_err(io_error)
             }
+            (File::Encrypted(file), Encoded::Columns(columns, _)) => file.append(columns).map_err(io_error),
             _ => Err(io::Error::other("the piece is of another format")),
         }
     }
@@ -202,6 +220,7 @@ impl<W: Write + Send> Assembler<W> {
     pub fn finish(self) -> io::Result<W> {
         let mut out = match self.file {
             File::Parquet(writer) => writer.into_inner().map_err(io_error)?,
+            File::Encrypted(file) => file.finish().map_err(io_error)?,
             File::Text(out) => out,
         };
         if self.output.format.syntax == Syntax::Json {

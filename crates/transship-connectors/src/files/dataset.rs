@@ -1,20 +1,25 @@
 //! Several readings as one stream: columns lined up by name, and partition folders as columns.
 
+use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch, UInt32Array};
-use arrow_schema::{Field, Fields, Schema, SchemaRef};
+use arrow_array::BooleanArray;
+use arrow_schema::{Fields, Schema, SchemaRef};
 use transship_core::widen::{unite, widen_or_text};
 use transship_core::{
-    Chunk, ColumnType, Emit, Notice, Place, Reading, Result, Split, Wishes, limits, names, parallel, tag,
+    BadRow, Chunk, Condition, Emit, Notice, Place, Reading, Result, Split, UNREAD, Wishes, limits, parallel,
 };
 use transship_formats::csv::CsvOptions;
-use transship_formats::value::{Column, Latitude, Spelling};
 use transship_formats::{Input, Syntax, csv, json, parquet};
 use transship_transform::Aligner;
 
-use super::listing::Listing;
+use super::listing::{DataFile, Listing, Portion};
+use super::partitions::Partitions;
 use crate::Connection;
+
+/// How many Parquet footers are fetched at once over a network.
+const REMOTE_OPENS: usize = 16;
 
 /// A reading, and the stream's file for each of its pieces.
 pub struct Member {
@@ -24,18 +29,20 @@ pub struct Member {
 
 pub struct Dataset {
     members: Vec<Member>,
+    files: Vec<DataFile>,
     /// Each file's member, and its piece there.
     places: Vec<(usize, usize)>,
-    /// Each partition column, with a value for each file.
-    partitions: Vec<(Field, ArrayRef)>,
+    partitions: Partitions,
+    conditions: Vec<Condition>,
     schema: SchemaRef,
 }
 
 impl Dataset {
     /// Text files of one syntax are typed together. Singer files must have been opened already, as `singer`.
     pub fn open(listing: &Listing, singer: Option<Member>, connection: &Connection, wishes: &Wishes) -> Result<Self> {
+        let (files, partitions) = (listing.files.clone(), Partitions::of(listing, wishes)?);
         let of = |syntaxes: &[Syntax]| -> (Vec<usize>, Vec<Input>) {
-            let inputs = listing.files.iter().map(|file| file.input.clone()).enumerate();
+            let inputs = files.iter().map(|file| file.input.clone()).enumerate();
             inputs.filter(|(_, input)| syntaxes.contains(&input.format.syntax)).unzip()
         };
         let mut members = Vec::from_iter(singer);
@@ -59,34 +66,34 @@ impl Dataset {
         {
             members.push(Member { reading: json::open(&inputs, &connection.json, wishes)?, files });
         }
-        let (files, inputs) = of(&[Syntax::Parquet]);
-        let readings = parallel::map(&inputs, wishes.threads, |input| parquet::open(input, wishes))?;
-        members.extend(readings.into_iter().zip(files).map(|(reading, file)| Member { reading, files: vec![file] }));
+        // A file without wanted rows is opened only for columns that may not be known yet.
+        let (mut tables, mut known) = (of(&[Syntax::Parquet]).0, HashSet::new());
+        tables.retain(|file| {
+            let columns = files[*file].written.as_ref().map(|written| &written.columns);
+            columns.is_none_or(|columns| known.insert(columns) || partitions.admit(*file, &wishes.conditions))
+        });
+        let is_remote = files.iter().any(|file| file.input.bytes.is_remote());
+        let all_rows = Wishes { conditions: Vec::new(), ..wishes.clone() };
+        members.extend(parallel::map(&tables, if is_remote { REMOTE_OPENS } else { wishes.threads }, |index| {
+            let DataFile { input, key, portion, .. } = &files[*index];
+            let reading = parquet::open(input, key.as_ref(), if portion.is_some() { &all_rows } else { wishes })?;
+            Ok(Member { reading, files: vec![*index] })
+        })?);
         members.sort_by_key(|member| member.files.first().copied());
 
-        let mut places = vec![(0, 0); listing.files.len()];
+        let mut places = vec![(0, 0); files.len()];
         for (index, member) in members.iter().enumerate() {
             member.files.iter().enumerate().for_each(|(piece, file)| places[*file] = (index, piece));
         }
-        let mut dataset =
-            Self { members, places, partitions: partition_columns(listing, wishes)?, schema: Schema::empty().into() };
+        let (conditions, schema) = (wishes.conditions.clone(), Schema::empty().into());
+        let mut dataset = Self { members, files, places, partitions, conditions, schema };
         dataset.unite()?;
         Ok(dataset)
     }
 
-    /// A member's own columns, and the partition columns that it does not have itself.
-    fn columns(&self, own: &Schema) -> (Fields, Vec<&ArrayRef>) {
-        let partition_names: Vec<&String> = self.partitions.iter().map(|(field, _)| field.name()).collect();
-        let lacking = names::line_up(&partition_names, &names::of(own.fields())).into_iter().zip(&self.partitions);
-        let (fields, values): (Vec<_>, _) = lacking
-            .filter(|(found, _)| found.is_none())
-            .map(|(_, (field, values))| (Arc::new(field.clone()), values))
-            .unzip();
-        (own.fields().iter().cloned().chain(fields).collect(), values)
-    }
-
     fn unite(&mut self) -> Result<()> {
-        let all = self.members.iter().map(|member| self.columns(&member.reading.schema()).0);
+        let own = self.members.iter().map(|member| member.reading.schema());
+        let all = own.map(|own| self.partitions.beyond(&own).after(&own));
         let join = |a: Fields, b: Fields| {
             if a == b { a } else { unite(&a, &b, |a, b| Some(widen_or_text(a, b))).unwrap_or(a) }
         };
@@ -98,40 +105,41 @@ impl Dataset {
         let (member, piece) = self.places[split.piece];
         (&*self.members[member].reading, Split { piece, ..split.clone() })
     }
-}
 
-/// Types each partition column as it was written, or else as the first of a few types that holds its values.
-fn partition_columns(listing: &Listing, wishes: &Wishes) -> Result<Vec<(Field, ArrayRef)>> {
-    let mut columns: Vec<String> = listing.partition_types.iter().map(|(name, _)| name.clone()).collect();
-    let mut values = vec![vec![None; listing.files.len()]; columns.len()];
-    for (file, data) in listing.files.iter().enumerate() {
-        let names: Vec<&String> = data.partitions.iter().map(|(name, _)| name).collect();
-        for (column, (_, value)) in names::unite(&mut columns, &names).into_iter().zip(&data.partitions) {
-            values.resize(columns.len(), vec![None; listing.files.len()]);
-            values[column][file] = value.as_deref();
+    /// The part of a member's split that is wanted. A file of which some rows are wanted is one split.
+    fn clip(&self, split: Split, partitions: &Partitions) -> Option<Split> {
+        let file = &self.files[split.piece];
+        match file.portion {
+            _ if !partitions.admit(split.piece, &self.conditions) => None,
+            Some(Portion::From(start)) if split.end.is_some_and(|end| end <= start) => None,
+            Some(Portion::From(start)) if split.start < start => {
+                Some(Split { start, weight: split.weight.saturating_sub(start - split.start).max(1), ..split })
+            }
+            Some(Portion::Rows(_)) => Some(Split::whole(split.piece, file.size())),
+            _ => Some(split),
         }
     }
-    let typed = |(index, (name, values)): (usize, (&String, Vec<Option<&str>>))| {
-        let fill = |field: Field, latitude| {
-            let mut column = Column::new(&field, Spelling { latitude, ..Spelling::default() });
-            for value in &values {
-                match value {
-                    Some(text) => column.push(text.as_bytes()).then_some(())?,
-                    None => column.push_null(),
-                }
-            }
-            Some(column.finish().map(|array| (field, array)))
+
+    /// Reads in the member's own columns.
+    fn read_member(&self, split: &Split, emit: Emit) -> Result<()> {
+        let (reading, inner) = self.member(split);
+        let Some(Portion::Rows(ranges)) = &self.files[split.piece].portion else { return reading.read(&inner, emit) };
+        let mut first = 0;
+        let mut keep = |Chunk { rows, bad, .. }| {
+            let numbers = first..first + rows.num_rows() as u64;
+            first = numbers.end;
+            let is_in = |row| {
+                ranges.get(ranges.partition_point(|range| range.end <= row)).is_some_and(|range| range.start <= row)
+            };
+            let kept = BooleanArray::from(numbers.map(is_in).collect::<Vec<_>>());
+            let moved = |bad: BadRow| BadRow { row: kept.slice(0, bad.row).true_count(), ..bad };
+            let bad = bad.into_iter().filter(|bad| kept.value(bad.row)).map(moved).collect();
+            let rows = arrow_select::filter::filter_record_batch(&rows, &kept)?;
+            if rows.num_rows() == 0 { Ok(()) } else { emit(Chunk { rows, reached: split.weight, bad }) }
         };
-        let written = listing.partition_types.get(index).map(|(_, written)| (*written, Latitude::Given));
-        let guesses =
-            [ColumnType::Integer, ColumnType::Date, ColumnType::Boolean].map(|guess| (guess, Latitude::Inferred));
-        let is_text = wishes.verbatim || wishes.declared_types(&[name])[0].is_some();
-        let mut candidates = written.into_iter().chain(guesses).filter(|_| !is_text);
-        candidates
-            .find_map(|(candidate, latitude)| fill(candidate.field(name), latitude))
-            .or_else(|| fill(tag::text(name), Latitude::Given))
-    };
-    columns.iter().zip(values).enumerate().filter_map(typed).collect()
+        let mut splits = reading.splits().into_iter().filter(|split| split.piece == inner.piece);
+        splits.try_for_each(|split| reading.read(&split, &mut keep))
+    }
 }
 
 impl Reading for Dataset {
@@ -141,33 +149,30 @@ impl Reading for Dataset {
 
     fn splits(&self) -> Vec<Split> {
         let of = |member: &Member| {
-            member
-                .reading
-                .splits()
-                .into_iter()
-                .map(|split| Split { piece: member.files[split.piece], ..split })
-                .collect::<Vec<_>>()
+            let partitions = self.partitions.beyond(&member.reading.schema());
+            let clip = |split: Split| self.clip(Split { piece: member.files[split.piece], ..split }, &partitions);
+            member.reading.splits().into_iter().filter_map(clip).collect::<Vec<_>>()
         };
         let mut splits: Vec<Split> = self.members.iter().flat_map(of).collect();
         splits.sort_by_key(|split| split.piece);
+        splits.dedup();
         splits
     }
 
     fn read(&self, split: &Split, emit: Emit) -> Result<()> {
-        let (reading, inner) = self.member(split);
-        if reading.schema() == self.schema {
-            return reading.read(&inner, emit);
+        let own = self.member(split).0.schema();
+        if own == self.schema {
+            return self.read_member(split, emit);
         }
-        let (fields, partitions) = self.columns(&reading.schema());
-        let schema = Arc::new(Schema::new(fields));
-        let aligner = Aligner::new(&schema, &self.schema);
-        reading.read(&inner, &mut |Chunk { rows, reached, bad }| {
-            let (file, mut columns) =
-                (UInt32Array::from_value(split.piece as u32, rows.num_rows()), rows.columns().to_vec());
-            for values in &partitions {
-                columns.push(arrow_select::take::take(values, &file, None)?);
+        let partitions = self.partitions.beyond(&own);
+        let schema = Arc::new(Schema::new(partitions.after(&own)));
+        let (aligner, unread) = (Aligner::new(&schema, &self.schema), format!("{{\"{UNREAD}\""));
+        self.read_member(split, &mut |Chunk { rows, reached, mut bad }| {
+            let columns = [rows.columns().to_vec(), partitions.repeated(split.piece, rows.num_rows())?].concat();
+            let rows = transship_formats::batch(&schema, columns, rows.num_rows())?;
+            for bad in bad.iter_mut().filter(|bad| !bad.json.starts_with(&unread)) {
+                partitions.add_to(split.piece, &mut bad.json)?;
             }
-            let rows: RecordBatch = transship_formats::batch(&schema, columns, rows.num_rows())?;
             emit(Chunk { rows: aligner.apply(&rows)?, reached, bad })
         })
     }
@@ -177,16 +182,22 @@ impl Reading for Dataset {
     }
 
     fn settle(&mut self, read_well: usize) -> Result<()> {
-        let read_well = if self.members.len() == 1 { read_well } else { 0 };
+        let has_own_splits = matches!(&self.members[..], [only] if only.reading.splits() == self.splits());
         for member in self.members.iter_mut().filter(|member| !member.reading.is_settled()) {
-            member.reading.settle(read_well)?;
+            member.reading.settle(if has_own_splits { read_well } else { 0 })?;
         }
         self.unite()
     }
 
     fn locate(&self, split: &Split, row: u64) -> Place {
-        let (reading, inner) = self.member(split);
-        reading.locate(&inner, row)
+        self.locate_all(split, &[row]).pop().unwrap_or_default()
+    }
+
+    fn locate_all(&self, split: &Split, rows: &[u64]) -> Vec<Place> {
+        let ((reading, inner), file) = (self.member(split), &self.files[split.piece]);
+        let Some(Portion::Rows(ranges)) = &file.portion else { return reading.locate_all(&inner, rows) };
+        let number = |row: &u64| ranges.iter().flat_map(Range::clone).nth(*row as usize).unwrap_or_default();
+        rows.iter().map(|row| Place::row(&file.input.name, number(row) + 1)).collect()
     }
 
     fn notices(&self) -> Vec<Notice> {

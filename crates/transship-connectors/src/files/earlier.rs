@@ -1,8 +1,6 @@
 //! The rows that a file destination already has: what their columns are, and how to write them again unchanged.
 
-use std::fs::File;
-use std::io::Write;
-use std::path::Path;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -10,17 +8,20 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use transship_core::widen::unite;
 use transship_core::{Error, Existing, Load, Mode, Nested, Reading, Result, Target, Wishes, tag};
 use transship_formats::csv::{self, CsvOptions};
-use transship_formats::{Assembler, Encoder, Output, Syntax};
+use transship_formats::{Output, Syntax};
 use transship_transform::Aligner;
 
 use super::dataset::Dataset;
-use super::disk::{self, OnPath};
 use super::keys::{KeyColumn, KeyKind};
 use super::listing::{DataFile, Listing};
 use crate::Connection;
 
 pub fn is_delimited(output: &Output) -> bool {
     matches!(output.format.syntax, Syntax::Csv | Syntax::Tsv)
+}
+
+pub fn names_columns(output: &Output) -> bool {
+    output.csv.header || !is_delimited(output)
 }
 
 /// Columns other than `only` may be delivered as nulls.
@@ -44,7 +45,7 @@ pub fn scan(
     only: Option<&[String]>,
     mut visit: impl FnMut(RecordBatch) -> Result<()>,
 ) -> Result<()> {
-    let mut reading = open(&Listing { files: vec![file.clone()], ..Listing::default() }, output, only)?;
+    let mut reading = open(&Listing::of_file(file.clone()), output, only)?;
     if !reading.is_settled() {
         reading.settle(0)?;
     }
@@ -53,8 +54,11 @@ pub fn scan(
 
 /// A file that cannot be read counts as having rows, and so does a line of text that might not be a header.
 fn has_rows(file: &DataFile, output: &Output, mode: Option<Mode>) -> bool {
+    if let Some(written) = &file.written {
+        return written.rows() > 0;
+    }
     let is_empty = || {
-        let reading = open(&Listing { files: vec![file.clone()], ..Listing::default() }, output, None)?;
+        let reading = open(&Listing::of_file(file.clone()), output, None)?;
         reading.splits().iter().try_for_each(|split| reading.read(split, &mut |_| Err(Error::cancelled())))
     };
     let is_vouched_for = mode.is_some() || !matches!(file.input.format.syntax, Syntax::Csv | Syntax::Tsv);
@@ -91,7 +95,7 @@ pub fn keeps_rows(mode: Option<Mode>) -> bool {
 /// Only Parquet has types. The text formats have only names to line up with.
 pub fn describe(listing: &Listing, output: &Output, target: &Target) -> Result<Option<Existing>> {
     let mode = target.mode;
-    let filled = Listing {
+    let mut filled = Listing {
         files: listing.files.iter().filter(|file| file.input.bytes.size() > 0).cloned().collect(),
         ..listing.clone()
     };
@@ -99,7 +103,7 @@ pub fn describe(listing: &Listing, output: &Output, target: &Target) -> Result<O
     let mut existing = Existing {
         schema: None,
         has_rows: filled.files.iter().any(|file| has_rows(file, output, mode)),
-        key: Vec::new(),
+        key: listing.manifest.key.clone(),
         partition_by: Vec::new(),
     };
     if !keeps_rows(mode) {
@@ -111,9 +115,16 @@ pub fn describe(listing: &Listing, output: &Output, target: &Target) -> Result<O
         return Err(error.hint(format!("use `--format {}`, or `--mode replace`", other.input.format)));
     }
     existing.partition_by = first.partitions.iter().map(|(name, _)| name.clone()).collect();
-    if output.csv.header {
+    if names_columns(output) {
         let is_text_merge = mode == Some(Mode::Merge) && output.format.syntax != Syntax::Parquet;
-        let text_keys = if is_text_merge { text_keys(&filled, output, &target.key)? } else { Vec::new() };
+        let key = if target.key.is_empty() { &existing.key } else { &target.key };
+        let text_keys = if is_text_merge { text_keys(&filled, output, key)? } else { Vec::new() };
+        // One file can stand for all with the same columns. A JSON row has keys of its own.
+        let mut known = HashSet::new();
+        filled.files.retain(|file| {
+            let written = file.written.as_ref().filter(|_| output.format.syntax.nested() != Nested::Json);
+            written.is_none_or(|written| known.insert((written.columns.clone(), file.partitions.len())))
+        });
         let field = |field: &Arc<Field>| match output.format.syntax {
             Syntax::Parquet => field.as_ref().clone().with_nullable(true),
             _ if text_keys.contains(&field.name().to_lowercase()) => tag::text(field.name()),
@@ -152,41 +163,4 @@ pub fn continuing(output: &Output, file: &DataFile) -> Result<Output> {
         output.csv.delimiter = Some(csv::layout(&file.input, &output.csv)?.delimiter());
     }
     Ok(output)
-}
-
-/// A file that one thread writes from start to end.
-pub struct FileWriter<W: Write + Send> {
-    name: String,
-    encoder: Encoder,
-    pub assembler: Assembler<W>,
-}
-
-impl FileWriter<std::io::BufWriter<disk::NewFile>> {
-    /// Errors speak of `shown`, since `path` is hidden and temporary.
-    pub fn create(path: &Path, shown: &Path, output: &Output, schema: &SchemaRef) -> Result<Self> {
-        Self::new(disk::writer(File::create(path).on("write", shown)?), shown, output, schema)
-    }
-}
-
-impl<W: Write + Send> FileWriter<W> {
-    pub fn new(out: W, shown: &Path, output: &Output, schema: &SchemaRef) -> Result<Self> {
-        let assembler = Assembler::new(output, schema, out).on("write", shown)?;
-        Ok(Self { name: shown.display().to_string(), encoder: Encoder::new(output, schema), assembler })
-    }
-
-    pub fn write(&mut self, rows: &RecordBatch) -> Result<()> {
-        let piece = self.encoder.push(rows)?;
-        piece.map_or(Ok(()), |piece| self.assembler.append(piece)).on("write", self.name.as_ref())
-    }
-
-    /// Writes out what is buffered.
-    pub fn flush(&mut self) -> Result<()> {
-        let piece = self.encoder.flush()?;
-        piece.map_or(Ok(()), |piece| self.assembler.append(piece)).on("write", self.name.as_ref())
-    }
-
-    pub fn finish(mut self) -> Result<()> {
-        self.flush()?;
-        self.assembler.finish().map(drop).on("write", self.name.as_ref())
-    }
 }

@@ -1,14 +1,20 @@
 //! Finds the files of a folder or a glob.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use transship_core::{ColumnType, Error, Result};
+use transship_core::{DataKey, Error, Place, Result};
 use transship_formats::{FileName, Format, Input};
 
-use super::folder::Manifest;
+use super::file_name;
+use super::folder::{Manifest, StreamFolder, Written};
 use super::hive::{self, Partition};
-use super::{disk, file_name};
+use super::storage::{Location, Stat};
+
+/// So many commits may overtake the listing of one folder.
+const LISTINGS: usize = 10;
 
 #[derive(Clone)]
 pub struct DataFile {
@@ -17,13 +23,38 @@ pub struct DataFile {
     /// Its place within its stream's folder.
     pub relative: PathBuf,
     pub partitions: Vec<Partition>,
+    pub key: Option<DataKey>,
+    /// What the manifest says of it, if it is as transship wrote it.
+    pub written: Option<Written>,
+    /// What is to be read, if not all of it.
+    pub portion: Option<Portion>,
+}
+
+#[derive(Clone)]
+pub enum Portion {
+    /// From this offset of its text on.
+    From(u64),
+    Rows(Vec<Range<u64>>),
 }
 
 impl DataFile {
-    /// `path` is where the bytes are now, which for a staged file is not where they belong.
-    pub fn new(path: &Path, relative: &Path, format: Format) -> Result<Self> {
-        let (input, revision) = disk::input(path, format)?;
-        Ok(Self { input, revision, relative: relative.to_owned(), partitions: hive::partitions(relative) })
+    /// `at` is where the bytes are now, which for a staged file is not where they belong.
+    pub fn new(at: &Location, stat: Stat, relative: &Path, format: Format) -> Self {
+        let input = Input { name: at.to_string(), format, bytes: at.storage.open(&at.path, &stat) };
+        Self::of(input, stat.revision, relative)
+    }
+
+    pub fn of(input: Input, revision: String, relative: &Path) -> Self {
+        let (partitions, relative) = (hive::partitions(relative), relative.to_owned());
+        Self { input, revision, relative, partitions, key: None, written: None, portion: None }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.input.bytes.size()
+    }
+
+    pub fn partition_folder(&self) -> &Path {
+        self.relative.parent().unwrap_or(Path::new(""))
     }
 }
 
@@ -31,11 +62,13 @@ impl DataFile {
 pub struct Listing {
     pub files: Vec<DataFile>,
     /// Files of no known format.
-    pub skipped: Vec<PathBuf>,
+    pub skipped: Vec<String>,
     /// Whether transship wrote every file.
     pub is_ours: bool,
-    /// The partition columns, as transship wrote them.
-    pub partition_types: Vec<(String, ColumnType)>,
+    /// That of the folder. It is empty if there is none.
+    pub manifest: Arc<Manifest>,
+    /// Where the files' relative paths start.
+    pub base: Option<Location>,
 }
 
 pub fn is_glob(text: &str) -> bool {
@@ -46,51 +79,92 @@ fn is_visible(relative: &Path) -> bool {
     relative.iter().all(|name| !hive::is_hidden(&name.to_string_lossy()))
 }
 
+/// Cuts a glob before the first name that has a wildcard.
+pub fn cut_glob(glob: &Path) -> (PathBuf, &Path) {
+    let base: PathBuf = glob.iter().take_while(|name| !is_glob(&name.to_string_lossy())).collect();
+    let pattern = glob.strip_prefix(&base).unwrap_or(glob);
+    (base, pattern)
+}
+
+fn altered(what: &str, file: &Location) -> Error {
+    Error::data(format!("the store was altered or damaged: {what}"))
+        .at(Place::source(file))
+        .hint("restore the stream's folder from a backup, or remove it and write the stream again")
+}
+
 impl Listing {
-    pub fn add(&mut self, path: &Path, relative: &Path, stated: Option<Format>) -> Result<()> {
+    pub fn of_file(file: DataFile) -> Self {
+        Self { is_ours: file.written.is_some(), files: vec![file], ..Self::default() }
+    }
+
+    pub fn add(&mut self, at: &Location, stat: Stat, relative: &Path, stated: Option<Format>) {
         match FileName::parse(&file_name(relative)).format(stated) {
-            Some(format) => self.files.push(DataFile::new(path, relative, format)?),
-            None => self.skipped.push(path.to_owned()),
+            Some(format) => self.files.push(DataFile::new(at, stat, relative, format)),
+            None => self.skipped.push(at.to_string()),
         }
-        Ok(())
     }
 
     /// Every visible file below `folder`, as its last commit has them, even if that is not yet published.
-    pub fn of_folder(folder: &Path, stated: Option<Format>) -> Result<Self> {
-        let manifest = Manifest::latest(folder)?.unwrap_or_default();
-        let (removed, mut found) = manifest.unpublished(folder);
-        let entries = walkdir::WalkDir::new(folder).follow_links(true).into_iter();
-        for entry in entries.filter_entry(|entry| entry.depth() == 0 || is_visible(entry.file_name().as_ref())) {
-            let entry = entry.map_err(|cause| Error::io("list", folder.display(), cause.into()))?;
-            let relative = entry.path().strip_prefix(folder).unwrap_or(entry.path());
-            if entry.file_type().is_file() && !removed.contains(relative) {
-                found.push((relative.to_owned(), entry.into_path()));
+    pub fn of_folder(folder: &StreamFolder, stated: Option<Format>) -> Result<Self> {
+        for _ in 0..LISTINGS {
+            let manifest = folder.latest()?;
+            let number = manifest.number;
+            let listing = Self::of_commit(folder, manifest, stated);
+            if folder.latest_number()? == number {
+                return listing;
             }
         }
-        found.sort();
-        let written: HashSet<&PathBuf> = manifest.files.iter().collect();
-        let is_ours = found.iter().all(|(relative, _)| written.contains(relative));
-        let mut listing = Self { is_ours, partition_types: manifest.partitions, ..Self::default() };
-        found.iter().try_for_each(|(relative, path)| listing.add(path, relative, stated))?;
-        Ok(listing)
+        Err(Error::surprise().at(Place::source(&folder.at)))
+    }
+
+    /// `manifest` must be the latest.
+    pub fn of_commit(folder: &StreamFolder, manifest: Manifest, stated: Option<Format>) -> Result<Self> {
+        // The staged files first, since they move from there.
+        let mut found: BTreeMap<PathBuf, (Location, Stat)> = folder.unpublished(&manifest)?.into_iter().collect();
+        let removed: HashSet<&PathBuf> = manifest.removed.iter().filter(|_| manifest.is_pending).collect();
+        for (relative, stat) in folder.at.storage.walk(&folder.at.path, &is_visible)? {
+            if !removed.contains(&relative) {
+                let at = folder.at.join(&relative);
+                found.insert(relative, (at, stat));
+            }
+        }
+        let written: HashMap<&PathBuf, &Written> = manifest.files.iter().map(|file| (&file.path, file)).collect();
+        if folder.is_sealed() {
+            if let Some((at, _)) = found.values().next().filter(|_| manifest.number == 0) {
+                return Err(altered("the manifest is missing", at));
+            }
+            found.retain(|relative, _| written.contains_key(relative));
+            let is_whole = |file: &&Written| found.get(&file.path).is_some_and(|(_, stat)| stat.size == file.bytes);
+            if let Some(file) = manifest.files.iter().find(|file| !is_whole(file)) {
+                return Err(altered("a file is missing, or of another size", &folder.at.join(&file.path)));
+            }
+        }
+        let is_ours = found.keys().all(|relative| written.contains_key(relative));
+        let mut listing = Self { is_ours, base: Some(folder.at.clone()), ..Self::default() };
+        found.into_iter().for_each(|(relative, (at, stat))| listing.add(&at, stat, &relative, stated));
+        for file in &mut listing.files {
+            if let Some(written) = written.get(&file.relative).filter(|written| written.bytes == file.size()) {
+                (file.key, file.written) = (folder.key(&written.fence, &written.staged)?, Some((*written).clone()));
+            }
+        }
+        Ok(Self { manifest: Arc::new(manifest), ..listing })
     }
 
     /// The matching files in the order of their names. Wildcards do not match hidden names.
-    pub fn of_glob(pattern: &str, stated: Option<Format>) -> Result<Self> {
-        let base: PathBuf = Path::new(pattern).iter().take_while(|name| !is_glob(&name.to_string_lossy())).collect();
-        let matches =
-            glob::glob(pattern).map_err(|cause| Error::usage(format!("{pattern:?} is not a glob: {cause}")))?;
-        let (mut listing, names_hidden) =
-            (Self::default(), !is_visible(Path::new(pattern).strip_prefix(&base).unwrap_or(&base)));
-        for path in matches {
-            let path = path.map_err(|cause| Error::io("list", pattern, cause.into()))?;
-            let relative = path.strip_prefix(base.strip_prefix(".").unwrap_or(&base)).unwrap_or(&path);
-            match (names_hidden || is_visible(relative), path.is_file()) {
-                (true, true) => listing.add(&path, relative, stated)?,
-                (true, false) if !pattern.contains("**") => listing.skipped.push(path),
-                _ => {}
+    pub fn of_glob(glob: &Location, stated: Option<Format>) -> Result<Self> {
+        let (base, pattern) = cut_glob(&glob.path);
+        let (base, text) = (glob.with_path(base), pattern.to_string_lossy());
+        let wrong = |cause| Error::usage(format!("{:?} is not a glob: {cause}", glob.to_string()));
+        let mut matches = base.storage.glob(&base.path, &glob::Pattern::new(&text).map_err(wrong)?)?;
+        matches.sort_by(|a, b| a.0.cmp(&b.0));
+        let (mut listing, names_hidden) = (Self::default(), !is_visible(pattern));
+        for (relative, stat) in matches.into_iter().filter(|(relative, _)| names_hidden || is_visible(relative)) {
+            match stat {
+                Some(stat) => listing.add(&base.join(&relative), stat, &relative, stated),
+                None if !text.contains("**") => listing.skipped.push(base.join(relative).to_string()),
+                None => {}
             }
         }
-        Ok(listing)
+        Ok(Self { base: Some(base), ..listing })
     }
 }

@@ -1,95 +1,73 @@
-//! The file that holds an owner's positions in a folder.
+//! The file that keeps an owner's positions in a folder alive. Removing it forgets them all in one write.
 //!
-//! It is written before the commit, and names each stream's proof: something that exists only once that commit is
-//! decided. So the commit alone decides the position, and removing one file forgets every position.
+//! It is written before the commit, and counts only together with something that the commit's deciding write brings.
 
-use std::collections::BTreeMap;
-use std::fs;
-use std::path::{Path, PathBuf};
-
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use transship_core::{Error, Position, Result};
+use transship_core::{Position, Result, id};
 
-use super::disk::{self, OnPath};
+use super::storage::Location;
+use super::versioned::{self, FORMAT};
 use crate::fault::{self, Point};
-
-/// An entry whose commit is never decided must not hide the one before it.
-const KEPT_ENTRIES: usize = 16;
-/// The version of markers and manifests.
-pub const FORMAT: u32 = 1;
-
-/// Reads one of our own JSON files, unless a later release wrote it.
-pub fn read_versioned<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    #[derive(Deserialize)]
-    struct Versioned {
-        format: u32,
-    }
-    let Some(bytes) = disk::optional(fs::read(path)).on("read", path)? else { return Ok(None) };
-    let damaged = |cause| {
-        Error::data(format!("{} is damaged: {cause}", path.display())).hint("restore it from a backup, or remove it")
-    };
-    if serde_json::from_slice::<Versioned>(&bytes).map_err(damaged)?.format > FORMAT {
-        return Err(Error::usage(format!("{} was written by a later release of transship", path.display()))
-            .hint("upgrade transship"));
-    }
-    serde_json::from_slice(&bytes).map(Some).map_err(damaged)
-}
-
-pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
-    serde_json::to_vec_pretty(value).map_err(Into::into).and_then(|bytes| fs::write(path, bytes)).on("write", path)
-}
 
 #[derive(Default, Serialize, Deserialize)]
 struct Content {
     format: u32,
-    streams: BTreeMap<String, Vec<Entry>>,
+    /// A position in a manifest counts if it names this.
+    token: String,
+    /// A single file has no manifest, so its positions are here, each with the identity of the file that it is for.
+    positions: Vec<(String, Position)>,
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct Entry {
-    pub proof: String,
-    pub position: Position,
-}
-
-pub struct Marker(PathBuf);
+pub struct Marker(Location);
 
 impl Marker {
-    pub fn new(folder: &Path, owner: &str) -> Self {
+    pub fn new(folder: &Location, owner: &str) -> Self {
         Self(folder.join(format!(".transship-position-{owner}")))
     }
 
-    fn read(&self) -> Result<Content> {
-        Ok(read_versioned(&self.0)?.unwrap_or_default())
+    fn read(&self) -> Result<Option<Content>> {
+        self.0.read()?.map(|bytes| versioned::parse(&bytes, &self.0)).transpose()
     }
 
-    pub fn position(&self, stream: &str, is_proven: impl Fn(&str) -> bool) -> Result<Option<Position>> {
-        let entries = self.read()?.streams.remove(stream).unwrap_or_default();
-        Ok(entries.into_iter().find(|entry| is_proven(&entry.proof)).map(|entry| entry.position))
-    }
-
-    pub fn record(&self, entries: impl IntoIterator<Item = (String, Entry)>) -> Result<()> {
-        let mut entries = entries.into_iter().peekable();
-        if entries.peek().is_none() {
-            return Ok(());
-        }
-        let mut content = Content { format: FORMAT, ..self.read()? };
-        for (stream, entry) in entries {
-            let latest_first = content.streams.entry(stream).or_default();
-            latest_first.insert(0, entry);
-            latest_first.truncate(KEPT_ENTRIES);
-        }
-        let draft = self.0.with_extension("draft");
-        write_json(&draft, &content)?;
-        disk::sync([&draft])?;
-        fs::rename(&draft, &self.0).on("write", &self.0)?;
-        disk::sync([disk::parent(&self.0)])?;
+    /// `place` moves the draft to its name.
+    fn write(&self, content: &Content, draft: &Location, place: impl Fn() -> Result<bool>) -> Result<()> {
+        draft.write(versioned::print(content)?.as_bytes())?;
+        self.0.storage.sync(std::slice::from_ref(&draft.path))?;
+        place()?;
+        self.0.storage.sync(&[self.0.parent().path])?;
         fault::pass(Point::Marked);
         Ok(())
     }
 
+    pub fn token(&self) -> Result<Option<String>> {
+        Ok(self.read()?.map(|content| content.token))
+    }
+
+    /// The token, from a marker that is made if there is none.
+    pub fn require_token(&self, draft: &Location) -> Result<Option<String>> {
+        if let Some(token) = self.token()? {
+            return Ok(Some(token));
+        }
+        let content = Content { format: FORMAT, token: id::random()?, positions: Vec::new() };
+        self.write(&content, draft, || self.0.storage.claim(&draft.path, &self.0.path))?;
+        self.token()
+    }
+
+    pub fn position(&self, identity: Option<&str>) -> Result<Option<Position>> {
+        let mut positions = self.read()?.unwrap_or_default().positions.into_iter();
+        Ok(positions.find(|(proof, _)| Some(&**proof) == identity).map(|(_, position)| position))
+    }
+
+    /// Notes the position of a file that is about to replace the `current` one, whose own stays in case it never does.
+    pub fn record(&self, next: (String, Position), current: Option<&str>, draft: &Location) -> Result<()> {
+        let mut content = Content { format: FORMAT, ..self.read()?.unwrap_or_default() };
+        content.positions.retain(|(proof, _)| Some(&**proof) == current);
+        content.positions.push(next);
+        self.write(&content, draft, || self.0.storage.rename(&draft.path, &self.0.path))
+    }
+
     /// Not synced: the process must end as soon after this as it can, since a kill in between looks like success.
     pub fn remove(&self) -> Result<()> {
-        disk::optional(fs::remove_file(&self.0)).map(drop).on("remove", &self.0)
+        self.0.remove()
     }
 }

@@ -1,43 +1,58 @@
 //! Merging in files: finds the rows that a later row with the same key replaces, and writes files without them.
 //!
-//! Keys are compared by 128-bit hashes under a random seed, sorted in buckets that overflow into the spool.
+//! Keys are compared by 128-bit hashes under a random seed.
 
-use std::fs::File;
-use std::io::{BufReader, Read, Write};
-use std::path::PathBuf;
+use std::io::{BufReader, Read};
 use std::sync::Arc;
 
 use arrow_array::{Array, BooleanArray, RecordBatch};
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
-use transship_core::{Blob, Commit, Error, Kind, Load, Place, Result, Spool, id, names, tag};
-use transship_formats::{Output, Syntax, csv};
-use transship_transform::Aligner;
+use transship_core::sorter::{self, Sorter};
+use transship_core::{Error, Kind, Load, Place, Result, Spool, id, names, tag};
+use transship_formats::{Output, Stored, Syntax, csv};
+use transship_transform::{Aligner, ordinals};
 
 use super::disk::OnPath;
-use super::earlier::{self, FileWriter};
+use super::earlier;
 use super::keys::{KeyColumn, KeyKind};
 use super::listing::DataFile;
+use super::writer::FileWriter;
 
-const BUCKETS: usize = 256;
-const BUCKET_BYTES: usize = 192 << 10;
-/// A hash, the row's age and its number, all big-endian so that bytes sort as numbers do.
-type Entry = [u8; 32];
+/// A record is a key's hash, the row's cursor if there is one, its age and its number, so that bytes sort as rows rank.
+const RECORD_BYTES: usize = 32;
+const RECORD_WITH_CURSOR_BYTES: usize = 48;
+const HASH_BYTES: usize = 16;
+const AGE_BYTES: u64 = 8;
 
-struct Hashes {
+pub struct Merged {
+    pub file: DataFile,
+    /// Whether it has only rows that were there before.
+    pub is_earlier: bool,
+    /// Its rows' places in the source, where those are not their places in the files, and how many to pass over first.
+    pub ages: Option<(Arc<dyn Stored>, u64)>,
+}
+
+struct Hashes<const N: usize> {
     seed: u64,
     kinds: Vec<KeyKind>,
-    spool: Arc<dyn Spool>,
-    buckets: Vec<(Vec<u8>, Vec<Blob>)>,
+    sorter: Sorter<N>,
     rows: usize,
 }
 
-impl Hashes {
-    /// `ages` gives each row's place in the source, where that is not its place in the files.
-    fn add(&mut self, keys: &RecordBatch, mut ages: Option<&mut impl Read>) -> Result<()> {
+/// Each row's cursor, in bytes that sort as it does. A null is lowest.
+fn ranks(rows: &RecordBatch, cursor: Option<&String>) -> Result<Vec<[u8; 16]>> {
+    let column = cursor.and_then(|cursor| names::line_up(&[cursor], &names::of(rows.schema_ref().fields()))[0]);
+    let Some(column) = column else { return Ok(Vec::new()) };
+    let values = ordinals(rows.schema_ref().field(column), rows.column(column))?.into_iter();
+    Ok(values.map(|value| value.map_or(0, |value| value.value ^ i128::MIN).to_be_bytes()).collect())
+}
+
+impl<const N: usize> Hashes<N> {
+    fn add(&mut self, keys: &RecordBatch, ranks: &[[u8; 16]], mut ages: Option<&mut impl Read>) -> Result<()> {
         let (mut columns, mut key) = (KeyColumn::all(keys)?, Vec::new());
         for row in 0..keys.num_rows() {
-            let (number, mut age) = ((self.rows as u64).to_be_bytes(), [0; 8]);
+            let (number, mut age) = ((self.rows as u64).to_be_bytes(), [0; AGE_BYTES as usize]);
             ages.iter_mut().try_for_each(|ages| ages.read_exact(&mut age)).map_err(Error::system)?;
             self.rows += 1;
             if columns.iter().any(|column| column.is_null(row)) {
@@ -50,45 +65,47 @@ impl Hashes {
                     return Err(Error::surprise());
                 }
             }
-            let hash = twox_hash::XxHash3_128::oneshot_with_seed(self.seed, &key);
-            let (entries, spilled) = &mut self.buckets[hash as usize % BUCKETS];
-            entries.extend_from_slice(&hash.to_be_bytes());
-            entries.extend_from_slice([age, number].as_flattened());
-            if entries.len() >= BUCKET_BYTES {
-                spilled.push(self.spool.put(std::mem::take(entries))?);
-            }
+            let hash = twox_hash::XxHash3_128::oneshot_with_seed(self.seed, &key).to_be_bytes();
+            self.sorter.push(&[&hash, &ranks.get(row).unwrap_or(&[0; 16])[..N - RECORD_BYTES], &age, &number])?;
         }
         Ok(())
     }
 
-    /// Earlier rows that share a key stay, unless one of the last `new_rows` has it too.
+    /// Of the last `new_rows`, the highest with each key replaces all others with it. Other rows stay.
     fn survivors(self, new_rows: u64) -> Result<BooleanBuffer> {
         let mut survives = BooleanBufferBuilder::new(self.rows);
         survives.append_n(self.rows, true);
-        for (mut bytes, spilled) in self.buckets {
-            for blob in spilled {
-                bytes.extend(self.spool.get(blob)?);
+        self.sorter.groups(HASH_BYTES, |records| {
+            let rows = records.iter().map(|record| u64::from_be_bytes(sorter::part(record, N - 8)));
+            if let Some(winner) = rows.clone().rfind(|row| row + new_rows >= self.rows as u64) {
+                rows.for_each(|row| survives.set_bit(row as usize, row == winner));
             }
-            let entries: &mut [Entry] = bytes.as_chunks_mut().0;
-            entries.sort_unstable();
-            let row = |entry: &Entry| entry.last_chunk().map_or(0, |row| u64::from_be_bytes(*row));
-            for (last, earlier) in entries.chunk_by(|a, b| a[..16] == b[..16]).filter_map(<[_]>::split_last) {
-                let is_new = row(last) + new_rows >= self.rows as u64;
-                earlier.iter().filter(|_| is_new).for_each(|entry| survives.set_bit(row(entry) as usize, false));
-            }
-        }
+            Ok(())
+        })?;
         Ok(survives.finish())
     }
 }
 
-/// For each of `files`, oldest first, which of its rows stay. A file may come with the path of its rows' ages.
+/// For each of `files`, oldest first, which of its rows stay.
 pub fn survivors(
-    files: &[(DataFile, Option<PathBuf>)],
-    commit: &Commit,
+    files: &[Merged],
+    load: &Load,
+    new_rows: u64,
     output: &Output,
     spool: &Arc<dyn Spool>,
 ) -> Result<Vec<BooleanBuffer>> {
-    let (load, is_typed) = (&commit.load, output.format.syntax == Syntax::Parquet);
+    let sort = if load.cursor.is_some() { rank::<RECORD_WITH_CURSOR_BYTES> } else { rank::<RECORD_BYTES> };
+    sort(files, load, new_rows, output, spool)
+}
+
+fn rank<const N: usize>(
+    files: &[Merged],
+    load: &Load,
+    new_rows: u64,
+    output: &Output,
+    spool: &Arc<dyn Spool>,
+) -> Result<Vec<BooleanBuffer>> {
+    let is_typed = output.format.syntax == Syntax::Parquet;
     let fields = load.key.iter().map(|name| load.schema.field_with_name(name)).collect::<Result<Vec<_>, _>>()?;
     let is_stored_typed = |field: &Field| is_typed && !load.partition_by.contains(field.name());
     let key_field = |field: &&Field| {
@@ -107,21 +124,22 @@ pub fn survivors(
     };
     let mut kinds: Vec<KeyKind> = fields.iter().map(likely_kind).collect();
     loop {
-        let (seed, buckets) = (u64::from_le_bytes(id::random_bytes()?), vec![Default::default(); BUCKETS]);
-        let mut hashes = Hashes { seed, kinds: kinds.clone(), spool: spool.clone(), buckets, rows: 0 };
-        let hash_file = |(file, ages): &(DataFile, Option<PathBuf>)| {
-            let mut ages =
-                ages.as_ref().map(|path| File::open(path).map(BufReader::new).on("read", path)).transpose()?;
-            let start = hashes.rows;
-            earlier::scan(file, output, Some(&load.key), |rows| {
-                hashes.add(&Aligner::new(rows.schema_ref(), &keys).apply(&rows)?, ages.as_mut())
+        let (seed, sorter) = (u64::from_le_bytes(id::random_bytes()?), Sorter::<N>::new(spool.clone()));
+        let mut hashes = Hashes { seed, kinds: kinds.clone(), sorter, rows: 0 };
+        let hash_file = |Merged { file, is_earlier, ages }: &Merged| {
+            let ages = ages.as_ref().map(|(ages, before)| ages.read_from(before * AGE_BYTES).map(BufReader::new));
+            let (mut ages, start) = (ages.transpose().on("read", &file.input.name)?, hashes.rows);
+            let cursor = load.cursor.as_ref().filter(|_| !is_earlier);
+            let columns: Vec<String> = load.key.iter().chain(cursor).cloned().collect();
+            earlier::scan(file, output, Some(&columns), |rows| {
+                hashes.add(&Aligner::new(rows.schema_ref(), &keys).apply(&rows)?, &ranks(&rows, cursor)?, ages.as_mut())
             })?;
             Ok((start, hashes.rows - start))
         };
         match files.iter().map(hash_file).collect::<Result<Vec<_>>>() {
             Err(error) if error.kind() == Kind::Surprise && hashes.kinds != kinds => kinds = hashes.kinds,
             ranges => {
-                let (ranges, all) = (ranges?, hashes.survivors(commit.rows())?);
+                let (ranges, all) = (ranges?, hashes.survivors(new_rows)?);
                 return Ok(ranges.into_iter().map(|(start, length)| all.slice(start, length)).collect());
             }
         }
@@ -129,13 +147,14 @@ pub fn survivors(
 }
 
 /// Writes the rows of `file` that survive, or all of them, with the columns of `schema`.
-pub fn copy_rows<W: Write + Send>(
+pub fn copy_rows(
     file: &DataFile,
     survives: Option<&BooleanBuffer>,
     (load, output, schema): (&Load, &Output, &SchemaRef),
-    writer: &mut FileWriter<W>,
+    writer: &mut FileWriter,
 ) -> Result<()> {
-    if earlier::is_delimited(output) && csv::layout(&file.input, &output.csv)?.title_rows > 0 {
+    if earlier::is_delimited(output) && file.written.is_none() && csv::layout(&file.input, &output.csv)?.title_rows > 0
+    {
         let error = Error::data("the file must be written again, which would lose the text above its header");
         return Err(error.at(Place::source(&file.input.name)).hint("remove that text, or write to a new file"));
     }
@@ -148,7 +167,8 @@ pub fn copy_rows<W: Write + Send>(
             refuse_loss(&rows, &survives, load).map_err(|error| error.at(Place::source(&file.input.name)))?;
             rows = arrow_select::filter::filter_record_batch(&rows, &BooleanArray::new(survives, None))?;
         }
-        let has_own_columns = matches!(output.format.syntax, Syntax::Json | Syntax::Jsonl) || !output.csv.header;
+        let has_own_columns =
+            matches!(output.format.syntax, Syntax::Json | Syntax::Jsonl) || !earlier::names_columns(output);
         writer.write(&if has_own_columns { rows } else { Aligner::new(rows.schema_ref(), schema).apply(&rows)? })
     })
 }

@@ -1,4 +1,4 @@
-//! Files, globs, folders and pipes.
+//! Files, globs and folders, on disk or in a bucket; pipes; and the store.
 
 mod dataset;
 mod disk;
@@ -10,9 +10,16 @@ mod listing;
 mod marker;
 mod merge;
 mod ordered;
+mod partitions;
 mod pipe;
+mod seal;
 mod single;
 mod source;
+mod storage;
+mod store;
+mod taken;
+mod versioned;
+mod writer;
 
 use std::path::Path;
 
@@ -20,13 +27,19 @@ use transship_core::{Destination, Error, Result, Source};
 use transship_formats::{FileName, Format, Output, Syntax};
 
 pub use self::disk::{create_folders, parent, remove_empty};
-pub use self::source::missing;
+use self::folder::Folder;
+use self::single::SingleFile;
+use self::source::FileSource;
+use self::storage::{Location, bucket};
+pub use self::store::{Stores, store_name};
 use crate::{Connection, Connector, Context};
 
 /// Standard input or output.
 const PIPE: &str = "-";
 
 pub struct Files;
+
+pub struct Buckets;
 
 fn path_of(connection: &Connection) -> &str {
     let url = connection.url.expose();
@@ -37,33 +50,80 @@ fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
+pub fn missing(path: &Path) -> Error {
+    source::missing(&Location::local(path))
+}
+
+fn output(format: Format, connection: &Connection) -> Result<Output> {
+    Output::new(format, &connection.csv, connection.parquet)
+}
+
+/// What a destination called `text` is written as: a folder's files or one file.
+fn written_as(text: &str, is_folder: bool, connection: &Connection) -> Result<Output> {
+    let is_path = text.contains(std::path::is_separator) || text.contains('.');
+    match FileName::parse(&file_name(text.as_ref())).format(connection.format).filter(|_| is_path) {
+        _ if is_folder => output(connection.format.unwrap_or(Syntax::Parquet.into()), connection),
+        Some(format) => output(format, connection),
+        None => Err(Error::usage(format!("it is not clear what {text:?} is to be"))
+            .hint("for a file, end the name in .csv, .tsv, .jsonl, .json, .parquet or .sqlite, or add `--format`")
+            .hint(format!("for a folder, write {text}/"))),
+    }
+}
+
 impl Connector for Files {
     fn accepts(&self, url: &str) -> bool {
         url.starts_with("file://") || !url.contains("://")
     }
 
     fn source(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Source>> {
-        Ok(Box::new(source::FileSource::new(path_of(connection), connection, context)?))
+        let (text, path) = (path_of(connection), Path::new(path_of(connection)));
+        if text == PIPE || disk::is_stream(path) {
+            return Ok(Box::new(FileSource::piped(text, connection, context)?));
+        }
+        Ok(Box::new(FileSource::at(&Location::local(path), path.is_dir(), connection, context)?))
     }
 
     fn destination(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Destination>> {
-        let text = path_of(connection);
-        let (path, name) = (Path::new(text), file_name(Path::new(text)));
-        let (named, stated) = (FileName::parse(&name), connection.format);
-        let output = |format: Format| Output::new(format, &connection.csv, connection.parquet);
+        let (text, path) = (path_of(connection), Path::new(path_of(connection)));
         if text == PIPE || disk::is_stream(path) {
-            let format = named.format(stated).unwrap_or(Syntax::Jsonl.into());
-            return Ok(Box::new(pipe::Pipe::new((text != PIPE).then(|| path.to_owned()), output(format)?)));
+            let format = FileName::parse(&file_name(path)).format(connection.format).unwrap_or(Syntax::Jsonl.into());
+            return Ok(Box::new(pipe::Pipe::new((text != PIPE).then(|| path.to_owned()), output(format, connection)?)));
         }
-        if text.ends_with(std::path::is_separator) || path.is_dir() {
-            return Ok(Box::new(folder::Folder::new(path, output(stated.unwrap_or(Syntax::Parquet.into()))?, context)));
+        let is_folder = text.ends_with(std::path::is_separator) || path.is_dir();
+        let output = written_as(text, is_folder, connection)?;
+        if is_folder {
+            return Ok(Box::new(Folder::new(Location::local(path), None, output, context)));
         }
-        let is_path = text.contains(std::path::is_separator) || text.contains('.');
-        match named.format(stated).filter(|_| is_path) {
-            Some(format) => Ok(Box::new(single::SingleFile::new(path, output(format)?, context))),
-            None => Err(Error::usage(format!("it is not clear what {text:?} is to be"))
-                .hint("for a file, end the name in .csv, .tsv, .jsonl, .json, .parquet or .sqlite, or add `--format`")
-                .hint(format!("for a folder, write {text}/"))),
-        }
+        // With links followed, so that a link stays one.
+        let real = Location::local(path.canonicalize().unwrap_or(path.to_owned()));
+        Ok(Box::new(SingleFile::new(real, text, output, context)))
+    }
+}
+
+fn is_prefix(url: &str) -> Result<bool> {
+    bucket::split(url).map(|(_, key)| key.is_empty() || key.ends_with('/'))
+}
+
+impl Connector for Buckets {
+    fn accepts(&self, url: &str) -> bool {
+        bucket::accepts(url)
+    }
+
+    fn label(&self, connection: &Connection) -> Result<String> {
+        bucket::split(connection.url.expose()).map(|_| connection.url.expose().to_owned())
+    }
+
+    fn source(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Source>> {
+        let is_folder = is_prefix(connection.url.expose())?;
+        Ok(Box::new(FileSource::at(&bucket::connect(connection)?, is_folder, connection, context)?))
+    }
+
+    fn destination(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Destination>> {
+        let (url, is_folder) = (connection.url.expose(), is_prefix(connection.url.expose())?);
+        let (output, location) = (written_as(url, is_folder, connection)?, bucket::connect(connection)?);
+        Ok(match is_folder {
+            true => Box::new(Folder::new(location, None, output, context)),
+            false => Box::new(SingleFile::new(location, url, output, context)),
+        })
     }
 }

@@ -1,7 +1,6 @@
 //! One file that many threads write, with its parts in order.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -11,10 +10,10 @@ use transship_core::{Abilities, Error, Result, Staged, Stager};
 use transship_formats::{Assembler, Encoder, Output, Piece, Syntax, TEXT_SYSTEM};
 use transship_transform::Aligner;
 
+use super::storage::Sink;
+
 /// How much may be encoded ahead of its turn.
 const WAITING_BYTES: usize = 48 << 20;
-
-pub type Sink = Box<dyn Write + Send>;
 
 /// What one file of this format can do.
 pub fn abilities(output: &Output) -> Abilities {
@@ -110,7 +109,7 @@ impl OrderedFile {
     /// Ends the file, once every part is finished.
     pub fn finish(&self) -> Result<()> {
         let assembler = self.state.lock().assembler.take().ok_or_else(Error::cancelled)?;
-        assembler.finish().map(drop).map_err(|cause| self.failed(cause))
+        assembler.finish().and_then(Sink::finish).map(drop).map_err(|cause| self.failed(cause))
     }
 }
 

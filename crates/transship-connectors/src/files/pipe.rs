@@ -1,7 +1,7 @@
 //! Standard input and output, and other files that can be neither read again nor replaced.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Cursor, Read};
+use std::io::{self, Cursor, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,7 +12,8 @@ use transship_core::{
 use transship_formats::{Assembler, Output, Stored};
 
 use super::disk::OnPath;
-use super::ordered::{self, OrderedFile, Sink};
+use super::ordered::{self, OrderedFile};
+use super::storage::Sink;
 use crate::Context;
 
 const BLOCK_BYTES: usize = 128 << 10;
@@ -35,13 +36,16 @@ struct SpoolReader {
 /// Reads to the end, so that types can settle before anything is written. Also gives a digest of the bytes.
 pub fn spool(path: Option<&Path>, context: &Context) -> Result<(Arc<dyn Stored>, String)> {
     let mut input: Box<dyn Read> = match path {
-        Some(path) => Box::new(File::open(path).on("read", path)?),
+        Some(path) => Box::new(File::open(path).on("read", path.display())?),
         None => Box::new(io::stdin().lock()),
     };
     let (spool, mut blocks, mut digest) = ((context.spools)(), Vec::new(), twox_hash::XxHash3_128::new());
     loop {
         let mut block = Vec::with_capacity(BLOCK_BYTES + 64);
-        (&mut input).take(BLOCK_BYTES as u64).read_to_end(&mut block).on("read", path.unwrap_or("stdin".as_ref()))?;
+        (&mut input)
+            .take(BLOCK_BYTES as u64)
+            .read_to_end(&mut block)
+            .on("read", path.unwrap_or("stdin".as_ref()).display())?;
         digest.write(&block);
         if block.len() < BLOCK_BYTES {
             return Ok((
@@ -112,12 +116,11 @@ impl Destination for Pipe {
 
     fn prepare(&self, load: &Load) -> Result<()> {
         let name = self.path.as_deref().unwrap_or("stdout".as_ref());
-        let sink: Sink = match &self.path {
-            Some(path) => Box::new(File::options().append(true).open(path).on("write", path)?),
-            None => Box::new(io::stdout()),
+        let sink = match &self.path {
+            Some(path) => Sink::of(File::options().append(true).open(path).on("write", path.display())?),
+            None => Sink::of(io::stdout()),
         };
-        let assembler =
-            Assembler::new(&self.output, &load.schema, Box::new(BufWriter::new(sink)) as Sink).on("write", name)?;
+        let assembler = Assembler::new(&self.output, &load.schema, sink).on("write", name.display())?;
         *self.file.lock() = Some(OrderedFile::new(name.display().to_string(), &self.output, &load.schema, assembler));
         Ok(())
     }

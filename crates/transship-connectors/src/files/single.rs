@@ -1,9 +1,8 @@
 //! One file as a destination. It is written under a hidden name, synced, and renamed.
 //!
-//! The hidden file is the fence: opening removes those of earlier writers, whose rename then fails.
+//! Another hidden file is the fence: opening removes those of earlier writers, along with their drafts.
 
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
@@ -14,18 +13,25 @@ use transship_core::{
 use transship_formats::{Assembler, Output, Syntax, csv};
 
 use super::disk::{self, OnPath};
-use super::earlier::{self, FileWriter};
+use super::earlier;
 use super::listing::{DataFile, Listing};
-use super::marker::{Entry, Marker};
-use super::ordered::{self, OrderedFile, Sink};
-use super::{file_name, merge};
+use super::marker::Marker;
+use super::merge::{self, Merged};
+use super::ordered::{self, OrderedFile};
+use super::storage::{Location, Sink};
+use super::writer::FileWriter;
 use crate::Context;
 use crate::fault::{self, Point};
 
+/// The extensions of a writer's hidden files.
+const FENCE: &str = "fence";
+const DRAFT: &str = "draft";
+const MERGED: &str = "merged";
+const MARKER: &str = "marker";
+
 pub struct SingleFile {
-    shown: PathBuf,
-    /// With links followed, so that a link stays one.
-    path: PathBuf,
+    at: Location,
+    shown: String,
     output: Output,
     context: Context,
     state: Mutex<State>,
@@ -40,53 +46,39 @@ struct State {
 }
 
 impl SingleFile {
-    pub fn new(path: &Path, output: Output, context: &Context) -> Self {
-        let real = path.canonicalize().unwrap_or(path.to_owned());
-        Self { shown: path.to_owned(), path: real, output, context: context.clone(), state: Mutex::default() }
+    pub fn new(at: Location, shown: &str, output: Output, context: &Context) -> Self {
+        Self { at, shown: shown.to_owned(), output, context: context.clone(), state: Mutex::default() }
     }
 
-    fn folder(&self) -> &Path {
-        disk::parent(&self.path)
+    fn hidden_prefix(&self) -> String {
+        format!(".transship-{}-", id::digest(&self.at.name()))
     }
 
-    fn draft_prefix(&self) -> String {
-        format!(".transship-{}-", id::digest(&file_name(&self.path)))
+    fn hidden(&self, fence: &Fence, extension: &str) -> Location {
+        self.at.parent().join(format!("{}{}.{extension}", self.hidden_prefix(), fence.0))
     }
 
-    fn draft(&self, fence: &Fence) -> PathBuf {
-        self.folder().join(self.draft_prefix() + &fence.0)
-    }
-
-    fn merged_draft(&self, fence: &Fence) -> PathBuf {
-        self.draft(fence).with_extension("merged")
+    fn remove_hidden(&self, fence: &Fence) -> Result<()> {
+        self.at.storage.remove(&[FENCE, DRAFT, MERGED, MARKER].map(|extension| self.hidden(fence, extension).path))
     }
 
     fn marker(&self, owner: &str) -> Marker {
-        Marker::new(self.folder(), owner)
+        Marker::new(&self.at.parent(), owner)
     }
 
-    fn superseded(&self) -> Error {
-        Error::superseded(self.shown.display())
+    /// Fails if a later writer has opened the file.
+    fn check(&self, fence: &Fence) -> Result<()> {
+        self.hidden(fence, FENCE).stat()?.map(drop).ok_or_else(|| Error::superseded(&self.shown))
     }
 
-    fn current(&self) -> Result<Option<DataFile>> {
-        self.path.exists().then(|| DataFile::new(&self.shown, "".as_ref(), self.output.format)).transpose()
+    fn file(&self, at: &Location) -> Result<Option<DataFile>> {
+        let mut file = at.stat()?.map(|stat| DataFile::new(at, stat, "".as_ref(), self.output.format));
+        file.iter_mut().for_each(|file| file.input.name = self.shown.clone());
+        Ok(file)
     }
 
-    /// Creates a draft that no more people can read than can read the file it will replace.
-    fn create(&self, draft: &Path) -> Result<()> {
-        let file = File::create_new(draft).on("write", &self.shown)?;
-        let earlier = disk::optional(fs::metadata(&self.path)).on("read", &self.shown)?;
-        if earlier.as_ref().is_some_and(|earlier| earlier.permissions().readonly()) {
-            let _ = fs::remove_file(draft);
-            return Err(std::io::ErrorKind::PermissionDenied.into()).on("write", &self.shown);
-        }
-        earlier.map_or(Ok(()), |earlier| file.set_permissions(earlier.permissions())).on("write", &self.shown)
-    }
-
-    fn sink(&self, draft: &Path) -> Result<Sink> {
-        let file = disk::optional(File::options().write(true).truncate(true).open(draft)).on("write", &self.shown)?;
-        Ok(Box::new(disk::writer(file.ok_or_else(|| self.superseded())?)))
+    fn create(&self, fence: &Fence, extension: &str) -> Result<Sink> {
+        self.hidden(fence, extension).create(Some(&self.at.path)).on("write", &self.shown)
     }
 
     /// Starts the draft with the rows that stay.
@@ -97,13 +89,14 @@ impl SingleFile {
         output: &Output,
         schema: &SchemaRef,
     ) -> Result<Assembler<Sink>> {
-        let sink = self.sink(&self.draft(&load.fence))?;
+        let sink = self.create(&load.fence, DRAFT)?;
         let Some(kept) = kept else { return Assembler::new(output, schema, sink).on("write", &self.shown) };
         let takes_more_lines = if earlier::is_delimited(output) {
             let layout = csv::layout(&kept.input, &output.csv)?;
             if !output.csv.header && layout.columns().len() != schema.fields().len() {
-                return Err(Error::data(format!("{} has another number of columns", self.shown.display()))
-                    .hint("write to a new file"));
+                return Err(
+                    Error::data(format!("{} has another number of columns", self.shown)).hint("write to a new file")
+                );
             }
             layout.takes_plain_rows && (!output.csv.header || layout.columns() == names::of(schema.fields()))
         } else {
@@ -118,49 +111,54 @@ impl SingleFile {
         Ok(writer.assembler)
     }
 
-    /// Drops the replaced rows from the draft, which has the earlier rows and then the new.
-    fn merge(&self, commit: &Commit, output: &Output) -> Result<()> {
-        let load = &commit.load;
-        let (draft, merged) = (self.draft(&load.fence), self.merged_draft(&load.fence));
-        let mut all = [(DataFile::new(&draft, "".as_ref(), output.format)?, None)];
-        all[0].0.input.name = self.shown.display().to_string();
-        let survivors = merge::survivors(&all, commit, output, &(self.context.spools)())?;
+    /// Ends the draft, which has the earlier rows and then the new. Gives it, or a copy without the rows that a merge replaces.
+    fn finish(&self, commit @ Commit { load, .. }: &Commit) -> Result<Location> {
+        let (file, output) = self.state.lock().writing.take().ok_or_else(Error::cancelled)?;
+        file.finish()?;
+        let draft = self.hidden(&load.fence, DRAFT);
+        if !load.is(Mode::Merge) || commit.rows() == 0 {
+            return Ok(draft);
+        }
+        let file = self.file(&draft)?.ok_or_else(|| Error::superseded(&self.shown))?;
+        let all = [Merged { file, is_earlier: false, ages: None }];
+        let survivors = merge::survivors(&all, load, commit.rows(), &output, &(self.context.spools)())?;
         let Some(survives) = survivors.first().filter(|survives| survives.count_set_bits() < survives.len()) else {
-            return Ok(());
+            return Ok(draft);
         };
-        let schema = earlier::file_schema(load, output);
-        self.create(&merged)?;
-        let mut writer = FileWriter::new(self.sink(&merged)?, &self.shown, output, &schema)?;
-        merge::copy_rows(&all[0].0, Some(survives), (load, output, &schema), &mut writer)?;
-        writer.finish()?;
-        fs::rename(&merged, &draft).map_err(|_| self.superseded())
+        let schema = earlier::file_schema(load, &output);
+        let mut writer = FileWriter::new(self.create(&load.fence, MERGED)?, &self.shown, &output, &schema)?;
+        merge::copy_rows(&all[0].file, Some(survives), (load, &output, &schema), &mut writer)?;
+        writer.finish().map(|_| self.hidden(&load.fence, MERGED))
     }
 
     fn commit_one(&self, commit @ Commit { load, position, .. }: &Commit) -> Result<()> {
-        let draft = self.draft(&load.fence);
-        let (file, output) =
-            self.state.lock().writing.take().filter(|_| draft.exists()).ok_or_else(|| self.superseded())?;
-        file.finish()?;
-        if load.is(Mode::Merge) {
-            self.merge(commit, &output)?;
-        }
-        let synced = disk::sync([&draft]);
+        let (storage, folder, fence) = (&self.at.storage, self.at.parent().path, &load.fence);
+        let superseded = || Error::superseded(&self.shown);
+        self.check(fence)?;
+        let draft = self.finish(commit).map_err(|error| self.check(fence).err().unwrap_or(error))?;
+        storage.sync(std::slice::from_ref(&draft.path))?;
         // From the checks to the rename, no other writer may come between.
-        let _lock = disk::lock(self.folder());
-        let proof = disk::revision(&fs::metadata(&draft).map_err(|_| self.superseded())?);
-        synced?;
-        let entry = position.clone().map(|position| (String::new(), Entry { proof, position }));
-        let revision = |file: Option<&DataFile>| file.map(|file| file.revision.clone());
-        if !load.is(Mode::Replace) && revision(self.current()?.as_ref()) != revision(self.state.lock().earlier.as_ref())
-        {
-            return Err(self.superseded());
+        let _lock = storage.lock(&folder);
+        self.check(fence)?;
+        let earlier = self.state.lock().earlier.as_ref().map(|file| file.revision.clone());
+        if !load.is(Mode::Replace) && self.at.stat()?.map(|stat| stat.revision) != earlier {
+            return Err(superseded());
         }
-        self.marker(&load.target.owner).record(entry)?;
+        if let Some(position) = position.clone() {
+            let (next, current) =
+                (storage.identity(&draft.path)?.ok_or_else(superseded)?, storage.identity(&self.at.path)?);
+            self.marker(&load.target.owner).record(
+                (next, position),
+                current.as_deref(),
+                &self.hidden(fence, MARKER),
+            )?;
+        }
         fault::pass(Point::BeforeDecision);
-        disk::optional(fs::rename(&draft, &self.path)).on("write", &self.shown)?.ok_or_else(|| self.superseded())?;
+        storage.rename(&draft.path, &self.at.path)?.then_some(()).ok_or_else(superseded)?;
         fault::pass(Point::AfterDecision);
+        self.remove_hidden(fence)?;
         let created = std::mem::take(&mut self.state.lock().created_folders);
-        disk::sync(created.iter().map(|folder| disk::parent(folder)).chain([self.folder()]))
+        storage.sync(&created.iter().map(|folder| disk::parent(folder).to_owned()).chain([folder]).collect::<Vec<_>>())
     }
 }
 
@@ -170,31 +168,32 @@ impl Destination for SingleFile {
     }
 
     fn open(&self, target: &Target) -> Result<Opened> {
-        let mut state = self.state.lock();
-        state.created_folders.extend(disk::create_folders(self.folder())?);
-        let _lock = disk::lock(self.folder());
-        for stale in disk::names_in(self.folder(), &self.draft_prefix())? {
-            disk::optional(fs::remove_file(self.folder().join(stale))).on("write", &self.shown)?;
-        }
-        state.earlier = self.current()?;
-        let is_current = |proof: &str| state.earlier.as_ref().is_some_and(|file| file.revision == proof);
-        let position = self.marker(&target.owner).position("", is_current)?;
-        let listing = Listing { files: Vec::from_iter(state.earlier.clone()), ..Listing::default() };
-        let existing = earlier::describe(&listing, &self.output, target)?;
-        let fence = Fence(id::random()?);
-        self.create(&self.draft(&fence))?;
-        Ok(Opened { fence, position, existing })
+        let (mut state, storage, folder) = (self.state.lock(), &self.at.storage, self.at.parent());
+        state.created_folders.extend(storage.create_folders(&folder.path)?);
+        let (_lock, fence) = (storage.lock(&folder.path), Fence(id::random()?));
+        // First, so that of two writers without a lock at least one sees the other.
+        self.create(&fence, FENCE)?.finish().on("write", &self.shown)?;
+        let mut inspect = || {
+            let stale = folder.names(&self.hidden_prefix())?.into_iter().filter(|name| !name.contains(&fence.0));
+            storage.remove(&stale.map(|name| folder.path.join(name)).collect::<Vec<_>>())?;
+            state.earlier = self.file(&self.at)?;
+            let position = self.marker(&target.owner).position(storage.identity(&self.at.path)?.as_deref())?;
+            let listing = state.earlier.clone().map(Listing::of_file).unwrap_or_default();
+            Ok(Opened { fence: fence.clone(), position, existing: earlier::describe(&listing, &self.output, target)? })
+        };
+        inspect().inspect_err(|_| drop(self.remove_hidden(&fence)))
     }
 
     fn prepare(&self, load: &Load) -> Result<()> {
         let mut state = self.state.lock();
         // Dropping a writer flushes it, which must not happen after the draft is emptied.
         state.writing = None;
+        self.check(&load.fence)?;
         let kept = state.earlier.as_ref().filter(|_| earlier::keeps_rows(load.target.mode) && load.existing.is_some());
         let output = kept.map_or(Ok(self.output.clone()), |kept| earlier::continuing(&self.output, kept))?;
         let schema = earlier::file_schema(load, &output);
         let assembler = self.start(load, kept, &output, &schema)?;
-        state.writing = Some((OrderedFile::new(self.shown.display().to_string(), &output, &schema, assembler), output));
+        state.writing = Some((OrderedFile::new(self.shown.clone(), &output, &schema, assembler), output));
         Ok(())
     }
 
@@ -207,8 +206,8 @@ impl Destination for SingleFile {
     }
 
     fn abandon(&self, _: &Target, fence: &Fence) {
-        let _ = [self.draft(fence), self.merged_draft(fence)].map(fs::remove_file);
-        disk::remove_empty(&self.state.lock().created_folders);
+        let _ = self.remove_hidden(fence);
+        self.at.storage.remove_empty(&self.state.lock().created_folders);
     }
 
     fn release(&self, owner: &str) -> Result<()> {

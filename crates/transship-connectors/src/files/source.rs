@@ -3,25 +3,33 @@
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
-use transship_core::{Error, Notice, Reading, Result, Source, Stream, StreamName, Wishes, id, names, set_flag};
+use transship_core::{
+    Error, NewFiles, Notice, Position, Reading, Result, Source, Stream, StreamName, Wishes, id, names, parallel,
+    set_flag,
+};
 use transship_formats::singer::Recording;
-use transship_formats::{FileName, Input, Syntax};
+use transship_formats::{FileName, Format, Input, Syntax};
 
 use super::dataset::{Dataset, Member};
-use super::disk::{self, OnPath};
-use super::folder::PRIVATE;
+use super::folder::{PRIVATE, StreamFolder};
 use super::listing::{self, DataFile, Listing};
-use super::{PIPE, file_name, hive, pipe};
+use super::seal::Seal;
+use super::storage::{Entry, Location};
+use super::{PIPE, file_name, hive, pipe, taken};
 use crate::{Connection, Context};
 
 pub struct FileSource {
     connection: Connection,
+    threads: usize,
     streams: IndexMap<StreamName, Listing>,
     /// All the Singer files. Their messages name their streams.
     singer: Listing,
     recording: Recording,
-    skipped: Vec<PathBuf>,
+    recorded: Vec<Stream>,
+    skipped: Vec<String>,
 }
+
+type Found = (StreamName, Listing);
 
 fn unknown_format(name: &str) -> Error {
     Error::usage(format!("the name {name:?} does not tell its format")).hint(format!(
@@ -30,96 +38,113 @@ fn unknown_format(name: &str) -> Error {
     ))
 }
 
-fn folder_stream(folder: &Path) -> StreamName {
-    StreamName::dotted(&hive::unescape(&file_name(&folder.canonicalize().unwrap_or(folder.to_owned()))))
+fn folder_stream(folder: &Location) -> StreamName {
+    StreamName::dotted(&hive::unescape(&folder.storage.folder_name(&folder.path)))
 }
 
-fn one_file(file: DataFile) -> (StreamName, Listing) {
-    let name = StreamName::plain(FileName::parse(&file_name(&file.relative)).stem);
-    (name, Listing { files: vec![file], ..Listing::default() })
-}
-
-fn piped(text: &str, connection: &Connection, context: &Context) -> Result<(StreamName, Listing)> {
-    let relative = PathBuf::from(if text == PIPE { "stdin".to_owned() } else { file_name(text.as_ref()) });
-    let format = FileName::parse(&file_name(&relative)).format(connection.format).unwrap_or(Syntax::Jsonl.into());
-    let (bytes, revision) = pipe::spool((text != PIPE).then_some(text.as_ref()), context)?;
-    let input = Input { name: if text == PIPE { "stdin" } else { text }.to_owned(), format, bytes };
-    Ok(one_file(DataFile { input, revision, relative, partitions: Vec::new() }))
+fn one_file(file: DataFile) -> Found {
+    (StreamName::plain(FileName::parse(&file_name(&file.relative)).stem), Listing::of_file(file))
 }
 
 /// A stream for each file and each sub-folder, unless the folder is itself one stream's.
-fn in_folder(folder: &Path, connection: &Connection) -> Result<Vec<(StreamName, Listing)>> {
-    let mut names = disk::names_in(folder, "")?;
-    names.sort();
-    if names.iter().any(|name| (name == PRIVATE || name.contains('=')) && folder.join(name).is_dir()) {
-        return Ok(vec![(folder_stream(folder), Listing::of_folder(folder, connection.format)?)]);
+pub fn in_folder(
+    folder: &Location,
+    mut children: Vec<Entry>,
+    seal: Option<&Seal>,
+    stated: Option<Format>,
+) -> Result<Vec<Found>> {
+    let is_part = |(name, stat): &Entry| stat.is_none() && (name == PRIVATE || file_name(name).contains('='));
+    if seal.is_none() && children.iter().any(is_part) {
+        return Ok(vec![(folder_stream(folder), Listing::of_folder(&StreamFolder::plain(folder.clone()), stated)?)]);
     }
-    let stream = |name: &String| {
-        let (path, mut listing) = (folder.join(name), Listing::default());
-        if path.is_dir() {
-            return Ok((StreamName::dotted(&hive::unescape(name)), Listing::of_folder(&path, connection.format)?));
-        }
-        listing.add(&path, name.as_ref(), connection.format)?;
-        Ok((StreamName::plain(FileName::parse(name).stem), listing))
+    children.retain(|(name, stat)| !hive::is_hidden(&file_name(name)) && (seal.is_none() || stat.is_none()));
+    children.sort_by(|a, b| a.0.cmp(&b.0));
+    let stream = |(path, stat): &Entry| {
+        let (name, mut listing) = (file_name(path), Listing::default());
+        let Some(stat) = stat else {
+            let listing = Listing::of_folder(&StreamFolder::within(folder, seal, path), stated)?;
+            return Ok((StreamName::dotted(&hive::unescape(&name)), listing));
+        };
+        listing.add(&folder.join(path), stat.clone(), path, stated);
+        Ok((StreamName::plain(FileName::parse(&name).stem), listing))
     };
-    names.iter().filter(|name| !hive::is_hidden(name)).map(stream).collect()
+    parallel::map(&children, folder.storage.width(), stream)
 }
 
 /// Named after what comes before the first wildcard: `logs/*.csv` is `logs`, and `orders-*.csv` is `orders`.
-fn globbed(pattern: &str, connection: &Connection) -> Result<(StreamName, Listing)> {
-    let fixed = pattern.split(['*', '?', '[']).next().unwrap_or_default();
-    let (folder, start) = fixed.rsplit_once(std::path::is_separator).unwrap_or((".", fixed));
+fn globbed(glob: &Location, stated: Option<Format>) -> Result<Found> {
+    let (base, pattern) = listing::cut_glob(&glob.path);
+    let pattern = pattern.to_string_lossy();
+    let start = pattern.split(['*', '?', '[']).next().unwrap_or_default();
     let name = match FileName::parse(start.trim_end_matches(['-', '_', '.', ' '])).stem {
-        start if start.is_empty() || start.contains('=') => folder_stream(folder.as_ref()),
+        start if start.is_empty() || start.contains('=') => folder_stream(&glob.with_path(base)),
         start => StreamName::plain(start),
     };
-    Ok((name, Listing::of_glob(pattern, connection.format)?))
+    Ok((name, Listing::of_glob(glob, stated)?))
 }
 
-pub fn missing(path: &Path) -> Error {
-    let neighbours = disk::names_in(disk::parent(path), "").unwrap_or_default();
-    let suggestion = Some(names::suggest(&file_name(path), &neighbours)).filter(|hint| hint.ends_with('?'));
-    Error::usage(format!("{} does not exist", path.display()))
+pub fn missing(at: &Location) -> Error {
+    let neighbours = at.parent().names("").unwrap_or_default();
+    let suggestion = Some(names::suggest(&at.name(), &neighbours)).filter(|hint| hint.ends_with('?'));
+    Error::usage(format!("{at} does not exist"))
         .hint(suggestion.unwrap_or_else(|| "check the path and the working folder".to_owned()))
 }
 
 impl FileSource {
-    pub fn new(text: &str, connection: &Connection, context: &Context) -> Result<Self> {
-        let path = Path::new(text);
-        let found = match disk::optional(std::fs::metadata(path)).on("read", path)? {
-            _ if text == PIPE || disk::is_stream(path) => vec![piped(text, connection, context)?],
-            Some(metadata) if metadata.is_dir() => in_folder(path, connection)?,
-            Some(_) => {
-                let name = file_name(path);
-                let format = FileName::parse(&name).format(connection.format).ok_or_else(|| unknown_format(text))?;
-                vec![one_file(DataFile::new(path, name.as_ref(), format)?)]
+    pub fn piped(text: &str, connection: &Connection, context: &Context) -> Result<Self> {
+        let relative = PathBuf::from(if text == PIPE { "stdin".to_owned() } else { file_name(text.as_ref()) });
+        let format = FileName::parse(&file_name(&relative)).format(connection.format).unwrap_or(Syntax::Jsonl.into());
+        let (bytes, revision) = pipe::spool((text != PIPE).then_some(text.as_ref()), context)?;
+        let input = Input { name: if text == PIPE { "stdin" } else { text }.to_owned(), format, bytes };
+        Self::new(vec![one_file(DataFile::of(input, revision, &relative))], connection, context.threads)
+    }
+
+    /// A file, a folder or a glob.
+    pub fn at(at: &Location, is_folder: bool, connection: &Connection, context: &Context) -> Result<Self> {
+        let (stated, name) = (connection.format, at.name());
+        let found = match if is_folder { None } else { at.stat()? } {
+            Some(stat) => {
+                let format = FileName::parse(&name).format(stated).ok_or_else(|| unknown_format(&at.to_string()))?;
+                vec![one_file(DataFile::new(at, stat, Path::new(&name), format))]
             }
-            None if listing::is_glob(text) => vec![globbed(text, connection)?],
-            None => return Err(missing(path)),
+            None => match at.children()? {
+                children if !children.is_empty() => in_folder(at, children, None, stated)?,
+                _ if listing::is_glob(&at.path.to_string_lossy()) => vec![globbed(at, stated)?],
+                _ if is_folder => Vec::new(),
+                _ => return Err(missing(at)),
+            },
         };
-        let (mut streams, mut singer, mut skipped) = (IndexMap::<_, Listing>::new(), Listing::default(), Vec::new());
-        for (name, listing) in found {
-            skipped.extend(listing.skipped);
-            let (messages, tables): (Vec<_>, _) =
-                listing.files.into_iter().partition(|file| file.input.format.syntax == Syntax::Singer);
-            singer.files.extend(messages);
-            if !tables.is_empty() {
-                let stream = streams.entry(name).or_default();
-                stream.is_ours = listing.is_ours && stream.files.is_empty();
-                stream.files.extend(tables);
-                stream.partition_types.extend(listing.partition_types);
-            }
+        if found.iter().all(|(_, listing)| listing.files.is_empty()) {
+            let unknown = found.iter().flat_map(|(_, listing)| &listing.skipped).find(|name| !Path::new(name).is_dir());
+            return Err(unknown.map_or_else(
+                || {
+                    Error::usage(format!("there are no files to read in {at}"))
+                        .hint("check the path; names that start with . or _ are ignored")
+                },
+                |name| unknown_format(name),
+            ));
         }
-        if streams.is_empty() && singer.files.is_empty() {
-            return Err(match skipped.iter().find(|path| path.is_file()) {
-                Some(first) => unknown_format(&first.display().to_string()),
-                None => Error::usage(format!("there are no files to read in {text}"))
-                    .hint("check the path; names that start with . or _ are ignored"),
-            });
+        Self::new(found, connection, context.threads)
+    }
+
+    pub fn new(found: Vec<Found>, connection: &Connection, threads: usize) -> Result<Self> {
+        let (mut streams, mut singer, mut skipped) = (IndexMap::<_, Listing>::new(), Listing::default(), Vec::new());
+        for (name, mut listing) in found {
+            skipped.append(&mut listing.skipped);
+            singer.files.extend(listing.files.extract_if(.., |file| file.input.format.syntax == Syntax::Singer));
+            match streams.get_mut(&name) {
+                _ if listing.files.is_empty() => {}
+                Some(stream) => {
+                    stream.is_ours = false;
+                    stream.files.append(&mut listing.files);
+                }
+                None => drop(streams.insert(name, listing)),
+            }
         }
         let inputs: Vec<Input> = singer.files.iter().map(|file| file.input.clone()).collect();
-        let recording = Recording::index(&inputs, &connection.json, context.threads)?;
-        Ok(Self { connection: connection.clone(), streams, singer, recording, skipped })
+        let recording = Recording::index(&inputs, &connection.json, threads)?;
+        let recorded = recording.streams();
+        Ok(Self { connection: connection.clone(), threads, streams, singer, recording, recorded, skipped })
     }
 }
 
@@ -131,10 +156,12 @@ impl Source for FileSource {
     fn streams(&self) -> Result<Vec<Stream>> {
         let of_files = self.streams.iter().map(|(name, listing)| Stream {
             revision: revision(listing),
-            ..Stream::new(name.clone(), listing.files.iter().map(|file| file.input.bytes.size()).sum())
+            key: listing.manifest.key.clone(),
+            key_is_enforced: listing.manifest.key_is_unique && listing.files.iter().all(|file| file.written.is_some()),
+            refs: listing.manifest.refs.clone(),
+            ..Stream::new(name.clone(), listing.files.iter().map(DataFile::size).sum())
         });
-        let recorded =
-            self.recording.streams().into_iter().map(|stream| Stream { revision: revision(&self.singer), ..stream });
+        let recorded = self.recorded.iter().map(|stream| Stream { revision: revision(&self.singer), ..stream.clone() });
         Ok(of_files.chain(recorded).collect())
     }
 
@@ -149,9 +176,18 @@ impl Source for FileSource {
         Ok(Box::new(Dataset::open(&self.singer, Some(member), &self.connection, wishes)?))
     }
 
+    fn new_files(&self, stream: &Stream, taken: Option<&Position>) -> Result<NewFiles> {
+        let listing = self.streams.get(&stream.name).unwrap_or(&self.singer);
+        let (new, taken, notices) = taken::sift(listing, taken, &self.connection, self.threads)?;
+        let mut source = Self::new(vec![(stream.name.clone(), new)], &self.connection, self.threads)?;
+        source.recorded.retain(|recorded| recorded.name == stream.name);
+        let is_empty = source.streams.is_empty() && source.recorded.is_empty();
+        Ok(NewFiles { source: (!is_empty).then(|| Box::new(source) as Box<dyn Source>), taken, notices })
+    }
+
     fn notices(&self) -> Vec<Notice> {
-        let skipped: Vec<String> = self.skipped.iter().map(|path| path.display().to_string()).collect();
-        let warning = || Notice::warning(format!("skipped, being of no known format: {}", names::listed(&skipped)));
-        Vec::from_iter((!skipped.is_empty()).then(warning))
+        let warning =
+            || Notice::warning(format!("skipped, being of no known format: {}", names::listed(&self.skipped)));
+        Vec::from_iter((!self.skipped.is_empty()).then(warning))
     }
 }

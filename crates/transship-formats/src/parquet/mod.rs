@@ -1,16 +1,21 @@
 //! Parquet.
 
+mod chunks;
 mod encodings;
+mod encrypted;
 mod footer;
 mod read;
+mod statistics;
 mod waiting;
 mod write;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use encrypted::EncryptedFile;
 pub use read::open;
-pub(crate) use write::{RowGroup, RowGroupEncoder, file_writer};
+pub(crate) use waiting::Waiting;
+pub(crate) use write::{Gathered, RowGroup, encode, file_writer};
 
 /// How Parquet is written.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, Serialize, JsonSchema)]

@@ -1,6 +1,5 @@
 //! Reads one Parquet file. Its splits are its row groups.
 
-use std::io::{BufReader, Read};
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -8,48 +7,28 @@ use arrow_array::types::{TimestampMicrosecondType, TimestampNanosecondType};
 use arrow_array::{Array, ArrayRef, RecordBatch, StringArray, new_null_array};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
-use bytes::Bytes;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::basic::Type;
 use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
-use transship_core::{Chunk, Emit, Error, Place, Reading, Result, Split, Wishes, limits, names, parallel};
+use transship_core::{Chunk, DataKey, Emit, Error, Place, Reading, Result, Split, Wishes, limits, names, parallel};
 
-use super::footer;
-use crate::{Input, Stored};
+use super::chunks::{Chunks, UNREADABLE};
+use super::{encrypted, footer, statistics};
+use crate::Input;
 
 /// Each column that is read holds a page and a decompressor, so a wider file is one split.
 const MANY_COLUMNS: usize = 1000;
 const BATCH_BYTES: i64 = 2 << 20;
 
-struct Chunks(Arc<dyn Stored>);
-
-impl Length for Chunks {
-    fn len(&self) -> u64 {
-        self.0.size()
-    }
-}
-
-impl ChunkReader for Chunks {
-    type T = BufReader<Box<dyn Read + Send>>;
-
-    fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
-        Ok(BufReader::with_capacity(512, self.0.read_from(start)?))
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
-        let mut bytes = Vec::with_capacity(length.min(self.len() as usize));
-        if self.0.read_from(start)?.take(length as u64).read_to_end(&mut bytes)? < length {
-            return Err(parquet::errors::ParquetError::EOF("the file ends too soon".to_owned()));
-        }
-        Ok(bytes.into())
-    }
+struct File {
+    input: Input,
+    key: Option<DataKey>,
 }
 
 struct ParquetReading {
-    input: Input,
+    file: File,
     /// Kept only for a file with several row groups, so that thousands of small files take little memory.
     metadata: Option<ArrowReaderMetadata>,
     int96_unit: TimeUnit,
@@ -57,9 +36,20 @@ struct ParquetReading {
     selected: Vec<usize>,
     /// The rows and bytes of each row group.
     groups: Vec<(u64, u64)>,
+    /// Whether each may have rows that meet the conditions.
+    wanted: Vec<bool>,
 }
 
-fn damaged(input: &Input, cause: impl std::fmt::Display) -> Error {
+fn damaged(File { input, key }: &File, cause: impl std::fmt::Display) -> Error {
+    // A disk or a server failed. The library passes such errors on as text.
+    if let Some((_, cause)) = cause.to_string().split_once(UNREADABLE) {
+        return Error::system(format!("cannot read {}: {cause}", input.name));
+    }
+    if key.is_some() {
+        return Error::data(format!("the encrypted file was altered or damaged: {cause}"))
+            .at(Place::source(&input.name))
+            .hint("restore it from a backup, or write its stream again with `mode: replace`");
+    }
     if let Some(feature) = cause.to_string().strip_prefix("NYI: ") {
         let error = Error::data(format!("the file uses a feature that cannot be read: {feature}"));
         return error
@@ -102,13 +92,18 @@ fn usual_type(data_type: &DataType) -> DataType {
     }
 }
 
-fn load(input: &Input, int96_unit: TimeUnit) -> Result<(ArrowReaderMetadata, Vec<usize>)> {
-    let (stored, intervals) = footer::load(&Chunks(input.bytes.clone())).map_err(|cause| damaged(input, cause))?;
+fn load(file: &File, int96_unit: TimeUnit) -> Result<(ArrowReaderMetadata, Vec<usize>)> {
+    let chunks = Chunks::new(&file.input.bytes);
+    let loaded = match &file.key {
+        Some(key) => encrypted::footer(&chunks, key).map(|stored| (stored, Vec::new())),
+        None => footer::load(&chunks),
+    };
+    let (stored, intervals) = loaded.map_err(|cause| damaged(file, cause))?;
     let metadata = ArrowReaderMetadata::try_new(stored.into(), ArrowReaderOptions::new());
-    Ok((with_int96_unit(input, metadata.map_err(|cause| damaged(input, cause))?, int96_unit)?, intervals))
+    Ok((with_int96_unit(file, metadata.map_err(|cause| damaged(file, cause))?, int96_unit)?, intervals))
 }
 
-fn with_int96_unit(input: &Input, metadata: ArrowReaderMetadata, int96_unit: TimeUnit) -> Result<ArrowReaderMetadata> {
+fn with_int96_unit(file: &File, metadata: ArrowReaderMetadata, int96_unit: TimeUnit) -> Result<ArrowReaderMetadata> {
     if int96_unit == TimeUnit::Nanosecond {
         return Ok(metadata);
     }
@@ -119,11 +114,11 @@ fn with_int96_unit(input: &Input, metadata: ArrowReaderMetadata, int96_unit: Tim
     };
     let fields: Vec<Field> = metadata.schema().fields().iter().map(|field| map_types(field, &mut retype)).collect();
     let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
-    ArrowReaderMetadata::try_new(metadata.metadata().clone(), options).map_err(|cause| damaged(input, cause))
+    ArrowReaderMetadata::try_new(metadata.metadata().clone(), options).map_err(|cause| damaged(file, cause))
 }
 
 /// Spark's INT96 spans more years than 64 bits of nanoseconds, and wraps in silence when read as such.
-fn int96_unit(input: &Input, nanos: &ArrowReaderMetadata) -> Result<TimeUnit> {
+fn int96_unit(file: &File, nanos: &ArrowReaderMetadata) -> Result<TimeUnit> {
     let columns = nanos.parquet_schema().columns();
     let leaves: Vec<usize> = (0..columns.len()).filter(|leaf| columns[*leaf].physical_type() == Type::INT96).collect();
     if leaves.is_empty() {
@@ -131,14 +126,14 @@ fn int96_unit(input: &Input, nanos: &ArrowReaderMetadata) -> Result<TimeUnit> {
     }
     let read = |metadata: ArrowReaderMetadata| {
         let mask = ProjectionMask::leaves(metadata.parquet_schema(), leaves.clone());
-        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(Chunks(input.bytes.clone()), metadata);
-        builder.with_projection(mask).build().map_err(|cause| damaged(input, cause))
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(Chunks::new(&file.input.bytes), metadata);
+        builder.with_projection(mask).build().map_err(|cause| damaged(file, cause))
     };
     let (mut any_finer, mut any_beyond) = (false, false);
-    for pair in read(nanos.clone())?.zip(read(with_int96_unit(input, nanos.clone(), TimeUnit::Microsecond)?)?) {
+    for pair in read(nanos.clone())?.zip(read(with_int96_unit(file, nanos.clone(), TimeUnit::Microsecond)?)?) {
         let [fine, coarse] = [pair.0, pair.1].map(|batch| batch.map(|batch| timestamps(batch.columns())));
         for (fine, coarse) in
-            fine.and_then(|fine| Ok(fine.into_iter().zip(coarse?))).map_err(|cause| damaged(input, cause))?
+            fine.and_then(|fine| Ok(fine.into_iter().zip(coarse?))).map_err(|cause| damaged(file, cause))?
         {
             any_finer |= fine != coarse.wrapping_mul(1000);
             any_beyond |= coarse.checked_mul(1000).is_none();
@@ -161,11 +156,13 @@ fn timestamps(arrays: &[ArrayRef]) -> Vec<i64> {
     arrays.iter().flat_map(of).collect()
 }
 
-pub fn open(input: &Input, wishes: &Wishes) -> Result<Box<dyn Reading>> {
+/// With a `key`, the file must be encrypted under it.
+pub fn open(input: &Input, key: Option<&DataKey>, wishes: &Wishes) -> Result<Box<dyn Reading>> {
     let opened = parallel::guarded(|| {
-        let (metadata, intervals) = load(input, TimeUnit::Nanosecond)?;
-        let int96_unit = int96_unit(input, &metadata)?;
-        let metadata = with_int96_unit(input, metadata, int96_unit)?;
+        let file = File { input: input.clone(), key: key.cloned() };
+        let (metadata, intervals) = load(&file, TimeUnit::Nanosecond)?;
+        let int96_unit = int96_unit(&file, &metadata)?;
+        let metadata = with_int96_unit(&file, metadata, int96_unit)?;
         let stored = metadata.schema().fields();
         limits::check_columns(stored.len())?;
         let names = names::distinct(&names::of(stored), str::to_owned);
@@ -179,8 +176,13 @@ pub fn open(input: &Input, wishes: &Wishes) -> Result<Box<dyn Reading>> {
         let groups = metadata.metadata().row_groups().iter();
         let groups: Vec<_> =
             groups.map(|group| (group.num_rows().unsigned_abs(), group.compressed_size().unsigned_abs())).collect();
+        let is_wanted = |group| {
+            selected.len() > MANY_COLUMNS
+                || wishes.conditions.iter().all(|condition| statistics::may_meet(condition, &schema, group))
+        };
+        let wanted = metadata.metadata().row_groups().iter().map(is_wanted).collect();
         let metadata = (groups.len() > 1).then_some(metadata);
-        Ok(ParquetReading { input: input.clone(), metadata, int96_unit, schema, selected, groups })
+        Ok(ParquetReading { file, metadata, int96_unit, schema, selected, groups, wanted })
     });
     Ok(Box::new(opened.map_err(|error| error.at(Place::source(&input.name)))?))
 }
@@ -209,35 +211,44 @@ impl ParquetReading {
     }
 
     /// Guesses what a column of texts grows to, from the entries of its dictionary.
-    fn expanded_bytes(&self, column: &ColumnChunkMetaData) -> Option<i64> {
-        column.dictionary_page_offset().filter(|_| column.column_type() == Type::BYTE_ARRAY)?;
-        let mut pages = SerializedPageReader::new(Arc::new(Chunks(self.input.bytes.clone())), column, 0, None).ok()?;
+    fn expanded_bytes(&self, chunks: &Chunks, column: &ColumnChunkMetaData) -> Option<i64> {
+        column
+            .dictionary_page_offset()
+            .filter(|_| column.column_type() == Type::BYTE_ARRAY && self.file.key.is_none())?;
+        let mut pages = SerializedPageReader::new(Arc::new(chunks.clone()), column, 0, None).ok()?;
         let dictionary = pages.next()?.ok()?;
         (dictionary.buffer().len() as i64).checked_div(dictionary.num_values().into())?.checked_mul(column.num_values())
     }
 
     fn read_group(&self, group: usize, weight: u64, emit: Emit) -> Result<()> {
         let metadata =
-            self.metadata.clone().map_or_else(|| load(&self.input, self.int96_unit).map(|loaded| loaded.0), Ok)?;
+            self.metadata.clone().map_or_else(|| load(&self.file, self.int96_unit).map(|loaded| loaded.0), Ok)?;
         let stored = metadata.metadata().row_groups().get(group).ok_or_else(Error::surprise)?;
         let stated_rows = stored.num_rows().unsigned_abs();
+        let mask = ProjectionMask::roots(metadata.parquet_schema(), self.selected.iter().copied());
+        let columns =
+            || stored.columns().iter().zip(0..).filter(|(_, leaf)| mask.leaf_included(*leaf)).map(|pair| pair.0);
+        let range = |column: &ColumnChunkMetaData| {
+            let start = column.dictionary_page_offset().unwrap_or(column.data_page_offset()).unsigned_abs();
+            start..start.saturating_add(column.compressed_size().unsigned_abs())
+        };
+        let chunks = Chunks::of_columns(&self.file.input.bytes, columns().map(range).collect())
+            .map_err(|cause| Error::io("read", &self.file.input.name, cause))?;
         let decoded = |column: &ColumnChunkMetaData| {
             let text = column
                 .unencoded_byte_array_data_bytes()
-                .or_else(|| self.expanded_bytes(column))
+                .or_else(|| self.expanded_bytes(&chunks, column))
                 .unwrap_or(0)
                 .max(column.uncompressed_size());
             text.saturating_add(column.num_values().saturating_mul(8))
         };
-        let (rows, bytes) =
-            (stored.num_rows().max(1), stored.columns().iter().map(decoded).fold(0, i64::saturating_add));
+        let (rows, bytes) = (stored.num_rows().max(1), columns().map(decoded).fold(0, i64::saturating_add));
         let batch_rows = (BATCH_BYTES / (bytes / rows).max(1)).clamp(1, 8192) as usize;
-        let mask = ProjectionMask::roots(metadata.parquet_schema(), self.selected.iter().copied());
-        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(Chunks(self.input.bytes.clone()), metadata);
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(chunks, metadata);
         let reader = builder.with_row_groups(vec![group]).with_projection(mask).with_batch_size(batch_rows).build();
-        let (mut reader, mut done) = (reader.map_err(|cause| damaged(&self.input, cause))?, 0);
+        let (mut reader, mut done) = (reader.map_err(|cause| damaged(&self.file, cause))?, 0);
         while let Some(batch) = parallel::guarded(|| Ok(reader.next().transpose()?))
-            .map_err(|cause| damaged(&self.input, cause.message()))?
+            .map_err(|cause| damaged(&self.file, cause.message()))?
         {
             done += batch.num_rows() as u64;
             emit(Chunk::new(self.complete(&batch)?, (weight as f64 * done as f64 / rows as f64) as u64))?;
@@ -245,7 +256,7 @@ impl ParquetReading {
         if done == stated_rows {
             Ok(())
         } else {
-            Err(damaged(&self.input, format!("a row group has {done} of its {stated_rows} rows")))
+            Err(damaged(&self.file, format!("a row group has {done} of its {stated_rows} rows")))
         }
     }
 }
@@ -263,7 +274,7 @@ impl Reading for ParquetReading {
             end: Some(start + step as u64),
             weight: groups.iter().map(|(_, bytes)| bytes).sum(),
         };
-        (0..).zip(self.groups.chunks(step)).map(split).collect()
+        (0..).zip(self.groups.chunks(step)).filter(|(start, _)| self.wanted[*start as usize]).map(split).collect()
     }
 
     fn read(&self, split: &Split, emit: Emit) -> Result<()> {
@@ -279,6 +290,6 @@ impl Reading for ParquetReading {
 
     fn locate(&self, split: &Split, row: u64) -> Place {
         let before: u64 = self.groups.iter().take(split.start as usize).map(|(rows, _)| rows).sum();
-        Place::row(&self.input.name, before + row + 1)
+        Place::row(&self.file.input.name, before + row + 1)
     }
 }

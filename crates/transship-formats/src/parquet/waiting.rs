@@ -36,6 +36,15 @@ impl Waiting {
         Ok(bytes)
     }
 
+    /// The arrays, some of them without their nulls.
+    pub fn values(&self) -> Vec<ArrayRef> {
+        let of = |run: &Run| match run {
+            Run::Dense(array) => vec![array.clone()],
+            Run::Sparse(_, values) => values.clone(),
+        };
+        self.0.iter().flat_map(of).collect()
+    }
+
     /// The arrays as they were pushed, but for where they are cut.
     pub fn take(&mut self, data_type: &DataType) -> Result<Vec<ArrayRef>, ArrowError> {
         let expand = |run: Run| match run {

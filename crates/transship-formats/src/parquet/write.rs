@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{FieldRef, Schema, SchemaRef};
-use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::basic::{Compression, GzipLevel, ZstdLevel};
 use parquet::errors::Result;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder, WriterVersion};
 use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::SchemaDescriptor;
 
 use super::waiting::Waiting;
 use super::{Codec, ParquetOptions, encodings};
@@ -24,7 +25,7 @@ const LARGE_VALUE_BYTES: usize = 2 << 10;
 
 pub type RowGroup = Vec<ArrowColumnChunk>;
 
-fn properties(options: ParquetOptions) -> WriterPropertiesBuilder {
+pub fn properties(options: ParquetOptions) -> WriterPropertiesBuilder {
     WriterProperties::builder()
         .set_compression(match options.compression {
             Codec::Zstd => Compression::ZSTD(ZstdLevel::default()),
@@ -45,82 +46,89 @@ pub fn file_writer<W: Write + Send>(
     Ok(ArrowWriter::try_new(out, schema.clone(), Some(properties(options).build()))?.into_serialized_writer()?.0)
 }
 
-pub struct RowGroupEncoder {
-    schema: SchemaRef,
-    options: ParquetOptions,
+/// The rows of the next row group.
+#[derive(Default)]
+pub struct Gathered {
     columns: Vec<Waiting>,
     bytes: usize,
     rows: usize,
 }
 
-impl RowGroupEncoder {
-    pub fn new(schema: SchemaRef, options: ParquetOptions) -> Self {
-        Self {
-            columns: schema.fields().iter().map(|_| Waiting::default()).collect(),
-            schema,
-            options,
-            bytes: 0,
-            rows: 0,
-        }
+impl Gathered {
+    pub fn is_full(&self) -> bool {
+        self.bytes >= ROW_GROUP_BYTES || self.rows >= ROW_GROUP_ROWS
     }
 
-    /// A full row group is encoded only when more rows come, by when the reader has let go of its own copy.
-    pub fn push(&mut self, batch: &RecordBatch) -> Result<Option<RowGroup>> {
-        let full = if self.bytes >= ROW_GROUP_BYTES || self.rows >= ROW_GROUP_ROWS { self.flush()? } else { None };
+    pub fn push(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.columns.resize_with(batch.num_columns(), Waiting::default);
         for (column, array) in self.columns.iter_mut().zip(batch.columns()) {
             self.bytes += column.push(array)?;
         }
         self.rows += batch.num_rows();
-
-        Ok(full)
+        Ok(())
     }
 
-    /// Encodes one column after another, so that only one has a writer's buffers at a time.
-    pub fn flush(&mut self) -> Result<Option<RowGroup>> {
-        self.bytes = 0;
-        if std::mem::take(&mut self.rows) == 0 {
-            return Ok(None);
-        }
-        let mut group = Vec::new();
-        for (index, field) in self.schema.fields().iter().enumerate() {
-            let arrays = self.columns[index].take(field.data_type())?;
-            group.extend(self.encode(field, arrays)?);
-        }
-        Ok(Some(group))
+    /// The columns and their bytes, if there are rows.
+    pub fn take(&mut self) -> Option<(Vec<Waiting>, usize)> {
+        let Self { columns, bytes, rows } = std::mem::take(self);
+        (rows > 0).then_some((columns, bytes))
     }
+}
 
-    fn encode(&self, field: &FieldRef, arrays: Vec<ArrayRef>) -> Result<Vec<ArrowColumnChunk>> {
-        let schema = Arc::new(Schema::new([field.clone()]));
-        let stored = ArrowSchemaConverter::new().convert(&schema)?;
-        let mut leaves = Vec::new();
-        arrays.iter().for_each(|array| encodings::leaves(array, &mut leaves));
-        let mut properties = properties(self.options);
-        if arrays.iter().any(|array| encodings::bytes_per_value(array) > LARGE_VALUE_BYTES) {
-            properties = properties.set_statistics_enabled(EnabledStatistics::None);
+/// Adds the settings that suit `arrays`, which are of the one top-level column that `stored` has.
+pub fn suited(
+    mut properties: WriterPropertiesBuilder,
+    options: ParquetOptions,
+    stored: &SchemaDescriptor,
+    arrays: &[ArrayRef],
+) -> WriterPropertiesBuilder {
+    let mut leaves = Vec::new();
+    arrays.iter().for_each(|array| encodings::leaves(array, &mut leaves));
+    if !options.plain && arrays.iter().any(|array| array.get_array_memory_size() > ROW_GROUP_BYTES) {
+        // One page of version 2 is compressed after the arrays are gone, and without first being copied whole.
+        properties = properties.set_writer_version(WriterVersion::PARQUET_2_0).set_data_page_size_limit(1 << 30);
+    }
+    let has_large_values = arrays.iter().any(|array| encodings::bytes_per_value(array) > LARGE_VALUE_BYTES);
+    for (index, column) in stored.columns().iter().enumerate() {
+        if has_large_values {
+            properties = properties.set_column_statistics_enabled(column.path().clone(), EnabledStatistics::None);
         }
-        if !self.options.plain && arrays.iter().any(|array| array.get_array_memory_size() > ROW_GROUP_BYTES) {
-            // One page of version 2 is compressed after the arrays are gone, and without first being copied whole.
-            properties = properties.set_writer_version(WriterVersion::PARQUET_2_0).set_data_page_size_limit(1 << 30);
-        }
-        for (index, column) in stored.columns().iter().enumerate() {
-            if !encodings::repeats(&leaves.iter().skip(index).step_by(stored.num_columns()).collect::<Vec<_>>()) {
-                properties = properties.set_column_dictionary_enabled(column.path().clone(), false);
-                if !self.options.plain {
-                    let encoding = encodings::without_dictionary(column.physical_type());
-                    properties = properties.set_column_encoding(column.path().clone(), encoding);
-                }
+        if !encodings::repeats(&leaves.iter().skip(index).step_by(stored.num_columns()).collect::<Vec<_>>()) {
+            properties = properties.set_column_dictionary_enabled(column.path().clone(), false);
+            if !options.plain {
+                let encoding = encodings::without_dictionary(column.physical_type());
+                properties = properties.set_column_encoding(column.path().clone(), encoding);
             }
         }
+    }
+    properties
+}
+
+/// `writers` has one for each leaf of `field`.
+pub fn encode_column(
+    mut writers: Vec<ArrowColumnWriter>,
+    field: &FieldRef,
+    arrays: Vec<ArrayRef>,
+) -> Result<Vec<ArrowColumnChunk>> {
+    for array in arrays {
+        for (writer, leaf) in writers.iter_mut().zip(compute_leaves(field, &array)?) {
+            writer.write(&leaf)?;
+        }
+    }
+    writers.into_iter().map(|writer| writer.close()).collect()
+}
+
+/// Encodes one column after another, so that only one has a writer's buffers at a time.
+pub fn encode(schema: &Schema, options: ParquetOptions, columns: Vec<Waiting>) -> Result<RowGroup> {
+    let mut group = Vec::new();
+    for (field, mut column) in schema.fields().iter().zip(columns) {
+        let (alone, arrays) = (Arc::new(Schema::new([field.clone()])), column.take(field.data_type())?);
+        let stored = ArrowSchemaConverter::new().convert(&alone)?;
+        let properties = suited(properties(options), options, &stored, &arrays).build();
         // The library makes column writers only for a file writer, and takes their properties from it.
-        let unused =
-            SerializedFileWriter::new(std::io::sink(), stored.root_schema_ptr(), Arc::new(properties.build()))?;
-        let mut writers = ArrowRowGroupWriterFactory::new(&unused, schema).create_column_writers(0)?;
-        drop(leaves);
-        for array in arrays {
-            for (writer, leaf) in writers.iter_mut().zip(compute_leaves(field, &array)?) {
-                writer.write(&leaf)?;
-            }
-        }
-        writers.into_iter().map(|writer| writer.close()).collect()
+        let unused = SerializedFileWriter::new(std::io::sink(), stored.root_schema_ptr(), Arc::new(properties))?;
+        let writers = ArrowRowGroupWriterFactory::new(&unused, alone).create_column_writers(0)?;
+        group.extend(encode_column(writers, field, arrays)?);
     }
+    Ok(group)
 }

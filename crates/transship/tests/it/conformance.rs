@@ -12,7 +12,7 @@ use arrow_array::{
     StringArray, TimestampMicrosecondArray,
 };
 use arrow_schema::{Field, Schema};
-use transship_connectors::{Connection, Context, find};
+use transship_connectors::{Context, Store, find};
 use transship_core::{
     Blob, ColumnType, Commit, Destination, Kind, Load, Mode, Opened, Position, Result, Spool, StreamName, Target,
     Wishes,
@@ -108,11 +108,13 @@ fn open_and_stage(destination: &dyn Destination, mode: Option<Mode>, parts: &[Re
 impl Subject {
     fn new(system: System) -> Self {
         let spools = || Arc::new(MemorySpool::default()) as Arc<dyn Spool>;
-        Self { place: Place::new(system), context: Context { spools: Arc::new(spools), threads: 2, store: None } }
+        let place = Place::new(system);
+        let store = Store { folder: place.sandbox.path("to"), key: Arc::new(|| Ok([7; 32].into())) };
+        Self { place, context: Context { spools: Arc::new(spools), threads: 2, store: Some(store) } }
     }
 
     fn destination(&self) -> Box<dyn Destination> {
-        let connection = Connection::new(&self.place.url);
+        let connection = self.place.connection();
         find(&connection).unwrap().destination(&connection, &self.context).unwrap()
     }
 
@@ -127,11 +129,11 @@ impl Subject {
 
     /// The rows in order. They must have the columns of `like`.
     fn read(&self, like: &RecordBatch) -> Vec<String> {
-        let (connection, wanted) = (Connection::new(&self.place.url), fields(like));
+        let (connection, wanted) = (self.place.connection(), fields(like));
         let source = find(&connection).unwrap().source(&connection, &self.context).unwrap();
         let streams = source.streams().unwrap();
         assert_eq!(Vec::from_iter(streams.iter().map(|stream| stream.name.to_string())), ["t"]);
-        let is_untyped = matches!(self.place.system, System::File(extension) if extension != "parquet");
+        let is_untyped = matches!(self.place.system.on_disk(), System::File(extension) if extension != "parquet");
         let declared = wanted.iter().filter(|_| is_untyped).map(|field| (field.name().clone(), ColumnType::of(field)));
         let mut reading =
             source.open(&streams[0], &Wishes { declared: declared.collect(), ..Wishes::default() }).unwrap();
@@ -254,7 +256,7 @@ fn an_abandoned_first_load_leaves_nothing(subject: &Subject) {
     let Commit { load, .. } = open_and_stage(&*destination, None, &[people(&[(1, "a")])]);
     destination.abandon(&load.target, &load.fence);
     drop(destination);
-    assert_eq!([subject.place.sandbox.files("to"), subject.place.leftovers(&[])].concat(), [""; 0]);
+    assert_eq!([subject.place.leftovers(&[]), subject.place.sandbox.files("to")].concat(), [""; 0]);
 }
 
 fn preparing_again_discards_what_was_staged(subject: &Subject) {
@@ -281,6 +283,47 @@ fn a_position_is_kept_until_it_is_released(subject: &Subject) {
     subject.destination().release(OWNER).unwrap();
     assert_eq!(position(OWNER), None);
     subject.assert_people(&["1|a"]);
+    subject.assert_tidy();
+}
+
+fn a_position_outlives_the_commits_of_others(subject: &Subject) {
+    // Another writer replaces a single file, and the position lapses.
+    if matches!(subject.place.system.on_disk(), System::File(_)) {
+        return;
+    }
+    let (destination, own) = (subject.destination(), Target { owner: "fedcba9876543210".to_owned(), ..target(None) });
+    let commit = stage(&*destination, own.clone(), destination.open(&own).unwrap(), &[people(&[(0, "a")])]).unwrap();
+    destination.commit(&[commit]).unwrap();
+    drop(destination);
+    (1..20).for_each(|id| subject.write(Some(Mode::Append), &[people(&[(id, "a")])]));
+    assert_eq!(subject.destination().open(&own).unwrap().position, Some(Position("reached".to_owned())));
+    assert_eq!(subject.read(&people(&[])), Vec::from_iter((0..20).map(|id| format!("{id}|a"))));
+}
+
+fn of_racing_writers_each_lands_whole_or_not_at_all(subject: &Subject) {
+    // SQLite makes them wait, and an object is replaced without a condition.
+    if matches!(subject.place.system, System::Sqlite | System::Postgres | System::Object(_)) {
+        return;
+    }
+    subject.write(None, &[people(&[(0, "a")])]);
+    let append = |id: i64| {
+        let (destination, target) = (subject.destination(), target(Some(Mode::Append)));
+        let opened = destination.open(&target).ok()?;
+        let fence = opened.fence.clone();
+        let staged = stage(&*destination, target.clone(), opened, &[people(&[(id, "a")])]);
+        let landed = staged.and_then(|commit| destination.commit(&[commit]));
+        landed.inspect_err(|_| destination.abandon(&target, &fence)).ok().map(|_| id)
+    };
+    let race = |first: i64| {
+        let pause = move |id: i64| std::thread::sleep(std::time::Duration::from_millis((id * 37 % 101) as u64));
+        (first..first + 12).inspect(|id| pause(*id)).filter_map(append).collect::<Vec<_>>()
+    };
+    let landed = std::thread::scope(|scope| {
+        [100, 200].map(|first| scope.spawn(move || race(first))).map(|racer| racer.join().unwrap())
+    });
+    subject.write(Some(Mode::Append), &[people(&[(1, "a")])]);
+    let ids = landed.concat().into_iter().chain([0, 1]);
+    assert_eq!(sorted(subject.read(&people(&[]))), sorted(ids.map(|id| format!("{id}|a")).collect()));
     subject.assert_tidy();
 }
 
@@ -315,6 +358,8 @@ pub fn check(system: System) {
         an_abandoned_first_load_leaves_nothing,
         preparing_again_discards_what_was_staged,
         a_position_is_kept_until_it_is_released,
+        a_position_outlives_the_commits_of_others,
+        of_racing_writers_each_lands_whole_or_not_at_all,
         a_superseded_writer_lands_nothing
     ];
     check_each(rules, |_, rule| rule(&Subject::new(system)));
@@ -329,6 +374,11 @@ fn single_files() {
 #[test]
 fn folder() {
     check(System::Folder);
+}
+
+#[test]
+fn store() {
+    check(System::Store);
 }
 
 #[test]

@@ -82,8 +82,10 @@ impl Scenario {
             BTreeSet::from(["Opened", "PartStaged", "AllStaged", "BeforeDecision", "AfterDecision", "Committed"]);
         // Replacing and merging can be repeated, so they need no note of the run.
         let is_repeatable = matches!(self.mode, Some("replace" | "merge"));
-        points.extend((matches!(self.system, System::File(_) | System::Folder) && !is_repeatable).then_some("Marked"));
-        if self.system == System::Folder {
+        points.extend(
+            (matches!(self.system.on_disk(), System::File(_) | System::Folder) && !is_repeatable).then_some("Marked"),
+        );
+        if self.system.on_disk() == System::Folder {
             points.insert("FilePublished");
             points.extend(is_repeatable.then_some("FileRemoved"));
         }
@@ -110,7 +112,7 @@ impl Scenario {
             eprintln!("killed at point {fault}, {point}");
             reached.insert(point.to_owned());
             // A plain listing of a folder is promised nothing until its files are published.
-            if self.system != System::Folder {
+            if self.system.on_disk() != System::Folder {
                 let is_decided = matches!(point, "AfterDecision" | "Committed");
                 let seen = if is_decided { after.clone() } else { self.rows_before() };
                 self.streams().iter().for_each(|stream| assert_same(&place.rows(stream), &seen));

@@ -1,51 +1,133 @@
-//! Works out which files a commit adds and removes, and writes again those that a merge or a wider type affects.
+//! Works out which files a commit adds and removes, and writes again those that a merge, a wider type or a fold affects.
 
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
 
-use transship_core::{ColumnType, Commit, Error, Load, Mode, Result, tag};
+use arrow_buffer::BooleanBuffer;
+use arrow_schema::{Schema, SchemaRef};
+use transship_core::{ColumnType, Error, Load, Mode, Place, Result, Staged, id, tag};
 use transship_formats::{Output, Syntax};
 
-use super::Manifest;
-use super::stage::{ages_path, staged_name};
+use super::manifest::part_name;
+use super::stage::{self, Receipt};
+use super::{Manifest, StreamFolder, Written, compact};
 use crate::Context;
-use crate::files::earlier::{self, FileWriter};
+use crate::files::earlier;
 use crate::files::listing::{DataFile, Listing};
-use crate::files::marker::FORMAT;
-use crate::files::merge;
+use crate::files::merge::{self, Merged};
+use crate::files::storage::Sink;
+use crate::files::versioned::FORMAT;
+use crate::files::writer::FileWriter;
 
-/// So many commits may pass between a crash and its rerun.
-const REMEMBERED_COMMITS: usize = 1000;
+/// So many commits may pass between a writer's deciding write and its look at the outcome.
+const REMEMBERED_COMMITS: usize = 16;
+
+/// A file, and which of its rows stay if not all do.
+type Rows<'a> = (&'a DataFile, Option<&'a BooleanBuffer>);
 
 struct Change<'a> {
-    folder: &'a Path,
-    stage: &'a Path,
+    folder: &'a StreamFolder,
     load: &'a Load,
     output: &'a Output,
+    schema: SchemaRef,
     manifest: Manifest,
+    added: Vec<Written>,
+}
+
+fn columns_digest(schema: &Schema) -> String {
+    let fields = schema
+        .fields()
+        .iter()
+        .map(|field| (field.name(), field.data_type(), field.is_nullable(), BTreeMap::from_iter(field.metadata())));
+    id::digest(&format!("{:?}", fields.collect::<Vec<_>>()))
+}
+
+/// What is left of a file's runs.
+fn surviving_runs(written: &Written, survives: Option<&BooleanBuffer>) -> Option<Vec<(u64, u64)>> {
+    let Some(survives) = survives else { return Some(written.runs.clone()) };
+    let mut start = 0;
+    let run = |&(commit, rows): &(u64, u64)| {
+        start += rows as usize;
+        (commit, survives.slice(start - rows as usize, rows as usize).count_set_bits() as u64)
+    };
+    (written.rows() == survives.len() as u64).then(|| written.runs.iter().map(run).collect())
 }
 
 impl Change<'_> {
-    /// Names sort in the order of the rows, and the fence keeps them from ever being used again.
-    fn add(&mut self, staged: String, partition: &Path) {
-        let (number, index) = (self.manifest.number, self.manifest.added.len());
-        let name = format!("part-{number:06}-{index:06}-{}.{}", &self.load.fence.0[..8], self.output.format);
-        self.manifest.added.push((staged, partition.join(name)));
+    fn written(&self, staged: String, bytes: u64, runs: Vec<(u64, u64)>) -> Written {
+        let (fence, columns) = (self.load.fence.0.clone(), columns_digest(&self.schema));
+        Written { path: Default::default(), fence, staged, bytes, columns, runs }
     }
 
-    fn write_again(&mut self, file: &DataFile, survives: Option<&arrow_buffer::BooleanBuffer>) -> Result<()> {
-        if survives.is_some_and(|survives| survives.count_set_bits() == 0) {
-            // Nothing is written, but replaced rows are still checked for values that would be lost.
-            let schema = earlier::file_schema(self.load, self.output);
-            let mut nowhere = FileWriter::new(std::io::sink(), self.folder, self.output, &schema)?;
-            return merge::copy_rows(file, survives, (self.load, self.output, &schema), &mut nowhere);
+    fn add(&mut self, written: Written, partition: &Path) {
+        let name = part_name(self.manifest.number, self.added.len(), &self.load.fence.0, self.output.format);
+        self.added.push(Written { path: partition.join(name), ..written });
+    }
+
+    /// Writes files of one partition again, as one.
+    fn write_again(&mut self, files: &[Rows]) -> Result<()> {
+        let (staged, how) = (format!("again-{}", self.added.len()), (self.load, self.output, &self.schema));
+        // Even where nothing is left to write, replaced rows are checked for values that would be lost.
+        let is_emptied =
+            files.iter().all(|(_, survives)| survives.is_some_and(|survives| survives.count_set_bits() == 0));
+        let mut writer = match is_emptied {
+            true => FileWriter::new(Sink::of(std::io::sink()), &self.folder.at, self.output, &self.schema)?,
+            false => self.folder.create(&self.load.fence.0, &staged, self.output, &self.schema)?,
+        };
+        let mut runs = Vec::new();
+        for (file, survives) in files {
+            let before = writer.rows;
+            merge::copy_rows(file, *survives, how, &mut writer)?;
+            let Some(written) = &file.written else {
+                runs.push((self.manifest.number, writer.rows - before));
+                self.manifest.adopted = self.manifest.number;
+                continue;
+            };
+            let is_whole =
+                |own: &Vec<(u64, u64)>| own.iter().map(|(_, rows)| rows).sum::<u64>() == writer.rows - before;
+            runs.extend(surviving_runs(written, *survives).filter(is_whole).ok_or_else(|| {
+                Error::data("the file does not read as the rows that were written to it")
+                    .at(Place::source(&file.input.name))
+                    .hint("use the `csv` settings that it was written with, or restore it from a backup")
+            })?);
         }
-        let (staged, schema) =
-            (format!("again-{}", self.manifest.added.len()), earlier::file_schema(self.load, self.output));
-        let mut writer = FileWriter::create(&self.stage.join(&staged), self.folder, self.output, &schema)?;
-        merge::copy_rows(file, survives, (self.load, self.output, &schema), &mut writer)?;
-        writer.finish()?;
-        self.add(staged, file.relative.parent().unwrap_or(Path::new("")));
+        runs.retain(|(_, rows)| *rows > 0);
+        if let Some((first, _)) = files.first().filter(|_| !is_emptied) {
+            self.add(self.written(staged, writer.finish()?, runs), first.partition_folder());
+        }
         Ok(())
+    }
+
+    /// The staged files that have rows, each with its rows' places in the source.
+    fn staged(&self, parts: &[Staged]) -> Result<Vec<Merged>> {
+        let (mut files, stage) = (Vec::new(), self.folder.stage(&self.load.fence.0));
+        let found: BTreeMap<_, _> =
+            stage.children()?.into_iter().filter_map(|(name, stat)| Some((name, stat?))).collect();
+        let find = |name: &str| {
+            let lost = || Error::system(format!("a staged file in {stage} has gone")).hint("run the command again");
+            found.get(Path::new(name)).cloned().ok_or_else(lost)
+        };
+        for (part, staged) in parts.iter().enumerate() {
+            let ages = found.get(Path::new(&stage::ages_name(part)));
+            let (ages, mut before) =
+                (ages.map(|stat| stage.storage.open(&stage.path.join(stage::ages_name(part)), stat)), 0);
+            for (index, receipt) in staged.files.iter().enumerate() {
+                let (name, Receipt { rows, folder }) = (stage::staged_name(part, index), receipt.parse()?);
+                if rows > 0 {
+                    let mut file = DataFile::new(
+                        &stage.join(&name),
+                        find(&name)?,
+                        &Path::new(&folder).join(&name),
+                        self.output.format,
+                    );
+                    file.key = self.folder.key(&self.load.fence.0, &name)?;
+                    file.written = Some(self.written(name, file.size(), vec![(self.manifest.number, rows)]));
+                    files.push(Merged { file, is_earlier: false, ages: ages.clone().map(|ages| (ages, before)) });
+                }
+                before += rows;
+            }
+        }
+        Ok(files)
     }
 }
 
@@ -56,65 +138,91 @@ fn changes_a_type(load: &Load) -> bool {
         .any(|field| load.existing_field(field.name()).is_some_and(|earlier| !tag::same_type(earlier, field)))
 }
 
-pub fn plan(folder: &Path, stage: &Path, commit: &Commit, output: &Output, context: &Context) -> Result<Manifest> {
-    let (load, last) = (&commit.load, Manifest::latest(folder)?.unwrap_or_default());
-    let mut kept = Listing::of_folder(folder, None)?.files;
-    if load.target.mode.is_none() && load.existing.is_none() && kept.iter().any(|file| file.input.bytes.size() > 0) {
-        return Err(Error::superseded(folder.display()));
+/// The manifest that follows `last`, as yet without files. `kept` are the files whose rows stay.
+fn successor(last: &Manifest, load: &Load, kept: &[DataFile], output: &Output) -> Result<Manifest> {
+    let (number, keeps_rows) = (last.number + 1, earlier::keeps_rows(load.target.mode));
+    let mut next = if keeps_rows { last.clone() } else { Manifest { replaced: number, ..Manifest::default() } };
+    (next.format, next.number, next.is_pending) = (FORMAT, number, true);
+    (next.files, next.removed) = Default::default();
+    next.origin = if last.origin.is_empty() { load.fence.0.clone() } else { last.origin.clone() };
+    next.commits = last.commits[last.commits.len().saturating_sub(REMEMBERED_COMMITS)..].to_vec();
+    next.commits.push(load.fence.0.clone());
+    // A load without columns says nothing of them.
+    if load.schema.fields().is_empty() {
+        return Ok(next);
+    }
+    let was_unique = last.key_is_unique && last.key == load.key && kept.iter().all(|file| file.written.is_some());
+    // Text files are typed anew by each reader, who may then take two keys for one.
+    next.key_is_unique =
+        load.is(Mode::Merge) && output.format.syntax == Syntax::Parquet && (kept.is_empty() || was_unique);
+    if !load.key.is_empty() {
+        next.key = load.key.clone();
+    }
+    if !load.refs.is_empty() {
+        next.refs = load.refs.clone();
     }
     let partition = |name: &String| Ok((name.clone(), ColumnType::of(load.schema.field_with_name(name)?)));
-    let mut manifest = Manifest { format: FORMAT, number: last.number + 1, ..Manifest::default() };
-    manifest.partitions = load.partition_by.iter().map(partition).collect::<Result<_>>()?;
-    if earlier::keeps_rows(load.target.mode) {
-        manifest.commits = last.commits[last.commits.len().saturating_sub(REMEMBERED_COMMITS)..].to_vec();
+    Ok(Manifest { partitions: load.partition_by.iter().map(partition).collect::<Result<_>>()?, ..next })
+}
+
+pub fn plan(
+    folder: &StreamFolder,
+    load: &Load,
+    parts: &[Staged],
+    output: &Output,
+    context: &Context,
+) -> Result<Manifest> {
+    let Listing { files: mut kept, manifest: last, .. } = Listing::of_commit(folder, folder.latest()?, None)?;
+    if load.target.mode.is_none() && load.existing.is_none() && kept.iter().any(|file| file.size() > 0) {
+        return Err(Error::superseded(&folder.at));
     }
-    manifest.commits.push(load.fence.0.clone());
+    let new_rows: u64 = parts.iter().map(|part| part.rows).sum();
     // A file without rows only stood for the columns, and the new files do that now.
     let is_spent = |file: &mut DataFile| {
         !earlier::keeps_rows(load.target.mode)
-            || file.input.bytes.size() == 0
-            || !load.existing.as_ref().is_some_and(|existing| existing.has_rows)
+            || (!load.schema.fields().is_empty()
+                && (file.size() == 0 || !load.existing.as_ref().is_some_and(|existing| existing.has_rows)))
     };
-    manifest.removed = kept.extract_if(.., is_spent).map(|file| file.relative).collect();
+    let removed = kept.extract_if(.., is_spent).map(|file| file.relative).collect();
+    let manifest = Manifest { removed, ..successor(&last, load, &kept, output)? };
+    let schema = earlier::file_schema(load, output);
+    let mut change = Change { folder, load, output, schema, manifest, added: Vec::new() };
 
-    let parts = commit.parts.iter().enumerate();
-    let staged: Vec<(String, PathBuf)> = parts
-        .flat_map(|(part, staged)| {
-            staged.files.iter().enumerate().map(move |(index, folder)| (staged_name(part, index), folder.into()))
-        })
-        .collect();
-    let mut change = Change { folder, stage, load, output, manifest };
-    let mut merged: Vec<_> = kept.iter().map(|file| (file.clone(), None)).collect();
-    let mut survivors = Vec::new();
-    if load.is(Mode::Merge) {
-        for (name, partition) in &staged {
-            let ages = (!load.partition_by.is_empty()).then(|| ages_path(&stage.join(name)));
-            merged.push((DataFile::new(&stage.join(name), &partition.join(name), output.format)?, ages));
-        }
-        survivors = merge::survivors(&merged, commit, output, &(context.spools)())?;
+    let earlier = kept.iter().map(|file| Merged { file: file.clone(), is_earlier: true, ages: None });
+    let all: Vec<Merged> = earlier.chain(change.staged(parts)?).collect();
+    let survivors = match load.is(Mode::Merge) && new_rows > 0 {
+        true => merge::survivors(&all, load, new_rows, output, &(context.spools)())?,
+        false => Vec::new(),
+    };
+    let rows = |index: usize| {
+        (&all[index].file, survivors.get(index).filter(|survives| survives.count_set_bits() < survives.len()))
+    };
+    // Without a header, nothing lines up the columns of two files.
+    let may_fold = new_rows > 0 && earlier::names_columns(output);
+    let mut groups = if may_fold { compact::groups(&kept) } else { Vec::new() };
+    let (folded, widens): (HashSet<usize>, _) =
+        (groups.iter().flatten().copied().collect(), output.format.syntax == Syntax::Parquet && changes_a_type(load));
+    let is_affected = |index: &usize| !folded.contains(index) && (widens || rows(*index).1.is_some());
+    groups.extend((0..kept.len()).filter(is_affected).map(|index| vec![index]));
+    groups.sort();
+    for group in groups {
+        change.write_again(&group.iter().map(|index| rows(*index)).collect::<Vec<_>>())?;
+        change.manifest.removed.extend(group.iter().map(|index| kept[*index].relative.clone()));
     }
-    let losing = |index: usize| survivors.get(index).filter(|survives| survives.count_set_bits() < survives.len());
-    let widens = output.format.syntax == Syntax::Parquet && changes_a_type(load);
-    for (index, file) in kept.iter().enumerate() {
-        if widens || losing(index).is_some() {
-            change.write_again(file, losing(index))?;
-            change.manifest.removed.push(file.relative.clone());
-        } else {
-            change.manifest.files.push(file.relative.clone());
-        }
-    }
-    for (index, (name, partition)) in (kept.len()..).zip(staged) {
-        match losing(index) {
-            Some(survives) => change.write_again(&merged[index].0, Some(survives))?,
-            None => change.add(name, &partition),
+    for (file, survives) in (kept.len()..all.len()).map(rows) {
+        match file.written.clone().filter(|_| survives.is_none()) {
+            Some(written) => change.add(written, file.partition_folder()),
+            None => change.write_again(&[(file, survives)])?,
         }
     }
-    if change.manifest.files.is_empty() && change.manifest.added.is_empty() && !load.schema.fields().is_empty() {
-        let schema = earlier::file_schema(&Load { partition_by: Vec::new(), ..load.clone() }, output);
-        FileWriter::create(&stage.join("empty"), folder, output, &schema)?.finish()?;
-        change.add("empty".to_owned(), Path::new(""));
+    if kept.is_empty() && change.added.is_empty() && !load.schema.fields().is_empty() {
+        change.schema = earlier::file_schema(&Load { partition_by: Vec::new(), ..load.clone() }, output);
+        let bytes = folder.create(&load.fence.0, "empty.part", output, &change.schema)?.finish()?;
+        change.add(change.written("empty.part".to_owned(), bytes, Vec::new()), Path::new(""));
     }
-    let mut manifest = change.manifest;
-    manifest.files.extend(manifest.added.iter().map(|(_, relative)| relative.clone()));
-    Ok(manifest)
+    let Change { manifest, added, .. } = change;
+    let gone: HashSet<_> = manifest.removed.iter().collect();
+    let staying: HashSet<_> = kept.iter().map(|file| &file.relative).filter(|path| !gone.contains(path)).collect();
+    let files = last.files.iter().filter(|file| staying.contains(&file.path)).cloned().chain(added).collect();
+    Ok(Manifest { files, ..manifest })
 }

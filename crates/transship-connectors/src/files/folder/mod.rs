@@ -1,66 +1,118 @@
 //! A folder as a destination: a sub-folder of files for each stream.
-//!
-//! A stream's staging folder is its fence. Opening removes those of earlier writers, under a lock that commits hold too.
 
 mod change;
+mod compact;
 mod manifest;
 mod stage;
+mod stream;
 
-use std::collections::HashMap;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::PathBuf;
 
-pub use manifest::Manifest;
 use parking_lot::Mutex;
 use transship_core::{
     Abilities, Commit, Destination, Error, Fence, Kind, Load, Notice, Opened, Result, Stager, StreamName, Target, id,
 };
 use transship_formats::Output;
 
-use self::manifest::{STAGE_PREFIX, stage_folder};
-use super::disk::{self, OnPath};
+use self::manifest::Kept;
+pub use self::manifest::{Manifest, Written, is_part_name};
+pub use self::stream::StreamFolder;
 use super::listing::Listing;
-use super::marker::{Entry, Marker};
-use super::{earlier, hive, ordered};
+use super::marker::Marker;
+use super::seal::Seal;
+use super::storage::Location;
+use super::{disk, earlier, hive, ordered};
 use crate::Context;
 
 /// Within a stream's folder, where the manifest and the staged files are.
 pub const PRIVATE: &str = "_transship";
 
 pub struct Folder {
-    root: PathBuf,
+    root: Location,
+    /// Only the store has one.
+    seal: Option<Seal>,
     output: Output,
     context: Context,
     /// How each open stream is written, which for CSV follows the files that it has.
     outputs: Mutex<HashMap<StreamName, Output>>,
     created_folders: Mutex<Vec<PathBuf>>,
+    /// The fences whose commits are decided, or may be. Their files are for the next writer to publish or remove.
+    decided: Mutex<HashSet<String>>,
 }
 
 impl Folder {
-    pub fn new(root: &Path, output: Output, context: &Context) -> Self {
-        Self {
-            root: root.to_owned(),
-            output,
-            context: context.clone(),
-            outputs: Mutex::default(),
-            created_folders: Mutex::default(),
-        }
+    pub fn new(root: Location, seal: Option<Seal>, output: Output, context: &Context) -> Self {
+        let (outputs, created_folders, decided) = Default::default();
+        Self { root, seal, output, context: context.clone(), outputs, created_folders, decided }
     }
 
-    fn folder(&self, name: &StreamName) -> PathBuf {
-        self.root.join(hive::folder_name(&name.to_string()))
+    fn folder(&self, name: &StreamName) -> StreamFolder {
+        StreamFolder::within(&self.root, self.seal.as_ref(), hive::folder_name(&name.to_string()).as_ref())
     }
 
     fn output(&self, name: &StreamName) -> Output {
         self.outputs.lock().get(name).unwrap_or(&self.output).clone()
     }
 
-    /// The staging folder, unless a later writer has removed it.
-    fn stage_of(&self, load: &Load) -> Result<PathBuf> {
-        let folder = self.folder(&load.target.name);
-        Some(stage_folder(&folder, &load.fence.0))
-            .filter(|stage| stage.is_dir())
-            .ok_or_else(|| Error::superseded(folder.display()))
+    /// The store has no partition folders, since their names would show values.
+    fn as_stored(&self, load: &Load) -> Load {
+        Load { partition_by: if self.seal.is_some() { Vec::new() } else { load.partition_by.clone() }, ..load.clone() }
+    }
+
+    fn counts(&self, owner: &str, kept: &Kept) -> Result<bool> {
+        Ok(Marker::new(&self.root, owner).token()?.is_some_and(|token| token == kept.token))
+    }
+
+    fn open_under(&self, fence: &Fence, target: &Target) -> Result<Opened> {
+        let (folder, storage) = (self.folder(&target.name), &self.root.storage);
+        self.created_folders.lock().extend(storage.create_folders(&self.root.path)?);
+        let lock = storage.lock(&self.root.path);
+        self.created_folders.lock().extend(storage.create_folders(&folder.stage(&fence.0).path)?.into_iter().skip(1));
+        let listing = Listing::of_commit(&folder, folder.take_over(&fence.0, lock.is_some())?, None)?;
+        let existing = earlier::describe(&listing, &self.output, target)?;
+        if let Some(first) = listing.files.first().filter(|_| earlier::keeps_rows(target.mode)) {
+            self.outputs.lock().insert(target.name.clone(), earlier::continuing(&self.output, first)?);
+        }
+        let position = match listing.manifest.positions.get(&target.owner) {
+            Some(kept) if self.counts(&target.owner, kept)? => Some(kept.position.clone()),
+            _ => None,
+        };
+        Ok(Opened { fence: fence.clone(), position, existing })
+    }
+
+    /// The positions after a commit: its own, and those of other owners that still count.
+    fn positions(&self, commit: &Commit, earlier: BTreeMap<String, Kept>) -> Result<BTreeMap<String, Kept>> {
+        let (Load { target, fence, .. }, mut positions) = (&commit.load, BTreeMap::new());
+        if let Some(position) = commit.position.clone() {
+            let draft = self.folder(&target.name).stage(&fence.0).join("marker");
+            let token = Marker::new(&self.root, &target.owner).require_token(&draft)?;
+            let token = token.ok_or_else(|| Error::superseded(&self.root))?;
+            positions.insert(target.owner.clone(), Kept { token, position });
+        }
+        for (owner, kept) in earlier {
+            if !positions.contains_key(&owner) && self.counts(&owner, &kept)? {
+                positions.insert(owner, kept);
+            }
+        }
+        Ok(positions)
+    }
+
+    /// Writes all that the commit needs but its deciding write, and gives what must be synced before that.
+    fn draft(&self, folder: &StreamFolder, commit: &Commit) -> Result<(Manifest, Vec<PathBuf>)> {
+        let (load, output) = (self.as_stored(&commit.load), self.output(&commit.load.target.name));
+        folder.check(&load.fence.0)?;
+        let mut manifest = change::plan(folder, &load, &commit.parts, &output, &self.context)?;
+        manifest.positions = self.positions(commit, manifest.positions)?;
+        folder.draft(&manifest, &load.fence.0).map(|unsynced| (manifest, unsynced))
+    }
+
+    fn decide(&self, folder: &StreamFolder, manifest: &Manifest) -> Result<()> {
+        let outcome = folder.decide(manifest);
+        if !outcome.as_ref().is_err_and(|error| error.kind() == Kind::Superseded) {
+            self.decided.lock().insert(manifest.fence().to_owned());
+        }
+        outcome
     }
 }
 
@@ -70,87 +122,47 @@ impl Destination for Folder {
     }
 
     fn open(&self, target: &Target) -> Result<Opened> {
-        let folder = self.folder(&target.name);
-        let private = folder.join(PRIVATE);
-        self.created_folders.lock().extend(disk::create_folders(&self.root)?);
-        let _lock = disk::lock(&self.root);
-        let last = [(Manifest::latest(&folder)?.unwrap_or_default(), folder.clone())];
-        Manifest::publish(&last)?;
-        let [(manifest, _)] = last;
-        for stale in disk::names_in(&private, STAGE_PREFIX)? {
-            // Renamed first, because its writer may still be adding files.
-            let doomed = private.join(format!("{stale}-"));
-            fs::rename(private.join(stale), &doomed)
-                .and_then(|()| fs::remove_dir_all(&doomed))
-                .on("clean", &private)?;
-        }
-        let listing = if folder.is_dir() { Listing::of_folder(&folder, None)? } else { Listing::default() };
-        let existing = earlier::describe(&listing, &self.output, target)?;
-        if let Some(first) = listing.files.first().filter(|_| earlier::keeps_rows(target.mode)) {
-            self.outputs.lock().insert(target.name.clone(), earlier::continuing(&self.output, first)?);
-        }
-        let is_committed = |proof: &str| manifest.commits.iter().any(|fence| fence == proof);
-        let position = Marker::new(&self.root, &target.owner).position(&target.name.to_string(), is_committed)?;
         let fence = Fence(id::random()?);
-        self.created_folders.lock().extend(disk::create_folders(&stage_folder(&folder, &fence.0))?.into_iter().skip(1));
-        Ok(Opened { fence, position, existing })
+        self.open_under(&fence, target).inspect_err(|_| self.abandon(target, &fence))
     }
 
     fn prepare(&self, load: &Load) -> Result<()> {
-        let stage = self.stage_of(load)?;
-        disk::names_in(&stage, "")?.iter().try_for_each(|name| fs::remove_file(stage.join(name))).on("clean", &stage)
+        self.folder(&load.target.name).clear_stage(&load.fence.0)
     }
 
     fn stage<'a>(&'a self, load: &'a Load, part: usize) -> Result<Box<dyn Stager + 'a>> {
-        let (stage, shown) = (self.stage_of(load)?, self.folder(&load.target.name));
-        Ok(Box::new(stage::PartWriter::new(
-            load,
-            part,
-            (stage, &shown),
-            self.output(&load.target.name),
-            (self.context.spools)(),
-        )))
+        let (folder, output) = (self.folder(&load.target.name), self.output(&load.target.name));
+        folder.check(&load.fence.0)?;
+        Ok(Box::new(stage::PartWriter::new(self.as_stored(load), part, folder, output, (self.context.spools)())))
     }
 
     fn commit(&self, commits: &[Commit]) -> Result<Vec<Notice>> {
-        let _lock = disk::lock(&self.root);
-        let (mut manifests, mut unsynced) = (Vec::new(), Vec::new());
+        let _lock = self.root.storage.lock(&self.root.path);
+        let (mut drafted, mut unsynced) = (Vec::new(), Vec::new());
         for commit in commits {
-            let (folder, fence) = (self.folder(&commit.load.target.name), &commit.load.fence.0);
-            let manifest = change::plan(
-                &folder,
-                &self.stage_of(&commit.load)?,
-                commit,
-                &self.output(&commit.load.target.name),
-                &self.context,
-            )?;
-            unsynced.extend(manifest.draft(&folder, fence)?);
-            manifests.push((manifest, folder));
+            let folder = self.folder(&commit.load.target.name);
+            // A writer that takes over removes the files that are being worked on.
+            let blame = |error| folder.check(&commit.load.fence.0).err().unwrap_or(error);
+            let (manifest, paths) = self.draft(&folder, commit).map_err(blame)?;
+            unsynced.extend(paths);
+            drafted.push((folder, manifest));
         }
         unsynced.extend(self.created_folders.lock().iter().map(|folder| disk::parent(folder).to_owned()));
-        disk::sync(unsynced)?;
-        for owned in commits.chunk_by(|a, b| a.load.target.owner == b.load.target.owner) {
-            let entry = |Commit { load, position, .. }: &Commit| {
-                Some((load.target.name.to_string(), Entry { proof: load.fence.0.clone(), position: position.clone()? }))
-            };
-            Marker::new(&self.root, &owned[0].load.target.owner).record(owned.iter().filter_map(entry))?;
-        }
-        let mut decided = manifests.iter().zip(commits);
-        let landed = decided.try_for_each(|((manifest, folder), commit)| manifest.decide(folder, &commit.load.fence.0));
+        self.root.storage.sync(&unsynced)?;
+        let drafted: Vec<_> = drafted.iter().map(|(folder, manifest)| (folder, manifest)).collect();
+        let landed = drafted.iter().try_for_each(|(folder, manifest)| self.decide(folder, manifest));
         landed.map_err(|error| if commits.len() > 1 { error.with_kind(Kind::System) } else { error })?;
-        Manifest::publish(&manifests).map(|()| Vec::new())
+        StreamFolder::publish(&drafted).map(|()| Vec::new())
     }
 
     fn abandon(&self, target: &Target, fence: &Fence) {
-        let folder = self.folder(&target.name);
-        // A commit that is decided keeps its files, for the next writer to publish.
-        if Manifest::latest(&folder)
-            .is_ok_and(|manifest| manifest.is_none_or(|manifest| !manifest.commits.contains(&fence.0)))
-        {
-            let _ = fs::remove_dir_all(stage_folder(&folder, &fence.0));
+        let (folder, storage) = (self.folder(&target.name), &self.root.storage);
+        if !self.decided.lock().contains(&fence.0) {
+            let _ = storage.remove_folder(&folder.stage(&fence.0).path);
         }
-        let (created, private) = (self.created_folders.lock(), folder.join(PRIVATE));
-        disk::remove_empty(private.ancestors().filter(|folder| created.iter().any(|made| made == folder)));
+        let (created, private) = (self.created_folders.lock(), folder.private().path);
+        let made = private.ancestors().filter(|folder| created.iter().any(|made| made == folder));
+        storage.remove_empty(&made.map(PathBuf::from).collect::<Vec<_>>());
     }
 
     fn release(&self, owner: &str) -> Result<()> {

@@ -1,8 +1,7 @@
 //! Writes one part of a load into a file for each partition, in bounded memory however many there are.
 
-use std::fs::File;
-use std::io::{BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::io::Write;
+use std::str::FromStr;
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, UInt32Array};
@@ -10,32 +9,35 @@ use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::SchemaRef;
 use indexmap::IndexMap;
-use transship_core::{Blob, Load, Mode, Result, Spool, Staged, Stager};
+use transship_core::{Blob, Error, Load, Mode, Result, Spool, Staged, Stager};
 use transship_formats::Output;
 use transship_formats::value::{Renderer, Style};
 use transship_transform::Aligner;
 
-use crate::files::disk::{NewFile, OnPath};
-use crate::files::earlier::{self, FileWriter};
-use crate::files::hive;
+use super::StreamFolder;
+use crate::files::disk::OnPath;
+use crate::files::writer::FileWriter;
+use crate::files::{earlier, hive};
 use crate::sql;
 
 /// Rows wait until there are this many bytes of them, and are then sorted into their partitions.
 const WAITING_BYTES: usize = 24 << 20;
-/// A partition with at least this share of the waiting rows gets an open file. The others wait in the spool.
-const OPEN_FILES: usize = 32;
+/// The ages of this many rows stay in memory.
+const HELD_AGES: u64 = 1 << 20;
 
 #[derive(Default)]
 struct Partition {
     folder: String,
+    rows: u64,
     /// The batch and row of each waiting row.
     waiting: Vec<(usize, usize)>,
     spilled: Vec<Blob>,
-    writer: Option<Box<FileWriter<BufWriter<NewFile>>>>,
+    writer: Option<Box<FileWriter>>,
+    ages: Vec<u8>,
+    spilled_ages: Vec<Blob>,
 }
 
-pub struct PartWriter<'a> {
-    load: &'a Load,
+pub struct PartWriter {
     files: Files,
     aligner: Aligner,
     partitions: IndexMap<Vec<u8>, Partition, foldhash::fast::RandomState>,
@@ -46,42 +48,44 @@ pub struct PartWriter<'a> {
 }
 
 struct Files {
-    stage: PathBuf,
-    shown: PathBuf,
+    load: Load,
+    folder: StreamFolder,
     output: Output,
     schema: SchemaRef,
     spool: Arc<dyn Spool>,
     part: usize,
 }
 
-/// The name under which a part's `index`th file is staged. It has no extension, so that no glob finds it.
-pub fn staged_name(part: usize, index: usize) -> String {
-    format!("{part}-{index}")
+/// What [`Staged::files`] says of one file.
+pub struct Receipt {
+    pub rows: u64,
+    pub folder: String,
 }
 
-/// Partitioning reorders the rows, so for a merge each staged file has beside it its rows' places in the source.
-pub fn ages_path(staged: &Path) -> PathBuf {
-    staged.with_extension("ages")
+impl FromStr for Receipt {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (rows, folder) = text.split_once(' ').unwrap_or_default();
+        Ok(Self { rows: rows.parse().map_err(Error::system)?, folder: folder.to_owned() })
+    }
+}
+
+/// The name under which a part's `index`th file is staged. Its extension is of no format, so that no glob finds it.
+pub fn staged_name(part: usize, index: usize) -> String {
+    format!("{part}-{index}.part")
+}
+
+/// Partitioning reorders the rows, so for a merge this file has the places in the source of all the part's rows.
+pub fn ages_name(part: usize) -> String {
+    format!("{part}.ages")
 }
 
 impl Files {
-    fn note_ages(&self, index: usize, rows: impl Iterator<Item = u64>) -> Result<()> {
-        // From 1, since rows that were there before count as 0.
-        let ages: Vec<u8> = rows.flat_map(|row| sql::row_order(self.part, row + 1).to_be_bytes()).collect();
-        let path = ages_path(&self.stage.join(staged_name(self.part, index)));
-        File::options()
-            .create(true)
-            .append(true)
-            .open(path)
-            .and_then(|mut file| file.write_all(&ages))
-            .on("write", &self.shown)
-    }
-
     /// The partition's writer, after what it had in the spool.
-    fn writer<'p>(&self, index: usize, partition: &'p mut Partition) -> Result<&'p mut FileWriter<BufWriter<NewFile>>> {
-        let create = || {
-            FileWriter::create(&self.stage.join(staged_name(self.part, index)), &self.shown, &self.output, &self.schema)
-        };
+    fn writer<'p>(&self, index: usize, partition: &'p mut Partition) -> Result<&'p mut FileWriter> {
+        let create =
+            || self.folder.create(&self.load.fence.0, &staged_name(self.part, index), &self.output, &self.schema);
         let writer = partition.writer.take().map_or_else(|| create().map(Box::new), Ok)?;
         let writer = partition.writer.insert(writer);
         for blob in std::mem::take(&mut partition.spilled) {
@@ -102,21 +106,27 @@ impl Files {
         stream.write(rows)?;
         self.spool.put(stream.into_inner()?)
     }
+
+    fn write_ages<'p>(&self, partitions: impl Iterator<Item = &'p Partition>) -> Result<()> {
+        let shown = &self.folder.at;
+        let mut file =
+            self.folder.stage(&self.load.fence.0).join(ages_name(self.part)).create(None).on("write", shown)?;
+        for partition in partitions {
+            for blob in &partition.spilled_ages {
+                file.write_all(&self.spool.get(*blob)?).on("write", shown)?;
+            }
+            file.write_all(&partition.ages).on("write", shown)?;
+        }
+        file.finish().map(drop).on("write", shown)
+    }
 }
 
-impl<'a> PartWriter<'a> {
-    pub fn new(
-        load: &'a Load,
-        part: usize,
-        (stage, shown): (PathBuf, &Path),
-        output: Output,
-        spool: Arc<dyn Spool>,
-    ) -> Self {
-        let schema = earlier::file_schema(load, &output);
+impl PartWriter {
+    pub fn new(load: Load, part: usize, folder: StreamFolder, output: Output, spool: Arc<dyn Spool>) -> Self {
+        let schema = earlier::file_schema(&load, &output);
         Self {
-            load,
             aligner: Aligner::new(&load.schema, &schema),
-            files: Files { stage, shown: shown.to_owned(), output, schema, spool, part },
+            files: Files { load, folder, output, schema, spool, part },
             partitions: IndexMap::default(),
             waiting: Vec::new(),
             waiting_bytes: 0,
@@ -126,15 +136,16 @@ impl<'a> PartWriter<'a> {
     }
 
     fn assign(&mut self, rows: &RecordBatch) -> Result<()> {
-        let column = |name: &'a String| {
-            let index = self.load.schema.index_of(name)?;
-            Ok((name, Renderer::new(self.load.schema.field(index), rows.column(index), Style::Plain)?))
+        let load = &self.files.load;
+        let column = |name: &String| {
+            let index = load.schema.index_of(name)?;
+            Renderer::new(load.schema.field(index), rows.column(index), Style::Plain)
         };
-        let columns = self.load.partition_by.iter().map(column).collect::<Result<Vec<_>>>()?;
+        let columns = load.partition_by.iter().map(column).collect::<Result<Vec<_>>>()?;
         let (mut key, mut printed) = (Vec::new(), Vec::new());
         for row in 0..rows.num_rows() {
             key.clear();
-            for (_, column) in &columns {
+            for column in &columns {
                 // Neither byte occurs in UTF-8.
                 key.extend_from_slice(column.get(row, &mut printed).unwrap_or(&[0xfe]));
                 key.push(0xff);
@@ -142,9 +153,9 @@ impl<'a> PartWriter<'a> {
             let index = match self.partitions.get_index_of(&key) {
                 Some(index) => index,
                 None => {
-                    let folders = columns
-                        .iter()
-                        .map(|(name, column)| hive::partition_folder(name, column.get(row, &mut printed)));
+                    let named = load.partition_by.iter().zip(&columns);
+                    let folders =
+                        named.map(|(name, column)| hive::partition_folder(name, column.get(row, &mut printed)));
                     let folder =
                         folders.collect::<Result<Vec<_>>>().map_err(|error| error.in_batch_row(row))?.join("/");
                     self.partitions.insert_full(key.clone(), Partition { folder, ..Partition::default() }).0
@@ -155,6 +166,7 @@ impl<'a> PartWriter<'a> {
         Ok(())
     }
 
+    /// A partition with a large share of the waiting rows gets an open file. The others wait in the spool.
     fn distribute(&mut self, is_last: bool) -> Result<()> {
         let waiting = std::mem::take(&mut self.waiting);
         let (batches, total): (Vec<&RecordBatch>, usize) =
@@ -163,25 +175,34 @@ impl<'a> PartWriter<'a> {
         let advance =
             |next: &mut u64, batch: &RecordBatch| Some(std::mem::replace(next, *next + batch.num_rows() as u64));
         let first_rows: Vec<u64> = waiting.iter().scan(self.rows - total as u64, advance).collect();
+        let (files, most_open) = (&self.files, self.files.folder.at.storage.open_files());
         for (index, partition) in self.partitions.values_mut().enumerate() {
             let places = std::mem::take(&mut partition.waiting);
-            let opens =
-                partition.writer.is_none() && places.len() * OPEN_FILES >= total && self.open_files < OPEN_FILES;
-            self.open_files += usize::from(opens);
-            if self.load.is(Mode::Merge) && !places.is_empty() {
-                self.files.note_ages(index, places.iter().map(|(batch, row)| first_rows[*batch] + *row as u64))?;
+            partition.rows += places.len() as u64;
+            if partition.writer.is_none() && places.len() * most_open >= total && self.open_files < most_open {
+                self.open_files += 1;
+                files.writer(index, partition)?;
+            }
+            if files.load.is(Mode::Merge) && !places.is_empty() {
+                // From 1, since rows that were there before count as 0.
+                let age =
+                    |(batch, row): &(usize, usize)| sql::row_order(files.part, first_rows[*batch] + *row as u64 + 1);
+                partition.ages.extend(places.iter().map(age).flat_map(i64::to_be_bytes));
+                if self.rows > HELD_AGES {
+                    partition.spilled_ages.push(files.spool.put(std::mem::take(&mut partition.ages))?);
+                }
             }
             for places in places.chunks(16 << 10) {
                 let rows = arrow_select::interleave::interleave_record_batch(&batches, places)?;
-                if is_last || opens || partition.writer.is_some() {
-                    self.files.writer(index, partition)?.write(&rows)?;
+                if is_last || partition.writer.is_some() {
+                    files.writer(index, partition)?.write(&rows)?;
                 } else {
-                    partition.spilled.push(self.files.spill(&rows)?);
+                    partition.spilled.push(files.spill(&rows)?);
                 }
             }
             if is_last {
-                self.files.writer(index, partition)?;
-                partition.writer.take().map_or(Ok(()), |writer| writer.finish())?;
+                files.writer(index, partition)?;
+                partition.writer.take().map(|writer| writer.finish()).transpose()?;
             } else if let Some(writer) = &mut partition.writer {
                 writer.flush()?;
             }
@@ -190,12 +211,14 @@ impl<'a> PartWriter<'a> {
     }
 }
 
-impl Stager for PartWriter<'_> {
+impl Stager for PartWriter {
     fn write(&mut self, rows: &RecordBatch) -> Result<()> {
         self.rows += rows.num_rows() as u64;
         let stored = self.aligner.apply(rows)?;
-        if self.load.partition_by.is_empty() {
-            return self.files.writer(0, self.partitions.entry(Vec::new()).or_default())?.write(&stored);
+        if self.files.load.partition_by.is_empty() {
+            let only = self.partitions.entry(Vec::new()).or_default();
+            only.rows = self.rows;
+            return self.files.writer(0, only)?.write(&stored);
         }
         self.assign(rows)?;
         self.waiting_bytes += stored.get_array_memory_size() + 16 * stored.num_rows();
@@ -205,6 +228,10 @@ impl Stager for PartWriter<'_> {
 
     fn finish(mut self: Box<Self>) -> Result<Staged> {
         self.distribute(true)?;
-        Ok(Staged { rows: self.rows, files: self.partitions.into_values().map(|partition| partition.folder).collect() })
+        if self.files.load.is(Mode::Merge) && !self.files.load.partition_by.is_empty() {
+            self.files.write_ages(self.partitions.values())?;
+        }
+        let receipts = self.partitions.values().map(|partition| format!("{} {}", partition.rows, partition.folder));
+        Ok(Staged { rows: self.rows, files: receipts.collect() })
     }
 }

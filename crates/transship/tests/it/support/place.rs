@@ -1,14 +1,33 @@
 //! The kinds of destination, for the suites that all of them must pass.
 
+use transship_connectors::Connection;
+
 use super::{Database, Sandbox, read, sorted};
+use crate::storage::minio::Bucket;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum System {
     /// With this extension.
     File(&'static str),
     Folder,
+    /// Only transship can read it, so it has no [`Place::rows`].
+    Store,
+    /// In S3, with this extension.
+    Object(&'static str),
+    Prefix,
     Sqlite,
     Postgres,
+}
+
+impl System {
+    /// The local system that a copy of its files would be.
+    pub fn on_disk(self) -> Self {
+        match self {
+            Self::Object(extension) => Self::File(extension),
+            Self::Prefix => Self::Folder,
+            other => other,
+        }
+    }
 }
 
 /// An empty destination, with a sandbox in which `$TO` names it.
@@ -17,20 +36,35 @@ pub struct Place {
     pub url: String,
     pub sandbox: Sandbox,
     database: Option<Database>,
+    pub bucket: Option<Bucket>,
 }
 
 impl Place {
     pub fn new(system: System) -> Self {
         let (sandbox, database) = (Sandbox::new(), (system == System::Postgres).then(Database::new));
         std::fs::create_dir(sandbox.path("to")).unwrap();
-        let folder = sandbox.path("to").display().to_string();
+        let bucket = (system.on_disk() != system).then(Bucket::new);
+        let folder = bucket.as_ref().map_or_else(|| sandbox.path("to").display().to_string(), Bucket::url);
         let url = match system {
-            System::File(extension) => format!("{folder}/t.{extension}"),
-            System::Folder => format!("{folder}/lake/"),
+            System::File(extension) | System::Object(extension) => format!("{folder}/t.{extension}"),
+            System::Folder | System::Prefix => format!("{folder}/lake/"),
+            System::Store => "store.lake".to_owned(),
             System::Sqlite => format!("{folder}/db.sqlite"),
             System::Postgres => database.as_ref().unwrap().url(),
         };
-        Self { system, sandbox: sandbox.with("TO", &url), url, database }
+        let sandbox = bucket.iter().fold(sandbox, |sandbox, bucket| bucket.admit(sandbox));
+        Self { system, sandbox: sandbox.with("TO", &url), url, database, bucket }
+    }
+
+    pub fn connection(&self) -> Connection {
+        self.bucket.as_ref().map_or_else(|| Connection::new(&self.url), |bucket| bucket.connection(&self.url))
+    }
+
+    /// Copies a bucket's objects to where the local systems have their files, and gives the destination's path there.
+    fn local_path(&self) -> String {
+        let Some(bucket) = &self.bucket else { return self.url.clone() };
+        bucket.download(&self.sandbox.path("to"));
+        self.url.replace(&bucket.url(), &self.sandbox.path("to").display().to_string())
     }
 
     fn tables(&self) -> Vec<String> {
@@ -45,12 +79,13 @@ impl Place {
 
     /// The stream's rows as another program sees them, sorted. Text files must be CSV without quotes.
     pub fn rows(&self, stream: &str) -> Vec<String> {
-        let select = format!("select * from {stream}");
-        sorted(match self.system {
-            System::File(_) if !std::fs::exists(&self.url).unwrap() => Vec::new(),
-            System::File("parquet") => read::parquet(&self.url),
-            System::File(_) => self.sandbox.read(&self.url).lines().skip(1).map(|row| row.replace(',', "|")).collect(),
-            System::Folder => read::folder(format!("{}{stream}", self.url)),
+        let (select, path) = (format!("select * from {stream}"), self.local_path());
+        sorted(match self.system.on_disk() {
+            System::File(_) if !std::fs::exists(&path).unwrap() => Vec::new(),
+            System::File("parquet") => read::parquet(&path),
+            System::File(_) => self.sandbox.read(&path).lines().skip(1).map(|row| row.replace(',', "|")).collect(),
+            System::Folder => read::folder(format!("{path}{stream}")),
+            System::Store | System::Object(_) | System::Prefix => panic!("another program cannot read it"),
             _ if !self.tables().iter().any(|table| table == stream) => Vec::new(),
             System::Sqlite => read::sqlite(&self.url, &select),
             System::Postgres => self.database.as_ref().unwrap().query(&select),
@@ -64,6 +99,7 @@ impl Place {
             streams.join("|")
         );
         let kept = regex::Regex::new(&kept).unwrap();
+        self.local_path();
         let files = [self.sandbox.files("to"), self.sandbox.files("../tmp")].concat();
         let tables = self.tables().into_iter().filter(|table| !streams.contains(&table.as_str()));
         files.into_iter().filter(|file| !kept.is_match(file)).chain(tables).collect()

@@ -1,0 +1,46 @@
+//! A file that one thread writes from start to end.
+
+use std::fmt::Display;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use transship_core::Result;
+use transship_formats::{Assembler, Encoder, Output, Piece};
+
+use super::disk::OnPath;
+use super::storage::Sink;
+
+pub struct FileWriter {
+    name: String,
+    encoder: Encoder,
+    pub assembler: Assembler<Sink>,
+    pub rows: u64,
+}
+
+impl FileWriter {
+    /// Errors speak of `shown`, since the file itself is hidden and temporary.
+    pub fn new(out: Sink, shown: impl Display, output: &Output, schema: &SchemaRef) -> Result<Self> {
+        let assembler = Assembler::new(output, schema, out).on("write", &shown)?;
+        Ok(Self { name: shown.to_string(), encoder: Encoder::new(output, schema), assembler, rows: 0 })
+    }
+
+    fn append(&mut self, piece: Option<Piece>) -> Result<()> {
+        piece.map_or(Ok(()), |piece| self.assembler.append(piece)).on("write", &self.name)
+    }
+
+    pub fn write(&mut self, rows: &RecordBatch) -> Result<()> {
+        self.rows += rows.num_rows() as u64;
+        self.encoder.push(rows).and_then(|piece| self.append(piece))
+    }
+
+    /// Writes out what is buffered.
+    pub fn flush(&mut self) -> Result<()> {
+        self.encoder.flush().and_then(|piece| self.append(piece))
+    }
+
+    /// Gives the file's size.
+    pub fn finish(mut self) -> Result<u64> {
+        self.flush()?;
+        self.assembler.finish().and_then(Sink::finish).on("write", &self.name)
+    }
+}
