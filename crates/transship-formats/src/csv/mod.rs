@@ -6,6 +6,7 @@ mod layout;
 mod options;
 mod read;
 mod rows;
+mod screen;
 mod tokens;
 mod trial;
 mod write;

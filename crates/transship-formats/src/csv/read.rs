@@ -2,17 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow_schema::{Field, Schema, SchemaRef};
 use parking_lot::Mutex;
-use transship_core::column_type::describe;
 use transship_core::{
-    Chunk, Emit, Error, Notice, Reading, Result, Split, Wishes, excerpt, limits, names, parallel, set_flag, tag,
+    BadRow, Chunk, Emit, Error, Notice, Reading, Result, Split, Wishes, limits, names, parallel, set_flag, tag,
 };
 
 use super::evidence::{Context, Evidence};
 use super::rows::{self, Passed, Table};
+use super::screen::{self, Screen};
 use super::tokens::Row;
 use super::{CsvOptions, DecimalMark, Layout};
 use crate::text::{BATCH_BYTES, End, RowSyntax, TextFile, TextReading, Verdict, batch_rows};
@@ -28,7 +27,8 @@ pub fn layout(input: &Input, options: &CsvOptions) -> Result<Layout> {
 pub fn open(inputs: &[Input], options: &CsvOptions, wishes: &Wishes) -> Result<Box<dyn Reading>> {
     let mut csv = Csv { options: options.clone(), wishes: wishes.clone(), ..Csv::default() };
     let find = |input: &Input| {
-        let file = TextFile::new(input, options.encoding, ENCODING_SETTING)?;
+        let mut file = TextFile::new(input, options.encoding, ENCODING_SETTING)?;
+        file.keeps_bad_rows = wishes.keeps_bad_rows;
         Layout::find(&file, options).map(|layout| (file, layout))
     };
     for inputs in inputs.chunks(256) {
@@ -64,7 +64,6 @@ struct Csv {
     plans: Vec<Plan>,
     schema: Option<SchemaRef>,
     settled: bool,
-    has_quoted_nulls: AtomicBool,
     typing_notices: Vec<Notice>,
     passed: Mutex<BTreeMap<(usize, u64), Passed>>,
 }
@@ -90,35 +89,22 @@ impl Csv {
         rows::walk((&self.files[split.piece], &self.headers[split.piece].layout, &self.options), split, sample, visit)
     }
 
-    /// The value of a field, or `None` for a null.
-    #[inline(always)]
-    fn value<'a>(
-        &self,
-        table: &Table<'a>,
-        row: Row,
-        index: usize,
-        buffer: &'a mut Vec<u8>,
-    ) -> Result<Option<&'a [u8]>> {
-        let field = table.tokens.field(table.block.bytes, row, index as u32);
-        if self.options.nulls.iter().any(|null| null.as_bytes() == value::trim(field)) {
-            return Ok(None);
-        }
-        let broken = |_| table.fail(row, rows::broken_quotes(field).in_column(&table.layout.names[index]));
-        let value = table.tokens.value(field, table.layout.dialect, buffer).map_err(broken)?;
-        if table.layout.all_quoted && value.is_some_and(<[u8]>::is_empty) && !self.options.keep_empty_strings {
-            // Read first, so that threads do not fight over the flag.
-            if !self.has_quoted_nulls.load(Relaxed) {
-                self.has_quoted_nulls.store(true, Relaxed);
-            }
-            return Ok(None);
-        }
-        Ok(value)
+    /// `None` if a bad row stops the copy.
+    fn screen(&self, piece: usize, spelling: impl Fn(usize) -> Option<Spelling>) -> Option<Screen> {
+        let columns = (&self.names[..], &self.headers[piece].columns[..]);
+        self.wishes.keeps_bad_rows.then(|| Screen::new((&self.options, &self.wishes), columns, spelling))
+    }
+
+    fn fill_all(&self, columns: &mut [Column], piece: usize, table: &Table, rows: &[Row]) -> Result<()> {
+        let mut selected =
+            self.headers[piece].columns.iter().enumerate().filter(|(_, at)| self.plans[**at].is_selected);
+        selected.try_for_each(|(index, &at)| self.fill(&mut columns[at], &self.plans[at], table, rows, index))
     }
 
     fn fill(&self, column: &mut Column, plan: &Plan, table: &Table, rows: &[Row], index: usize) -> Result<()> {
         let mut buffer = Vec::new();
         for &row in rows {
-            match self.value(table, row, index, &mut buffer)? {
+            match table.value(row, index, &mut buffer)? {
                 None => column.push_null(),
                 Some(text) if column.push(text) => {}
                 Some(text) => self.push_padded(column, plan, table, row, text)?,
@@ -144,25 +130,23 @@ impl Csv {
         if !(is_declared && self.settled) {
             return Err(Error::surprise());
         }
-        let name = plan.field.name();
-        let mut error = Error::data(format!("{} is not {}", excerpt(text), describe(&plan.field)))
-            .in_column(name)
-            .hint(format!("to keep it as written, use {}", set_flag(format!("columns.{name}"), "text")));
-        if super::evidence::looks_typed(trimmed) {
-            let setting = if plan.field.data_type().is_temporal() { "date_order" } else { "decimal" };
-            error = error.hint(format!("if its spelling is in doubt, set `from.csv.{setting}`"));
-        }
-        Err(table.fail(row, error))
+        Err(table.fail(row, screen::unfit(&plan.field, text)))
     }
 
-    fn emit(&self, columns: &mut [Column], rows: usize, reached: u64, emit: Emit) -> Result<()> {
+    fn emit(
+        &self,
+        (columns, bad): (&mut [Column], &mut Vec<BadRow>),
+        rows: usize,
+        reached: u64,
+        emit: Emit,
+    ) -> Result<()> {
         let mut arrays = Vec::with_capacity(columns.len());
         for (column, plan) in columns.iter_mut().zip(&self.plans) {
             let array = column.finish_at(rows)?;
             arrays.extend(plan.is_delivered.then_some(array));
         }
         let schema = self.schema.as_ref().ok_or_else(Error::surprise)?;
-        emit(Chunk::new(crate::batch(schema, arrays, rows)?, reached))
+        emit(Chunk { rows: crate::batch(schema, arrays, rows)?, reached, bad: std::mem::take(bad) })
     }
 }
 
@@ -185,13 +169,21 @@ impl RowSyntax for Csv {
         let mut evidence = vec![Evidence::default(); self.names.len()];
         let (mut buffer, mut respelt) = (Vec::new(), Vec::new());
         let selected: Vec<bool> = self.names.iter().map(|name| (self.wishes.selects)(name)).collect();
+        let mut screen = self.screen(split.piece, |_| None);
+        let may_start_astray = sample.is_some() && split.start != self.body(split.piece).0;
         self.walk(split, sample, |table, rows| {
+            // Flaws may only show that the sample starts within a field.
+            if table.is_flawed && may_start_astray {
+                return Ok(());
+            }
+            let sifted = screen.as_mut().map(|screen| screen.sift(table, rows, 0, &mut Vec::new())).transpose()?;
+            let rows = sifted.as_deref().unwrap_or(rows);
             for (index, &column) in
                 self.headers[split.piece].columns.iter().enumerate().filter(|(_, column)| selected[**column])
             {
                 let evidence = &mut evidence[column];
                 for &row in rows {
-                    if let Some(text) = self.value(table, row, index, &mut buffer)?.filter(|_| !evidence.is_final()) {
+                    if let Some(text) = table.value(row, index, &mut buffer)?.filter(|_| !evidence.is_final()) {
                         evidence.observe(text, table.layout.all_quoted, &mut respelt);
                     }
                 }
@@ -258,40 +250,39 @@ impl RowSyntax for Csv {
         };
         let mut columns: Vec<Column> = self.plans.iter().map(column).collect();
         let most_rows = batch_rows(columns.len());
-        let (mut count, mut batch_start) = (0, split.start);
+        let (mut count, mut batch_start, mut bad) = (0, split.start, Vec::new());
+        let mut screen = self.screen(split.piece, |column| self.plans[column].spelling.filter(|_| self.settled));
         let passed = self.walk(split, None, |table, rows| {
             for rows in rows.chunks(most_rows) {
                 if count + rows.len() > most_rows {
-                    self.emit(&mut columns, std::mem::take(&mut count), table.block.reached, emit)?;
+                    self.emit((&mut columns, &mut bad), std::mem::take(&mut count), table.block.reached, emit)?;
                 }
-                for (index, &column) in self.headers[split.piece].columns.iter().enumerate() {
-                    if self.plans[column].is_selected {
-                        self.fill(&mut columns[column], &self.plans[column], table, rows, index)?;
+                // Rows are screened only once something is known to be wrong with them.
+                let filled = (!table.is_flawed).then(|| self.fill_all(&mut columns, split.piece, table, rows));
+                match (filled, &mut screen) {
+                    (None | Some(Err(_)), Some(screen)) => {
+                        columns.iter_mut().for_each(|column| column.truncate(count));
+                        self.fill_all(&mut columns, split.piece, table, &screen.sift(table, rows, count, &mut bad)?)?;
                     }
+                    (filled, _) => filled.unwrap_or(Ok(()))?,
                 }
                 count += rows.len();
             }
             let block_end = table.block.offset + table.block.bytes.len() as u64;
             if count > 0 && (table.block.end != End::More || block_end - batch_start >= BATCH_BYTES as u64) {
                 batch_start = block_end;
-                self.emit(&mut columns, std::mem::take(&mut count), table.block.reached, emit)?;
+                self.emit((&mut columns, &mut bad), std::mem::take(&mut count), table.block.reached, emit)?;
             }
             Ok(())
         })?;
-        if passed.delimiter_rows > 0 || passed.ends_in_total {
+        if passed.delimiter_rows > 0 || passed.ends_in_total || passed.has_quoted_nulls {
             self.passed.lock().insert((split.piece, split.start), passed);
         }
         Ok(())
     }
 
-    fn offset_of_row(&self, split: &Split, mut row: u64) -> Option<u64> {
-        let mut found = None;
-        let _ = self.walk(split, None, |table, rows| {
-            found = rows.get(row as usize).map(|row| table.offset(*row));
-            row = row.checked_sub(rows.len() as u64).ok_or_else(Error::cancelled)?;
-            Ok(())
-        });
-        found
+    fn offsets(&self, split: &Split, visit: &mut dyn FnMut(u64) -> Result<()>) {
+        let _ = self.walk(split, None, |table, rows| rows.iter().try_for_each(|row| visit(table.offset(*row))));
     }
 
     fn notices(&self) -> Vec<Notice> {
@@ -323,13 +314,13 @@ impl RowSyntax for Csv {
                 layout.renamed
             )));
         }
-        if self.has_quoted_nulls.load(Relaxed) {
+        let passed = self.passed.lock();
+        if passed.values().any(|passed| passed.has_quoted_nulls) {
             let keep = set_flag("from.csv.keep_empty_strings", true);
             notices.push(Notice::note(format!(
                 "every field is quoted, so \"\" is read as null. To read it as the empty string, use {keep}"
             )));
         }
-        let passed = self.passed.lock();
         if let count @ 1.. = passed.values().map(|passed| passed.delimiter_rows).sum::<u64>() {
             let keep = set_flag("from.csv.keep_blank_rows", true);
             notices.push(Notice::warning(format!(

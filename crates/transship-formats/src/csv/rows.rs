@@ -1,4 +1,6 @@
-//! Walks the rows of one split: passes over blank ones, and refuses ragged ones and notes below the table.
+//! Walks the rows of one split: passes over blank ones, and finds ragged ones and notes below the table.
+
+use std::cell::Cell;
 
 use transship_core::{Error, Result, Split, excerpt, set_flag};
 
@@ -16,6 +18,12 @@ pub struct Table<'a> {
     pub layout: &'a Layout,
     pub block: &'a Block<'a>,
     pub tokens: &'a Tokens,
+    /// Whether any row has a [`Self::flaw`]. Never so unless bad rows are kept.
+    pub is_flawed: bool,
+    options: &'a CsvOptions,
+    /// Where the notes below the table start, and how many there are.
+    notes: Option<(u32, usize)>,
+    has_quoted_nulls: Cell<bool>,
 }
 
 /// What a walk came across, for the notices.
@@ -23,6 +31,7 @@ pub struct Table<'a> {
 pub struct Passed {
     pub delimiter_rows: u64,
     pub ends_in_total: bool,
+    pub has_quoted_nulls: bool,
 }
 
 pub fn broken_quotes(field: &[u8]) -> Error {
@@ -40,8 +49,50 @@ impl<'a> Table<'a> {
         self.block.offset + u64::from(row.start)
     }
 
+    pub fn text(&self, row: Row) -> &'a [u8] {
+        self.tokens.text(self.block.bytes, row)
+    }
+
+    /// Rows that are set aside are located later, all at once.
     pub fn fail(&self, row: Row, error: Error) -> Error {
-        error.at(self.file.place(self.offset(row)))
+        if self.file.keeps_bad_rows { error } else { error.at(self.file.place(self.offset(row))) }
+    }
+
+    /// The value of a field, or `None` for a null.
+    #[inline(always)]
+    pub fn value<'b>(&'b self, row: Row, index: usize, buffer: &'b mut Vec<u8>) -> Result<Option<&'b [u8]>> {
+        let field = self.tokens.field(self.block.bytes, row, index as u32);
+        if self.options.nulls.iter().any(|null| null.as_bytes() == trim(field)) {
+            return Ok(None);
+        }
+        let broken = |_| self.fail(row, broken_quotes(field).in_column(&self.layout.names[index]));
+        let value = self.tokens.value(field, self.layout.dialect, buffer).map_err(broken)?;
+        if self.layout.all_quoted && value.is_some_and(<[u8]>::is_empty) && !self.options.keep_empty_strings {
+            self.has_quoted_nulls.set(true);
+            return Ok(None);
+        }
+        Ok(value)
+    }
+
+    /// Why the first of `rows` has no values that could be told apart.
+    pub fn flaw(&self, rows: &[Row]) -> Option<Error> {
+        let row = *rows.first().filter(|_| self.is_flawed)?;
+        match self.notes {
+            _ if !self.block.is_valid && str::from_utf8(self.text(row)).is_err() => Some(self.file.invalid_text()),
+            _ if self.is_ragged(row) => Some(self.ragged(rows)),
+            Some((start, count)) if row.start >= start && !self.is_blank(row) => Some(self.note(row, count)),
+            _ => None,
+        }
+    }
+
+    /// Refuses a bad row whose broken quotes span lines. A quote was left open, and has swallowed other rows.
+    pub fn check_extent(&self, row: Row) -> Result<()> {
+        let is_broken = |field: &&[u8]| {
+            memchr::memchr2(b'\r', b'\n', field).is_some()
+                && self.tokens.value(field, self.layout.dialect, &mut Vec::new()).is_err()
+        };
+        let broken = self.tokens.fields(self.block.bytes, row).find(is_broken);
+        broken.map_or(Ok(()), |field| Err(broken_quotes(field).at(self.file.place(self.offset(row)))))
     }
 
     fn is_blank(&self, row: Row) -> bool {
@@ -64,24 +115,25 @@ impl<'a> Table<'a> {
         before.last().is_some_and(|before| self.is_blank(*before))
     }
 
-    fn is_ragged(&self, row: Row, options: &CsvOptions) -> bool {
+    fn is_ragged(&self, row: Row) -> bool {
         let (fields, width) = (row.fields as usize, self.layout.names.len());
-        (fields < self.layout.named && !options.pad_short_rows)
+        (fields < self.layout.named && !self.options.pad_short_rows)
             || (fields > width && self.cells(row).skip(width).any(|cell| !cell.is_empty()))
     }
 
     /// `rows` starts at the ragged one.
-    fn ragged(&self, rows: &[Row], options: &CsvOptions) -> Error {
+    fn ragged(&self, rows: &[Row]) -> Error {
         let (fields, named) = (rows[0].fields as usize, self.layout.named);
         let counted = if fields == 1 { "1 field".to_owned() } else { format!("{fields} fields") };
         let mut error = Error::data(format!("the row has {counted}, but the table has {named}"));
         let is_footer = rows.len() <= footer::MOST_NOTES
             && self.offset(rows[0]) > self.layout.body
             && !(fields > named && rows.len() > 1)
-            && rows.iter().all(|row| self.is_ragged(*row, options) || self.cells(*row).skip(1).all(<[u8]>::is_empty));
+            && rows.iter().all(|row| self.is_ragged(*row) || self.cells(*row).skip(1).all(<[u8]>::is_empty));
         if self.block.end == End::File && is_footer {
-            error =
-                error.hint(skip_notes(rows.len(), options)).hint("if the file was cut short, fetch or export it again");
+            error = error
+                .hint(skip_notes(rows.len(), self.options))
+                .hint("if the file was cut short, fetch or export it again");
         }
         error = match self.layout.names.get(fields).filter(|_| fields < named) {
             Some(missing) => error
@@ -100,22 +152,28 @@ impl<'a> Table<'a> {
         self.fail(rows[0], error)
     }
 
-    /// Refuses an end of the file that is not the end of a row of data.
-    fn check_end(&self, rows: &[Row], options: &CsvOptions) -> Result<()> {
+    /// Refuses an end of the file that is not the end of a row of data, or marks the notes there as flawed.
+    fn check_end(&mut self, rows: &[Row]) -> Result<()> {
         if self.tokens.unclosed.is_some() {
             let error = Error::data("a quote is opened and never closed")
                 .hint("close it, or fetch the file again if it was cut short")
                 .hint(format!("if quotes are ordinary text in this file, use {}", set_flag("from.csv.quote", "none")));
             return Err(error.at(self.file.place(self.block.offset + self.tokens.rest as u64)));
         }
-        let count = if options.skip_footer.is_none() { footer::notes(self, rows) } else { 0 };
+        let rows: Vec<Row> = rows.iter().copied().filter(|row| !self.is_ragged(*row)).collect();
+        let count = if self.options.skip_footer.is_none() { footer::notes(self, &rows) } else { 0 };
         let mut with_text = rows.iter().rev().filter(|row| !self.is_blank(**row));
         let Some(&first) = count.checked_sub(1).and_then(|last| with_text.nth(last)) else { return Ok(()) };
-        let note = excerpt(self.cells(first).find(|cell| !cell.is_empty()).unwrap_or_default());
+        (self.notes, self.is_flawed) = (Some((first.start, count)), true);
+        if self.file.keeps_bad_rows { Ok(()) } else { Err(self.note(first, count)) }
+    }
+
+    fn note(&self, row: Row, count: usize) -> Error {
+        let note = excerpt(self.cells(row).find(|cell| !cell.is_empty()).unwrap_or_default());
         let error = Error::data(format!("{note} looks like a note below the table"))
-            .hint(skip_notes(count, options))
+            .hint(skip_notes(count, self.options))
             .hint(format!("to keep it as a row, use {}", set_flag("from.csv.skip_footer", 0)));
-        Err(self.fail(first, error))
+        self.fail(row, error)
     }
 }
 
@@ -134,7 +192,9 @@ pub fn walk(
     let (width, footer_rows) = (layout.names.len(), options.skip_footer.unwrap_or(0));
     file.scan(split, sample, |block| {
         tokens.scan(block.bytes, layout.dialect, block.end != End::More);
-        let table = Table { file, layout, block, tokens: &tokens };
+        let (is_flawed, has_quoted_nulls) = (!block.is_valid, Cell::new(false));
+        let mut table =
+            Table { file, layout, block, tokens: &tokens, is_flawed, options, notes: None, has_quoted_nulls };
         let mut used = tokens.rest;
         let mut all = &tokens.rows[..];
         if block.end == End::More {
@@ -160,16 +220,21 @@ pub fn walk(
             let mut with_text = rows.iter().enumerate().rev().filter(|(_, row)| !table.is_blank(**row));
             rows.truncate(with_text.nth(footer_rows).map_or(0, |(index, _)| index + 1));
         }
-        if let Some(at) = rows.iter().position(|row| row.fields as usize != width && table.is_ragged(*row, options)) {
-            return Err(table.ragged(&rows[at..], options));
+        if let Some(at) = rows.iter().position(|row| row.fields as usize != width && table.is_ragged(*row)) {
+            if !file.keeps_bad_rows {
+                return Err(table.ragged(&rows[at..]));
+            }
+            table.is_flawed = true;
         }
         if block.end == End::File {
-            table.check_end(&rows, options)?;
+            table.check_end(&rows)?;
             passed.ends_in_total = options.skip_footer.is_none()
                 && width > 1
                 && rows.last().is_some_and(|row| footer::is_total(&table, *row));
         }
-        visit(&table, &rows).map(|()| used)
+        visit(&table, &rows)?;
+        passed.has_quoted_nulls |= table.has_quoted_nulls.get();
+        Ok(used)
     })?;
     Ok(passed)
 }

@@ -143,6 +143,11 @@ impl Tokens {
         &bytes[start as usize..self.ends[at] as usize]
     }
 
+    /// A row as it is written, without its line end.
+    pub fn text<'a>(&self, bytes: &'a [u8], row: Row) -> &'a [u8] {
+        &bytes[row.start as usize..self.ends[(row.first + row.fields - 1) as usize] as usize]
+    }
+
     pub fn fields<'a>(&self, bytes: &'a [u8], row: Row) -> impl Iterator<Item = &'a [u8]> + Clone {
         (0..row.fields).map(move |index| self.field(bytes, row, index))
     }

@@ -181,8 +181,13 @@ impl<'a> Trial<'a> {
         self.cells(row).last().is_some_and(<[u8]>::is_empty)
     }
 
+    /// Ragged rows are left out, since they say nothing of the writer's habits.
     pub fn body_fields(&self) -> impl Iterator<Item = (usize, &'a [u8])> {
-        self.rows.iter().skip(self.header).flat_map(|(row, _)| self.tokens.fields(self.bytes, *row).enumerate())
+        let body = self.rows.get(self.header..).unwrap_or_default().iter().map(|(row, _)| *row);
+        let header = body.clone().next();
+        let is_longer = |a: Row, b: Row| a.fields > b.fields && !self.ends_empty(a);
+        body.filter(move |row| header.is_some_and(|header| !is_longer(*row, header) && !is_longer(header, *row)))
+            .flat_map(|row| self.tokens.fields(self.bytes, row).enumerate())
     }
 
     fn has_sound_quotes(&self) -> bool {

@@ -13,6 +13,10 @@ pub enum Stop {
     RepeatedKey,
     TooManyColumns,
     NotMessage,
+    NotObject,
+    /// Text follows a row on its line.
+    Trailing,
+    InvalidText,
 }
 
 pub type Step<T = ()> = Result<T, Stop>;
@@ -139,6 +143,16 @@ impl<'a> Cursor<'a> {
         let length = parser.current_index();
         (self.at, self.tape) = (self.at + length, parser.into_tape());
         Ok(&rest[..length])
+    }
+
+    /// Checks that nothing but another object follows on the line.
+    #[inline(always)]
+    pub fn ends_row(&mut self) -> Step {
+        self.at += self.rest().iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count();
+        match self.rest().first() {
+            None | Some(b'\n' | b'\r' | b'{') => Ok(()),
+            Some(_) => Err(Stop::Trailing),
+        }
     }
 
     /// Passes over the value of a key that its object already had, at `first`. Unless both are equal, one would be lost.

@@ -3,8 +3,10 @@
 pub(crate) mod cursor;
 mod read;
 pub(crate) mod rows;
+mod screen;
 pub(crate) mod shape;
 mod tree;
+mod walker;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,19 +1,24 @@
 //! Reads JSON files, or one stream of Singer files, as one stream.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_schema::{Schema, SchemaRef};
 use parking_lot::Mutex;
-use transship_core::{Chunk, Emit, Error, Nested, Notice, Reading, Result, Split, Wishes, limits, parallel, tag};
+use transship_core::{
+    BadRow, Chunk, Emit, Error, Nested, Notice, Reading, Result, Split, Wishes, limits, names, parallel, tag,
+};
 
 use super::JsonOptions;
-use super::cursor::{Cursor, Step};
-use super::rows::{self, Visitor};
+use super::cursor::{Cursor, Step, Stop};
+use super::rows;
+use super::screen::{Declarations, Screen};
 use super::shape::{Counter, Members, Plan, Shape, VALUE_COLUMN, Wanted};
 use super::tree::Object;
-use crate::singer::{Filter, Taken, Unwrapper};
-use crate::text::{BATCH_BYTES, Block, RowSyntax, TextFile, TextReading, Verdict, batch_rows};
+use super::walker::{Rows, Walker};
+use crate::singer::{Filter, Unwrapper};
+use crate::text::{self, BATCH_BYTES, Block, RowSyntax, TextFile, TextReading, Verdict, batch_rows};
 use crate::{Input, Syntax, TEXT_SYSTEM};
 
 pub const ENCODING_SETTING: &str = "from.json.encoding";
@@ -58,46 +63,6 @@ pub struct Evidence {
     any_row: bool,
 }
 
-/// What is done with each row, apart from any Singer message around it.
-trait Rows {
-    fn push(&mut self, cursor: &mut Cursor, block: &Block) -> Step;
-
-    fn undo(&mut self) {}
-
-    fn accept(&mut self, _bytes: usize, _block: &Block) -> Result<()> {
-        Ok(())
-    }
-}
-
-struct Walker<'a, R> {
-    rows: R,
-    singer: Option<Unwrapper<'a>>,
-    taken: Taken,
-    superseded: u64,
-}
-
-impl<R: Rows> Visitor for Walker<'_, R> {
-    fn row(&mut self, cursor: &mut Cursor, block: &Block) -> Step {
-        let Some(singer) = &mut self.singer else { return self.rows.push(cursor, block) };
-        self.taken = singer.unwrap(cursor, block, |cursor| self.rows.push(cursor, block))?;
-        Ok(())
-    }
-
-    fn undo(&mut self) {
-        self.rows.undo();
-    }
-
-    fn accept(&mut self, bytes: usize, block: &Block) -> Result<()> {
-        match self.taken {
-            Taken::Record => return self.rows.accept(bytes, block),
-            Taken::Superseded => self.rows.undo(),
-            Taken::Nothing => return Ok(()),
-        }
-        self.superseded += 1;
-        Ok(())
-    }
-}
-
 impl Rows for (Evidence, Counter) {
     fn push(&mut self, cursor: &mut Cursor, _: &Block) -> Step {
         self.0.any_row = true;
@@ -108,10 +73,13 @@ impl Rows for (Evidence, Counter) {
 struct Builder<'a> {
     json: &'a Json,
     root: Object,
+    /// Only if bad rows are kept. Otherwise the engine's cast finds the value that does not fit.
+    declarations: Option<Declarations>,
     rows: usize,
     most_rows: usize,
     bytes: usize,
     reached: u64,
+    bad: Vec<BadRow>,
     emit: Emit<'a>,
 }
 
@@ -122,14 +90,22 @@ impl Builder<'_> {
             columns.push(Arc::new(arrow_array::StringArray::new_repeated("{}", rows)));
         }
         self.bytes = 0;
-        (self.emit)(Chunk::new(crate::batch(&self.json.schema, columns, rows)?, self.reached))
+        let rows = crate::batch(&self.json.schema, columns, rows)?;
+        (self.emit)(Chunk { rows, reached: self.reached, bad: std::mem::take(&mut self.bad) })
     }
 }
 
 impl Rows for Builder<'_> {
+    const CAN_UNDO: bool = true;
+
     #[inline(always)]
     fn push(&mut self, cursor: &mut Cursor, _: &Block) -> Step {
-        self.root.push_row(cursor)
+        let Some(declarations) = &mut self.declarations else { return self.root.push_row(cursor) };
+        if cursor.peek() != b'{' {
+            return Err(Stop::NotObject);
+        }
+        self.root.push_row(cursor)?;
+        declarations.misfit(cursor.bytes, |index| self.root.value_at(index)).map_or(Ok(()), |_| Err(Stop::Misfit))
     }
 
     fn undo(&mut self) {
@@ -141,22 +117,36 @@ impl Rows for Builder<'_> {
         (self.rows, self.bytes, self.reached) = (self.rows + 1, self.bytes + bytes, block.reached);
         if self.rows >= self.most_rows || self.bytes >= BATCH_BYTES { self.flush() } else { Ok(()) }
     }
+
+    fn set_aside(&mut self, row: Range<usize>, json: Option<String>, error: Error, block: &Block) -> Result<()> {
+        let json = json.unwrap_or_else(|| text::unread(&block.bytes[row.clone()]));
+        self.bad.push(text::bad_row(self.rows, json, error));
+        self.root.push_nulls();
+        self.accept(row.len(), block)
+    }
 }
 
-struct Finder {
-    rows_before: u64,
+struct Finder<'a> {
+    visit: &'a mut dyn FnMut(u64) -> Result<()>,
     offset: u64,
 }
 
-impl Rows for Finder {
+impl Rows for Finder<'_> {
     fn push(&mut self, cursor: &mut Cursor, block: &Block) -> Step {
         self.offset = block.offset + cursor.at as u64;
-        Shape::observe_row(&mut Members::default(), cursor, &mut Counter::default())
+        // Skipping is quicker, but knows no NaN.
+        cursor
+            .skip()
+            .map(drop)
+            .or_else(|_| Shape::observe_row(&mut Members::default(), cursor, &mut Counter::default()))
     }
 
     fn accept(&mut self, _: usize, _: &Block) -> Result<()> {
-        self.rows_before = self.rows_before.checked_sub(1).ok_or_else(Error::cancelled)?;
-        Ok(())
+        (self.visit)(self.offset)
+    }
+
+    fn set_aside(&mut self, row: Range<usize>, _: Option<String>, _: Error, block: &Block) -> Result<()> {
+        (self.visit)(block.offset + row.start as u64)
     }
 }
 
@@ -167,7 +157,8 @@ impl Json {
         announced: Members,
         wishes: &Wishes,
     ) -> Result<Box<dyn Reading>> {
-        let (files, parts) = files.into_iter().unzip();
+        let (mut files, parts): (Vec<TextFile>, _) = files.into_iter().unzip();
+        files.iter_mut().for_each(|file| file.keeps_bad_rows = wishes.keeps_bad_rows);
         let json = Self {
             files,
             parts,
@@ -185,9 +176,10 @@ impl Json {
 
     fn walk<R: Rows>(&self, split: &Split, sample: Option<usize>, rows: R) -> (Walker<'_, R>, Result<()>) {
         let singer = self.singer.as_ref().map(|filter| Unwrapper::new(filter, split.piece));
-        let mut walker = Walker { rows, singer, taken: Taken::Record, superseded: 0 };
-        let outcome =
-            rows::walk(&self.files[split.piece], self.parts[split.piece].in_array, split, sample, &mut walker);
+        let (in_array, screen) =
+            (self.parts[split.piece].in_array, self.wishes.keeps_bad_rows.then(|| Screen::new(&self.wishes)));
+        let mut walker = Walker::new(rows, singer, screen, in_array);
+        let outcome = rows::walk(&self.files[split.piece], in_array, split, sample, &mut walker);
         (walker, outcome)
     }
 
@@ -229,7 +221,10 @@ impl RowSyntax for Json {
 
     fn examine(&self, split: &Split, sample: Option<usize>) -> Result<Evidence> {
         let start = Evidence { columns: self.announced.clone(), any_row: false };
-        let (Walker { rows: (mut evidence, _), .. }, outcome) = self.walk(split, sample, (start, Counter::default()));
+        let (Walker { rows: (mut evidence, _), screen, .. }, outcome) =
+            self.walk(split, sample, (start, Counter::default()));
+        // A declared column exists even if none of its values fits.
+        Shape::absorb_members(&mut evidence.columns, screen.map(|screen| screen.refused_keys).unwrap_or_default());
         evidence.columns.values_mut().for_each(|shape| shape.pieces = vec![split.piece]);
         outcome.map(|()| evidence)
     }
@@ -277,8 +272,11 @@ impl RowSyntax for Json {
     fn read(&self, split: &Split, emit: Emit) -> Result<()> {
         let most_rows = batch_rows(self.plans.iter().map(Plan::leaves).sum());
         let root = Object::new(&self.plans, &self.aliases);
-        let (mut walker, outcome) =
-            self.walk(split, None, Builder { json: self, root, rows: 0, most_rows, bytes: 0, reached: 0, emit });
+        let declarations =
+            self.wishes.keeps_bad_rows.then(|| Declarations::new(&self.wishes, &names::of(self.schema.fields())));
+        let (rows, bytes, reached, bad) = (0, 0, 0, Vec::new());
+        let builder = Builder { json: self, root, declarations, rows, most_rows, bytes, reached, bad, emit };
+        let (mut walker, outcome) = self.walk(split, None, builder);
         outcome?;
         if walker.superseded > 0 {
             self.superseded.lock().insert((split.piece, split.start), walker.superseded);
@@ -286,9 +284,8 @@ impl RowSyntax for Json {
         if walker.rows.rows > 0 { walker.rows.flush() } else { Ok(()) }
     }
 
-    fn offset_of_row(&self, split: &Split, row: u64) -> Option<u64> {
-        let (walker, outcome) = self.walk(split, None, Finder { rows_before: row, offset: 0 });
-        outcome.err().map(|_| walker.rows.offset)
+    fn offsets(&self, split: &Split, visit: &mut dyn FnMut(u64) -> Result<()>) {
+        let _ = self.walk(split, None, Finder { visit, offset: 0 });
     }
 
     fn notices(&self) -> Vec<Notice> {

@@ -1,7 +1,9 @@
 //! Walks the rows of one split: the values of a sequence, or the elements of an array.
 
+use std::ops::Range;
+
 use jiter::{Jiter, JiterErrorType, JsonErrorType};
-use transship_core::{Error, Result, Split, excerpt, limits};
+use transship_core::{Error, Kind, Result, Split, excerpt, limits};
 
 use super::cursor::{Cursor, Step, Stop};
 use crate::text::{Block, End, TextFile};
@@ -17,6 +19,14 @@ pub trait Visitor {
     fn accept(&mut self, _bytes: usize, _block: &Block) -> Result<()> {
         Ok(())
     }
+
+    /// Why the row that has just failed does not fit, if that is no surprise.
+    fn refusal(&mut self) -> Option<Error> {
+        None
+    }
+
+    /// Takes a bad row of a file that keeps them, by its place in the block.
+    fn set_aside(&mut self, row: Range<usize>, error: Error, block: &Block) -> Result<()>;
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -62,18 +72,32 @@ pub fn walk(
                 (Expecting::CommaOrEnd, _) => return fail(start, invalid("expected `,` or `]`", block, start)),
                 (Expecting::Array, _) => return fail(start, invalid("text follows the array", block, start)),
                 _ => {
-                    let outcome = visitor.row(&mut cursor, block);
+                    let is_text = block.is_valid || Cursor::new(cursor.rest()).skip().ok().is_none_or(is_utf8);
+                    let outcome = if is_text { visitor.row(&mut cursor, block) } else { Err(Stop::InvalidText) };
                     // A number at the very end may go on in the next block.
                     let may_go_on = cursor.may_go_on && cursor.at >= block.bytes.len();
                     if outcome.is_err() || may_go_on {
                         visitor.undo();
-                        return match outcome.err().and_then(|stop| explain(stop, block, start, cursor.at)) {
-                            Some((at, error)) if error.kind() == transship_core::Kind::Data => fail(at, error),
-                            Some((_, error)) => Err(error),
-                            None => Ok(start),
+                        let (stop, refusal) = (outcome.err(), visitor.refusal());
+                        let Some((at, error)) =
+                            stop.and_then(|stop| explain(stop, (file, block, in_array), start, cursor.at))
+                        else {
+                            return Ok(start);
                         };
+                        let error = refusal.unwrap_or(error);
+                        if error.kind() != Kind::Data {
+                            return Err(error);
+                        }
+                        let may_keep = file.keeps_bad_rows && stop != Some(Stop::TooManyColumns);
+                        cursor.at = match if may_keep { extent(block, start, in_array) } else { Extent::InDoubt } {
+                            Extent::To(end) => end,
+                            Extent::Beyond => return Ok(start),
+                            Extent::InDoubt => return fail(at, error),
+                        };
+                        visitor.set_aside(start..cursor.at, error, block)?;
+                    } else {
+                        visitor.accept(cursor.at - start, block)?;
                     }
-                    visitor.accept(cursor.at - start, block)?;
                     expecting = if in_array { Expecting::CommaOrEnd } else { Expecting::Value };
                     continue;
                 }
@@ -83,8 +107,49 @@ pub fn walk(
     })
 }
 
+fn is_utf8(text: &[u8]) -> bool {
+    str::from_utf8(text).is_ok()
+}
+
+/// How far a bad row goes.
+enum Extent {
+    To(usize),
+    /// The block ends too soon to tell.
+    Beyond,
+    /// Nothing shows where the next row starts.
+    InDoubt,
+}
+
+fn extent(block: &Block, start: usize, in_array: bool) -> Extent {
+    let rest = &block.bytes[start..];
+    let mut parser = Jiter::new(rest).with_allow_inf_nan();
+    let value = parser.next_skip().ok().map(|()| parser.current_index());
+    if in_array {
+        let is_whole = |length: usize| length < rest.len() || block.end != End::More;
+        return value.map_or(Extent::InDoubt, |length| {
+            if is_whole(length) { Extent::To(start + length) } else { Extent::Beyond }
+        });
+    }
+    if let Some(length) = value.filter(|length| rest[0] == b'{' && rest.get(*length) == Some(&b'{')) {
+        return Extent::To(start + length);
+    }
+    let from = value.unwrap_or(0);
+    let (line, below) = rest.split_at(memchr::memchr2(b'\r', b'\n', &rest[from..]).map_or(rest.len(), |at| from + at));
+    let (space, next) = below.split_at(below.len() - below.trim_ascii_start().len());
+    match (line, space, next) {
+        (_, _, []) if block.end == End::More => Extent::Beyond,
+        // The rows are indented over several lines each, and lines within them could pass for rows.
+        ([b'{', ..], [.., b' ' | b'\t'], [b'"', ..]) if value.is_none() => Extent::InDoubt,
+        _ => Extent::To(start + line.len()),
+    }
+}
+
 fn cut_short() -> Error {
     Error::data("the file ends in the middle of its JSON").hint("it was probably cut short: fetch or export it again")
+}
+
+fn cut_line() -> Error {
+    Error::data("this is not valid JSON: the line ends in the middle of a value").hint("complete the line")
 }
 
 fn invalid(why: impl std::fmt::Display, block: &Block, at: usize) -> Error {
@@ -98,7 +163,12 @@ fn invalid(why: impl std::fmt::Display, block: &Block, at: usize) -> Error {
 }
 
 /// The error for a row that starts at `start`, and where it is. `None` if the row goes on beyond the block.
-fn explain(stop: Stop, block: &Block, start: usize, stopped_at: usize) -> Option<(usize, Error)> {
+fn explain(
+    stop: Stop,
+    (file, block, in_array): (&TextFile, &Block, bool),
+    start: usize,
+    stopped_at: usize,
+) -> Option<(usize, Error)> {
     /// A token that the block's end has cut looks wrong at most this far before it.
     const LONGEST_TOKEN: usize = 16;
     if let Err(fault) = Jiter::new(&block.bytes[start..]).with_allow_inf_nan().next_skip() {
@@ -108,6 +178,8 @@ fn explain(stop: Stop, block: &Block, start: usize, stopped_at: usize) -> Option
         let at_end =
             matches!(kind, EofWhileParsingList | EofWhileParsingObject | EofWhileParsingString | EofWhileParsingValue);
         return match (block.end, kind) {
+            // Two whole rows follow a cut in a sequence, so no valid value goes on beyond it.
+            (End::Cut, _) if at_end && file.keeps_bad_rows && !in_array => Some((start, cut_line())),
             (End::More | End::Cut, _) if at_end => None,
             (End::More, _) if at + LONGEST_TOKEN >= block.bytes.len() => None,
             _ if at_end => Some((start, cut_short())),
@@ -126,6 +198,9 @@ fn explain(stop: Stop, block: &Block, start: usize, stopped_at: usize) -> Option
         Stop::RepeatedKey => {
             Error::data("an object has the same key twice, with different values").hint("remove or rename one of them")
         }
+        Stop::NotObject => Error::data("the row is not a JSON object").hint("write it like {\"name\": value}"),
+        Stop::Trailing => invalid("text follows the object", block, stopped_at),
+        Stop::InvalidText => file.invalid_text(),
         Stop::TooManyColumns => limits::check_columns(usize::MAX).err()?,
         Stop::NotMessage => Error::data("the line is not a Singer message")
             .hint("a message is an object with a `type`; a RECORD also needs `stream` and an object as `record`"),

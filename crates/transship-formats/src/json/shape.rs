@@ -109,12 +109,17 @@ pub struct Wanted {
 }
 
 /// Numbers objects as they are met.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Counter(usize);
 
 impl Shape {
     pub fn hinted(hint: Option<Hint>) -> Self {
         Self { hint, ..Self::default() }
+    }
+
+    /// Where the value starts, if its object was met after `counted`.
+    pub fn value_after(&self, counted: Counter) -> Option<usize> {
+        (self.last.0 > counted.0).then_some(self.last.1)
     }
 
     pub fn observe_row(columns: &mut Members, cursor: &mut Cursor, objects: &mut Counter) -> Step {

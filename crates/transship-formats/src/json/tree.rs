@@ -223,6 +223,15 @@ impl Object {
         Ok(())
     }
 
+    pub fn push_nulls(&mut self) {
+        self.rows += 1;
+    }
+
+    /// Where a member's value starts, if the last row has it.
+    pub fn value_at(&self, index: usize) -> Option<usize> {
+        self.members.get(index).filter(|member| member.node.rows() == self.rows).map(|member| member.value_at)
+    }
+
     pub fn truncate(&mut self, rows: usize) {
         self.rows = self.rows.min(rows);
         self.validity.truncate(rows);

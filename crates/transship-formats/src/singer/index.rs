@@ -28,7 +28,8 @@ struct Entry {
 
 impl Entry {
     fn cover(&mut self, piece: usize, range: Range<u64>) {
-        self.records.entry(piece).and_modify(|known| known.end = range.end).or_insert(range);
+        let widen = |known: &mut Range<u64>| *known = known.start.min(range.start)..known.end.max(range.end);
+        self.records.entry(piece).and_modify(widen).or_insert(range.clone());
     }
 }
 
@@ -39,6 +40,8 @@ struct Indexer<'a> {
     piece: usize,
     opener: Opener,
     entries: Entries,
+    /// From the first line that is no message to the last, and what is wrong with the first.
+    bad: Option<(Range<u64>, Error)>,
     /// The message that was just read: its type, entry, version and place in the block.
     read: Option<(Type, usize, Option<i128>, Range<usize>)>,
 }
@@ -82,17 +85,27 @@ impl Visitor for Indexer<'_> {
         }
         Ok(())
     }
+
+    fn set_aside(&mut self, row: Range<usize>, error: Error, block: &Block) -> Result<()> {
+        let (start, end) = (block.offset + row.start as u64, block.offset + row.end as u64);
+        self.bad.get_or_insert((start..end, error)).0.end = end;
+        Ok(())
+    }
 }
 
 /// Files of Singer messages, taken as one recording.
 pub struct Recording {
     files: Vec<TextFile>,
     entries: Entries,
+    /// What stops a reader that does not keep bad rows.
+    fault: Option<Error>,
 }
 
 impl Recording {
     pub fn index(inputs: &[Input], options: &JsonOptions, threads: usize) -> Result<Self> {
-        let files = parallel::map(inputs, threads, |input| TextFile::new(input, options.encoding, ENCODING_SETTING))?;
+        let mut files =
+            parallel::map(inputs, threads, |input| TextFile::new(input, options.encoding, ENCODING_SETTING))?;
+        files.iter_mut().for_each(|file| file.keeps_bad_rows = true);
         let mut splits = Vec::new();
         for (piece, file) in files.iter().enumerate() {
             splits.extend(cut(file, piece, (0, None), |window| rows::find_start(window, false))?);
@@ -100,18 +113,29 @@ impl Recording {
         let index = |split: &Split| {
             let (file, piece) = (&files[split.piece], split.piece);
             let mut indexer =
-                Indexer { file, piece, opener: Opener::default(), entries: Entries::default(), read: None };
-            rows::walk(file, false, split, None, &mut indexer).map(|()| indexer.entries)
+                Indexer { file, piece, opener: Opener::default(), entries: Entries::default(), bad: None, read: None };
+            rows::walk(file, false, split, None, &mut indexer)
+                .map(|()| (indexer.entries, indexer.bad.map(|bad| (piece, bad))))
         };
         let mut entries = Entries::default();
-        for (name, found) in parallel::map(&splits, threads, index)?.into_iter().flatten() {
+        let (found, bad): (Vec<_>, Vec<_>) = parallel::map(&splits, threads, index)?.into_iter().unzip();
+        for (name, found) in found.into_iter().flatten() {
             let entry = entries.entry(name).or_default();
             Shape::absorb_members(&mut entry.announced, found.announced);
             entry.key = found.key.or(entry.key.take());
             entry.activation = found.activation.or(entry.activation);
             found.records.into_iter().for_each(|(piece, range)| entry.cover(piece, range));
         }
-        Ok(Self { files, entries })
+        let mut fault = None;
+        // Such a line could belong to any stream, so each must meet it.
+        for (piece, (range, error)) in bad.into_iter().flatten() {
+            fault.get_or_insert_with(|| error.at(files[piece].place(range.start)));
+            entries.values_mut().for_each(|entry| entry.cover(piece, range.clone()));
+        }
+        match fault {
+            Some(fault) if entries.is_empty() => Err(fault),
+            fault => Ok(Self { files, entries, fault }),
+        }
     }
 
     pub fn streams(&self) -> Vec<Stream> {
@@ -125,6 +149,9 @@ impl Recording {
 
     /// The reading's pieces are the inputs, in their order.
     pub fn open(&self, name: &str, wishes: &Wishes) -> Result<Box<dyn Reading>> {
+        if let Some(fault) = self.fault.as_ref().filter(|_| !wishes.keeps_bad_rows) {
+            return Err(fault.clone());
+        }
         let (stream, entry) = self.entries.get_key_value(name).ok_or_else(Error::surprise)?;
         let part = |(piece, file): (usize, &TextFile)| {
             let records = entry.records.get(&piece).cloned().unwrap_or_default();

@@ -1,10 +1,12 @@
 //! A file as UTF-8 text, in blocks. Offsets count the bytes of that text.
 
-use std::io::{self, Read};
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use transship_core::{Error, Place, Result, Split, limits, set_flag};
@@ -51,8 +53,9 @@ pub enum End {
 }
 
 pub struct Block<'a> {
-    /// Valid UTF-8, but for a character that is cut off before [`End::More`].
     pub bytes: &'a [u8],
+    /// Whether it is UTF-8, but for a character that is cut off before [`End::More`]. Always so unless bad rows are kept.
+    pub is_valid: bool,
     pub offset: u64,
     pub end: End,
     /// How many stored bytes have been read for this split.
@@ -62,11 +65,14 @@ pub struct Block<'a> {
 #[derive(Clone)]
 pub struct TextFile {
     pub input: Input,
+    pub keeps_bad_rows: bool,
     encoding: Option<Encoding>,
     /// The setting that names the encoding.
     setting: &'static str,
     /// Where the text starts among the stored bytes, if it is stored as it is read.
     stored_at: Option<u64>,
+    /// The line at some offsets, and the byte before each, from which counting can go on.
+    lines: Arc<Mutex<BTreeMap<u64, (u64, u8)>>>,
 }
 
 struct Counted<R>(R, Arc<AtomicU64>);
@@ -80,10 +86,11 @@ impl<R: Read> Read for Counted<R> {
 impl TextFile {
     pub fn new(input: &Input, encoding: Option<Encoding>, setting: &'static str) -> Result<Self> {
         let encoding = encoding.filter(|encoding| !encoding.is_utf8());
-        let mut file = Self { input: input.clone(), encoding, setting, stored_at: None };
-        if encoding.is_none() && input.format.compression.is_none() {
+        let (input, lines) = (input.clone(), Arc::default());
+        let mut file = Self { input, keeps_bad_rows: false, encoding, setting, stored_at: None, lines };
+        if encoding.is_none() && file.input.format.compression.is_none() {
             let mut start = Vec::new();
-            let read = input.bytes.read_from(0).and_then(|reader| reader.take(3).read_to_end(&mut start));
+            let read = file.input.bytes.read_from(0).and_then(|reader| reader.take(3).read_to_end(&mut start));
             read.map_err(|cause| file.unreadable(cause))?;
             let (marked, length) = encoding_rs::Encoding::for_bom(&start).unwrap_or((encoding_rs::UTF_8, 0));
             file.stored_at = (marked == encoding_rs::UTF_8).then_some(length as u64);
@@ -162,9 +169,14 @@ impl TextFile {
                 Some(_) => End::Cut,
                 None => End::File,
             };
-            checked += self.check_text(&buffer[checked..], offset + checked as u64, end)?;
+            let (valid, is_valid) = self.check_text(&buffer[checked..], end);
+            checked += valid;
+            // A decoder has already lost the bytes that it did not understand, so their row cannot be kept.
+            if !(is_valid || (self.keeps_bad_rows && self.is_utf8())) {
+                return Err(self.wrong_encoding(offset + checked as u64));
+            }
             let reached = count.load(Relaxed).max(self.stored_at.map_or(0, |_| length - text.limit()));
-            let used = visit(&Block { bytes: &buffer, offset, end, reached })?;
+            let used = visit(&Block { bytes: &buffer, is_valid, offset, end, reached })?;
             match end {
                 End::Cut if used < buffer.len() => return Err(Error::surprise()),
                 End::More if used == 0 || sample.is_none() => {}
@@ -185,41 +197,55 @@ impl TextFile {
         }
     }
 
-    /// How many of the bytes are whole characters.
-    fn check_text(&self, bytes: &[u8], offset: u64, end: End) -> Result<usize> {
+    /// How many of the bytes are whole characters, and whether no fault follows them.
+    fn check_text(&self, bytes: &[u8], end: End) -> (usize, bool) {
         // The decoder puts U+FFFD in the place of bytes that mean nothing in the encoding.
         if let Some(at) = self.encoding.and_then(|_| memchr::memmem::find(bytes, "\u{fffd}".as_bytes())) {
-            return Err(self.wrong_encoding(offset + at as u64));
+            return (at, false);
         }
         match simdutf8::compat::from_utf8(bytes) {
-            Ok(_) => Ok(bytes.len()),
-            Err(fault) if fault.error_len().is_none() && end == End::More => Ok(fault.valid_up_to()),
-            Err(fault) => Err(self.wrong_encoding(offset + fault.valid_up_to() as u64)),
+            Ok(_) => (bytes.len(), true),
+            Err(fault) => (fault.valid_up_to(), fault.error_len().is_none() && end == End::More),
         }
     }
 
-    pub fn wrong_encoding(&self, offset: u64) -> Error {
+    pub fn invalid_text(&self) -> Error {
         let name = self.encoding.map_or("UTF-8", |encoding| encoding.0.name());
         let example = set_flag(self.setting, "windows-1252");
         Error::data(format!("the text is not {name}"))
-            .at(self.place(offset))
             .hint(format!("name the file's encoding, as in {example}, or save it as UTF-8"))
     }
 
-    /// The line that holds `offset`. Lines are counted only here, when there is an error to report.
+    pub fn wrong_encoding(&self, offset: u64) -> Error {
+        self.invalid_text().at(self.place(offset))
+    }
+
     pub fn place(&self, offset: u64) -> Place {
-        let count_lines = || -> io::Result<u64> {
-            let (mut text, mut bytes) = (self.open(0, Arc::default())?.take(offset), Vec::new());
-            let (mut line, mut previous) = (1, 0);
-            while (&mut text).take(BLOCK_BYTES as u64).read_to_end(&mut bytes)? > 0 {
-                let before = |at: usize| at.checked_sub(1).map_or(previous, |at| bytes[at]);
-                let ends = memchr::memchr2_iter(b'\r', b'\n', &bytes);
-                line += ends.filter(|at| (before(*at), bytes[*at]) != (b'\r', b'\n')).count() as u64;
-                previous = before(bytes.len());
-                bytes.clear();
+        self.places(&[offset]).next().unwrap_or_else(|| Place::source(&self.input.name))
+    }
+
+    /// The lines that hold ascending `offsets`. Lines are counted only here, when there is an error to report.
+    pub fn places(&self, offsets: &[u64]) -> impl Iterator<Item = Place> {
+        let count_lines = || -> io::Result<Vec<u64>> {
+            let Some(first) = offsets.first() else { return Ok(Vec::new()) };
+            let known = self.lines.lock().range(..=first).next_back().map(|(offset, known)| (*offset, *known));
+            let (mut reached, (mut line, mut previous)) = known.unwrap_or((0, (1, 0)));
+            let (mut text, mut lines) =
+                (BufReader::with_capacity(BLOCK_BYTES, self.open(reached, Arc::default())?), Vec::new());
+            for &offset in offsets {
+                while let bytes @ [.., last] = (&mut text).take(offset.saturating_sub(reached)).fill_buf()? {
+                    let before = |at: usize| at.checked_sub(1).map_or(previous, |at| bytes[at]);
+                    let ends = memchr::memchr2_iter(b'\r', b'\n', bytes);
+                    line += ends.filter(|at| (before(*at), bytes[*at]) != (b'\r', b'\n')).count() as u64;
+                    let length = bytes.len();
+                    (previous, reached) = (*last, reached + length as u64);
+                    text.consume(length);
+                }
+                lines.push(line);
             }
-            Ok(line)
+            self.lines.lock().insert(reached, (line, previous));
+            Ok(lines)
         };
-        Place { line: count_lines().ok(), ..Place::source(&self.input.name) }
+        count_lines().unwrap_or_default().into_iter().map(|line| Place::line(&self.input.name, line))
     }
 }

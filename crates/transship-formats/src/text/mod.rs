@@ -1,8 +1,12 @@
 //! What CSV, JSON and Singer files share: decoding, blocks, splits, and types that settle.
 
+mod bad;
+mod declared;
 mod file;
 mod reading;
 
+pub(crate) use bad::{bad_row, unread};
+pub(crate) use declared::{Declared, unfit};
 pub use file::Encoding;
 pub(crate) use file::{Block, End, TextFile};
 pub(crate) use reading::{RowSyntax, TextReading, Verdict, cut};

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use arrow_schema::SchemaRef;
-use transship_core::{Emit, Kind, Notice, Place, Reading, Result, Split, parallel};
+use transship_core::{Emit, Error, Kind, Notice, Place, Reading, Result, Split, parallel};
 
 use super::TextFile;
 
@@ -45,7 +45,8 @@ pub trait RowSyntax: Send + Sync {
 
     fn read(&self, split: &Split, emit: Emit) -> Result<()>;
 
-    fn offset_of_row(&self, split: &Split, row: u64) -> Option<u64>;
+    /// Gives `visit` the offset of each row in turn, until that fails.
+    fn offsets(&self, split: &Split, visit: &mut dyn FnMut(u64) -> Result<()>);
 
     fn notices(&self) -> Vec<Notice>;
 }
@@ -181,10 +182,19 @@ impl<S: RowSyntax> Reading for TextReading<S> {
     }
 
     fn locate(&self, split: &Split, row: u64) -> Place {
-        let file = &self.syntax.files()[split.piece];
-        self.syntax
-            .offset_of_row(split, row)
-            .map_or_else(|| Place::source(&file.input.name), |offset| file.place(offset))
+        self.locate_all(split, &[row]).pop().unwrap_or_default()
+    }
+
+    fn locate_all(&self, split: &Split, rows: &[u64]) -> Vec<Place> {
+        let (file, mut offsets, mut row) = (&self.syntax.files()[split.piece], Vec::new(), 0);
+        self.syntax.offsets(split, &mut |offset| {
+            while rows.get(offsets.len()) == Some(&row) {
+                offsets.push(offset);
+            }
+            row += 1;
+            if offsets.len() < rows.len() { Ok(()) } else { Err(Error::cancelled()) }
+        });
+        file.places(&offsets).chain(std::iter::repeat(Place::source(&file.input.name))).take(rows.len()).collect()
     }
 
     fn notices(&self) -> Vec<Notice> {

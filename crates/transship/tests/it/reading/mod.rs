@@ -1,5 +1,6 @@
 //! What sources do for the engine: queries, conditions and bad rows.
 
+mod bad_rows;
 pub mod databases;
 
 use std::sync::Arc;
