@@ -1,4 +1,7 @@
-"""Does one job with DuckDB: peer.py FROM TO. It reaches PostgreSQL through ADBC, and the table is always `t`."""
+"""Does one job with DuckDB: peer.py FROM TO. FROM may be a query that starts with WITH.
+
+It reaches PostgreSQL through ADBC, and the table is always `t`.
+"""
 
 import sys
 
@@ -16,6 +19,8 @@ def read(source: str) -> duckdb.DuckDBPyRelation:
         cursor.execute("SELECT * FROM t")
         OPEN.append(cursor)
         return duckdb.from_arrow(cursor.fetch_record_batch())
+    if source.startswith("WITH "):
+        return duckdb.sql(source)
     if source.endswith(".singer"):
         return duckdb.read_json(source).filter("type = 'RECORD'").select("record.*")
     if source.endswith("surprise.csv"):
