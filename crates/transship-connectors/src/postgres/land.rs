@@ -9,7 +9,7 @@ use super::session::{Session, get};
 use super::types::{Storage, TypeName};
 use super::{SYSTEM, types};
 use crate::sql::rank::{self, RANK_COLUMN};
-use crate::sql::{self, LEDGER, ORDER_COLUMN, Transfer, quote};
+use crate::sql::{self, LEDGER, Merging, ORDER_COLUMN, Transfer, quote};
 
 /// Where a stream is written.
 pub struct Table {
@@ -92,7 +92,11 @@ pub fn land(session: &Session, commits: &[(Table, &Commit)]) -> Result<Vec<Notic
     for (table, Commit { load, .. }) in commits {
         let earlier = if load.existing.is_some() { catalog::columns(session, &table.quoted())? } else { Vec::new() };
         refuse_lossy_casts(session, table, load, &earlier)?;
-        for statement in statements(table, load, &earlier) {
+        // MERGE takes no view, foreign table or table with rules.
+        const HAS_MERGE: &str = "select from pg_class where oid = to_regclass($1) and relkind in ('r', 'p') and not \
+                                 relhasrules and current_setting('server_version_num')::int >= 150000";
+        let has_merge = load.is(Mode::Merge) && session.exists(HAS_MERGE, &[&table.quoted()])?;
+        for statement in statements(table, load, &earlier, has_merge) {
             let retypes = statement.starts_with(&format!("alter table {} alter column", table.quoted()));
             let hint = "the column needs another type for these values: drop the views and checks on it, or correct \
                         the values";
@@ -170,7 +174,7 @@ fn advance_sequences(session: &Session, table: &Table, load: &Load) -> Result<()
     Ok(())
 }
 
-fn statements(table: &Table, load: &Load, earlier: &[Column]) -> Vec<String> {
+fn statements(table: &Table, load: &Load, earlier: &[Column], has_merge: bool) -> Vec<String> {
     let (quoted, staging) = (table.quoted(), table.staging(&load.fence));
     let key = (load.existing.is_none() && !load.key.is_empty())
         .then(|| format!("alter table {quoted} add primary key ({})", sql::quoted(&load.key)));
@@ -182,7 +186,7 @@ fn statements(table: &Table, load: &Load, earlier: &[Column]) -> Vec<String> {
             .is_none()
             .then(|| format!("create table {quoted} ({})", definitions(load, |storage| storage.kept).join(", "))),
     );
-    let mut columns = Vec::new();
+    let (mut columns, mut compared) = (Vec::new(), Vec::new());
     for (field, Storage { kept, sent }) in load.schema.fields().iter().zip(storage(load)) {
         let (name, column) = (quote(field.name()), earlier.iter().find(|column| column.name == *field.name()));
         match column {
@@ -199,11 +203,17 @@ fn statements(table: &Table, load: &Load, earlier: &[Column]) -> Vec<String> {
             None => {}
         }
         let cast = column.filter(|column| column.type_name == kept).map_or(&kept, |column| &column.unsized_type);
+        compared.push(format!("{name}::{cast}"));
         columns.push((field.name().as_str(), if kept == sent { name } else { format!("{name}::{cast}") }));
     }
+    // `*<>` compares bytes, which every type has, and tells 1.0 from 1.00.
+    let row = |side| format!("row({})::record", sql::list(&compared, |value| format!("{side}.{value}")));
+    let merging =
+        if has_merge { Merging::Where(format!("{} *<> {}", row("kept"), row("staged"))) } else { Merging::AtOnce };
     if load.is(Mode::Merge) && !columns.is_empty() {
         statements.push(format!(
-            "lock table {quoted} in share row exclusive mode; analyze {staging} ({})",
+            "lock table {quoted} in share row exclusive mode; set local default_statistics_target = 10; analyze \
+             {staging} ({})",
             sql::quoted(&load.key)
         ));
     }
@@ -216,7 +226,7 @@ fn statements(table: &Table, load: &Load, earlier: &[Column]) -> Vec<String> {
                 columns,
                 insert_option: "overriding system value",
                 on_conflict: "",
-                merges_at_once: true,
+                merging,
             }
             .statements(),
         );

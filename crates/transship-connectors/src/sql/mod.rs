@@ -2,9 +2,12 @@
 
 pub mod filter;
 pub mod rank;
+mod transfer;
 
 use arrow_schema::Field;
 use transship_core::{Error, Load, Mode, Notice, Position, Result, id, names};
+
+pub use self::transfer::{Merging, Transfer};
 
 /// The table of fences and positions, and the start of every staging table's name.
 pub const LEDGER: &str = "_transship";
@@ -82,68 +85,6 @@ pub fn rename(fields: Vec<Field>, storable: impl Fn(&str) -> String, identity: i
     let stored: Vec<String> = fields.iter().map(|field| storable(&field.name().replace('\0', r"\0"))).collect();
     let distinct = names::distinct(&stored, identity);
     fields.into_iter().zip(distinct).map(|(field, name)| field.with_name(storable(&name))).collect()
-}
-
-/// Moves staged rows into their table.
-pub struct Transfer<'a> {
-    pub load: &'a Load,
-    pub table: &'a str,
-    pub staging: &'a str,
-    /// Each column that is written, with the expression for its value.
-    pub columns: Vec<(&'a str, String)>,
-    /// Words between the column list and the query.
-    pub insert_option: &'a str,
-    /// Words after `insert` and `update`.
-    pub on_conflict: &'a str,
-    /// Whether one statement can update and insert, so that an updated row may refer to a new one.
-    pub merges_at_once: bool,
-}
-
-impl Transfer<'_> {
-    pub fn statements(&self) -> Vec<String> {
-        let Self { load, table, staging, columns, insert_option, on_conflict, merges_at_once } = self;
-        let names = list(columns, |(name, _)| quote(name));
-        let values = list(columns, |(name, value)| format!("{value} as {}", quote(name)));
-        let insert = format!("insert {on_conflict} into {table} ({names}) {insert_option}");
-        if !load.is(Mode::Merge) {
-            return vec![format!("{insert} select {values} from {staging}")];
-        }
-        let is_key = |name: &str| load.key.iter().any(|key| key == name);
-        let keys = list(columns.iter().filter(|(name, _)| is_key(name)), |(_, value)| value.clone());
-        let rank = rank::cursor(load).map_or(String::new(), |_| format!("{} desc, ", rank::RANK_COLUMN));
-        let drop_earlier = format!(
-            "delete from {staging} where {ORDER_COLUMN} in (select {ORDER_COLUMN} from (select {ORDER_COLUMN}, \
-             row_number() over (partition by {keys} order by {rank}{ORDER_COLUMN} desc) as age from {staging}) as \
-             aged where age > 1)"
-        );
-        // SQLite renames a subquery's columns if they are called `true` or `false`.
-        let is_cast = columns.iter().any(|(name, value)| *value != quote(name));
-        let staged = if is_cast {
-            format!("(select {values} from {staging}) as staged")
-        } else {
-            format!("{staging} as staged")
-        };
-        let same_key =
-            load.key.iter().map(|key| format!("kept.{0} = staged.{0}", quote(key))).collect::<Vec<_>>().join(" and ");
-        let changes = list(columns.iter().filter(|(name, _)| !is_key(name)), |(name, _)| {
-            format!("{0} = staged.{0}", quote(name))
-        });
-        let update = format!("update {on_conflict} {table} as kept set {changes} from {staged} where {same_key}");
-        if load.existing.is_none() {
-            return vec![drop_earlier, format!("{insert} select {values} from {staging}")];
-        }
-        let staged_names = list(columns, |(name, _)| format!("staged.{}", quote(name)));
-        let first_key = list(load.key.first(), |key| quote(key));
-        let add = format!(
-            "{insert} select {staged_names} from {staged} left join {table} as kept on {same_key} where \
-             kept.{first_key} is null"
-        );
-        match (changes.is_empty(), merges_at_once) {
-            (true, _) => vec![drop_earlier, add],
-            (false, true) => vec![drop_earlier, format!("with updated as ({update}) {add}")],
-            (false, false) => vec![drop_earlier, update, add],
-        }
-    }
 }
 
 /// What to say of a table's columns, each given with whether it is generated.

@@ -8,7 +8,7 @@ use rusqlite::Connection;
 use transship_core::{Commit, Error, Load, Mode, Notice, Place, Result, tag};
 
 use super::{ColumnInfo, InDatabase, SYSTEM, types};
-use crate::sql::{self, LEDGER, ORDER_COLUMN, Transfer, quote};
+use crate::sql::{self, LEDGER, Merging, ORDER_COLUMN, Transfer, quote};
 
 /// A table has no lasting number, so its definition stands for it.
 pub const PROOF: &str = "(select sql from sqlite_schema where type = 'table' and name = ?1 collate nocase)";
@@ -111,7 +111,7 @@ pub fn land(
             columns,
             insert_option: "",
             on_conflict,
-            merges_at_once: false,
+            merging: Merging::InTurn,
         };
         statements.extend(transfer.statements());
         notices.extend(sql::column_notices(load, earlier.iter().map(|column| (&column.name, column.is_generated))));

@@ -71,3 +71,20 @@ fn a_step_owns_its_table_and_not_a_later_one_of_that_name() {
     sandbox.run("transship run").fails(2, &["is not empty"]);
     assert_eq!(database.query("table t"), ["9"]);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_merge_writes_only_the_rows_that_differ() {
+    let (database, sandbox) = Database::prepared(
+        "create domain code as varchar(3); create table t (id int primary key, n numeric, doc json, code code);
+        insert into t values (1, 1.0, '{}', 'a'), (2, 1.0, '{}', 'a'), (3, 1.0, '{}', 'a');
+        create table ruled as table t; create rule quiet as on delete to ruled do instead nothing",
+    );
+    sandbox.write("t.csv", "id,n,doc,code\n1,1.0,{},a\n2,1.00,{},a\n3,1.0,{},\n4,,,\n");
+    for table in ["t", "ruled"] {
+        sandbox.copy(&format!("t.csv $DB --as {table} --mode merge --key id --set columns.n=text"));
+        let rows = database.query(&format!("select id, n, code from {table} order by id"));
+        assert_eq!(rows, ["1|1.0|a", "2|1.00|a", "3|1.0|∅", "4|∅|∅"]);
+    }
+    assert_eq!(database.query("select id from t where ctid <= '(0,3)'"), ["1"]);
+}
