@@ -41,7 +41,8 @@ pub trait Destination: Send + Sync {
 }
 
 pub trait Stager {
-    /// An error about one value carries its column and [`crate::Error::in_batch_row`].
+    /// An error about one value carries its column and [`crate::Error::in_batch_row`], and leaves the whole batch
+    /// unwritten, so that its other rows can be written again.
     fn write(&mut self, rows: &RecordBatch) -> Result<()>;
 
     /// Takes what [`crate::Reading::read_native`] gives.

@@ -39,10 +39,12 @@ pub fn of(fields: &arrow_schema::Fields) -> Vec<&str> {
 
 /// The positions of the columns that `setting` names, or an error that suggests a spelling.
 pub fn require(setting: &str, wanted: &[impl AsRef<str>], known: &[impl AsRef<str>]) -> Result<Vec<usize>> {
-    let missing = |name: &str| {
-        Error::usage(format!("{setting} names the column {name:?}, which does not exist")).hint(suggest(name, known))
-    };
-    line_up(wanted, known).into_iter().zip(wanted).map(|(at, name)| at.ok_or_else(|| missing(name.as_ref()))).collect()
+    let found = line_up(wanted, known).into_iter().zip(wanted);
+    found.map(|(at, name)| at.ok_or_else(|| missing(setting, name.as_ref(), known))).collect()
+}
+
+pub fn missing(setting: &str, name: &str, known: &[impl AsRef<str>]) -> Error {
+    Error::usage(format!("{setting} names the column {name:?}, which does not exist")).hint(suggest(name, known))
 }
 
 /// A hint for a name that is not among `known`.

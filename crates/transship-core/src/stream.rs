@@ -101,4 +101,9 @@ impl Notice {
     pub fn warning(message: impl Display) -> Self {
         Self { warning: true, ..Self::note(message) }
     }
+
+    /// Says which step or stream it is about.
+    pub fn about(self, subject: &str) -> Self {
+        Self { message: format!("{subject}: {}", self.message), ..self }
+    }
 }

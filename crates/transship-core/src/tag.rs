@@ -61,8 +61,13 @@ pub fn origin<'a>(field: &'a Field, system: &str) -> Option<&'a str> {
     field.metadata().get(&format!("{ORIGIN}{system}")).map(String::as_str)
 }
 
+/// The column's type in whichever system it comes from.
+pub fn any_origin(field: &Field) -> Option<&str> {
+    field.metadata().iter().find(|(key, _)| key.starts_with(ORIGIN)).map(|(_, name)| name.as_str())
+}
+
 pub fn has_origin(field: &Field) -> bool {
-    field.metadata().keys().any(|key| key.starts_with(ORIGIN))
+    any_origin(field).is_some()
 }
 
 /// Values in `system`'s own encoding, undecoded. Only a destination of that system is sent such a column.

@@ -5,7 +5,7 @@ use serde::Serialize;
 use transship_connectors::{Connection, Context};
 use transship_core::{Error, Result, Stream, Wishes, parallel};
 
-use crate::plan::type_names;
+use crate::drift::type_names;
 
 #[derive(Debug, Serialize)]
 pub struct Discovered {

@@ -26,7 +26,7 @@ impl Default for Engine {
 }
 
 impl Engine {
-    fn threads(&self) -> usize {
+    pub(crate) fn threads(&self) -> usize {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         // One lane's worth is left for what waits its turn.
         self.threads.unwrap_or(cores.min((self.memory / LANE_BYTES).saturating_sub(1) as usize)).max(1)
@@ -61,7 +61,7 @@ impl Engine {
         home: &Home,
         progress: &Progress,
     ) -> (Report, Option<String>) {
-        self.with_run(step, home, progress, |run| run.execute(membership))
+        self.with_run(step, home, progress, |run| run.execute(membership, None))
     }
 
     /// Lists the streams that a step would move, without opening its destination.
@@ -69,7 +69,7 @@ impl Engine {
         self.with_run(step, home, &Progress::default(), |run| run.preview()).0
     }
 
-    fn with_run<T>(
+    pub(crate) fn with_run<T>(
         &self,
         step: &Step,
         home: &Home,
@@ -77,7 +77,8 @@ impl Engine {
         work: impl FnOnce(&mut Run) -> Result<T>,
     ) -> (Report, Option<T>) {
         let context = home.context(self.threads());
-        let mut run = Run { step, context, progress, report: Report { is_untouched: true, ..Report::default() } };
+        let report = Report { is_untouched: true, ..Report::default() };
+        let mut run = Run { step, home, context: &context, memory: self.memory, progress, report };
         match parallel::guarded(|| work(&mut run)) {
             Ok(result) => (run.report, Some(result)),
             Err(error) => (Report { status: Status::Failed, error: Some(error), ..run.report }, None),

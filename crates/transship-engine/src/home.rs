@@ -1,10 +1,13 @@
 //! What a step may remember, and the keys that protect it.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use transship_connectors::{Context, Store};
-use transship_core::Result;
+use transship_core::{Error, Result};
 use transship_store::{EncryptedSpool, Keys, State};
+
+const WORKING_FILES: &str = ".transship";
 
 #[derive(Clone)]
 pub struct Home {
@@ -16,6 +19,25 @@ pub struct Home {
 impl Home {
     pub fn outside_project() -> Result<Self> {
         Ok(Self { keys: Arc::new(Keys::from_environment()?), state: None })
+    }
+
+    /// With the state that such a copy has left, if there is one.
+    pub fn of_working_folder() -> Result<Self> {
+        let home = Self::outside_project()?;
+        Ok(Self { state: Path::new(WORKING_FILES).is_dir().then(|| home.state_or_new()).transpose()?, ..home })
+    }
+
+    /// A copy outside a project gets a state in the working folder, once it has rejects to keep.
+    pub fn state_or_new(&self) -> Result<Arc<State>> {
+        let new = || State::open(WORKING_FILES.as_ref(), crate::DEFAULT_ENVIRONMENT, self.keys.clone()).map(Arc::new);
+        self.state.clone().map_or_else(new, Ok)
+    }
+
+    /// For files that must outlast the run, wherever the next one is started.
+    pub fn folder(&self) -> Result<PathBuf> {
+        let of_user = || dirs::data_local_dir().map(|folder| folder.join("transship"));
+        let folder = self.state.as_ref().map(|state| state.folder()).or_else(of_user);
+        folder.ok_or_else(|| Error::usage("there is no home folder to keep a cursor's notes in").hint("set HOME"))
     }
 
     pub fn context(&self, threads: usize) -> Context {

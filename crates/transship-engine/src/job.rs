@@ -1,43 +1,104 @@
 //! One stream, opened in the destination, and what its position there says.
 
 use serde::{Deserialize, Serialize};
-use transship_core::{Error, Mode, Opened, Position, Result, Stream, Target};
+use transship_core::{Destination, Error, Mode, Opened, Position, Result, Target, id};
+use transship_store::{StreamId, StreamRecord};
+use transship_transform::nested::Nesting;
 
-use crate::StreamOptions;
+use crate::choose::Chosen;
+use crate::increment::Increment;
 
 /// What a commit leaves as its position.
 #[derive(Serialize, Deserialize)]
 struct Landed {
     attempt: String,
     rows: u64,
+    #[serde(default)]
+    rejected: u64,
     /// Whether the owner made the table or file, and so may replace it unasked.
     owned: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    increment: Option<Increment>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Copy,
+    /// A pipeline's step, which owns what it made.
+    Step,
+    /// Adds a step's rejects to what it wrote, and leaves the rest of its position alone.
+    Retry,
+}
+
+/// Who writes a stream, and what.
+pub struct Claim {
+    pub purpose: Purpose,
+    pub owner: String,
+    /// Stands for the destination.
+    pub place: String,
+    /// Stands for the stream's options and input.
+    pub input: String,
+    /// Stands for those and the run.
+    pub attempt: String,
+    pub stream: StreamId,
+    pub remembered: Option<StreamRecord>,
 }
 
 pub struct Job<'a> {
-    pub stream: Stream,
-    pub options: &'a StreamOptions,
+    pub chosen: Chosen<'a>,
+    pub claim: Claim,
     pub target: Target,
     pub opened: Opened,
-    attempt: String,
-    is_in_pipeline: bool,
     last: Option<Landed>,
 }
 
+impl Chosen<'_> {
+    /// Every name that the key may turn out to have.
+    fn possible_key(&self) -> Vec<String> {
+        let mut names = self.options.key_of(&self.stream, |_| false);
+        names.extend(self.options.key.iter().filter(|key| !names.contains(key)).cloned().collect::<Vec<_>>());
+        names
+    }
+
+    /// What is to happen to the destination's rows, before it is known whose they are.
+    pub fn mode(&self) -> Option<Mode> {
+        let incremental = || if self.possible_key().is_empty() { Mode::Append } else { Mode::Merge };
+        self.options.mode.or(self.options.is_incremental().then(incremental))
+    }
+
+    /// Whether the source guarantees that the key which is used never repeats.
+    pub fn has_unique_key(&self) -> bool {
+        self.stream.key_is_enforced && !self.stream.key.is_empty() && self.possible_key() == self.stream.key
+    }
+}
+
 impl<'a> Job<'a> {
-    pub fn new(
-        stream: Stream,
-        options: &'a StreamOptions,
-        target: Target,
-        opened: Opened,
-        (attempt, is_in_pipeline): (&str, bool),
-    ) -> Self {
-        let last = opened.position.as_ref().and_then(|position| serde_json::from_str(&position.0).ok());
-        let mut job = Self { stream, options, target, opened, attempt: attempt.to_owned(), is_in_pipeline, last };
-        if job.target.mode.is_none() && job.finds_rows() && job.is_owner() {
-            job.target.mode = Some(Mode::Replace);
+    pub fn open(chosen: Chosen<'a>, claim: Claim, destination: &dyn Destination) -> Result<Self> {
+        let (mode, key) = (chosen.mode(), chosen.possible_key());
+        if mode == Some(Mode::Merge) && chosen.options.nested == Nesting::Tables {
+            return Err(Error::usage("child tables cannot be merged, since items that a list has lost would stay")
+                .hint("merge into `store.NAME` first, and make the tables in a later step"));
         }
-        job
+        let target = Target { name: chosen.name.clone(), mode, key, owner: claim.owner.clone() };
+        let opened = destination.open(&target)?;
+        let last = opened.position.as_ref().and_then(|position| serde_json::from_str(&position.0).ok());
+        let mut job = Self { chosen, claim, target, opened, last };
+        job.target.mode = job.chosen.options.mode.or_else(|| job.unasked_mode());
+        Ok(job)
+    }
+
+    /// `None` where there are rows means that they are someone else's.
+    fn unasked_mode(&self) -> Option<Mode> {
+        let (mode, has_read_before) =
+            (self.target.mode, self.last.as_ref().is_some_and(|last| last.increment.is_some()));
+        match mode {
+            // A new table needs no merge if no key can come twice.
+            Some(Mode::Merge) if self.opened.existing.is_none() && self.chosen.has_unique_key() => None,
+            Some(_) if has_read_before || !self.finds_rows() => mode,
+            Some(Mode::Merge) if self.is_owner() => mode,
+            // The first read with a cursor is a full one, like those before it.
+            _ => (self.finds_rows() && self.is_owner()).then_some(Mode::Replace),
+        }
     }
 
     pub fn finds_rows(&self) -> bool {
@@ -45,26 +106,53 @@ impl<'a> Job<'a> {
     }
 
     fn is_owner(&self) -> bool {
-        self.is_in_pipeline && (!self.finds_rows() || self.last.as_ref().is_some_and(|last| last.owned))
+        self.claim.purpose != Purpose::Copy && (!self.finds_rows() || self.last.as_ref().is_some_and(|last| last.owned))
     }
 
-    /// The rows that an interrupted run of this same attempt committed, if they can still be there.
-    pub fn already_written(&self) -> Option<u64> {
-        self.last
-            .as_ref()
-            .filter(|last| last.attempt == self.attempt)
-            .map(|last| last.rows)
-            .filter(|rows| *rows == 0 || self.finds_rows())
+    /// Whether its position outlasts the run.
+    pub fn keeps_position(&self) -> bool {
+        self.claim.purpose != Purpose::Copy || self.chosen.options.is_incremental()
     }
 
-    pub fn position(&self, rows: u64) -> Result<Option<Position>> {
+    /// When `state reset` last asked for everything to be read again.
+    pub fn reset(&self) -> i64 {
+        self.claim.remembered.as_ref().map_or(0, |remembered| remembered.reset)
+    }
+
+    /// How far earlier runs have come, unless that was reset or their rows are gone.
+    pub fn increment(&self) -> Option<&Increment> {
+        let increment = self.last.as_ref()?.increment.as_ref()?;
+        (increment.reset >= self.reset() && (self.finds_rows() || !increment.has_rows)).then_some(increment)
+    }
+
+    /// The rows that an interrupted run of this same attempt wrote and rejected, if they can still be there.
+    pub fn already_written(&self) -> Option<(u64, u64)> {
+        // Each such copy is a run of its own, which the cursor keeps from writing anything twice.
+        let is_new_run = self.claim.purpose == Purpose::Copy && self.keeps_position();
+        let last = self.last.as_ref().filter(|last| last.attempt == self.claim.attempt && !is_new_run)?;
+        (last.rows == 0 || self.finds_rows()).then_some((last.rows, last.rejected))
+    }
+
+    /// The same for all tries at one commit, and different for the next.
+    pub fn commit_tag(&self) -> String {
+        match &self.opened.position {
+            _ if !self.keeps_position() => self.claim.attempt.clone(),
+            position => id::digest(position.as_ref().map_or("", |position| &position.0)),
+        }
+    }
+
+    pub fn position(&self, (rows, rejected): (u64, u64), increment: Option<Increment>) -> Result<Option<Position>> {
         // A copy can safely repeat a replace or a merge, so it keeps none for those.
-        if !self.is_in_pipeline && matches!(self.target.mode, Some(Mode::Replace | Mode::Merge)) {
+        if !self.keeps_position() && matches!(self.target.mode, Some(Mode::Replace | Mode::Merge)) {
             return Ok(None);
         }
         // Rows that were appended or merged have piled up over runs, and no read brings them all back.
-        let owned = self.is_owner() && !matches!(self.target.mode, Some(Mode::Append | Mode::Merge));
-        let landed = Landed { attempt: self.attempt.clone(), rows, owned };
+        let piles_up = matches!(self.target.mode, Some(Mode::Append | Mode::Merge)) || increment.is_some();
+        let (owned, increment) = match self.last.as_ref().filter(|_| self.claim.purpose == Purpose::Retry) {
+            Some(last) => (last.owned, last.increment.clone()),
+            None => (self.is_owner() && !piles_up, increment),
+        };
+        let landed = Landed { attempt: self.claim.attempt.clone(), rows, rejected, owned, increment };
         serde_json::to_string(&landed).map(|json| Some(Position(json))).map_err(Error::system)
     }
 }

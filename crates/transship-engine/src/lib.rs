@@ -7,28 +7,44 @@
 //! assert!(report.error.is_none());
 //! ```
 
+mod checks;
+mod children;
 mod choose;
+mod cursor;
 mod discover;
+mod drift;
 mod engine;
+mod feed;
 mod home;
+mod increment;
 mod job;
 mod parts;
 mod plan;
 mod progress;
 mod project;
+mod record;
+mod rejects;
 mod report;
+mod rows;
 mod run;
 mod settings;
 mod shape;
+mod shaper;
+mod sources;
+mod sql_input;
 mod step;
 mod transfer;
+mod verify;
 
+pub use cursor::Lookback;
 pub use discover::Discovered;
 pub use engine::Engine;
 pub use progress::Progress;
 pub use project::{DEFAULT_ENVIRONMENT, Explained, PastRun, Project, RunOptions, Surroundings, schema};
+pub use project::{ListedReject, LoggedChange, Rejects, RejectsOfStream, Selection, StreamState};
 pub use report::{Report, SchemaChange, Status, StreamReport};
 pub use settings::Settings;
-pub use step::{Step, StreamOptions};
+pub use step::{OnError, SchemaRule, Step, StreamOptions};
 pub use transship_connectors::Connection;
-pub use transship_store::Keys;
+pub use transship_store::{Keys, StreamId};
+pub use verify::{Differences, Verified};

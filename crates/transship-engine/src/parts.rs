@@ -2,16 +2,20 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Instant;
 
+use arrow_array::RecordBatch;
 use parking_lot::{Condvar, Mutex};
 use transship_connectors::fault::{self, Point};
 use transship_core::{
-    Chunk, Destination, Error, Kind, Load, Mode, NativeRows, Place, Reading, Result, Split, Staged, Stager, parallel,
-    queue,
+    Destination, Error, Kind, Load, Mode, NativeRows, Place, Reading, Result, Split, Staged, Stager, parallel, queue,
 };
 
-use crate::progress::Tally;
+use crate::progress::{Side, Tally};
+use crate::rejects::Gathered;
+use crate::rows::Rows;
 use crate::shape::Plan;
+use crate::shaper::Shaper;
 
 /// Between a reading thread and a staging thread.
 const QUEUE_BYTES: usize = 16 << 20;
@@ -70,16 +74,18 @@ pub struct Failure {
 pub struct Attempt<'a> {
     pub reading: &'a dyn Reading,
     pub splits: Vec<Split>,
+    pub shaper: &'a Shaper,
     pub plan: &'a Plan,
     pub destination: &'a dyn Destination,
     pub load: &'a Load,
     pub tally: &'a Tally<'a>,
+    pub rejects: &'a Gathered,
     pub lanes: &'a Lanes,
 }
 
-/// Shaped rows, and where they came from.
+/// Rows in the destination's types, and where they came from.
 struct Shaped {
-    rows: arrow_array::RecordBatch,
+    rows: Rows,
     split: usize,
     first_row: u64,
 }
@@ -134,7 +140,7 @@ impl Attempt<'_> {
         let at_start = |error| Failure::new(error, splits.start, 0);
         let mut stager = self.destination.stage(self.load, part).map_err(at_start)?;
         let may_pass = self.destination.abilities().takes_native_rows && !self.load.is(Mode::Merge);
-        if may_pass && self.plan.passes_through(&self.reading.schema()) {
+        if may_pass && self.shaper.is_idle(&self.reading.schema()) && self.plan.passes_through(&self.shaper.schema) {
             self.splits[splits.clone()]
                 .iter()
                 .try_for_each(|split| self.pass(split, is_wanted, &mut *stager))
@@ -142,17 +148,18 @@ impl Attempt<'_> {
         } else {
             self.shape(splits.clone(), is_queued, is_wanted, &mut *stager)?;
         }
-        let staged = stager.finish().map_err(at_start)?;
+        let staged = self.tally.timed(Side::Destination, || stager.finish()).map_err(at_start)?;
         fault::pass(Point::PartStaged);
         Ok(staged)
     }
 
     fn pass(&self, split: &Split, is_wanted: &dyn Fn() -> Result<()>, stager: &mut dyn Stager) -> Result<()> {
-        let mut meter = self.tally.meter(split);
+        let (mut meter, mut since) = (self.tally.meter(split), Instant::now());
         self.reading.read_native(split, &mut |NativeRows { bytes, rows, reached }| {
             is_wanted()?;
             meter.advance(reached, rows);
-            stager.write_native(bytes)
+            self.tally.charge(Side::Source, &mut since);
+            stager.write_native(bytes).map(|()| self.tally.charge(Side::Destination, &mut since))
         })
     }
 
@@ -163,15 +170,21 @@ impl Attempt<'_> {
         is_wanted: &(dyn Fn() -> Result<()> + Sync),
         stager: &mut dyn Stager,
     ) -> Result<(), Failure> {
-        let mut write = |shaped: Shaped| {
-            stager.write(&shaped.rows).map_err(|error| Failure::new(error, shaped.split, shaped.first_row))
+        let mut write = |Shaped { mut rows, split, first_row }: Shaped| {
+            let mut write = |batch: &RecordBatch| if batch.num_rows() == 0 { Ok(()) } else { stager.write(batch) };
+            let written = self.tally.timed(Side::Destination, || {
+                rows.map(|batch| write(batch).map(|()| batch.clone()).map_err(|error| self.final_error(error)))
+            });
+            self.tally.add(0, rows.len() as u64);
+            let kept = written.and_then(|()| self.rejects.add(split, first_row, rows.take_bad()));
+            kept.map_err(|error| Failure::new(error, split, first_row))
         };
         if is_queued {
             let (sender, receiver) = queue::bounded(QUEUE_BYTES);
             std::thread::scope(|scope| {
                 let reader = scope.spawn(move || {
                     self.read(splits, is_wanted, &mut |shaped| {
-                        let (bytes, split) = (shaped.rows.get_array_memory_size(), shaped.split);
+                        let (bytes, split) = (shaped.rows.batch.get_array_memory_size(), shaped.split);
                         sender.send(shaped, bytes).map_err(|error| Failure::new(error, split, 0))
                     })
                 });
@@ -190,21 +203,28 @@ impl Attempt<'_> {
         send: &mut dyn FnMut(Shaped) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         for index in splits {
-            let (split, mut first_row, mut downstream) = (&self.splits[index], 0, None);
+            let (split, mut downstream, mut since) = (&self.splits[index], None, Instant::now());
             let mut meter = self.tally.meter(split);
-            let outcome = self.reading.read(split, &mut |Chunk { rows, reached, .. }| {
+            let outcome = self.shaper.read(self.reading, (index, split), &mut |mut rows, first_row, reached| {
                 is_wanted()?;
-                let count = rows.num_rows() as u64;
-                let shaped = self.plan.shape(&rows).map_err(|error| Failure::new(error, index, first_row));
-                drop(rows);
-                downstream = shaped.and_then(|rows| send(Shaped { rows, split: index, first_row })).err();
-                meter.advance(reached, count);
-                first_row += count;
+                self.tally.charge(Side::Source, &mut since);
+                rows.map(|batch| self.plan.shape(batch).map_err(|error| self.final_error(error)))?;
+                self.tally.charge(Side::Destination, &mut since);
+                downstream = send(Shaped { rows, split: index, first_row }).err();
+                since = Instant::now();
+                meter.advance(reached, 0);
                 downstream.as_ref().map_or(Ok(()), |_| Err(Error::cancelled()))
             });
-            outcome.map_err(|error| downstream.unwrap_or_else(|| Failure::new(error, index, first_row)))?;
+            self.tally.charge(Side::Source, &mut since);
+            outcome.map_err(|(error, row)| downstream.unwrap_or(Failure { error, split: index, row }))?;
         }
         Ok(())
+    }
+
+    /// Where bad rows are set aside, a value that no type is left to hold makes its row one of them.
+    fn final_error(&self, error: Error) -> Error {
+        let is_open = self.shaper.rejects && error.kind() == Kind::Unfit;
+        is_open.then(|| self.plan.yielding_column(error.clone()).err()).flatten().unwrap_or(error)
     }
 
     /// The failure's error, with the place in the source where that is known.

@@ -1,30 +1,30 @@
-//! From the source's columns to the destination's: which are kept, under what name, and in what type.
+//! From the source's columns to the destination's: under what name and in what type each is stored.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, Schema};
-use indexmap::IndexMap;
-use transship_core::{ColumnType, Destination, Error, Existing, Mode, Notice, Result, Stream, names, tag, widen};
-use transship_transform::Patterns;
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use transship_core::{Destination, Error, Existing, Mode, Notice, Result, names, tag, widen};
+use transship_transform::Column;
 
-use crate::StreamOptions;
+use crate::SchemaRule;
+use crate::choose::Chosen;
+use crate::drift::type_name;
 use crate::shape::{ColumnPlan, Plan};
+use crate::shaper::Shaper;
 
 /// For each of the source's columns, how many types it has given up because a value did not fit.
 pub type Yielded = BTreeMap<String, usize>;
 
 /// What stays the same in every attempt at a stream.
 pub struct Planner<'a> {
-    pub options: &'a StreamOptions,
+    pub chosen: &'a Chosen<'a>,
     /// What the step does to the destination, which for one that owns it need not be what its options say.
     pub mode: Option<Mode>,
-    pub select: &'a Patterns,
-    pub stream: &'a Stream,
     pub destination: &'a dyn Destination,
     pub existing: Option<&'a Existing>,
-    /// Whether other streams are being copied too. They need not all have the columns that `columns` names.
-    pub is_one_of_many: bool,
+    /// With `schema: freeze`, the types of the last run. They count where the destination has none of its own.
+    pub frozen: Option<SchemaRef>,
 }
 
 /// Numbers stay numbers to a destination that can tell, such as JSON or PostgreSQL.
@@ -67,22 +67,27 @@ impl Planner<'_> {
     }
 
     /// The places among `kept` of what a merge matches on, and a new table has as its primary key.
-    fn key(&self, kept: &[&str]) -> Result<Vec<usize>> {
-        let is_merge = self.mode == Some(Mode::Merge);
-        let of_destination = self.existing.map_or(&[][..], |existing| &existing.key);
-        if !self.options.key.is_empty() {
-            let parts = self.options.key.iter().flat_map(|key| {
-                if kept.contains(&key.as_str()) { vec![key.as_str()] } else { key.split(',').map(str::trim).collect() }
-            });
-            return names::require("the key", &parts.collect::<Vec<_>>(), kept);
-        }
-        if !is_merge {
-            let whole: Option<Vec<usize>> = names::line_up(&self.stream.key, kept).into_iter().collect();
-            return Ok(whole.filter(|_| self.stream.key_is_enforced).unwrap_or_default());
-        }
-        match [&self.stream.key[..], of_destination].into_iter().find(|key| !key.is_empty()) {
-            Some(key) => names::require("the key", key, kept),
-            None => Err(Error::usage(format!("a merge needs a key, and {} has none", self.stream.name))
+    fn key(&self, kept: &[&str], shaper: &Shaper) -> Result<Vec<usize>> {
+        let Chosen { stream, options, child, .. } = self.chosen;
+        let key = if child.is_some() {
+            shaper.child_key.clone()
+        } else {
+            options.key_of(stream, |name| kept.contains(&name))
+        };
+        let (is_merge, of_destination) =
+            (self.mode == Some(Mode::Merge), self.existing.map_or(&[][..], |existing| &existing.key));
+        match () {
+            // Such a table gathers the versions of a row, so its key repeats.
+            () if options.cursor.is_some() && self.mode == Some(Mode::Append) => Ok(Vec::new()),
+            () if !options.key.is_empty() || child.is_some() || (is_merge && !key.is_empty()) => {
+                names::require("the key", &key, kept)
+            }
+            () if !is_merge => {
+                let whole: Option<Vec<usize>> = names::line_up(&key, kept).into_iter().collect();
+                Ok(whole.filter(|_| stream.key_is_enforced).unwrap_or_default())
+            }
+            () if !of_destination.is_empty() => names::require("the key", of_destination, kept),
+            () => Err(Error::usage(format!("a merge needs a key, and {} has none", stream.name))
                 .hint("name the columns that identify a row with `--key`")),
         }
     }
@@ -92,13 +97,17 @@ impl Planner<'_> {
             .existing
             .filter(|existing| existing.has_rows && self.mode != Some(Mode::Replace))
             .map(|existing| &existing.partition_by);
-        let asked = names::require("partition_by", &self.options.partition_by, kept)?;
+        let options = self.chosen.options;
+        let renamed = |name: &String| if kept.contains(&name.as_str()) { name.clone() } else { options.renamed(name) };
+        let asked: Vec<String> =
+            options.partition_by.iter().filter(|_| self.chosen.child.is_none()).map(renamed).collect();
+        let asked = names::require("partition_by", &asked, kept)?;
         let found = earlier.map(|earlier| names::require("the folder's partitioning", earlier, kept)).transpose()?;
         if found.as_ref().is_some_and(|found| !asked.is_empty() && *found != asked) {
             let error = Error::usage(format!(
                 "the folder is partitioned by {:?}, not by {:?}",
                 earlier.cloned().unwrap_or_default(),
-                self.options.partition_by
+                options.partition_by
             ));
             return Err(error.hint("leave `partition_by` out, or use `--mode replace`"));
         }
@@ -108,47 +117,51 @@ impl Planner<'_> {
         Ok(found.unwrap_or(asked))
     }
 
-    pub fn plan(&self, source: &Schema, yielded: &Yielded) -> Result<Plan> {
-        let all = names::of(source.fields());
-        if all.is_empty() {
+    pub fn plan(&self, shaper: &Shaper, yielded: &Yielded) -> Result<Plan> {
+        let (source, options) = (&shaper.schema, self.chosen.options);
+        let kept = names::of(source.fields());
+        if kept.is_empty() {
+            let (columns, schema) = (Vec::new(), Schema::empty().into());
             return Ok(Plan {
-                columns: Vec::new(),
-                schema: Schema::empty().into(),
+                columns,
+                schema,
                 key: Vec::new(),
+                cursor: None,
                 partition_by: Vec::new(),
                 notices: Vec::new(),
             });
         }
-        let spellings: Vec<Vec<String>> = all.iter().map(|name| vec![(*name).to_owned()]).collect();
-        let selected = self.select.choose("column", &spellings, |_| false)?;
-        if selected.is_empty() {
-            return Err(Error::usage("`--select` leaves no column"));
-        }
-        let kept: Vec<&str> = selected.iter().map(|index| all[*index]).collect();
-        let declared_names: Vec<&String> = self.options.columns.keys().collect();
-        if !self.is_one_of_many {
-            names::require("`columns`", &declared_names, &all)?;
-        }
-        let declared = names::line_up(&all, &declared_names);
-        let declared = |index: usize| {
-            declared[index]
-                .map(|at| self.options.columns[at].field(all[index]).with_nullable(source.field(index).is_nullable()))
-        };
-        let fitted = self.destination.fit(
-            selected.iter().map(|index| declared(*index).unwrap_or_else(|| source.field(*index).clone())).collect(),
-        );
+        let read: HashMap<&str, &Column> =
+            shaper.columns.kept.iter().map(|column| (column.field.name().as_str(), column)).collect();
+        let fitted = self.destination.fit(source.fields().iter().map(|field| field.as_ref().clone()).collect());
+        let frozen = self.frozen.as_ref().map(|frozen| frozen.fields().clone()).unwrap_or_default();
+        let pinned = names::line_up(&fitted.iter().map(Field::name).collect::<Vec<_>>(), &names::of(&frozen));
         let existing = self
             .existing
             .and_then(|existing| existing.schema.as_ref())
             .map(|schema| schema.fields().clone())
             .unwrap_or_default();
         let matches = names::line_up(&fitted.iter().map(Field::name).collect::<Vec<_>>(), &names::of(&existing));
-        let (key, partitions) = (self.key(&kept)?, self.partitions(&kept)?);
+        let (key, partitions) = (self.key(&kept, shaper)?, self.partitions(&kept)?);
 
         let (mut columns, mut notices) = (Vec::new(), Vec::new());
-        for (place, ((&index, fitted), matched)) in selected.iter().zip(&fitted).zip(matches).enumerate() {
-            let (name, existing) = (all[index], matched.map(|at| existing[at].as_ref()));
-            let candidates = self.candidates(fitted, existing, declared(index).is_some());
+        for (place, (fitted, matched)) in fitted.iter().zip(matches).enumerate() {
+            let (name, existing) = (kept[place], matched.map(|at| existing[at].as_ref()));
+            let is_declared = read.get(name).is_some_and(|column| column.is_declared());
+            let mut candidates = self.candidates(fitted, existing, is_declared);
+            let pinned = pinned[place].map(|at| frozen[at].as_ref().clone().with_name(candidates[0].name()));
+            let is_typed = existing.is_some_and(|existing| !existing.data_type().is_null());
+            let is_frozen = options.schema == SchemaRule::Freeze && (pinned.is_some() || is_typed);
+            if is_frozen {
+                let is_other =
+                    |pinned: &Field| !is_typed && !is_declared && type_name(pinned) != type_name(&candidates[0]);
+                let same_origin = |field: &Field| {
+                    tag::any_origin(field).is_some() && tag::any_origin(field) == tag::any_origin(&candidates[0])
+                };
+                let spelt = candidates.get(1).filter(|second| is_typed && same_origin(second)).cloned();
+                candidates =
+                    [pinned.filter(is_other).unwrap_or(candidates[0].clone())].into_iter().chain(spelt).collect();
+            }
             let given_up = yielded.get(name).copied().unwrap_or(0).min(candidates.len() - 1);
             let is_nullable = fitted.is_nullable() && existing.is_none_or(Field::is_nullable) && !key.contains(&place);
             let target = candidates[given_up].clone().with_nullable(is_nullable);
@@ -172,38 +185,27 @@ impl Planner<'_> {
             let is_matched = self.mode == Some(Mode::Merge)
                 && key.contains(&place)
                 && self.existing.is_some_and(|existing| existing.has_rows);
-            let is_inferred_text = tag::is_plain_text(fitted) && declared(index).is_none();
+            let is_inferred_text = tag::is_plain_text(fitted) && !is_declared;
             let meets_typed_keys =
                 is_matched && is_inferred_text && existing.is_some_and(|field| field.data_type().is_null());
             let (can_yield, has_yielded) = (given_up + 1 < candidates.len(), given_up > 0);
             columns.push(ColumnPlan {
-                source: index,
                 name: name.to_owned(),
-                declared: declared(index),
+                source_name: read.get(name).map_or(name, |column| &column.source_name).to_owned(),
                 target,
                 can_yield,
                 has_yielded,
                 is_existing: existing.is_some(),
+                is_frozen,
                 meets_typed_keys,
             });
         }
         let named = |places: Vec<usize>| places.into_iter().map(|place| columns[place].target.name().clone()).collect();
         let schema = Arc::new(Schema::new(columns.iter().map(|column| column.target.clone()).collect::<Vec<_>>()));
-        Ok(Plan { key: named(key), partition_by: named(partitions), columns, schema, notices })
+        let cursor = options.cursor.as_ref().and_then(|cursor| names::line_up(&[options.renamed(cursor)], &kept)[0]);
+        let cursor = cursor
+            .filter(|_| self.mode == Some(Mode::Merge) && !self.chosen.has_unique_key())
+            .map(|at| columns[at].target.name().clone());
+        Ok(Plan { cursor, key: named(key), partition_by: named(partitions), columns, schema, notices })
     }
-}
-
-fn type_name(field: &Field) -> String {
-    match field.data_type() {
-        _ if tag::is_native(field) => "as in the source".to_owned(),
-        _ if tag::is_long_number(field) => "number of any length".to_owned(),
-        DataType::List(item) => format!("list of {}", type_name(item)),
-        other if other.is_nested() => "object".to_owned(),
-        other if other.is_integer() => format!("{}-bit integer", other.primitive_width().unwrap_or(8) * 8),
-        _ => ColumnType::of(field).to_string(),
-    }
-}
-
-pub fn type_names(schema: &Schema) -> IndexMap<String, String> {
-    schema.fields().iter().map(|field| (field.name().clone(), type_name(field))).collect()
 }

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
 
 use transship_core::{Error, Result, Split};
+
+use crate::StreamReport;
 
 /// `done` and `total` are in rough bytes of the source. `done` goes back when a stream has to start again.
 #[derive(Debug, Default)]
@@ -36,18 +39,33 @@ pub(crate) struct Tally<'a> {
     pub progress: &'a Progress,
     done: AtomicU64,
     rows: AtomicU64,
+    bytes: AtomicU64,
+    /// The nanoseconds spent on the source, and on the destination.
+    busy: [AtomicU64; 2],
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Side {
+    Source,
+    Destination,
 }
 
 impl<'a> Tally<'a> {
     pub fn new(progress: &'a Progress) -> Self {
-        Self { progress, done: AtomicU64::new(0), rows: AtomicU64::new(0) }
+        Self {
+            progress,
+            done: AtomicU64::new(0),
+            rows: AtomicU64::new(0),
+            bytes: AtomicU64::new(0),
+            busy: Default::default(),
+        }
     }
 
     pub fn meter(&self, split: &Split) -> Meter<'_> {
         Meter { tally: self, weight: split.weight, reached: 0 }
     }
 
-    fn add(&self, weight: u64, rows: u64) {
+    pub fn add(&self, weight: u64, rows: u64) {
         for (counter, more) in
             [(&self.done, weight), (&self.progress.done, weight), (&self.rows, rows), (&self.progress.rows, rows)]
         {
@@ -57,6 +75,24 @@ impl<'a> Tally<'a> {
 
     pub fn rows(&self) -> u64 {
         self.rows.load(Relaxed)
+    }
+
+    /// Counts the time from `since` until now against one side, and starts `since` again.
+    pub fn charge(&self, side: Side, since: &mut Instant) {
+        let elapsed = std::mem::replace(since, Instant::now()).elapsed();
+        self.busy[side as usize].fetch_add(elapsed.as_nanos() as u64, Relaxed);
+    }
+
+    pub fn timed<T>(&self, side: Side, work: impl FnOnce() -> T) -> T {
+        let (mut since, result) = (Instant::now(), work());
+        self.charge(side, &mut since);
+        result
+    }
+
+    /// A report with only the bytes and the times.
+    pub fn costs(&self) -> StreamReport {
+        let [source_seconds, destination_seconds] = self.busy.each_ref().map(|nanos| nanos.load(Relaxed) as f64 / 1e9);
+        StreamReport { bytes: self.bytes.load(Relaxed), source_seconds, destination_seconds, ..StreamReport::default() }
     }
 
     pub fn take_back(self) {
@@ -74,13 +110,15 @@ pub(crate) struct Meter<'a> {
 
 impl Meter<'_> {
     pub fn advance(&mut self, reached: u64, rows: u64) {
-        let reached = reached.clamp(self.reached, self.weight);
-        self.tally.add(reached - std::mem::replace(&mut self.reached, reached), rows);
+        let before = self.reached;
+        self.reached = reached.max(before);
+        self.tally.bytes.fetch_add(self.reached - before, Relaxed);
+        self.tally.add(self.reached.min(self.weight) - before.min(self.weight), rows);
     }
 }
 
 impl Drop for Meter<'_> {
     fn drop(&mut self) {
-        self.advance(self.weight, 0);
+        self.tally.add(self.weight.saturating_sub(self.reached), 0);
     }
 }

@@ -31,6 +31,9 @@ pub struct Report {
     pub is_untouched: bool,
     #[serde(skip)]
     pub is_dry_run: bool,
+    /// Whether the command has printed its own answer, so that only the status is left to give.
+    #[serde(skip)]
+    pub is_told: bool,
     /// Whether rows go to standard output.
     #[serde(skip)]
     pub uses_stdout: bool,
@@ -78,12 +81,10 @@ impl Report {
             (report.from, report.to, report.is_untouched && self.streams.is_empty());
         self.streams
             .extend(report.streams.into_iter().map(|stream| StreamReport { step: Some(step.to_owned()), ..stream }));
-        self.notices.extend(
-            report
-                .notices
-                .into_iter()
-                .map(|notice| Notice { message: format!("{step}: {}", notice.message), ..notice }),
-        );
+        self.notices.extend(report.notices.into_iter().map(|notice| notice.about(step)));
+        if report.status == Status::Flagged {
+            self.status = Status::Flagged;
+        }
         let Some(error) = report.error else { return Ok(()) };
         let translation =
             if error.to_string().contains("`--") { ", where such flags are options in the project file" } else { "" };

@@ -2,20 +2,29 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
+use parking_lot::Mutex;
 use transship_connectors::fault::{self, Point};
 use transship_connectors::{Connection, Context};
-use transship_core::{Destination, Error, Kind, Notice, Place, Result, Source, Target, id, names, parallel};
+use transship_core::{Destination, Error, Fence, Kind, Notice, Place, Result, Source, Target, id, parallel};
+use transship_store::StreamId;
 
-use crate::choose::Chosen;
-use crate::job::Job;
+use crate::checks::{Check, Survey};
+use crate::choose::{self, Chosen};
+use crate::feed::Shared;
+use crate::home::Home;
+use crate::job::{Claim, Job, Purpose};
 use crate::parts::Lanes;
+use crate::sources::{Delivered, Sources};
 use crate::transfer::{Ready, Transfer};
-use crate::{Progress, Report, Step, StreamReport, choose};
+use crate::{Progress, Report, Status, Step, StreamOptions, StreamReport, children, record};
 
 pub struct Run<'a> {
     pub step: &'a Step,
-    pub context: Context,
+    pub home: &'a Home,
+    pub context: &'a Context,
+    pub memory: u64,
     pub progress: &'a Progress,
     pub report: Report,
 }
@@ -31,97 +40,172 @@ pub struct Membership {
     pub finished: Option<String>,
 }
 
+/// What is left of a step once its sources are closed.
+#[derive(Default)]
+struct Staging {
+    attempt: String,
+    /// Each stream that was opened, in the order of the report.
+    opened: Vec<(Target, Fence)>,
+    ready: Vec<(usize, Ready)>,
+    /// Whether some positions only tell a rerun what this copy has done.
+    is_released: bool,
+}
+
 impl<'a> Run<'a> {
-    fn choose(&mut self, source: &dyn Source, destination: &dyn Destination) -> Result<Vec<Chosen<'a>>> {
-        let streams = source.streams()?;
-        self.report.notices.extend(source.notices().into_iter().chain(choose::left_out(self.step, &streams)));
-        let chosen = choose::streams(self.step, &streams, &destination.abilities())?;
-        self.report.streams = chosen
-            .iter()
-            .map(|chosen| StreamReport { name: chosen.name.to_string(), ..StreamReport::default() })
-            .collect();
+    /// It is checked first, since opening a source may use up standard input.
+    pub fn destination(&mut self) -> Result<(Box<dyn Destination>, Delivered)> {
+        let (from, to) =
+            (&self.step.from, Connection { format: self.step.format.or(self.step.to.format), ..self.step.to.clone() });
+        let writer = transship_connectors::find(&to)?;
+        (self.report.from, self.report.to) = (transship_connectors::find(from)?.label(from)?, writer.label(&to)?);
+        let destination = writer.destination(&to, self.context)?;
+        let abilities = destination.abilities();
+        self.report.uses_stdout = !abilities.stages_unseen;
+        Ok((destination, Delivered { connection: to, abilities }))
+    }
+
+    pub fn shared(&self) -> Shared<'a> {
+        let resources = transship_sql::Resources::new(self.memory, self.context.threads, self.context.spools.clone());
+        Shared { resources, progress: self.progress, threads: self.context.threads, is_one_of_many: false }
+    }
+
+    /// Also says in `shared` whether there are several.
+    pub fn choose(&mut self, sources: &Sources, to: &Delivered, shared: &mut Shared) -> Result<Vec<Chosen<'a>>> {
+        self.step.validate()?;
+        let chosen = choose::streams(self.step, sources)?;
+        if let Some(own) = sources.connected_own() {
+            self.report
+                .notices
+                .extend(own.source.notices().into_iter().chain(choose::left_out(self.step, &own.streams)));
+        }
+        choose::check(self.step, &chosen, &to.abilities)?;
+        shared.is_one_of_many = chosen.len() > 1;
+        let chosen = children::with_child_tables(chosen, shared)?;
+        choose::check(self.step, &chosen, &to.abilities)?;
+        let entry = |chosen: &Chosen| StreamReport { name: chosen.name.to_string(), ..StreamReport::default() };
+        self.report.streams = chosen.iter().map(entry).collect();
         Ok(chosen)
     }
 
     pub fn preview(&mut self) -> Result<()> {
-        let (source, destination) = self.connect()?;
-        self.choose(&*source, &*destination).map(drop)
+        let (_, to) = self.destination()?;
+        self.choose(&Sources::new(self.step, self.context, None)?, &to, &mut self.shared()).map(drop)
     }
 
-    /// Gives the digest of this attempt.
-    pub fn execute(&mut self, membership: Option<Membership>) -> Result<String> {
-        let (source, destination) = self.connect()?;
-        let chosen = self.choose(&*source, &*destination)?;
-        let of_copy = || format!("{} {}", self.report.from, self.report.to);
-        let setting = membership.as_ref().map_or_else(of_copy, |membership| membership.setting.clone());
-        let attempts: Vec<String> = chosen.iter().map(|chosen| self.attempt(chosen, &setting)).collect();
-        let attempt = id::digest(&attempts.concat());
-        if membership.as_ref().is_some_and(|membership| membership.finished.as_ref() == Some(&attempt)) {
-            self.report.streams.iter_mut().for_each(|stream| stream.resumed = true);
-            self.report.notices.push(Notice::note("finished by the run that this one continues"));
-            return Ok(attempt);
-        }
-        let owner = membership.as_ref().map_or(&attempt, |membership| &membership.owner);
-
-        let mut jobs = Vec::new();
-        let opened = chosen.into_iter().zip(attempts).try_for_each(|(Chosen { stream, name, options }, attempt)| {
-            let target = Target { name, mode: options.mode, key: options.key_names(&stream), owner: owner.clone() };
-            let opened = destination.open(&target)?;
-            jobs.push(Job::new(stream, options, target, opened, (&attempt, membership.is_some())));
-            fault::pass(Point::Opened);
-            self.progress.check()
-        });
-        let staged = opened.and_then(|()| self.stage(&*source, &*destination, &jobs));
-        // A source in the same database holds locks that the commit would wait for.
-        drop(source);
-        let outcome = staged.and_then(|ready| self.commit(&*destination, ready));
-        for job in jobs.iter().filter(|job| outcome.is_err() || job.already_written().is_some()) {
-            destination.abandon(&job.target, &job.opened.fence);
+    /// Gives the digest of this attempt. `rows` take the place of the source; with a membership they are a retry.
+    pub fn execute(&mut self, membership: Option<Membership>, rows: Option<Box<dyn Source>>) -> Result<String> {
+        let ((destination, to), mut staging) = (self.destination()?, Staging::default());
+        // A source in the same database holds locks that the commit would wait for, so the sources end with this call.
+        let staged = self.stage(&*destination, &to, (membership.as_ref(), rows), &mut staging);
+        let committed: BTreeSet<usize> = staging.ready.iter().map(|(index, _)| *index).collect();
+        let outcome = staged.and_then(|()| self.commit(&*destination, staging.ready));
+        for (index, (target, fence)) in staging.opened.iter().enumerate() {
+            if outcome.is_err() || !committed.contains(&index) {
+                destination.abandon(target, fence);
+            }
         }
         outcome?;
-        drop(jobs);
         fault::pass(Point::Committed);
-        if membership.is_none() {
-            destination.release(owner)?;
+        if let rejected @ 1.. = self.report.streams.iter().map(|stream| stream.rejected).sum::<u64>() {
+            let rows = if rejected == 1 { "1 row is".to_owned() } else { format!("{rejected} rows are") };
+            self.report.notices.push(Notice::warning(format!("{rows} set aside; `transship rejects list` says why")));
+            self.report.status = Status::Flagged;
         }
-        Ok(attempt)
+        if staging.is_released {
+            destination.release(&staging.attempt)?;
+        }
+        Ok(staging.attempt)
     }
 
-    /// The destination is checked first, since opening a source may use up standard input.
-    fn connect(&mut self) -> Result<(Box<dyn Source>, Box<dyn Destination>)> {
-        let (from, to) =
-            (&self.step.from, &Connection { format: self.step.format.or(self.step.to.format), ..self.step.to.clone() });
-        let (reader, writer) = (transship_connectors::find(from)?, transship_connectors::find(to)?);
-        (self.report.from, self.report.to) = (reader.label(from)?, writer.label(to)?);
-        let destination = writer.destination(to, &self.context)?;
-        self.report.uses_stdout = !destination.abilities().stages_unseen;
-        Ok((reader.source(from, &self.context)?, destination))
-    }
-
-    /// Stands for a stream's options and its input, so that a rerun finds its own unfinished work and no other's.
-    fn attempt(&self, Chosen { stream, options, .. }: &Chosen, setting: &str) -> String {
+    /// Digests of a stream's options and input let a rerun find its own unfinished work, and no other's.
+    fn claim(&self, chosen: &Chosen, membership: Option<&Membership>, purpose: Purpose) -> Result<Claim> {
+        let (Step { from, to, format, .. }, Chosen { stream, name, options, .. }) = (self.step, chosen);
         // Secrets print as a placeholder, so a password changes nothing here, wherever it is given.
-        let connections =
-            [&self.step.from, &self.step.to].map(|connection| Connection { password: None, ..connection.clone() });
-        id::digest(&format!(
-            "{setting} {connections:?} {:?} {options:?} {} {}",
-            self.step.format, stream.name, stream.revision
-        ))
+        let connections = [from, to].map(|connection| Connection { password: None, ..connection.clone() });
+        let input =
+            id::digest(&format!("{connections:?} {format:?} {options:?} {name} {} {}", stream.name, stream.revision));
+        let mut id = StreamId { stream: name.to_string(), ..StreamId::default() };
+        let places = [&self.report.from, &self.report.to].map(|label| identity(label));
+        let (owner, setting, remembered) = match (membership, &self.home.state) {
+            (Some(Membership { pipeline, step, owner, setting, .. }), Some(state)) => {
+                (id.pipeline, id.step) = (pipeline.clone(), step.clone());
+                (owner.clone(), setting.clone(), state.stream(&id)?)
+            }
+            _ => {
+                let origin = Some(&stream.name).filter(|_| options.rename.is_some());
+                (
+                    id::digest(&format!("{} {origin:?}", places[0])),
+                    format!("{} {}", self.report.from, self.report.to),
+                    None,
+                )
+            }
+        };
+        let attempt =
+            id::digest(&format!("{setting} {input} {:?}", remembered.as_ref().map_or(0, |record| record.reset)));
+        Ok(Claim { purpose, owner, place: id::digest(&places[1]), input, attempt, stream: id, remembered })
+    }
+
+    fn stage(
+        &mut self,
+        destination: &dyn Destination,
+        to: &Delivered,
+        (membership, rows): (Option<&Membership>, Option<Box<dyn Source>>),
+        staging: &mut Staging,
+    ) -> Result<()> {
+        let purpose = match (membership, &rows) {
+            (None, _) => Purpose::Copy,
+            (Some(_), None) => Purpose::Step,
+            (Some(_), Some(_)) => Purpose::Retry,
+        };
+        let (sources, mut shared) = (Sources::new(self.step, self.context, rows)?, self.shared());
+        let chosen = self.choose(&sources, to, &mut shared)?;
+        let claims = chosen.iter().map(|chosen| self.claim(chosen, membership, purpose)).collect::<Result<Vec<_>>>()?;
+        staging.attempt = id::digest(&claims.iter().map(|claim| claim.attempt.as_str()).collect::<String>());
+        if membership.is_some_and(|membership| membership.finished.as_ref() == Some(&staging.attempt)) {
+            self.report.streams.iter_mut().for_each(|stream| stream.resumed = true);
+            self.report.notices.push(Notice::note("finished by the run that this one continues"));
+            return Ok(());
+        }
+        let mut jobs = Vec::new();
+        for (chosen, mut claim) in chosen.into_iter().zip(claims) {
+            if purpose == Purpose::Copy && !chosen.options.is_incremental() {
+                (claim.owner, staging.is_released) = (staging.attempt.clone(), true);
+            }
+            let job = Job::open(chosen, claim, destination)?;
+            staging.opened.push((job.target.clone(), job.opened.fence.clone()));
+            jobs.push(job);
+            fault::pass(Point::Opened);
+            self.progress.check()?;
+        }
+        let pending = self.pending(to, &jobs)?;
+        let (lanes, no_options) = (Lanes::new(self.context.threads), StreamOptions::default());
+        let transfer = Transfer { destination, home: self.home, context: self.context, shared: &shared, lanes };
+        let moved = jobs.iter().map(|job| (&job.chosen, job.target.mode)).collect();
+        let survey = Survey { sources: &sources, moved, destination: to, shared: &shared, no_options: &no_options };
+        self.report.is_untouched = to.abilities.stages_unseen;
+        staging.ready = self.transfer(&transfer, &survey, &pending)?;
+        if shared.is_one_of_many && staging.ready.len() == jobs.len() {
+            let used: Vec<&String> = staging.ready.iter().flat_map(|(_, ready)| &ready.used_rules).collect();
+            let columns: Vec<&String> =
+                staging.ready.iter().flat_map(|(_, ready)| ready.report.columns.keys()).collect();
+            if let Some(unused) =
+                jobs.iter().flat_map(|job| job.chosen.options.columns.keys()).find(|name| !used.contains(name))
+            {
+                return Err(transship_core::names::missing("`columns`", unused, &columns));
+            }
+        }
+        fault::pass(Point::AllStaged);
+        Ok(())
     }
 
     /// The jobs that are left to do, each with its place in the report.
-    fn pending<'j>(&mut self, destination: &dyn Destination, jobs: &'j [Job<'a>]) -> Result<Vec<(usize, &'j Job<'a>)>> {
-        let entry = |job: &Job| {
-            let (name, rows) = (job.target.name.to_string(), job.already_written());
-            StreamReport {
-                name,
-                read: rows.unwrap_or(0),
-                written: rows.unwrap_or(0),
-                resumed: rows.is_some(),
-                ..StreamReport::default()
+    fn pending<'j, 'c>(&mut self, to: &Delivered, jobs: &'j [Job<'c>]) -> Result<Vec<(usize, &'j Job<'c>)>> {
+        for (stream, job) in self.report.streams.iter_mut().zip(jobs) {
+            if let Some((written, rejected)) = job.already_written() {
+                (stream.read, stream.written, stream.rejected, stream.resumed) =
+                    (written + rejected, written, rejected, true);
             }
-        };
-        self.report.streams = jobs.iter().map(entry).collect();
+        }
         let mut pending: Vec<_> = jobs.iter().enumerate().filter(|(_, job)| job.already_written().is_none()).collect();
         if pending.len() < jobs.len() {
             self.report.notices.push(Notice::note(
@@ -129,69 +213,100 @@ impl<'a> Run<'a> {
             ));
         }
         if let Some((_, job)) = pending.iter().find(|(_, job)| job.target.mode.is_none() && job.finds_rows()) {
-            let within = if destination.abilities().many_streams {
+            let within = if to.abilities.many_streams {
                 format!("{:?} in ", job.target.name.to_string())
             } else {
                 String::new()
             };
+            let replace = if job.chosen.options.is_incremental() { "" } else { ", `--mode replace`" };
             return Err(Error::usage(format!("{within}{} is not empty", self.report.to))
-                .hint("say what is to happen with `--mode append`, `--mode replace` or `--mode merge`"));
+                .hint(format!("say what is to happen with `--mode append`{replace} or `--mode merge`")));
         }
         // The largest first, so that no lane is left with it alone at the end.
-        pending.sort_by_key(|(_, job)| std::cmp::Reverse(job.stream.weight));
+        pending.sort_by_key(|(_, job)| std::cmp::Reverse(job.chosen.stream.weight));
         Ok(pending)
     }
 
-    fn stage(
-        &mut self,
-        source: &dyn Source,
-        destination: &dyn Destination,
-        jobs: &[Job<'a>],
+    fn transfer<'t>(
+        &self,
+        transfer: &Transfer<'t>,
+        survey: &Survey<'t>,
+        pending: &[(usize, &Job<'t>)],
     ) -> Result<Vec<(usize, Ready)>> {
-        let (pending, progress) = (self.pending(destination, jobs)?, self.progress);
-        progress.total.store(pending.iter().map(|(_, job)| job.stream.weight).sum(), Relaxed);
-        let (lanes, is_one_of_many) = (Lanes::new(self.context.threads), jobs.len() > 1);
-        let transfer = Transfer { source, destination, progress, lanes, is_one_of_many };
-        self.report.is_untouched = destination.abilities().stages_unseen;
-        let stage = |(index, job): &(usize, &Job)| {
-            transfer.stage(job).map(|ready| (*index, ready)).map_err(|error| {
-                progress.failed.store(true, Relaxed);
-                let stream = is_one_of_many.then(|| format!("stream {:?}", job.stream.name.to_string()));
-                error.at(Place { source: stream, ..Place::default() })
-            })
+        let progress = self.progress;
+        progress.total.store(pending.iter().map(|(_, job)| job.chosen.stream.weight).sum(), Relaxed);
+        let in_stream = |job: &Job, error: Error| {
+            progress.failed.store(true, Relaxed);
+            let stream =
+                transfer.shared.is_one_of_many.then(|| format!("stream {:?}", job.chosen.stream.name.to_string()));
+            error.at(Place { source: stream, ..Place::default() })
         };
-        let ready = parallel::map(&pending, self.context.threads, stage)?;
-        if is_one_of_many && pending.len() == jobs.len() {
-            let columns: Vec<&str> =
-                ready.iter().flat_map(|(_, ready)| names::of(ready.source_schema.fields())).collect();
-            let declared = jobs.iter().flat_map(|job| job.options.columns.keys());
-            declared
-                .collect::<BTreeSet<_>>()
-                .into_iter()
-                .try_for_each(|name| names::require("`columns`", &[name], &columns).map(drop))?;
-        }
-        fault::pass(Point::AllStaged);
-        Ok(ready)
+        // Surveys read the destination too, which staging may lock.
+        let surveyed = |job: &Job<'t>| {
+            if !job.chosen.options.checks.iter().any(|check| Check::parse(check).needs_survey()) {
+                return Ok(None);
+            }
+            let mut begun = transfer.begin(job)?;
+            begun
+                .iter_mut()
+                .try_for_each(|begun| survey.run(&mut begun.feed, job.target.mode, &[]))
+                .map(|()| Some(begun))
+        };
+        let prepare =
+            |&(index, job)| Ok((index, job, Mutex::new(surveyed(job).map_err(|error| in_stream(job, error))?)));
+        let prepared = pending.iter().map(prepare).collect::<Result<Vec<_>>>()?;
+        let ready = parallel::map(&prepared, self.context.threads, |(index, job, surveyed)| {
+            let begun = surveyed.lock().take().map_or_else(|| transfer.begin(job), Ok);
+            let ready = begun.and_then(|begun| begun.map_or(Ok(None), |begun| transfer.stage(job, begun)));
+            Ok(ready.map_err(|error| in_stream(job, error))?.map(|ready| (*index, ready)))
+        })?;
+        Ok(ready.into_iter().flatten().collect())
     }
 
     fn commit(&mut self, destination: &dyn Destination, ready: Vec<(usize, Ready)>) -> Result<()> {
-        let (mut commits, mut notices, streams) = (Vec::new(), Vec::new(), &mut self.report.streams);
-        for (index, ready) in ready {
-            let prefix = if streams.len() > 1 { format!("{}: ", ready.report.name) } else { String::new() };
-            let named = |notice: Notice| Notice { message: format!("{prefix}{}", notice.message), ..notice };
-            notices.extend(ready.notices.into_iter().map(named));
-            streams[index] = ready.report;
-            commits.push(ready.commit);
+        let (mut commits, mut outcomes, mut reports, mut notices) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for (index, Ready { commit, outcome, report, notices: own, .. }) in ready {
+            let changes = report.schema_changes.iter().map(|change| Notice::note(format!("the column {change}")));
+            let is_one_of_many = self.report.streams.len() > 1;
+            notices.extend(
+                own.into_iter()
+                    .chain(changes)
+                    .map(|notice| if is_one_of_many { notice.about(&report.name) } else { notice }),
+            );
+            commits.push(commit);
+            outcomes.push((outcome, report.schema_changes.clone()));
+            reports.push((index, report));
         }
         self.progress.check()?;
-        self.progress.committing.store(true, Relaxed);
-        if !commits.is_empty() {
-            let committed = destination.commit(&commits);
-            self.report.is_untouched &= committed.as_ref().is_err_and(|error| error.kind() != Kind::System);
-            notices.extend(committed?);
+        if commits.is_empty() {
+            return Ok(());
         }
+        self.progress.committing.store(true, Relaxed);
+        outcomes.iter().try_for_each(|(outcome, _)| outcome.keep_rejects(self.home))?;
+        let (started, committed) = (Instant::now(), destination.commit(&commits));
+        if committed.as_ref().is_err_and(|error| error.kind() != Kind::System) {
+            outcomes.iter().for_each(|(outcome, _)| outcome.withdraw(self.home));
+        } else {
+            self.report.is_untouched = false;
+        }
+        notices.extend(committed?);
         self.report.notices.extend(notices);
-        streams.iter_mut().for_each(|stream| stream.written = stream.read);
-        Ok(())
+        let seconds_a_row =
+            started.elapsed().as_secs_f64() / reports.iter().map(|(_, report)| report.read + 1).sum::<u64>() as f64;
+        for (index, report) in reports {
+            let destination_seconds = report.destination_seconds + seconds_a_row * (report.read + 1) as f64;
+            self.report.streams[index] =
+                StreamReport { written: report.read - report.rejected, destination_seconds, ..report };
+        }
+        record::remember(self.home, outcomes)
     }
+}
+
+/// A place's label, with a path spelt the same from whichever folder the command is run.
+fn identity(label: &str) -> String {
+    let absolute = std::path::absolute(label).ok().filter(|_| !label.contains("://") && !label.starts_with("store."));
+    absolute.map_or_else(
+        || label.to_owned(),
+        |path| path.components().collect::<std::path::PathBuf>().display().to_string(),
+    )
 }

@@ -13,15 +13,15 @@ use transship_formats::value::{self, Latitude};
 use transship_transform::cast;
 
 pub struct ColumnPlan {
-    pub source: usize,
+    /// Its name as it goes on, and in the source.
     pub name: String,
-    /// The type that the user set.
-    pub declared: Option<Field>,
+    pub source_name: String,
     pub target: Field,
     /// Whether another type is left to try.
     pub can_yield: bool,
     pub has_yielded: bool,
     pub is_existing: bool,
+    pub is_frozen: bool,
     /// Whether it is a merge's key, read as text, that must match keys stored as numbers, dates or booleans.
     pub meets_typed_keys: bool,
 }
@@ -30,6 +30,7 @@ pub struct Plan {
     pub columns: Vec<ColumnPlan>,
     pub schema: SchemaRef,
     pub key: Vec<String>,
+    pub cursor: Option<String>,
     pub partition_by: Vec<String>,
     pub notices: Vec<Notice>,
 }
@@ -61,7 +62,7 @@ impl Plan {
     /// Those of the reading that still hold, and the plan's own.
     pub fn notices(&self, of_reading: Vec<Notice>) -> Vec<Notice> {
         let is_typed = |name: &String| {
-            self.columns.iter().any(|column| column.name == *name && !tag::is_plain_text(&column.target))
+            self.columns.iter().any(|column| column.source_name == *name && !tag::is_plain_text(&column.target))
         };
         of_reading
             .into_iter()
@@ -76,35 +77,25 @@ impl Plan {
 
     /// Whether rows of `source` are all native, and go on with nothing to change or check.
     pub fn passes_through(&self, source: &Schema) -> bool {
-        let is_untouched = |(index, (column, field)): (usize, (&ColumnPlan, &Arc<Field>))| {
+        let is_untouched = |(column, field): (&ColumnPlan, &Arc<Field>)| {
             let needs_no_check = column.target.is_nullable() || !field.is_nullable();
-            column.source == index && tag::is_native(field) && tag::is_native(&column.target) && needs_no_check
+            tag::is_native(field) && tag::is_native(&column.target) && needs_no_check
         };
-        self.columns.len() == source.fields().len()
-            && !self.columns.is_empty()
-            && self.columns.iter().zip(source.fields()).enumerate().all(is_untouched)
+        !self.columns.is_empty() && self.columns.iter().zip(source.fields()).all(is_untouched)
     }
 
     pub fn shape(&self, rows: &RecordBatch) -> Result<RecordBatch> {
-        let shape = |column: &ColumnPlan| {
-            let (mut field, mut array) = (rows.schema_ref().field(column.source), rows.column(column.source).clone());
-            if let Some(declared) = &column.declared {
-                // No other type may be tried in the place of one that the user set.
-                let keep =
-                    format!("to keep it as written, use {}", set_flag(format!("columns.{}", column.name), "text"));
-                array = cast(&array, field, declared, Latitude::Declared)
-                    .map_err(|error| error.with_kind(Kind::Data).hint(keep))?;
-                field = declared;
-            }
-            let array = cast(&array, field, &column.target, Latitude::Given).map_err(|error| {
+        let shape = |(index, column): (usize, &ColumnPlan)| {
+            let (field, array) = (rows.schema_ref().field(index), rows.column(index));
+            let array = cast(array, field, &column.target, Latitude::Given).map_err(|error| {
                 let kind = ColumnType::of(&column.target);
-                let as_declared = cast(&array, field, &kind.field(""), Latitude::Declared);
+                let as_declared = cast(array, field, &kind.field(""), Latitude::Declared);
                 let would_fit = as_declared
                     .and_then(|array| cast(&array, &kind.field(""), &column.target, Latitude::Given))
                     .is_ok();
                 let hint = format!(
                     "to read it as {kind} all the same, use {}",
-                    set_flag(format!("columns.{}", column.name), kind)
+                    set_flag(format!("columns.{}", column.source_name), kind)
                 );
                 if would_fit { error.hint(hint) } else { error }
             })?;
@@ -121,7 +112,11 @@ impl Plan {
             };
             Err(error.in_column(&column.name).in_batch_row(row))
         };
-        transship_formats::batch(&self.schema, self.columns.iter().map(shape).collect::<Result<_>>()?, rows.num_rows())
+        transship_formats::batch(
+            &self.schema,
+            self.columns.iter().enumerate().map(shape).collect::<Result<_>>()?,
+            rows.num_rows(),
+        )
     }
 
     /// For an error of kind [`Kind::Unfit`]: the column that can try another type, or else the error with its fix.
@@ -134,12 +129,14 @@ impl Plan {
         if column.can_yield {
             return Ok(column.name.clone());
         }
-        Err(error.with_kind(Kind::Data).in_column(&column.name).hint(if column.is_existing {
+        Err(error.with_kind(Kind::Data).in_column(&column.name).hint(if column.is_frozen {
+            "the schema is frozen: correct the value, or run once with `schema: evolve`".to_owned()
+        } else if column.is_existing {
             "the destination has this column already: correct the value, change the column's type there, or use \
              `--mode replace`, which changes it for you"
                 .to_owned()
         } else {
-            format!("to keep it as written, use {}", set_flag(format!("columns.{}", column.name), "text"))
+            format!("to keep it as written, use {}", set_flag(format!("columns.{}", column.source_name), "text"))
         }))
     }
 }

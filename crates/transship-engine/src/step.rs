@@ -4,8 +4,13 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use transship_connectors::Connection;
-use transship_core::{ColumnType, Mode, Sql, Stream};
+use transship_core::{Error, Mode, Ref, Result, Sql, Stream, StreamName};
 use transship_formats::Format;
+use transship_transform::ColumnRules;
+use transship_transform::nested::Nesting;
+
+use crate::checks::Check;
+use crate::cursor::Lookback;
 
 /// Moves streams from one connection to another.
 #[derive(Debug, Clone, Default)]
@@ -34,39 +39,158 @@ pub struct StreamOptions {
     pub mode: Option<Mode>,
     /// The columns that identify a row, if the source does not say.
     pub key: Vec<String>,
-    /// Which columns to move, by name or pattern. `!` leaves out.
-    pub select: Vec<String>,
-    /// The types of columns, where the inferred ones will not do.
-    pub columns: IndexMap<String, ColumnType>,
-    /// A query whose result is moved. It sees the step's source streams by name, and others as `connection.stream`.
-    pub sql: Option<Sql>,
+    /// For each column that names a row of another stream, that stream: `jobs`, or `jobs(code)` if not by its key.
+    pub refs: IndexMap<String, String>,
     /// A query for the source database itself, whose result is read.
     pub query: Option<Sql>,
-    /// A column that grows as rows are added or changed. Only rows beyond the last run's are read.
+    /// A column that grows as rows are added or changed. Only rows beyond the last run's are moved.
     pub cursor: Option<String>,
+    /// How far before the cursor's last value to read again, such as `2h` or `1000`. For moments it is `10m`.
+    #[schemars(with = "Option<String>")]
+    pub lookback: Option<Lookback>,
     /// Whether to take each file only once.
     pub new_files: bool,
-    /// What must hold for every row: an SQL condition, `unique(columns)` or `no orphans`.
+    /// Which columns to move, by name or pattern. `!` leaves out.
+    pub select: Vec<String>,
+    /// For each column a type, where the inferred one will not do, or a map with `type`, `as` and `format`.
+    pub columns: ColumnRules,
+    /// A query whose result is moved. It sees the step's source streams by name, and others as `connection.stream`.
+    pub sql: Option<Sql>,
+    /// What must hold for every row: an SQL condition, `not_null(columns)`, `unique(columns)` or `no_orphans`.
     pub checks: Vec<Sql>,
+    /// What becomes of objects and lists: `keep`, `flatten`, `json`, or child `tables`.
+    pub nested: Nesting,
+    /// Whether the columns may change from run to run: `evolve` or `freeze`.
+    pub schema: SchemaRule,
+    /// What a bad row does: `stop` the step, or `reject` it, which sets it aside.
+    pub on_error: OnError,
     /// The columns whose values name a folder's sub-folders.
     pub partition_by: Vec<String>,
     /// Whether a source without rows may replace rows.
     pub allow_empty: bool,
 }
 
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum SchemaRule {
+    /// Columns are added and widened as needed.
+    #[default]
+    Evolve,
+    /// A column that comes, goes or needs another type stops the step.
+    Freeze,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum OnError {
+    /// Nothing is written.
+    #[default]
+    Stop,
+    /// The row is set aside with its cause, and the rest are written.
+    Reject,
+}
+
+/// `a, b` as two names.
+pub(crate) fn split_names(names: &str) -> Vec<String> {
+    names.split(',').map(|name| name.trim().trim_matches('"').to_owned()).filter(|name| !name.is_empty()).collect()
+}
+
 impl Step {
     pub fn new(from: &str, to: &str) -> Self {
         Self { from: Connection::new(from), to: Connection::new(to), ..Self::default() }
     }
+
+    /// Refuses what is wrong whatever the source holds.
+    pub fn validate(&self) -> Result<()> {
+        self.streams.iter().map(|(_, options)| options).chain([&self.options]).try_for_each(StreamOptions::validate)?;
+        // Streams that refer to none of the rest are taken away, until only those in or above a cycle are left.
+        let mut left: Vec<&(String, StreamOptions)> = self.streams.iter().collect();
+        let refers = |(name, options): &(String, StreamOptions), (other, theirs): &(String, StreamOptions)| {
+            let is_other = |parent: &str| {
+                [Some(other), theirs.rename.as_ref()].into_iter().flatten().any(|own| own.eq_ignore_ascii_case(parent))
+            };
+            name != other && options.declared_refs().iter().any(|found| is_other(&found.parent.to_string()))
+        };
+        while let Some(free) = left.iter().position(|one| {
+            !left.iter().any(|other| refers(one, other)) || !left.iter().any(|other| refers(other, one))
+        }) {
+            left.remove(free);
+        }
+        if left.is_empty() {
+            return Ok(());
+        }
+        let names: Vec<&str> = left.iter().map(|(name, _)| name.as_str()).collect();
+        Err(Error::usage(format!("the `refs` of these streams form a cycle: {}", names.join(", ")))
+            .hint("remove one of them, so that the streams have an order"))
+    }
 }
 
 impl StreamOptions {
-    /// Every name that the key may turn out to have: `a,b` is two columns, unless one is called that.
-    pub(crate) fn key_names(&self, stream: &Stream) -> Vec<String> {
-        let readings = self
-            .key
-            .iter()
-            .flat_map(|key| key.split(',').map(str::trim).chain(key.contains(',').then_some(key.as_str())));
-        if self.key.is_empty() { stream.key.clone() } else { readings.map(str::to_owned).collect() }
+    /// Refuses wrong SQL, and options that contradict each other.
+    pub fn validate(&self) -> Result<()> {
+        self.sql.iter().try_for_each(|sql| transship_sql::tables(sql).map(drop))?;
+        self.checks.iter().try_for_each(|check| Check::parse(check).validate())?;
+        if self.is_incremental() && self.mode == Some(Mode::Replace) {
+            return Err(Error::usage("an incremental read cannot replace, since it brings only some of the rows")
+                .hint("leave `mode` out: it merges with a key, and appends without one"));
+        }
+        if self.new_files && self.query.is_some() {
+            return Err(Error::usage("`new_files` reads files, and `query` a database").hint("remove one of them"));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn is_incremental(&self) -> bool {
+        self.cursor.is_some() || self.new_files
+    }
+
+    pub(crate) fn is_computed(&self) -> bool {
+        self.sql.is_some() || self.query.is_some()
+    }
+
+    pub(crate) fn rejects(&self) -> bool {
+        self.on_error == OnError::Reject
+    }
+
+    /// The name that a column of the source goes on under.
+    pub(crate) fn renamed(&self, name: &str) -> String {
+        let rule = self.columns.get(name).or_else(|| {
+            self.columns.iter().find(|(known, _)| known.to_lowercase() == name.to_lowercase()).map(|(_, rule)| rule)
+        });
+        rule.and_then(|rule| rule.0.rename.clone()).unwrap_or_else(|| name.to_owned())
+    }
+
+    /// The key that is set, or else the source's. `a,b` is two columns, unless `is_column` says that one is called that.
+    pub(crate) fn key_of(&self, stream: &Stream, is_column: impl Fn(&str) -> bool) -> Vec<String> {
+        if self.key.is_empty() {
+            return stream.key.iter().map(|name| self.renamed(name)).collect();
+        }
+        let parts = self.key.iter().flat_map(|key| if is_column(key) { vec![key.clone()] } else { split_names(key) });
+        parts.map(|name| if is_column(&name) { name } else { self.renamed(&name) }).collect()
+    }
+
+    fn declared_refs(&self) -> Vec<Ref> {
+        let parse = |(columns, parent): (&String, &String)| {
+            let (parent, its) =
+                parent.trim().strip_suffix(')').and_then(|open| open.split_once('(')).unwrap_or((parent, ""));
+            Ref {
+                columns: split_names(columns),
+                parent: StreamName::dotted(parent.trim()),
+                parent_columns: split_names(its),
+            }
+        };
+        self.refs.iter().map(parse).collect()
+    }
+
+    /// Those that are set, and the source's for other columns.
+    pub(crate) fn refs_of(&self, stream: &Stream) -> Vec<Ref> {
+        let mut refs = self.declared_refs();
+        for own in &stream.refs {
+            let columns: Vec<String> = own.columns.iter().map(|name| self.renamed(name)).collect();
+            if !refs.iter().any(|set| set.columns == columns) {
+                refs.push(Ref { columns, ..own.clone() });
+            }
+        }
+        refs
     }
 }

@@ -4,135 +4,210 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use arrow_schema::SchemaRef;
-use transship_core::{
-    Commit, Destination, Error, Kind, Load, Mode, Notice, Reading, Result, Source, Staged, Wishes, set_flag,
-};
-use transship_transform::Patterns;
+use transship_connectors::Context;
+use transship_core::{Commit, Destination, Error, Kind, Load, Mode, Notice, Result, Staged, Wishes, names, set_flag};
 
+use crate::drift::{self, Outline};
+use crate::feed::{self, Feed, Shared};
+use crate::home::Home;
+use crate::increment::Remainder;
 use crate::job::Job;
 use crate::parts::{Attempt, Lanes};
-use crate::plan::{self, Planner, Yielded};
+use crate::plan::{Planner, Yielded};
 use crate::progress::Tally;
-use crate::{Progress, StreamReport};
+use crate::record::Outcome;
+use crate::rejects::{Gathered, SetAside, Shape};
+use crate::shape::Plan;
+use crate::{SchemaRule, StreamReport};
 
 /// What all the streams of a run share.
 pub struct Transfer<'a> {
-    pub source: &'a dyn Source,
     pub destination: &'a dyn Destination,
-    pub progress: &'a Progress,
+    pub home: &'a Home,
+    pub context: &'a Context,
+    pub shared: &'a Shared<'a>,
     pub lanes: Lanes,
-    pub is_one_of_many: bool,
+}
+
+/// A stream whose source is open.
+pub struct Begun<'a> {
+    pub feed: Feed<'a>,
+    remainder: Remainder<'a>,
 }
 
 /// A stream whose rows are all staged.
 pub struct Ready {
-    pub source_schema: SchemaRef,
     pub commit: Commit,
+    pub outcome: Outcome,
     pub report: StreamReport,
     pub notices: Vec<Notice>,
+    /// The rules in `columns` that name one of its columns.
+    pub used_rules: Vec<String>,
 }
 
-impl Transfer<'_> {
-    fn wishes(&self, Job { options, opened, .. }: &Job, select: Patterns) -> Wishes {
+impl Job<'_> {
+    /// The columns at the last commit, if the state remembers one.
+    fn last_outline(&self) -> Option<Outline> {
+        serde_json::from_str(&self.claim.remembered.as_ref()?.columns)
+            .ok()
+            .filter(|outline: &Outline| !outline.is_empty())
+    }
+
+    fn frozen(&self) -> Option<Outline> {
+        self.last_outline().filter(|_| self.chosen.options.schema == SchemaRule::Freeze)
+    }
+
+    /// A new file need not have every column, and no rows show none for sure.
+    fn changes(&self, plan: &Plan) -> Vec<crate::SchemaChange> {
+        let may_lack = self.chosen.options.new_files
+            || self.claim.purpose == crate::job::Purpose::Retry
+            || plan.columns.is_empty();
+        self.last_outline().map_or_else(Vec::new, |last| drift::changes(&last, &drift::outline(&plan.schema), may_lack))
+    }
+
+    /// Where the state knows no columns, those of the destination are the frozen ones.
+    fn refuse_changes(&self, plan: &Plan) -> Result<()> {
+        let existing = self.opened.existing.as_ref().and_then(|existing| existing.schema.as_ref());
+        match (self.chosen.options.schema, self.last_outline(), existing) {
+            (SchemaRule::Freeze, Some(_), _) => drift::refuse(&self.changes(plan)),
+            (SchemaRule::Freeze, None, Some(existing)) => {
+                let any_type = names::of(existing.fields()).into_iter().map(|name| (name.to_owned(), String::new()));
+                drift::refuse(&drift::changes(&any_type.collect(), &drift::type_names(&plan.schema), true))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl<'a> Transfer<'a> {
+    /// `None` if nothing is new.
+    pub fn begin(&self, job: &Job<'a>) -> Result<Option<Begun<'a>>> {
+        let Some(remainder) = Remainder::of(job, self.home, self.context)? else { return Ok(None) };
         let abilities = self.destination.abilities();
-        Wishes {
-            declared: options.columns.clone().into_iter().collect(),
-            existing: opened.existing.as_ref().and_then(|existing| existing.schema.clone()),
-            selects: Arc::new(move |name| select.may_choose(name)),
+        let existing = job.opened.existing.as_ref().and_then(|existing| existing.schema.clone());
+        // An append knows its delivered rows by their values, which a system's own encoding would tie to their types.
+        let compares_rows = remainder.cursor.is_some() && job.chosen.mode() != Some(Mode::Merge);
+        let wishes = Wishes {
+            existing: existing.or_else(|| job.frozen().map(|frozen| drift::frozen_fields(&frozen))),
+            inspects: Arc::new(move |_| compares_rows),
             system: abilities.system,
             nested: abilities.nested,
-            threads: self.lanes.count,
             ..Wishes::default()
-        }
+        };
+        let feed = Feed::open(&remainder.chosen, remainder.cursor.clone(), &wishes, self.shared)?;
+        Ok(Some(Begun { feed, remainder }))
     }
 
-    pub fn stage(&self, job @ Job { stream, .. }: &Job) -> Result<Ready> {
-        let select = Patterns::parse(&job.options.select)?;
-        let mut reading = self.source.open(stream, &self.wishes(job, select.clone()))?;
-        self.progress.total.fetch_add(reading.splits().iter().map(|split| split.weight).sum(), Relaxed);
-        self.progress.total.fetch_sub(stream.weight, Relaxed);
-        self.stage_reading(&mut *reading, job, &select).map_err(|error| {
+    /// `None` if there is nothing to commit.
+    pub fn stage(&self, job: &Job, Begun { mut feed, remainder }: Begun) -> Result<Option<Ready>> {
+        let progress = self.shared.progress;
+        progress.total.fetch_add(feed.reading.splits().iter().map(|split| split.weight).sum(), Relaxed);
+        progress.total.fetch_sub(job.chosen.stream.weight, Relaxed);
+        let (plan, load, parts, tally, set_aside) = self.stage_feed(&mut feed, job).map_err(|error| {
             // Why a column stayed text is often why it does not fit.
             let is_cause = |notice: &Notice| notice.text_column.is_some() && notice.text_column == error.place().column;
-            let causes: Vec<Notice> = reading.notices().into_iter().filter(is_cause).collect();
+            let causes: Vec<Notice> = feed.reading.notices().into_iter().filter(is_cause).collect();
             causes.into_iter().fold(error, |error, notice| error.hint(notice.message))
-        })
+        })?;
+        if remainder.found_nothing() {
+            return Ok(None);
+        }
+        let (written, rejected) = (tally.rows(), set_aside.count);
+        self.refuse_losses(job, &load, &parts, (written, rejected))?;
+        let mut notices = plan.notices(feed.reading.notices());
+        notices.extend(
+            remainder.cursor.as_ref().and_then(|cursor| cursor.notice()).into_iter().chain(remainder.notices.clone()),
+        );
+        let (increment, schema_changes) = (remainder.finish(job, written)?, job.changes(&plan));
+        let mut outline = job.last_outline().unwrap_or_default();
+        outline.retain(|name, _| !schema_changes.iter().any(|change| change.column == *name));
+        outline.extend(drift::outline(&plan.schema));
+        let report = StreamReport {
+            name: job.target.name.to_string(),
+            read: written + rejected,
+            rejected,
+            columns: drift::type_names(&plan.schema),
+            schema_changes,
+            ..tally.costs()
+        };
+        let mut used_rules = feed::matched(&job.chosen.options.columns, &feed.reading.schema());
+        used_rules.extend(feed.used_by_sql);
+        Ok(Some(Ready {
+            outcome: Outcome::new(job, self.home, set_aside, &outline, increment.as_ref())?,
+            commit: Commit { load, parts, position: job.position((written, rejected), increment)? },
+            report,
+            notices,
+            used_rules,
+        }))
     }
 
-    fn stage_reading(&self, reading: &mut dyn Reading, job: &Job, select: &Patterns) -> Result<Ready> {
-        let (Job { stream, options, target, opened, .. }, destination) = (job, self.destination);
-        let existing = opened.existing.as_ref();
-        let planner = Planner {
-            options,
-            mode: target.mode,
-            select,
-            stream,
-            destination,
-            existing,
-            is_one_of_many: self.is_one_of_many,
-        };
+    fn stage_feed(&self, feed: &mut Feed, job: &Job) -> Result<(Plan, Load, Vec<Staged>, Tally<'a>, SetAside)> {
+        let (destination, existing) = (self.destination, job.opened.existing.as_ref());
+        let frozen = job.frozen().map(|frozen| drift::frozen_fields(&frozen));
+        let planner = Planner { chosen: &job.chosen, mode: job.target.mode, destination, existing, frozen };
         let (mut yielded, mut surprises, mut first_refusals) = (Yielded::new(), 0, HashMap::new());
-        if !destination.abilities().stages_unseen && !reading.is_settled() {
-            reading.settle(0)?;
+        if !destination.abilities().stages_unseen {
+            feed.settle(0)?;
         }
         loop {
-            let plan = match planner.plan(&reading.schema(), &yielded) {
+            let planned = feed.shaper().and_then(|shaper| {
+                let plan = planner.plan(&shaper, &yielded)?;
+                job.refuse_changes(&plan).map(|()| (shaper, plan))
+            });
+            let (shaper, plan) = match planned {
                 // A column that is named may first appear beyond the sample.
-                Err(_) if !reading.is_settled() => {
-                    reading.settle(0)?;
+                Err(_) if !feed.reading.is_settled() => {
+                    feed.settle(0)?;
                     continue;
                 }
-                plan => plan?,
+                planned => planned?,
             };
-            let (key, partition_by) = (plan.key.clone(), plan.partition_by.clone());
             let load = Load {
-                target: target.clone(),
-                fence: opened.fence.clone(),
+                target: job.target.clone(),
+                fence: job.opened.fence.clone(),
                 existing: existing.cloned(),
                 schema: plan.schema.clone(),
                 yielded: plan.yielded(),
-                key,
-                cursor: None,
-                refs: Vec::new(),
-                partition_by,
+                key: plan.key.clone(),
+                cursor: plan.cursor.clone(),
+                refs: if job.chosen.child.is_none() {
+                    job.chosen.options.refs_of(&job.chosen.stream)
+                } else {
+                    Vec::new()
+                },
+                partition_by: plan.partition_by.clone(),
             };
             destination.prepare(&load)?;
-            let tally = Tally::new(self.progress);
+            let (tally, rejects) = (Tally::new(self.shared.progress), Gathered::new((self.context.spools)()));
+            let (reading, lanes) = (&*feed.reading, &self.lanes);
             let attempt = Attempt {
                 reading,
                 splits: reading.splits(),
+                shaper: &shaper,
                 plan: &plan,
                 destination,
                 load: &load,
                 tally: &tally,
-                lanes: &self.lanes,
+                rejects: &rejects,
+                lanes,
             };
             let mut failure = match attempt.run() {
                 Ok(parts) => {
-                    let commit = self.seal(job, load, parts, tally.rows())?;
-                    let columns = plan::type_names(&plan.schema);
-                    let report = StreamReport {
-                        name: target.name.to_string(),
-                        read: tally.rows(),
-                        columns,
-                        ..StreamReport::default()
+                    let shape = Shape {
+                        typed: Shape::typed_columns(&reading.schema()),
+                        ruled: feed.used_by_sql.iter().cloned().collect(),
+                        selected: feed.has_selected(),
                     };
-                    return Ok(Ready {
-                        source_schema: reading.schema(),
-                        commit,
-                        report,
-                        notices: plan.notices(reading.notices()),
-                    });
+                    let set_aside = rejects.locate(reading, &reading.splits(), &shape)?;
+                    return Ok((plan, load, parts, tally, set_aside));
                 }
                 Err(failure) => failure,
             };
             match failure.error.kind() {
                 Kind::Surprise if !reading.is_settled() => {
                     // Splits that fitted one guess may not fit the next, so a second surprise examines them all.
-                    let read_well = if surprises == 0 { failure.split } else { 0 };
+                    feed.settle(if surprises == 0 { failure.split } else { 0 })?;
                     surprises += 1;
-                    reading.settle(read_well)?;
                     yielded.clear();
                 }
                 Kind::Unfit => match plan.yielding_column(failure.error.clone()) {
@@ -156,23 +231,24 @@ impl Transfer<'_> {
         }
     }
 
-    /// Makes the commit, if the staged rows may land.
-    fn seal(&self, job: &Job, load: Load, parts: Vec<Staged>, read: u64) -> Result<Commit> {
-        let name = job.stream.name.to_string();
-        if read == 0
-            && load.is(Mode::Replace)
-            && job.finds_rows()
-            && !(job.options.allow_empty || job.stream.may_be_empty)
-        {
-            return Err(Error::data(format!("the stream {name:?} has no rows, and would replace rows that are there"))
-                .hint(format!("if it really is empty, use {}", set_flag("allow_empty", true))));
+    /// Fails unless the staged rows may land.
+    fn refuse_losses(&self, job: &Job, load: &Load, parts: &[Staged], (written, rejected): (u64, u64)) -> Result<()> {
+        let (stream, options) = (&job.chosen.stream, job.chosen.options);
+        let (name, staged) = (stream.name.to_string(), parts.iter().map(|part| part.rows).sum::<u64>());
+        // A list may well be empty in every row.
+        let may_be_empty = options.allow_empty || stream.may_be_empty || job.chosen.child.is_some();
+        if written == 0 && load.is(Mode::Replace) && job.finds_rows() && !may_be_empty {
+            let rows = if rejected > 0 { "good rows" } else { "rows" };
+            return Err(Error::data(format!(
+                "the stream {name:?} has no {rows}, and would replace rows that are there"
+            ))
+            .hint(format!("if it really is empty, use {}", set_flag("allow_empty", true))));
         }
-        let commit = Commit { load, parts, position: job.position(read)? };
-        match commit.rows() {
-            staged if staged == read => Ok(commit),
-            staged => {
-                Err(Error::system(format!("{read} rows of {name:?} were read, but the destination took {staged}")))
-            }
+        if staged != written {
+            return Err(Error::system(format!(
+                "{written} rows of {name:?} were read, but the destination took {staged}"
+            )));
         }
+        Ok(())
     }
 }

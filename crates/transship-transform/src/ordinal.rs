@@ -1,9 +1,12 @@
 //! Where a value lies on the line of numbers or of time, whether it is typed or spelt as text.
 
+use std::fmt::{self, Display};
+
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::{DataType, Field};
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use transship_core::{Result, tag};
 use transship_formats::json;
@@ -45,6 +48,21 @@ impl Ordinal {
         let finer = POWERS.get(usize::try_from(scale).ok()? - usize::from(Self::SCALE))?;
         Some(Self { line: Line::Numbers, value: number.scaled(scale)?.div_euclid(*finer) })
     }
+}
+
+impl Display for Ordinal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(instant) = instant(self.value).filter(|_| self.line == Line::Moments) {
+            return write!(f, "{}", instant.naive_utc());
+        }
+        let (size, one) = (self.value.unsigned_abs(), Self::ONE.unsigned_abs());
+        let digits = format!("{}{}.{:09}", if self.value < 0 { "-" } else { "" }, size / one, size % one);
+        f.write_str(digits.trim_end_matches('0').trim_end_matches('.'))
+    }
+}
+
+pub(crate) fn instant(nanos: i128) -> Option<DateTime<Utc>> {
+    DateTime::from_timestamp(nanos.div_euclid(Ordinal::ONE).try_into().ok()?, nanos.rem_euclid(Ordinal::ONE) as u32)
 }
 
 /// `None` for a null, and for a value that is neither a number nor a moment.

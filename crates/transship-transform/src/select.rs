@@ -42,6 +42,11 @@ impl Pattern {
 }
 
 impl Patterns {
+    /// Whether `text` is more than a plain name.
+    pub fn is_pattern(text: &str) -> bool {
+        text.contains(['*', '?', '/']) || text.starts_with('!')
+    }
+
     pub fn parse(patterns: &[String]) -> Result<Self> {
         patterns.iter().map(|text| Pattern::parse(text)).collect::<Result<_>>().map(Self)
     }

@@ -2,12 +2,13 @@
 
 use std::fmt::Write;
 
+use chrono::SecondsFormat;
 use chrono::format::{Item, Parsed, StrftimeItems};
-use chrono::{DateTime, SecondsFormat};
 use serde::Deserialize;
 use transship_core::ColumnType;
 use transship_formats::value::number::{self, Notation};
 
+use crate::ordinal::instant;
 use crate::{Line, Ordinal};
 
 #[derive(Debug, Clone, Deserialize)]
@@ -169,10 +170,6 @@ impl Spelling {
         let nanos = Ordinal::parse(text.as_bytes()).filter(|moment| moment.line == Line::Moments)?.value;
         write!(out, "{}", instant(nanos)?.format_with_items(items.iter())).ok()
     }
-}
-
-fn instant(nanos: i128) -> Option<DateTime<chrono::Utc>> {
-    DateTime::from_timestamp(nanos.div_euclid(Ordinal::ONE).try_into().ok()?, nanos.rem_euclid(Ordinal::ONE) as u32)
 }
 
 #[cfg(test)]

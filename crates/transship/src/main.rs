@@ -38,7 +38,9 @@ fn execute() -> i32 {
     let rows_on_stdout = matches!(&command, Command::Copy(copy) if copy.writes_to_stdout());
     let outcome = dispatch(command, &global);
     let Some(report) = outcome.unwrap_or_else(|error| Some(Report::failed(error))) else { return 0 };
-    print::report(&report, &global, rows_on_stdout || report.uses_stdout);
+    if !report.is_told {
+        print::report(&report, &global, rows_on_stdout || report.uses_stdout);
+    }
     match report.error.as_ref().map(|error| error.kind()) {
         None if report.status == Status::Flagged => 3,
         None | Some(Kind::Closed) => 0,

@@ -5,6 +5,7 @@ mod copy;
 mod data;
 mod file;
 mod pipeline;
+mod rejects;
 mod resolve;
 mod schema;
 
@@ -12,7 +13,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use copy::Surroundings;
+pub use data::{LoggedChange, Selection, StreamState};
 pub use pipeline::{PastRun, RunOptions};
+pub use rejects::{ListedReject, Rejects, RejectsOfStream};
 pub use schema::schema;
 use serde::Serialize;
 use transship_core::{Error, Notice, Result};

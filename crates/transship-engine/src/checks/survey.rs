@@ -1,0 +1,204 @@
+//! Reads a stream ahead of its move, to find the values that repeat and those that name no parent.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use transship_core::sorter::{Sorter, part};
+use transship_core::{Error, Mode, Ref, Result, Wishes, names};
+
+use super::{Check, Suspects, keys, places};
+use crate::StreamOptions;
+use crate::choose::Chosen;
+use crate::feed::{Feed, Shared};
+use crate::sources::{Delivered, Sources};
+
+const MOST_SUSPECTS: usize = 1_000_000;
+/// Stands in the place of a split for a value that is known from elsewhere. It sorts first.
+const ELSEWHERE: u32 = 0;
+
+/// A hash, and the number of its split, counted from 1.
+type Values = Mutex<Sorter<20>>;
+
+pub struct Survey<'a> {
+    pub sources: &'a Sources<'a>,
+    /// The step's streams, each with what it does to the destination's rows.
+    pub moved: Vec<(&'a Chosen<'a>, Option<Mode>)>,
+    pub destination: &'a Delivered,
+    pub shared: &'a Shared<'a>,
+    /// For streams that are only looked at.
+    pub no_options: &'a StreamOptions,
+}
+
+impl<'a> Survey<'a> {
+    /// Gives the feed its suspects. `above` are the streams whose own surveys wait for this one.
+    pub fn run(&self, feed: &mut Feed<'a>, mode: Option<Mode>, above: &[String]) -> Result<()> {
+        let Chosen { stream, options, .. } = feed.chosen.clone();
+        let checks: Vec<Check> = options.checks.iter().map(Check::parse).filter(Check::needs_survey).collect();
+        if checks.is_empty() {
+            return Ok(());
+        }
+        feed.settle(0)?;
+        let schema = feed.checked()?.schema;
+        if schema.fields().is_empty() {
+            return Ok(());
+        }
+        // Orphans go first, so that none of them counts as the first of its kind.
+        for columns in
+            checks.iter().filter_map(|check| if let Check::NoOrphans(columns) = check { Some(columns) } else { None })
+        {
+            let mut refs = options.refs_of(&stream);
+            refs.retain(|found| {
+                columns.is_empty() || names::line_up(&found.columns, columns).iter().any(Option::is_some)
+            });
+            if refs.is_empty() && !(self.shared.is_one_of_many && columns.is_empty()) {
+                return Err(
+                    Error::usage("`no_orphans` has no `refs` to check").hint("add them, like `refs: {job_id: jobs}`")
+                );
+            }
+            for found in refs {
+                let suspects = self.orphans(feed, &found, above)?;
+                feed.suspects.push(Arc::new(suspects));
+            }
+        }
+        for columns in
+            checks.iter().filter_map(|check| if let Check::Unique(columns) = check { Some(columns) } else { None })
+        {
+            let key = || options.key_of(&stream, |name| schema.index_of(name).is_ok());
+            let suspects = self.repeats(feed, if columns.is_empty() { key() } else { columns.clone() }, mode)?;
+            feed.suspects.push(Arc::new(suspects));
+        }
+        Ok(())
+    }
+
+    fn values(&self) -> Values {
+        Mutex::new(Sorter::new((self.sources.context.spools)()))
+    }
+
+    /// The stream as the destination has it now.
+    fn delivered(&self, name: &str) -> Result<Option<Chosen<'a>>> {
+        Ok(self.destination.stream(name, self.sources.context)?.map(|found| Chosen::plain(found, self.no_options)))
+    }
+
+    fn open(&self, chosen: &Chosen<'a>, wishes: &Wishes) -> Result<Feed<'a>> {
+        let mut feed = Feed::open(chosen, None, wishes, self.shared)?;
+        feed.settle(0).map(|()| feed)
+    }
+
+    fn repeats(&self, feed: &Feed, columns: Vec<String>, mode: Option<Mode>) -> Result<Suspects> {
+        if columns.is_empty() {
+            return Err(
+                Error::usage("`unique` has no columns, and the stream no key").hint("write it like `unique(id)`")
+            );
+        }
+        let values = self.values();
+        gather(feed, &columns, false, &values, |split| split as u32 + 1)?;
+        if let Some(earlier) =
+            if mode == Some(Mode::Append) { self.delivered(&feed.chosen.name.to_string())? } else { None }
+        {
+            let wishes = Wishes { existing: Some(feed.checked()?.schema), ..only(&columns) };
+            let earlier = self.open(&earlier, &wishes)?;
+            if places(&columns, &earlier.reading.schema()).is_ok() {
+                gather(&earlier, &columns, false, &values, |_| ELSEWHERE)?;
+            }
+        }
+        let found = suspects(values, |splits| {
+            let (first, last) = (splits[0], splits[splits.len() - 1]);
+            (splits.len() > 1 && last != ELSEWHERE).then(|| first.checked_sub(1))
+        })?;
+        Ok(Suspects { columns, reads_text: false, found, fault: "is not unique".to_owned() })
+    }
+
+    /// A parent's rows are those that this step moves and those that the destination keeps, or else its source's.
+    fn orphans(&self, feed: &Feed, found: &Ref, above: &[String]) -> Result<Suspects> {
+        let (name, values) = (found.parent.to_string(), self.values());
+        let is_named = |chosen: &Chosen| {
+            [&chosen.name, &chosen.stream.name].iter().any(|own| own.to_string().eq_ignore_ascii_case(&name))
+        };
+        let moved = self.moved.iter().find(|(chosen, _)| chosen.child.is_none() && is_named(chosen));
+        let mut parents = Vec::new();
+        if moved.is_none_or(|(_, mode)| matches!(mode, Some(Mode::Append | Mode::Merge))) {
+            parents.extend(self.delivered(&moved.map_or(name.clone(), |(chosen, _)| chosen.name.to_string()))?);
+        }
+        match moved {
+            Some((chosen, _)) => parents.insert(0, (*chosen).clone()),
+            None if parents.is_empty() => {
+                let parts: Vec<String> = name.split('.').map(str::to_owned).collect();
+                parents.push(Chosen::plain(self.sources.find(&parts)?, self.no_options));
+            }
+            None => {}
+        }
+        let above = [above, &[feed.chosen.name.to_string()]].concat();
+        let mut columns: Vec<String> =
+            found.parent_columns.iter().map(|name| parents[0].options.renamed(name)).collect();
+        for parent in &parents {
+            let mut parent = self.open(parent, &Wishes::default())?;
+            if !above.contains(&parent.chosen.name.to_string()) {
+                self.run(&mut parent, None, &above)?;
+            }
+            let schema = parent.checked()?.schema;
+            if schema.fields().is_empty() {
+                continue;
+            }
+            if columns.is_empty() {
+                let key = parent.chosen.options.key_of(&parent.chosen.stream, |name| schema.index_of(name).is_ok());
+                let guesses = [key, vec!["id".to_owned()], found.columns.clone()];
+                columns = guesses
+                    .into_iter()
+                    .find(|guess| !guess.is_empty() && places(guess, &schema).is_ok())
+                    .unwrap_or_default();
+            }
+            if columns.len() != found.columns.len() {
+                return Err(Error::usage(format!(
+                    "it is not clear which columns of {name} {} refers to",
+                    found.columns.join(", ")
+                ))
+                .hint(format!("give {name} a `key`, or write it like `{name}(id)`")));
+            }
+            gather(&parent, &columns, true, &values, |_| ELSEWHERE)?;
+        }
+        gather(feed, &found.columns, true, &values, |_| 1)?;
+        let orphans = suspects(values, |splits| (splits[0] != ELSEWHERE).then_some(None))?;
+        Ok(Suspects {
+            columns: found.columns.clone(),
+            reads_text: true,
+            found: orphans,
+            fault: format!("is an orphan: {name} has no such row"),
+        })
+    }
+}
+
+fn only(columns: &[String]) -> Wishes {
+    let columns: Vec<String> = columns.iter().map(|name| name.to_lowercase()).collect();
+    Wishes { selects: Arc::new(move |name| columns.contains(&name.to_lowercase())), ..Wishes::default() }
+}
+
+fn gather(
+    feed: &Feed,
+    columns: &[String],
+    reads_text: bool,
+    values: &Values,
+    number: impl Fn(usize) -> u32 + Sync,
+) -> Result<()> {
+    let shaper = feed.checked()?;
+    let columns = places(columns, &shaper.schema)?;
+    feed.scan(&shaper, |rows, (split, _)| {
+        let (keys, number) = (keys(&rows.batch, &columns, reads_text)?, number(split).to_be_bytes());
+        let mut values = values.lock();
+        keys.into_iter().flatten().try_for_each(|key| values.push(&[&key.to_be_bytes(), &number]))
+    })
+}
+
+/// `judge` is given the ascending split numbers of one value's rows.
+fn suspects(values: Values, judge: impl Fn(&[u32]) -> Option<Option<u32>>) -> Result<HashMap<u128, Option<u32>>> {
+    let (mut found, mut splits) = (HashMap::new(), Vec::new());
+    values.into_inner().groups(16, |group| {
+        splits.clear();
+        splits.extend(group.iter().map(|record| u32::from_be_bytes(part(record, 16))));
+        found.extend(judge(&splits).map(|first| (u128::from_be_bytes(part(&group[0], 0)), first)));
+        let too_many =
+            || Error::data(format!("more than {MOST_SUSPECTS} different values fail a check")).hint("check the check");
+        if found.len() > MOST_SUSPECTS { Err(too_many()) } else { Ok(()) }
+    })?;
+    Ok(found)
+}

@@ -1,0 +1,208 @@
+//! A chosen stream, opened: the source's reading or the result of its SQL, and the shaper for its rows.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow_schema::Schema;
+use parking_lot::Mutex;
+use transship_core::{Error, Nested, Reading, Result, Split, Sql, Wishes, names, parallel};
+use transship_sql::{Input, Resources};
+use transship_transform::nested::{Nesting, Unnester};
+use transship_transform::{ColumnRules, Patterns};
+
+use crate::checks::{Checks, Suspects};
+use crate::choose::Chosen;
+use crate::cursor::Cursor;
+use crate::rows::Rows;
+use crate::shaper::{self, Rules, Shaper};
+use crate::sql_input::Shaped;
+use crate::{Progress, StreamOptions};
+
+/// What all the streams of a step share.
+pub struct Shared<'a> {
+    pub resources: Resources,
+    pub progress: &'a Progress,
+    pub threads: usize,
+    /// Whether several streams are moved. They need not all have the columns that `columns` names.
+    pub is_one_of_many: bool,
+}
+
+pub struct Feed<'a> {
+    pub chosen: Chosen<'a>,
+    pub reading: Box<dyn Reading>,
+    /// For SQL, only those that are left for its result.
+    rules: Rules,
+    /// The rules in `columns` that an input of SQL has used.
+    pub used_by_sql: BTreeSet<String>,
+    pub suspects: Vec<Arc<Suspects>>,
+    shared: &'a Shared<'a>,
+}
+
+/// `wishes` speak of the rows as they go on. This turns them into wishes for the source.
+fn before(rules: &Rules, wishes: &Wishes, inspects_all: bool) -> Wishes {
+    let cursor = rules.cursor.as_ref().map(|cursor| (cursor, rules.source_name(cursor.column())));
+    let ruled: Vec<String> = rules.columns.keys().map(|name| name.to_lowercase()).collect();
+    let is_ruled = move |name: &str| ruled.contains(&name.to_lowercase());
+    let is_cursor = {
+        let cursor = cursor.as_ref().map(|(_, name)| name.to_lowercase());
+        move |name: &str| cursor.as_ref().is_some_and(|cursor| *cursor == name.to_lowercase())
+    };
+    let is_retyped = |name: &str| {
+        rules.columns.iter().any(|(own, rule)| own.to_lowercase() == name.to_lowercase() && rule.0.declared().is_some())
+    };
+    let is_as_read = |name: &str| !is_ruled(name) && rules.source_name(name) == name;
+    let conditions = wishes.conditions.iter().filter(|condition| is_as_read(&condition.column)).cloned();
+    let of_cursor = cursor.filter(|(_, name)| !is_retyped(name)).and_then(|(cursor, name)| cursor.condition(&name));
+    let renamed_back = |schema: &Arc<Schema>| {
+        let fields =
+            schema.fields().iter().map(|field| field.as_ref().clone().with_name(rules.source_name(field.name())));
+        Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+    };
+    let (select, wanted, inspected) = (rules.select.clone(), wishes.selects.clone(), wishes.inspects.clone());
+    let (is_read, is_whole) = (is_cursor.clone(), wishes.keeps_bad_rows);
+    Wishes {
+        declared: rules.columns.iter().filter_map(|(name, rule)| Some((name.clone(), rule.0.to_read()?))).collect(),
+        existing: wishes.existing.as_ref().map(renamed_back),
+        conditions: conditions.chain(of_cursor).collect(),
+        selects: Arc::new(move |name| {
+            is_whole || is_read(name) || (select.may_choose(name) && (wanted(name) || is_ruled(name)))
+        }),
+        inspects: Arc::new(move |name| inspects_all || is_cursor(name) || inspected(name)),
+        ..wishes.clone()
+    }
+}
+
+impl<'a> Feed<'a> {
+    /// `wishes` are the destination's.
+    pub fn open(
+        chosen: &Chosen<'a>,
+        cursor: Option<Arc<Cursor>>,
+        wishes: &Wishes,
+        shared: &'a Shared<'a>,
+    ) -> Result<Self> {
+        let options = chosen.options;
+        let mut rules = Rules { cursor, select: Patterns::parse(&options.select)?, columns: options.columns.clone() };
+        let (keeps_bad_rows, unnests) = (options.rejects() && options.sql.is_none(), options.nested != Nesting::Keep);
+        // Conditions and flattening look inside objects, whatever the destination makes of them.
+        let looks_inside = (unnests && options.nested != Nesting::Json) || !options.checks.is_empty();
+        let nested = if looks_inside { Nested::Typed } else { wishes.nested };
+        let existing = wishes.existing.clone().filter(|_| chosen.child.is_none());
+        let wishes = Wishes { keeps_bad_rows, nested, existing, threads: shared.threads, ..wishes.clone() };
+        let (reading, used_by_sql) = match (&options.sql, &chosen.inputs[..]) {
+            (Some(sql), _) => open_sql(sql, chosen, &mut rules, &wishes, shared)?,
+            (None, [(_, input)]) => {
+                let inspects_all = keeps_bad_rows || looks_inside || unnests;
+                (input.open(&before(&rules, &wishes, inspects_all))?, BTreeSet::new())
+            }
+            (None, _) => return Err(Error::system("a stream without SQL has one input")),
+        };
+        Ok(Self { chosen: chosen.clone(), reading, rules, used_by_sql, suspects: Vec::new(), shared })
+    }
+
+    /// Whether `select` has gone before a query.
+    pub fn has_selected(&self) -> bool {
+        self.chosen.options.sql.is_some() && selected_input(&self.chosen).is_some()
+    }
+
+    /// Does nothing if the reading is settled.
+    pub fn settle(&mut self, read_well: usize) -> Result<()> {
+        if !self.reading.is_settled() {
+            self.reading.settle(read_well)?;
+            self.rules.cursor.iter().for_each(|cursor| cursor.restart());
+        }
+        Ok(())
+    }
+
+    /// As far as the checks, for the types that the reading has now.
+    pub fn checked(&self) -> Result<Shaper> {
+        let (source, options) = (self.reading.schema(), self.chosen.options);
+        let mut shaper = Shaper::new(&source, &self.rules)?;
+        if !source.fields().is_empty() {
+            if !self.shared.is_one_of_many {
+                names::require(
+                    "`columns`",
+                    &self.rules.columns.keys().collect::<Vec<_>>(),
+                    &names::of(source.fields()),
+                )?;
+            }
+            shaper.checks = Checks::new(&options.checks, &shaper.schema, &self.suspects)?;
+        }
+        shaper.rejects = options.rejects();
+        Ok(shaper)
+    }
+
+    pub fn shaper(&self) -> Result<Shaper> {
+        let (mut shaper, Chosen { stream, options, child, .. }) = (self.checked()?, &self.chosen);
+        if options.nested != Nesting::Keep && !shaper.schema.fields().is_empty() {
+            let key = options.key_of(stream, |name| shaper.schema.index_of(name).is_ok());
+            let child = child.clone().map(|(parent, path)| (parent, key, path));
+            shaper.unnest(Unnester { nesting: options.nested, child })?;
+        }
+        Ok(shaper)
+    }
+
+    /// Visits every batch with its split's index, side by side. The reading must be settled.
+    pub fn scan(&self, shaper: &Shaper, visit: impl Fn(Rows, (usize, u64)) -> Result<()> + Sync) -> Result<()> {
+        let splits: Vec<(usize, Split)> = self.reading.splits().into_iter().enumerate().collect();
+        let read = |(index, split): &(usize, Split)| {
+            let mut take =
+                |rows, first_row, _| self.shared.progress.check().and_then(|()| visit(rows, (*index, first_row)));
+            shaper
+                .read(&*self.reading, (*index, split), &mut take)
+                .map_err(|failure| shaper::located(&*self.reading, split, failure))
+        };
+        parallel::map(&splits, self.shared.threads, read).map(drop)
+    }
+}
+
+/// `rules` go before the query where they can, and what is left of them is for its result.
+fn open_sql(
+    sql: &Sql,
+    chosen @ Chosen { options, inputs, .. }: &Chosen,
+    rules: &mut Rules,
+    wishes: &Wishes,
+    shared: &Shared,
+) -> Result<(Box<dyn Reading>, BTreeSet<String>)> {
+    let (used, cursor) = (Arc::new(Mutex::new(BTreeSet::new())), rules.cursor.take());
+    let selected = selected_input(chosen);
+    let select = if selected.is_some() { std::mem::take(&mut rules.select) } else { Patterns::default() };
+    let input = |(index, (reference, input)): (usize, &(Vec<String>, crate::sources::Located))| {
+        let select = if selected == Some(index) { select.clone() } else { Patterns::default() };
+        let own = Rules { cursor: cursor.clone(), select, columns: rules.columns.clone() };
+        let (located, used, is_plain) = (input.clone(), used.clone(), is_plain(options));
+        let open = move |wishes: &Wishes| -> Result<Box<dyn Reading>> {
+            if is_plain {
+                return located.open(wishes);
+            }
+            let reading = located.open(&before(&own, wishes, true))?;
+            used.lock().extend(matched(&own.columns, &reading.schema()));
+            Ok(Box::new(Shaped::new(reading, own.clone())?))
+        };
+        Input {
+            reference: reference.clone(),
+            weight: input.stream.weight,
+            is_partial: options.is_incremental(),
+            open: Arc::new(open),
+        }
+    };
+    let reading = transship_sql::open(sql, inputs.iter().enumerate().map(input).collect(), wishes, &shared.resources)?;
+    let used = used.lock().clone();
+    rules.columns.retain(|name, _| !used.contains(name));
+    Ok((reading, used))
+}
+
+/// The input that `select` is about: the only one, or the one that the result is named for.
+fn selected_input(Chosen { stream, inputs, .. }: &Chosen) -> Option<usize> {
+    inputs.iter().position(|(_, input)| inputs.len() == 1 || (input.is_own && input.stream.name == stream.name))
+}
+
+fn is_plain(options: &StreamOptions) -> bool {
+    options.cursor.is_none() && options.select.is_empty() && options.columns.is_empty()
+}
+
+/// The rules that name a column of `schema`.
+pub fn matched(rules: &ColumnRules, schema: &Schema) -> Vec<String> {
+    let named: Vec<&String> = rules.keys().collect();
+    let found = names::line_up(&named, &names::of(schema.fields()));
+    named.into_iter().zip(found).filter(|(_, at)| at.is_some()).map(|(name, _)| name.clone()).collect()
+}

@@ -1,0 +1,104 @@
+//! `cursor` and `new_files`: from a position to what is left to read, and on to the next position.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use transship_connectors::Context;
+use transship_core::{Error, Mode, Notice, Position, Result, id};
+
+use crate::choose::Chosen;
+use crate::cursor::{Cursor, Reached, Setup, Shelf};
+use crate::home::Home;
+use crate::job::Job;
+
+/// How far a stream's incremental reads have come.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Increment {
+    pub cursor: Option<Reached>,
+    files: Option<Position>,
+    /// [`crate::job::Claim::input`].
+    input: String,
+    pub reset: i64,
+    pub has_rows: bool,
+}
+
+impl Increment {
+    pub fn shown(&self) -> String {
+        let files = self.files.as_ref().map(|_| "new files".to_owned());
+        self.cursor.iter().map(Reached::shown).chain(files).collect::<Vec<_>>().join(", ")
+    }
+}
+
+/// What a job has yet to read, which without `cursor` and `new_files` is everything.
+pub struct Remainder<'a> {
+    pub chosen: Chosen<'a>,
+    pub cursor: Option<Arc<Cursor>>,
+    files: Option<Position>,
+    pub notices: Vec<Notice>,
+}
+
+pub fn shelf(job: &Job, home: &Home) -> Result<Shelf> {
+    let prefix = id::digest(&format!("{} {}", job.claim.owner, job.target.name));
+    Ok(Shelf { folder: home.folder()?.join("windows"), prefix: prefix + &job.claim.place })
+}
+
+impl<'a> Remainder<'a> {
+    /// `None` if it shows without reading that nothing is new.
+    pub fn of(job: &Job<'a>, home: &Home, context: &Context) -> Result<Option<Self>> {
+        let (options, last) = (job.chosen.options, job.increment());
+        let mut remainder = Self { chosen: job.chosen.clone(), cursor: None, files: None, notices: Vec::new() };
+        let Some((_, input)) = remainder.chosen.inputs.first_mut().filter(|_| options.is_incremental()) else {
+            return Ok(Some(remainder));
+        };
+        if !input.stream.revision.is_empty() && last.is_some_and(|last| last.input == job.claim.input) {
+            return Ok(None);
+        }
+        let appends = job.target.mode != Some(Mode::Merge) && job.chosen.mode() != Some(Mode::Merge);
+        let (had_cursor, had_files) =
+            (last.and_then(|last| last.cursor.clone()), last.and_then(|last| last.files.as_ref()));
+        let is_same =
+            |column: &String| had_cursor.as_ref().is_some_and(|had| had.column.to_lowercase() == column.to_lowercase());
+        let continues = options.cursor.as_ref().is_some_and(is_same) || (options.new_files && had_files.is_some());
+        if last.is_some() && !continues && appends && job.finds_rows() {
+            return Err(Error::usage("earlier runs went by another cursor, so this one would append their rows again")
+                .hint("give the stream a `key`, or empty the destination first"));
+        }
+        if let Some(column) = &options.cursor {
+            let setup = Setup {
+                column: column.clone(),
+                lookback: options.lookback,
+                last: had_cursor.clone().filter(|_| is_same(column)),
+                appends,
+                has_unique_key: job.chosen.has_unique_key(),
+                horizon: input.source.oldest_open_transaction(),
+                shelf: shelf(job, home)?,
+                spool: (context.spools)(),
+            };
+            remainder.cursor = Some(Arc::new(Cursor::new(setup)?));
+        }
+        if options.new_files {
+            let new = input.source.new_files(&input.stream, had_files)?;
+            let Some(source) = new.source else { return Ok(None) };
+            let stream = source.streams()?.into_iter().find(|stream| stream.name == input.stream.name);
+            (input.stream, input.source) = (stream.unwrap_or(input.stream.clone()), source.into());
+            (remainder.files, remainder.notices) = (Some(new.taken), new.notices);
+        }
+        Ok(Some(remainder))
+    }
+
+    /// Whether a commit would change nothing, once the rows are read.
+    pub fn found_nothing(&self) -> bool {
+        self.files.is_none() && self.cursor.as_ref().is_some_and(|cursor| cursor.found_nothing())
+    }
+
+    pub fn finish(&self, job: &Job, written: u64) -> Result<Option<Increment>> {
+        let increment = Increment {
+            cursor: self.cursor.as_ref().map(|cursor| cursor.finish()).transpose()?,
+            files: self.files.clone(),
+            input: job.claim.input.clone(),
+            reset: job.reset(),
+            has_rows: written > 0 || job.finds_rows(),
+        };
+        Ok(job.chosen.options.is_incremental().then_some(increment))
+    }
+}

@@ -1,0 +1,229 @@
+//! The commands for rows that were set aside. A copy outside a project has its rejects in the working folder too.
+
+use serde::Serialize;
+use transship_core::{Error, Mode, Notice, Result, Source, Stream, StreamName, id};
+use transship_store::{KeptReject, State, StreamId};
+
+use super::data::{Selection, writing};
+use super::resolve::Found;
+use super::{Project, Surroundings};
+use crate::home::Home;
+use crate::rejects::lines::Lines;
+use crate::rejects::{Reject, Shape, mend};
+use crate::run::Membership;
+use crate::settings::Scope;
+use crate::{Connection, Engine, OnError, Progress, Report, Status, Step, StreamOptions};
+
+/// So many of each stream's rejects are listed.
+const LISTED: u32 = 20;
+
+#[derive(Debug, Serialize)]
+pub struct RejectsOfStream {
+    #[serde(flatten)]
+    pub id: StreamId,
+    pub count: i64,
+    pub first: Vec<ListedReject>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ListedReject {
+    pub id: i64,
+    /// In UTC, as ISO 8601.
+    pub rejected_at: String,
+    pub error: String,
+    pub column: Option<String>,
+    pub at: String,
+}
+
+/// The rejects of one environment, as far as they are selected.
+pub struct Rejects {
+    project: Option<Project>,
+    home: Home,
+    streams: Vec<(StreamId, i64)>,
+}
+
+impl Rejects {
+    pub fn open(around: &Surroundings, selection: &Selection) -> Result<Self> {
+        let project = around.project()?;
+        let home = project.as_ref().map_or_else(Home::of_working_folder, |project| Ok(project.home()))?;
+        let mut streams = home.state.as_ref().map_or(Ok(Vec::new()), |state| state.reject_counts())?;
+        selection.keep(&mut streams, |(id, _)| id)?;
+        Ok(Self { project, home, streams })
+    }
+
+    fn each(
+        &self,
+        id: &StreamId,
+        which: (Option<&str>, u32),
+        mut visit: impl FnMut(&KeptReject, Reject) -> Result<()>,
+    ) -> Result<()> {
+        self.home.state_or_new()?.each_reject(id, which, |kept| visit(&kept, Reject::of(&kept)?))
+    }
+
+    pub fn list(&self) -> Result<Vec<RejectsOfStream>> {
+        let listed = |(id, count): &(StreamId, i64)| {
+            let mut first = Vec::new();
+            self.each(id, (None, LISTED), |kept, Reject { error, column, at, .. }| {
+                first.push(ListedReject { id: kept.id, rejected_at: kept.at.clone(), error, column, at });
+                Ok(())
+            })?;
+            Ok(RejectsOfStream { id: id.clone(), count: *count, first })
+        };
+        self.streams.iter().map(listed).collect()
+    }
+
+    /// Writes them with their causes, to any place that a copy can write.
+    pub fn export(&self, engine: &Engine, to: &str, format: Option<&str>, progress: &Progress) -> Result<Report> {
+        let mut lines = String::new();
+        for (id, _) in &self.streams {
+            self.each(id, (None, u32::MAX), |kept, reject| {
+                reject.exported(kept).map(|line| lines.extend([&line, "\n"]))
+            })?;
+        }
+        let rows = Box::new(Lines::new(Stream::new(StreamName::plain("rejects"), 0), lines));
+        Ok(engine.with_run(&writing(to, format)?, &self.home, progress, |run| run.execute(None, Some(rows))).0)
+    }
+
+    /// Gives how many there were.
+    pub fn discard(&self) -> Result<i64> {
+        self.streams.iter().map(|(id, count)| self.home.state_or_new()?.discard_rejects(id).map(|()| *count)).sum()
+    }
+
+    /// Sends them through their steps again: all of them, or those that `mended` has, as it has them.
+    pub fn retry(&self, engine: &Engine, mended: Option<&str>, progress: &Progress) -> Result<Report> {
+        let of_copy = self.streams.iter().find(|(id, _)| id.step.is_empty());
+        let (Some(project), false) = (&self.project, of_copy.is_some()) else {
+            return Err(Error::usage("only a pipeline's rejects can be retried, since a copy's options are not kept")
+                .hint(
+                    "name the step; or export a copy's rejects, mend them, and copy that file with `--mode append`",
+                ));
+        };
+        let (mut scope, mut report) = (project.scope(), Report::default());
+        let mut retry = || {
+            let pipelines: std::collections::BTreeSet<&String> =
+                self.streams.iter().map(|(id, _)| &id.pipeline).collect();
+            let _locks =
+                pipelines.into_iter().map(|pipeline| project.state.lock(pipeline)).collect::<Result<Vec<_>>>()?;
+            let context = self.home.context(engine.threads());
+            let mut only =
+                mended.map(|file| mend::take_back(&project.state, &Connection::new(file), &context)).transpose()?;
+            only.iter_mut().for_each(|ids| ids.sort_unstable());
+            self.streams.iter().try_for_each(|(id, _)| {
+                let retry = Retry { rejects: self, project, state: &project.state, id, engine, progress };
+                retry.run(only.as_deref(), &mut scope, &mut report)
+            })
+        };
+        if let Err(error) = retry() {
+            (report.status, report.error) = (Status::Failed, Some(error));
+        }
+        Ok(report.rewritten(|text| scope.mask(text)))
+    }
+}
+
+/// One stream's retry.
+struct Retry<'a> {
+    rejects: &'a Rejects,
+    project: &'a Project,
+    state: &'a State,
+    id: &'a StreamId,
+    engine: &'a Engine,
+    progress: &'a Progress,
+}
+
+impl Retry<'_> {
+    /// The rows are marked before they are sent and forgotten after, so that an interrupted retry finishes first.
+    fn run(&self, only: Option<&[i64]>, scope: &mut Scope, report: &mut Report) -> Result<()> {
+        let found = self.project.find_step(&format!("{}/{}", self.id.pipeline, self.id.step), scope)?;
+        let (mut ids, mut unread) = (Vec::new(), 0);
+        self.rejects.each(self.id, (None, u32::MAX), |kept, reject| {
+            match only.is_none_or(|only| only.binary_search(&kept.id).is_ok()).then(|| reject.to_retry()).transpose()? {
+                Some(Some(_)) => ids.push(kept.id),
+                Some(None) => unread += 1,
+                None => {}
+            }
+            Ok(())
+        })?;
+        if unread > 0 {
+            report.status = Status::Flagged;
+            let warning =
+                format!("{unread} rejects stay, since their values cannot be told apart; export and mend them");
+            report.notices.push(Notice::warning(warning).about(&self.id.to_string()));
+        }
+        self.state.unfinished_retry(self.id)?.map_or(Ok(()), |token| self.send(&found, &token, report))?;
+        let token = id::random()?;
+        self.state.mark_retry(&ids, Some(&token))?;
+        self.send(&found, &token, report)
+    }
+
+    fn send(&self, found: &Found, token: &str, report: &mut Report) -> Result<()> {
+        let (mut lines, mut ids, mut shape) = (String::new(), Vec::new(), Shape::default());
+        self.rejects.each(self.id, (Some(token), u32::MAX), |kept, reject| {
+            lines.extend(reject.to_retry()?.map(|line| line + "\n"));
+            ids.push(kept.id);
+            shape = reject.shape;
+            Ok(())
+        })?;
+        if ids.is_empty() {
+            return Ok(());
+        }
+        let membership = Membership {
+            pipeline: found.pipeline.clone(),
+            step: found.name.clone(),
+            owner: found.owner.clone(),
+            setting: token.to_owned(),
+            finished: None,
+        };
+        let sent = self.step(&found.step, &shape).map(|(step, stream)| {
+            let rows: Box<dyn Source> = Box::new(Lines::new(stream, lines));
+            self.engine
+                .with_run(&step, &self.rejects.home, self.progress, |run| run.execute(Some(membership), Some(rows)))
+                .0
+        });
+        let sent = sent.unwrap_or_else(Report::failed);
+        match (&sent.error, sent.is_untouched) {
+            (None, _) => self.state.finish_retry(self.id, token)?,
+            (Some(_), true) => self.state.mark_retry(&ids, None)?,
+            (Some(_), false) => {}
+        }
+        report.absorb(&found.name, sent)
+    }
+
+    /// The step as it is for this stream's rows after the source and its SQL, and the stream that they stand for.
+    fn step(&self, step: &Step, shape: &Shape) -> Result<(Step, Stream)> {
+        let (report, own) = self.engine.with_run(step, &self.rejects.home, self.progress, |run| {
+            let sources = crate::sources::Sources::new(step, run.context, None)?;
+            let chosen = crate::choose::streams(step, &sources)?
+                .into_iter()
+                .find(|chosen| chosen.name.to_string() == self.id.stream);
+            Ok(chosen.map(|chosen| (chosen.options.clone(), chosen.mode(), chosen.stream)))
+        });
+        let named = |(name, own): &&(String, StreamOptions)| *own.rename.as_ref().unwrap_or(name) == self.id.stream;
+        // The files may be gone by now, and they have no keys to tell of.
+        let (mut options, mode, stream) = match (own.flatten(), report.error) {
+            (Some(own), _) => own,
+            (None, Some(error)) if error.kind() != transship_core::Kind::Usage => return Err(error),
+            (None, _) => {
+                let options = step.streams.iter().find(named).map_or(&step.options, |(_, own)| own).clone();
+                let merges = options.is_incremental() && !options.key.is_empty();
+                let mode = options.mode.or(merges.then_some(Mode::Merge));
+                (options, mode, Stream::new(StreamName::dotted(&self.id.stream), 0))
+            }
+        };
+        options.columns.retain(|name, _| !shape.ruled.contains(name));
+        options.select.retain(|_| !shape.selected);
+        let mode = Some(mode.filter(|mode| *mode == Mode::Merge).unwrap_or(Mode::Append));
+        let options = StreamOptions {
+            mode,
+            sql: None,
+            query: None,
+            cursor: None,
+            new_files: false,
+            on_error: OnError::Reject,
+            ..options
+        };
+        Ok((
+            Step { streams: Vec::new(), options, ..step.clone() },
+            Stream { revision: String::new(), only_by_name: false, ..stream },
+        ))
+    }
+}

@@ -1,0 +1,135 @@
+//! Rows that are set aside: gathered while a stream is staged, and kept in the state before it commits.
+
+pub mod lines;
+pub mod mend;
+
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, Schema};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use transship_core::{BadRow, Blob, Error, Place, Reading, Result, Split, Spool, tag};
+use transship_store::{NewReject, State, StreamId};
+
+const MOST_ROWS: u64 = 1_000_000;
+/// So many rows are located with one look at the source.
+const LOCATED_AT_ONCE: usize = 50_000;
+
+/// What is sealed for one row.
+#[derive(Serialize, Deserialize)]
+pub struct Reject {
+    /// A JSON object.
+    pub row: String,
+    pub error: String,
+    pub column: Option<String>,
+    pub at: String,
+    pub shape: Shape,
+}
+
+/// What a retry must know of the rows as they were read.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Shape {
+    /// The columns that were neither text nor moments. In a CSV file they are text all the same.
+    pub typed: Vec<String>,
+    /// For the result of SQL: the rules in `columns` that went before the query, and whether `select` did.
+    pub ruled: Vec<String>,
+    pub selected: bool,
+}
+
+impl Shape {
+    pub fn typed_columns(schema: &Schema) -> Vec<String> {
+        let is_typed = |field: &Field| match field.data_type() {
+            DataType::Utf8 => !tag::is_plain_text(field),
+            other => other.is_numeric() || other.is_nested() || other == &DataType::Boolean,
+        };
+        schema.fields().iter().filter(|field| is_typed(field)).map(|field| field.name().clone()).collect()
+    }
+}
+
+/// The bad rows of one batch, which wait in the spool.
+struct Waiting {
+    split: usize,
+    rows: Vec<u64>,
+    blob: Blob,
+}
+
+pub struct Gathered {
+    spool: Arc<dyn Spool>,
+    waiting: Mutex<(Vec<Waiting>, u64)>,
+}
+
+fn put(spool: &dyn Spool, rejects: &[Reject]) -> Result<Blob> {
+    spool.put(serde_json::to_vec(rejects).map_err(Error::system)?)
+}
+
+fn get(spool: &dyn Spool, blob: Blob) -> Result<Vec<Reject>> {
+    serde_json::from_slice(&spool.get(blob)?).map_err(Error::system)
+}
+
+impl Gathered {
+    pub fn new(spool: Arc<dyn Spool>) -> Self {
+        Self { spool, waiting: Mutex::default() }
+    }
+
+    pub fn add(&self, split: usize, first_row: u64, bad: Vec<BadRow>) -> Result<()> {
+        let Some(cause) = bad.first().map(|first| first.error.message().to_owned()) else { return Ok(()) };
+        let rows: Vec<u64> = bad.iter().map(|bad| first_row + bad.row as u64).collect();
+        let reject = |BadRow { json, error, .. }| Reject {
+            row: json,
+            error: error.message().to_owned(),
+            column: error.place().column.clone(),
+            at: String::new(),
+            shape: Shape::default(),
+        };
+        let blob = put(&*self.spool, &bad.into_iter().map(reject).collect::<Vec<_>>())?;
+        let (waiting, count) = &mut *self.waiting.lock();
+        *count += rows.len() as u64;
+        waiting.push(Waiting { split, rows, blob });
+        let too_many = || Error::data(format!("more than {MOST_ROWS} rows are bad, one because {cause}"));
+        if *count > MOST_ROWS { Err(too_many().hint("correct the source or the step's options")) } else { Ok(()) }
+    }
+
+    /// Finds each row's place in the source, while that is still open.
+    pub fn locate(self, reading: &dyn Reading, splits: &[Split], shape: &Shape) -> Result<SetAside> {
+        let ((mut waiting, count), mut blobs) = (self.waiting.into_inner(), Vec::new());
+        waiting.sort_by_key(|batch| (batch.split, batch.rows[0]));
+        let mut rest = &waiting[..];
+        while let Some(first) = rest.first() {
+            let mut rows = Vec::new();
+            let is_together = |batch: &&Waiting| {
+                let fits = batch.split == first.split && rows.len() < LOCATED_AT_ONCE;
+                rows.extend(batch.rows.iter().filter(|_| fits));
+                fits
+            };
+            let together;
+            (together, rest) = rest.split_at(rest.iter().take_while(is_together).count());
+            let mut places = reading.locate_all(&splits[first.split], &rows).into_iter();
+            for batch in together {
+                let located =
+                    |(reject, place): (Reject, Place)| Reject { at: place.to_string(), shape: shape.clone(), ..reject };
+                let rejects: Vec<Reject> =
+                    get(&*self.spool, batch.blob)?.into_iter().zip(&mut places).map(located).collect();
+                blobs.push(put(&*self.spool, &rejects)?);
+            }
+        }
+        Ok(SetAside { spool: self.spool, blobs, count })
+    }
+}
+
+pub struct SetAside {
+    spool: Arc<dyn Spool>,
+    blobs: Vec<Blob>,
+    pub count: u64,
+}
+
+impl SetAside {
+    /// Takes the place of what an earlier try at the commit `tag` has left. With `merges`, a row is kept only once.
+    pub fn keep(&self, state: &State, stream: &StreamId, tag: &str, merges: bool) -> Result<()> {
+        let new = |reject: Reject| {
+            let content = serde_json::to_vec(&reject).map_err(Error::system)?;
+            Ok(NewReject { identity: merges.then_some(reject.row), content })
+        };
+        let batches = self.blobs.iter().map(|blob| get(&*self.spool, *blob)?.into_iter().map(new).collect());
+        state.add_rejects(stream, tag, batches)
+    }
+}

@@ -1,0 +1,131 @@
+//! What happens to a stream's rows between the source and the destination's types, in order.
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::{Schema, SchemaRef};
+use transship_core::{Chunk, Error, Reading, Result, Split, names};
+use transship_transform::nested::Unnester;
+use transship_transform::{Column, ColumnRules, Columns, Patterns};
+
+use crate::checks::Checks;
+use crate::cursor::Cursor;
+use crate::rows::Rows;
+
+/// `cursor`, `select` and `columns`, before it is known what the source holds.
+#[derive(Clone, Default)]
+pub struct Rules {
+    pub cursor: Option<Arc<Cursor>>,
+    pub select: Patterns,
+    pub columns: ColumnRules,
+}
+
+impl Rules {
+    /// The source's name for a column that may have been given a new one.
+    pub fn source_name(&self, name: &str) -> String {
+        let has_it =
+            |rename: &Option<String>| rename.as_ref().is_some_and(|new| new.to_lowercase() == name.to_lowercase());
+        self.columns.iter().find(|(_, rule)| has_it(&rule.0.rename)).map_or(name, |(old, _)| old).to_owned()
+    }
+}
+
+pub struct Shaper {
+    cursor: Option<(Arc<Cursor>, Column)>,
+    pub columns: Columns,
+    pub checks: Checks,
+    unnester: Option<Unnester>,
+    pub rejects: bool,
+    pub schema: SchemaRef,
+    /// The key of a child table.
+    pub child_key: Vec<String>,
+}
+
+impl Shaper {
+    pub fn new(source: &Schema, rules: &Rules) -> Result<Self> {
+        let (columns, known) = (Columns::new(source, &rules.select, &rules.columns)?, names::of(source.fields()));
+        let with_column = |cursor: Arc<Cursor>| {
+            let found = names::line_up(&[rules.source_name(cursor.column())], &known)[0];
+            let at = found.ok_or_else(|| names::missing("the cursor", cursor.column(), &known))?;
+            Ok::<_, Error>((cursor, Column::new(source, at, &rules.columns)))
+        };
+        let cursor = rules.cursor.clone().filter(|_| !known.is_empty()).map(with_column).transpose()?;
+        let (schema, checks) = (columns.schema.clone(), Checks::default());
+        Ok(Self { cursor, columns, checks, unnester: None, rejects: false, schema, child_key: Vec::new() })
+    }
+
+    pub fn unnest(&mut self, unnester: Unnester) -> Result<()> {
+        let empty = unnester.apply(&RecordBatch::new_empty(self.columns.schema.clone()))?;
+        (self.schema, self.child_key, self.unnester) = (empty.rows.schema(), empty.key, Some(unnester));
+        Ok(())
+    }
+
+    /// Whether rows go on exactly as they were read.
+    pub fn is_idle(&self, source: &Schema) -> bool {
+        let is_as_read = |(at, column): (usize, &Column)| column.source == at && !column.is_declared();
+        (self.cursor.is_none() && self.checks.is_empty() && self.unnester.is_none() && !self.rejects)
+            && self.columns.kept.len() == source.fields().len()
+            && self.columns.kept.iter().enumerate().all(is_as_read)
+    }
+
+    /// Reads a split, and hands each shaped batch to `take`, with the number of its first row and the weight reached.
+    ///
+    /// An error comes with the number of the row that it is about.
+    pub fn read(
+        &self,
+        reading: &dyn Reading,
+        (index, split): (usize, &Split),
+        take: &mut dyn FnMut(Rows, u64, u64) -> Result<()>,
+    ) -> Result<(), (Error, Option<u64>)> {
+        let hashed: Vec<&str> = self.columns.kept.iter().map(|column| column.source_name.as_str()).collect();
+        let (mut first_row, mut checking) = (0, self.checks.begin(index));
+        let mut read = |sift: &mut dyn FnMut(&mut Rows) -> Result<()>| {
+            reading.read(split, &mut |chunk: Chunk| {
+                let (reached, count) = (chunk.reached, chunk.rows.num_rows() as u64);
+                let mut rows = Rows::new(chunk, self.rejects);
+                sift(&mut rows)?;
+                rows.drop_stand_ins()?;
+                rows.map(|batch| self.columns.apply(batch))?;
+                checking.apply(&mut rows)?;
+                self.unnester.iter().try_for_each(|unnester| unnest(unnester, &mut rows))?;
+                take(rows, first_row, reached)?;
+                first_row += count;
+                Ok(())
+            })
+        };
+        let outcome = match &self.cursor {
+            Some((cursor, column)) => {
+                cursor.pass(split, |pass| read(&mut |rows| cursor.sift(pass, column, &hashed, rows)))
+            }
+            None => read(&mut |_| Ok(())),
+        };
+        outcome.map_err(|error| {
+            let row = error.batch_row().map(|row| first_row + row as u64);
+            (error, row)
+        })
+    }
+}
+
+fn unnest(unnester: &Unnester, rows: &mut Rows) -> Result<()> {
+    let unnested = unnester.apply(&rows.batch).map_err(|error| rows.origins.blame(error))?;
+    match unnested.origins {
+        Some(origins) => {
+            // The parent's stream keeps the bad rows.
+            rows.bad.clear();
+            rows.fan_out(unnested.rows, &origins);
+        }
+        None => rows.batch = unnested.rows,
+    }
+    // A row that one table refused would still be in the others.
+    if unnester.nesting == transship_transform::nested::Nesting::Tables {
+        rows.stop_rejecting();
+    }
+    Ok(())
+}
+
+/// An error of [`Shaper::read`] with its place in the source.
+pub fn located(reading: &dyn Reading, split: &Split, (error, row): (Error, Option<u64>)) -> Error {
+    match row.filter(|_| error.kind() != transship_core::Kind::Surprise) {
+        Some(row) => error.at(reading.locate(split, row)),
+        None => error,
+    }
+}

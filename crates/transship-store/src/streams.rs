@@ -1,0 +1,90 @@
+//! What each stream of a step looked like at its last commit, and the log of how its columns changed.
+
+use rusqlite::OptionalExtension;
+use transship_core::Result;
+
+use crate::State;
+
+/// A stream under its name in the destination. A copy has no pipeline and no step.
+#[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize)]
+pub struct StreamId {
+    pub pipeline: String,
+    pub step: String,
+    pub stream: String,
+}
+
+impl std::fmt::Display for StreamId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { pipeline, step, stream } = self;
+        if step.is_empty() { f.write_str(stream) } else { write!(f, "{pipeline}.{step}/{stream}") }
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct StreamRecord {
+    /// JSON, for the engine to read.
+    pub columns: String,
+    /// How far an incremental read has come, in words. The destination has the position that counts.
+    pub position: Option<String>,
+    /// Whether it is incremental and has no key to merge by.
+    pub appends: bool,
+    /// When its position was last reset, in microseconds from 1970.
+    pub reset: i64,
+}
+
+/// A column's name, and its types before and after. `None` where it did not exist.
+pub type ColumnChange = (String, Option<String>, Option<String>);
+
+const RECORD: &str = "columns, position, appends, reset";
+
+fn record(row: &rusqlite::Row) -> rusqlite::Result<StreamRecord> {
+    Ok(StreamRecord { columns: row.get(0)?, position: row.get(1)?, appends: row.get(2)?, reset: row.get(3)? })
+}
+
+fn id(row: &rusqlite::Row) -> rusqlite::Result<StreamId> {
+    Ok(StreamId { pipeline: row.get("pipeline")?, step: row.get("step")?, stream: row.get("stream")? })
+}
+
+impl State {
+    pub fn stream(&self, of: &StreamId) -> Result<Option<StreamRecord>> {
+        let query =
+            format!("select {RECORD} from streams where environment = ? and pipeline = ? and step = ? and stream = ?");
+        let which = (&self.environment, &of.pipeline, &of.step, &of.stream);
+        self.run(|database| database.query_row(&query, which, record).optional())
+    }
+
+    pub fn streams(&self) -> Result<Vec<(StreamId, StreamRecord)>> {
+        let query = format!(
+            "select {RECORD}, pipeline, step, stream from streams where environment = ? order by pipeline, step, stream"
+        );
+        self.run(|database| {
+            database.prepare(&query)?.query_map([&self.environment], |row| Ok((id(row)?, record(row)?)))?.collect()
+        })
+    }
+
+    /// Writes records, each with the changes that lead to it, all or none.
+    pub fn record_streams(&self, records: &[(StreamId, StreamRecord, Vec<ColumnChange>)]) -> Result<()> {
+        let log = "insert into schema_changes (environment, pipeline, step, stream, at, column, before, after) values (?, ?, \
+                   ?, ?, strftime('%Y-%m-%dT%H:%M:%SZ'), ?, ?, ?)";
+        self.run(|database| {
+            let transaction = database.unchecked_transaction()?;
+            for (StreamId { pipeline, step, stream }, StreamRecord { columns, position, appends, reset }, changes) in
+                records
+            {
+                let values = (&self.environment, pipeline, step, stream, columns, position, appends, reset);
+                transaction.execute("replace into streams values (?, ?, ?, ?, ?, ?, ?, ?)", values)?;
+                for (column, before, after) in changes {
+                    transaction.execute(log, (&self.environment, pipeline, step, stream, column, before, after))?;
+                }
+            }
+            transaction.commit()
+        })
+    }
+
+    /// Oldest first, each with its time in UTC.
+    pub fn schema_changes(&self) -> Result<Vec<(StreamId, String, ColumnChange)>> {
+        let query = "select at, column, before, after, pipeline, step, stream from schema_changes where environment = ? order by id";
+        let change = |row: &rusqlite::Row| Ok((id(row)?, row.get(0)?, (row.get(1)?, row.get(2)?, row.get(3)?)));
+        self.run(|database| database.prepare(query)?.query_map([&self.environment], change)?.collect())
+    }
+}
