@@ -72,12 +72,13 @@ impl<'a> Run<'a> {
     /// Also says in `shared` whether there are several.
     pub fn choose(&mut self, sources: &Sources, to: &Delivered, shared: &mut Shared) -> Result<Vec<Chosen<'a>>> {
         self.step.validate()?;
-        let chosen = choose::streams(self.step, sources)?;
+        let chosen = choose::streams(self.step, sources);
         if let Some(own) = sources.connected_own() {
             self.report
                 .notices
                 .extend(own.source.notices().into_iter().chain(choose::left_out(self.step, &own.streams)));
         }
+        let chosen = chosen?;
         choose::check(self.step, &chosen, &to.abilities)?;
         shared.is_one_of_many = chosen.len() > 1;
         let chosen = children::with_child_tables(chosen, shared)?;

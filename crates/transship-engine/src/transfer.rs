@@ -122,13 +122,16 @@ impl<'a> Transfer<'a> {
         let mut outline = job.last_outline().unwrap_or_default();
         outline.retain(|name, _| !schema_changes.iter().any(|change| change.column == *name));
         outline.extend(drift::outline(&plan.schema));
+        let (costs, inputs) = (tally.costs(), remainder.chosen.inputs.iter().map(|(_, input)| input.stream.weight));
         let report = StreamReport {
             name: job.target.name.to_string(),
             read: written + rejected,
             rejected,
             columns: drift::type_names(&plan.schema),
             schema_changes,
-            ..tally.costs()
+            // Only a file's weight is its size.
+            bytes: if job.chosen.stream.revision.is_empty() { costs.bytes } else { inputs.sum() },
+            ..costs
         };
         let mut used_rules = feed::matched(&job.chosen.options.columns, &feed.reading.schema());
         used_rules.extend(feed.used_by_sql);

@@ -26,7 +26,7 @@ fn answers(case: &Path) -> BTreeMap<String, String> {
     let mut made = names_in(sandbox.path(""));
     made.retain(|name| name != "in");
     terminal += &format!("made: {made:?}\n");
-    let times = Regex::new(r#"( in )\d+\.\d+( s\.)|("seconds":)[\d.e-]+"#).unwrap();
+    let times = Regex::new(r#"( in )\d+\.\d+( s\.)|(seconds":)[\d.e-]+"#).unwrap();
     let terminal = times.replace_all(&terminal, "$1$3[time]$2").into_owned();
     let is_text = |name: &&String| [".csv", ".tsv", ".jsonl", ".json"].iter().any(|end| name.ends_with(end));
     let files = made.iter().filter(is_text).map(|name| (name.clone(), sandbox.read(name)));

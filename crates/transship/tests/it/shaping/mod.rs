@@ -1,0 +1,6 @@
+//! What a step makes of its rows: `columns`, `checks`, `nested` and `schema`.
+
+mod checks;
+mod columns;
+mod nested;
+mod schema;
