@@ -3,20 +3,24 @@
 //! Any column can hold any value. Numbers sort before text and text before blobs, and a test keeps all the values
 //! of the classes that its bound says nothing about.
 
+use rusqlite::{Connection, params_from_iter};
 use transship_core::Bound;
 
+use super::query::Rows;
 use crate::sql::filter::{self, End, NANOS_PER_DAY, Range};
 
 const SECOND: i128 = 1_000_000_000;
 
-/// A row passes if it meets any one of the `arms`. The hint makes the planner look each up in an index.
+/// A row passes if it meets any one of the `arms`.
 fn any(name: &str, arms: Vec<String>, range: &Range) -> String {
-    let nulls = range.wants_nulls.then(|| format!("unlikely({name} is null)"));
+    // On a column without nulls, a plain `is null` becomes a constant, which no index serves.
+    let nulls = range.wants_nulls.then(|| all(name, ["is nullif(0, 0)"]));
     arms.into_iter().chain(nulls).map(|arm| format!("({arm})")).collect::<Vec<_>>().join(" or ")
 }
 
+/// The hint makes the planner look each arm up in an index.
 fn all(name: &str, tests: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let each = |test: &str| format!("likelihood({name} collate binary {test}, 0.001)");
+    let each = |test: &str| format!("likelihood({name} {test}, 0.001)");
     tests.into_iter().map(|test| each(test.as_ref())).collect::<Vec<_>>().join(" and ")
 }
 
@@ -65,8 +69,19 @@ fn before(name: &str, nanos: i128) -> String {
     format!("(unixepoch({name}) > {} and {is_iso}) is not true", nanos.div_euclid(SECOND) + 1)
 }
 
-/// `is_utf8` says whether the database compares text by the bytes that the engine sees.
-pub fn tests(name: &str, range: &Range, is_utf8: bool) -> Vec<String> {
+/// The tests for the column `name` of `rows`.
+pub fn tests(database: &Connection, rows: &Rows, name: &str, range: &Range) -> Vec<String> {
+    let holds = |query: &str| {
+        let found = database.query_row(&format!("{} {query}", rows.with), params_from_iter(&rows.values), |_| Ok(()));
+        found.is_ok()
+    };
+    let is_utf8 = holds("select 1 where cast('a' as blob) = x'61'");
+    // Naming the collation keeps the planner from any index, so it is named only if the column has another.
+    let is_binary = holds(&format!(
+        "select 1 from (select {name} from {} where 0 union values ('a'), ('A'), ('a ')) limit 1 offset 2",
+        rows.from
+    ));
+    let name = &if is_binary { name.to_owned() } else { format!("{name} collate binary") };
     let moments = range.ends.iter().filter_map(|end| match *end.bound {
         Bound::Moment(nanos) if end.is_lower => after(name, nanos, range).filter(|_| is_utf8),
         Bound::Moment(nanos) => Some(before(name, nanos)),

@@ -18,14 +18,12 @@ const SAMPLED_ROWS: u64 = 1000;
 
 /// `stream` is `None` for a query.
 pub fn open(source: &SqliteSource, rows: Rows, stream: Option<&Stream>, wishes: &Wishes) -> Result<Box<dyn Reading>> {
-    let Rows { with, from, values, columns } = rows;
+    let Rows { with, from, values, columns } = &rows;
     let names: Vec<&String> = columns.iter().map(|(column, _)| &column.name).collect();
     let (declared, existing) = (wishes.declared_types(&names), wishes.existing_fields(&names));
     let ranges = sql::filter::ranges(wishes, &names);
-    let is_utf8 =
-        super::exists(&source.database.lock(), "select 1 where cast('a' as blob) = x'61'").within(&source.path)?;
-    let tests =
-        Vec::from_iter(ranges.iter().flat_map(|(index, range)| filter::tests(&columns[*index].1, range, is_utf8)));
+    let test = |(index, range): &(usize, _)| filter::tests(&source.database.lock(), &rows, &columns[*index].1, range);
+    let tests: Vec<String> = ranges.iter().flat_map(test).collect();
     let plan = |(index, (column, _)): (usize, &(ColumnInfo, String))| {
         let is_text = declared[index] == Some(ColumnType::Text) || existing[index].is_some_and(tag::is_plain_text);
         let is_alike = existing[index].is_some_and(|field| tag::origin(field, SYSTEM) == Some(&column.declared));
@@ -44,7 +42,7 @@ pub fn open(source: &SqliteSource, rows: Rows, stream: Option<&Stream>, wishes: 
         candidates.into_iter().map(|field| field.with_nullable(!never_null)).collect()
     };
     let candidates: Vec<Vec<Field>> = columns.iter().enumerate().map(plan).collect();
-    let selected = sql::list(candidates.iter().zip(&columns), |(fields, (_, expression))| {
+    let selected = sql::list(candidates.iter().zip(columns), |(fields, (_, expression))| {
         if fields[0].data_type().is_null() { "null".to_owned() } else { expression.clone() }
     });
     let every_row = format!("{with} select {selected} from {from}");
@@ -54,7 +52,7 @@ pub fn open(source: &SqliteSource, rows: Rows, stream: Option<&Stream>, wishes: 
         name: format!("{}, {what}", source.path.display()),
         weight: stream.map_or(ROW_WEIGHT, |stream| stream.weight),
         query: format!("{every_row} {}", sql::filter::clause(&tests)),
-        values,
+        values: values.clone(),
         candidates,
         settled: false,
     };

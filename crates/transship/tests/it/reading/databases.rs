@@ -180,6 +180,30 @@ fn sqlite_gives_refs_and_decodes_what_is_inspected() {
 }
 
 #[test]
+fn sqlite_compares_text_by_bytes_in_any_collation() {
+    let (_sandbox, path) = sqlite("create table t (word text collate nocase); insert into t values ('a'), ('B')");
+    assert_eq!(firsts(open(&path, "t", &wishing("word", &[Greater], Bound::Text("Z".to_owned()), false))), "a");
+}
+
+#[test]
+fn sqlite_looks_a_cursor_up_in_its_index() {
+    // Rows that are found by index come in its order.
+    let (_sandbox, path) = sqlite(
+        "create table t (id integer primary key, at timestamp not null, n integer);
+         create index by_time on t (at); create index by_number on t (n);
+         insert into t values (1, '2031-06-01 00:00:00', 9), (2, '2031-05-01 00:00:00', 8), (3, '2020-01-01 00:00:00', 1)",
+    );
+    for (column, bound) in [("at", moment("2031-01-01")), ("n", Bound::Number { digits: 5, scale: 0 })] {
+        let wishes = wishing(column, &[Greater, Equal], bound, true);
+        for reading in
+            [open(&path, "t", &wishes), query(&path, "select * from t where n > ${var:0} or 1", &["0"], &wishes)]
+        {
+            assert_eq!(Vec::from_iter(rows(&mut *reading.unwrap()).iter().map(|row| row[..1].to_owned())), ["2", "1"]);
+        }
+    }
+}
+
+#[test]
 fn sqlite_merges_by_cursor() {
     let (_sandbox, path) = sqlite("");
     merge_by_cursor(&path);
@@ -189,7 +213,7 @@ fn sqlite_merges_by_cursor() {
 #[test]
 fn sqlite_keeps_later_times_in_any_spelling_and_values_of_other_kinds() {
     let (_sandbox, path) = sqlite(
-        "create table t (id text, at datetime collate nocase); create index by_time on t (at collate binary);
+        "create table t (id text, at datetime); create index by_time on t (at);
          insert into t values ('a', '2031-02-28T23:30:00-12:00'), ('b', '2031-03-01 10:00:00'), ('c', '2031-03-01 01:05 PM'),
             ('d', '20 Dec 2031'), ('e', '2031 Dec 20'), ('f', '2031/03/02'), ('g', 1930000000), ('h', x'00'), ('i', ''),
             ('j', null), ('k', '2031-03-01T05:00-0600'),
