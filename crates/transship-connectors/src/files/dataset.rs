@@ -138,7 +138,9 @@ impl Dataset {
             if rows.num_rows() == 0 { Ok(()) } else { emit(Chunk { rows, reached: split.weight, bad }) }
         };
         let mut splits = reading.splits().into_iter().filter(|split| split.piece == inner.piece);
-        splits.try_for_each(|split| reading.read(&split, &mut keep))
+        splits.try_for_each(|split| reading.read(&split, &mut keep))?;
+        let file = &self.files[split.piece];
+        if file.written.as_ref().is_some_and(|written| written.rows() == first) { Ok(()) } else { Err(file.misread()) }
     }
 }
 

@@ -53,6 +53,13 @@ impl DataFile {
         self.input.bytes.size()
     }
 
+    /// For a file that transship wrote, and that gives another number of rows than its manifest says.
+    pub fn misread(&self) -> Error {
+        Error::data("the file does not read as the rows that were written to it")
+            .at(Place::source(&self.input.name))
+            .hint("use the `csv` settings that it was written with, or restore it from a backup")
+    }
+
     pub fn partition_folder(&self) -> &Path {
         self.relative.parent().unwrap_or(Path::new(""))
     }

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use transship_core::{Destination, Error, Result, Source, names};
-use transship_formats::{FileName, Output, Syntax};
+use transship_core::{Destination, Error, Notice, Result, Source, names};
+use transship_formats::{FileName, Format, Output, Syntax};
 
 use super::folder::Folder;
 use super::seal::Seal;
@@ -17,6 +17,13 @@ pub struct Stores;
 pub fn store_name(url: &str) -> Option<&str> {
     let is_name = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
     url.strip_prefix("store.").filter(is_name)
+}
+
+/// The warning for a store whose name looks like a file's.
+pub fn not_a_file(name: &str) -> Option<Notice> {
+    let warning =
+        format!("store.{name} is in the project's store, and is not a file; for a file, write ./store.{name}");
+    name.parse::<Format>().is_ok().then(|| Notice::warning(warning))
 }
 
 fn locate(connection: &Connection, context: &Context) -> Result<Option<(Location, Seal)>> {

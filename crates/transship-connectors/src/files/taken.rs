@@ -194,6 +194,7 @@ pub fn sift(
     ];
     let commit = (manifest.number > 0).then(|| (manifest.origin.clone(), manifest.number)).or(stored.commit);
     let taken = Position(versioned::print(&Stored { format: FORMAT, files: encode(&records), commit })?);
-    let (is_ours, manifest, files) = (listing.is_ours, manifest.clone(), new.into_values().collect());
+    let (manifest, files): (_, Vec<_>) = (manifest.clone(), new.into_values().collect());
+    let is_ours = listing.is_ours || files.iter().all(|file| file.written.is_some());
     Ok((Listing { files, is_ours, manifest, ..Listing::default() }, taken, notices.into_iter().flatten().collect()))
 }

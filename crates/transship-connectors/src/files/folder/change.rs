@@ -5,7 +5,7 @@ use std::path::Path;
 
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::{Schema, SchemaRef};
-use transship_core::{ColumnType, Error, Load, Mode, Place, Result, Staged, id, tag};
+use transship_core::{ColumnType, Error, Load, Mode, Result, Staged, id, tag};
 use transship_formats::{Output, Syntax};
 
 use super::manifest::part_name;
@@ -85,11 +85,7 @@ impl Change<'_> {
             };
             let is_whole =
                 |own: &Vec<(u64, u64)>| own.iter().map(|(_, rows)| rows).sum::<u64>() == writer.rows - before;
-            runs.extend(surviving_runs(written, *survives).filter(is_whole).ok_or_else(|| {
-                Error::data("the file does not read as the rows that were written to it")
-                    .at(Place::source(&file.input.name))
-                    .hint("use the `csv` settings that it was written with, or restore it from a backup")
-            })?);
+            runs.extend(surviving_runs(written, *survives).filter(is_whole).ok_or_else(|| file.misread())?);
         }
         runs.retain(|(_, rows)| *rows > 0);
         if let Some((first, _)) = files.first().filter(|_| !is_emptied) {

@@ -22,7 +22,7 @@ use super::listing::Listing;
 use super::marker::Marker;
 use super::seal::Seal;
 use super::storage::Location;
-use super::{disk, earlier, hive, ordered};
+use super::{disk, earlier, hive, ordered, store};
 use crate::Context;
 
 /// Within a stream's folder, where the manifest and the staged files are.
@@ -152,7 +152,8 @@ impl Destination for Folder {
         let drafted: Vec<_> = drafted.iter().map(|(folder, manifest)| (folder, manifest)).collect();
         let landed = drafted.iter().try_for_each(|(folder, manifest)| self.decide(folder, manifest));
         landed.map_err(|error| if commits.len() > 1 { error.with_kind(Kind::System) } else { error })?;
-        StreamFolder::publish(&drafted).map(|()| Vec::new())
+        StreamFolder::publish(&drafted)
+            .map(|()| Vec::from_iter(self.seal.as_ref().and(store::not_a_file(&self.root.name()))))
     }
 
     fn abandon(&self, target: &Target, fence: &Fence) {

@@ -116,13 +116,15 @@ fn check_s3(builder: &AmazonS3Builder, settings: &Settings, has_endpoint: bool) 
     ];
     let is_on =
         |wanted: &str| settings.last(|name| name == wanted).is_some_and(|value| value.eq_ignore_ascii_case("true"));
-    // The library would ask the machine for its role, and show that to whatever the endpoint is.
-    let may_ask_machine = !has_endpoint && !is_on("aws_ec2_metadata_disabled");
+    // The library would ask the machine for its role, and use that at any endpoint and in place of any profile.
+    let names_profile = settings.last(|name| name == "aws_profile").is_some();
+    let may_ask_machine = !has_endpoint && !names_profile && !is_on("aws_ec2_metadata_disabled");
     if may_ask_machine || is_on("aws_skip_signature") || sources.into_iter().any(|key| get(key).is_some()) {
         return Ok(());
     }
     Err(Error::usage("there are no keys for S3")
         .hint("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or the options `access_key_id` and `secret_access_key`")
+        .hint("profiles are not read; `aws configure export-credentials --format env` prints one's variables")
         .hint("for a public bucket, set AWS_SKIP_SIGNATURE=true"))
 }
 

@@ -67,8 +67,6 @@ pub fn is_unanswered(cause: &object_store::Error) -> bool {
 
 /// What went wrong, and what to do about it.
 pub fn explain(cause: &object_store::Error) -> (String, &'static str) {
-    use object_store::Error::{PermissionDenied, Precondition, Unauthenticated};
-    const KEYS: &str = "check the keys, their rights to this bucket, and the region";
     const ENDPOINT: &str = "check the endpoint, the region and the network";
     let root = causes(cause).last().map_or_else(|| cause.to_string(), ToString::to_string);
     let said = element(cause, "Code").map(|code| format!("{} ({code})", element(cause, "Message").unwrap_or_default()));
@@ -76,13 +74,12 @@ pub fn explain(cause: &object_store::Error) -> (String, &'static str) {
     let status = root.split_once("status code: ").and_then(|(_, rest)| rest.split(':').next());
     match (cause, said.or(status.map(|status| format!("the server answered {status}")))) {
         _ if lacks_bucket(cause) => ("the bucket does not exist".to_owned(), "check its name, or create it"),
-        (Precondition { .. }, _) => {
+        (object_store::Error::Precondition { .. }, _) => {
             (crate::files::storage::CHANGED.to_owned(), "run again once nothing is writing to it")
         }
-        (PermissionDenied { .. } | Unauthenticated { .. }, said) => {
-            (format!("access was refused: {}", said.unwrap_or_default()), KEYS)
+        (_, Some(said)) if status.is_some_and(|status| status.starts_with("401") || status.starts_with("403")) => {
+            (format!("access was refused: {said}"), "check the keys, their rights to this bucket, and the region")
         }
-        (_, Some(said)) if said.contains("403") || said.contains("Key") || said.contains("Signature") => (said, KEYS),
         (_, Some(said)) => (said, "check the path, the keys, the region and the endpoint"),
         _ if is_unanswered(cause) => (format!("the server cannot be reached: {root}"), ENDPOINT),
         _ => (root, ENDPOINT),

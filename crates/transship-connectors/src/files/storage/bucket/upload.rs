@@ -61,7 +61,10 @@ impl Upload {
         let (multipart, bytes) = (self.multipart.take(), std::mem::take(&mut self.buffer).freeze());
         request::run(async move {
             match multipart {
-                Some(mut multipart) => multipart.complete().await.map(drop),
+                Some(mut multipart) => match multipart.complete().await {
+                    Err(cause) => multipart.abort().await.or(Ok(())).and(Err(cause)),
+                    Ok(_) => Ok(()),
+                },
                 None => store.put_opts(&key, bytes, options).await.map(drop),
             }
         })

@@ -2,7 +2,6 @@
 
 mod bucket;
 
-use transship_connectors::{Context, find};
 use transship_core::Wishes;
 
 pub use self::bucket::Bucket;
@@ -122,10 +121,7 @@ fn an_object_that_changes_while_it_is_read_stops_the_run() {
         sandbox.copy("t.csv $S3/t.csv --mode replace");
     };
     write("a");
-    let connection = bucket.connection(&format!("{}/t.csv", bucket.url()));
-    let context = Context { spools: std::sync::Arc::new(|| unreachable!()), threads: 1, store: None };
-    let source = find(&connection).unwrap().source(&connection, &context).unwrap();
-    let reading = source.open(&source.streams().unwrap()[0], &Wishes::default()).unwrap();
+    let reading = super::reading(&bucket.connection(&format!("{}/t.csv", bucket.url())), &Wishes::default());
     write("b");
     let error = reading.read(&reading.splits()[0], &mut |_| Ok(())).unwrap_err();
     assert!(error.message().contains("changed while it was being read"), "{error}");
@@ -163,4 +159,22 @@ fn options_win_over_variables() {
     sandbox.run(&format!("{moved}; {wrong} transship copy t.csv $S3/a.csv {options}")).succeeds();
     sandbox.run(&format!("{moved}; AWS_ENDPOINT_URL= AWS_ENDPOINT=$E transship copy t.csv $S3/b.csv")).succeeds();
     assert_eq!(bucket.keys(), ["a.csv", "b.csv"]);
+}
+
+#[test]
+#[ignore = "needs MinIO"]
+fn each_object_is_taken_once() {
+    let (bucket, sandbox) = prepared();
+    let step = format!("{{from: '{0}/in/*.csv', to: '{0}/out/', format: csv, new_files: true}}", bucket.url());
+    sandbox.write("transship.yaml", format!("pipelines: {{p: {{steps: {{s: {step}}}}}}}"));
+    let mut content = "id\n".to_owned();
+    for id in 0..12 {
+        content += &format!("{id}\n");
+        bucket.put("in/same.csv", "id\n-1\n");
+        bucket.put("in/grows.csv", &content);
+        sandbox.run("transship run").succeeds();
+    }
+    let ids = sandbox.copy("$S3/out/ -").rows().into_iter().map(|row| row["id"].as_i64().unwrap());
+    assert_eq!(sorted(ids.collect()), Vec::from_iter(-1..12));
+    assert!(bucket.keys().iter().filter(|key| key.contains("part-")).count() < 9);
 }
