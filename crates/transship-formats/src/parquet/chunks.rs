@@ -11,8 +11,8 @@ use parquet::file::reader::{ChunkReader, Length};
 
 use crate::Stored;
 
-/// What all the columns of a remote row group may hold at once.
-const WINDOWS_BYTES: u64 = 24 << 20;
+/// What all the columns of a remote row group may hold at once, beyond their current pages.
+const WINDOWS_BYTES: u64 = 6 << 20;
 const LEAST_WINDOW_BYTES: u64 = 16 << 10;
 
 /// Starts the message of a read that failed, to tell it from a file that is damaged.
@@ -75,7 +75,7 @@ impl Chunks {
         let Some(window) = self.window(start) else { return self.fetch(start, length) };
         let mut held = window.held.lock();
         if start < held.0 || start.saturating_add(length) > held.0 + held.1.len() as u64 {
-            *held = (start, self.fetch(start, window.length.min(window.column.end - start).max(length))?);
+            *held = (start, self.fetch(start, window.length.saturating_add(length).min(window.column.end - start).max(length))?);
         }
         Ok(held.1.slice((start - held.0) as usize..))
     }

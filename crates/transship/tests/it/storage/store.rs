@@ -79,7 +79,8 @@ fn every_change_to_its_files_is_an_error() {
 #[test]
 fn another_projects_store_cannot_be_read() {
     let (own, other) = (project(), project());
-    [&own, &other].map(|sandbox| sandbox.copy("t.csv store.raw"));
+    own.copy("t.csv store.raw");
+    other.copy("t.csv store.raw");
     let files = [stored(&own), stored(&other)];
     fs::copy(other.path(&files[1][0]), own.path(&files[0][0])).unwrap();
     own.try_copy("store.raw out.csv").fails(2, &["the key is wrong"]);
@@ -122,6 +123,6 @@ fn a_key_and_refs_that_are_declared_once_travel_on() {
         sandbox.write("b.csv", "id,a_id\n5,2\n").copy(&format!("b.csv {between} --mode merge"));
         (0..2).for_each(|_| drop(sandbox.copy(&format!("{between} db.sqlite --mode merge"))));
         assert_eq!(read::sqlite(sandbox.path("db.sqlite"), "select * from b"), ["5|2"]);
-        sandbox.try_copy(&format!("{between} out/ --set checks=orphans")).fails(1, &["a_id"]);
+        sandbox.try_copy(&format!("{between} out/ --set checks=no_orphans")).fails(1, &["a_id"]);
     });
 }

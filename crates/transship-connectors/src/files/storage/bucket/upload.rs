@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use object_store::path::Path as Key;
 use object_store::{Attributes, MultipartUpload, ObjectStore, PutPayloadMut};
@@ -13,7 +14,10 @@ use crate::files::storage::NewFile;
 /// The least that S3 takes. It takes 10,000 parts, so they double in size after each [`PARTS_OF_A_SIZE`].
 const PART_BYTES: usize = 5 << 20;
 const PARTS_OF_A_SIZE: usize = 2000;
-const PARTS_UNDER_WAY: usize = 2;
+/// Shared among all uploads in parts, each of which may have at least one.
+const PARTS_UNDER_WAY: usize = 4;
+
+static UPLOADS: AtomicUsize = AtomicUsize::new(0);
 
 pub struct Upload {
     store: Arc<dyn ObjectStore>,
@@ -39,12 +43,15 @@ impl Upload {
     }
 
     fn send_part(&mut self) -> Reply<()> {
-        self.wait_until(PARTS_UNDER_WAY - 1)?;
+        self.wait_until((PARTS_UNDER_WAY / UPLOADS.load(Relaxed).max(1)).saturating_sub(1))?;
         let (store, key, options) = (self.store.clone(), self.key.clone(), self.attributes.clone().into());
         let begin = || request::run(async move { store.put_multipart_opts(&key, options).await });
         let multipart = self.multipart.take().map_or_else(begin, Ok)?;
         let part = self.multipart.insert(multipart).put_part(std::mem::take(&mut self.buffer).freeze());
         self.under_way.push_back(request::start(part));
+        if self.parts == 0 {
+            UPLOADS.fetch_add(1, Relaxed);
+        }
         self.parts += 1;
         Ok(())
     }
@@ -96,6 +103,7 @@ impl NewFile for Upload {
 impl Drop for Upload {
     /// Parts are billed until their upload is ended.
     fn drop(&mut self) {
+        UPLOADS.fetch_sub(self.parts.min(1), Relaxed);
         if let Some(mut multipart) = self.multipart.take() {
             let _ = self.wait_until(0);
             let _ = request::run(async move { multipart.abort().await });
