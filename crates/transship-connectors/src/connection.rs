@@ -38,6 +38,9 @@ pub struct Connection {
     pub csv: CsvOptions,
     pub json: JsonOptions,
     pub parquet: ParquetOptions,
+    /// Whether a folder or a glob without files is a source, as it is for `new_files`. A glob then has its one stream.
+    #[serde(skip)]
+    pub may_be_empty: bool,
 }
 
 impl Connection {

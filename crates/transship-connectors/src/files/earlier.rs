@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use transship_core::widen::unite;
-use transship_core::{Error, Existing, Load, Mode, Nested, Reading, Result, Target, Wishes, tag};
+use transship_core::{Error, Existing, Kind, Load, Mode, Nested, Reading, Result, Target, Wishes, tag};
 use transship_formats::csv::{self, CsvOptions};
 use transship_formats::{Output, Syntax};
 use transship_transform::Aligner;
@@ -68,22 +68,30 @@ fn has_rows(file: &DataFile, output: &Output, mode: Option<Mode>) -> bool {
 /// The key columns, in lower case, whose values are not all of one kind as transship spells it.
 /// New keys match theirs only if they arrive as they were written.
 fn text_keys(listing: &Listing, output: &Output, key: &[String]) -> Result<Vec<String>> {
+    let is_ours = listing.files.iter().all(|file| file.written.is_some());
+    let is_known =
+        |name: &&String| is_ours && listing.manifest.key_kinds.keys().any(|known| known.eq_ignore_ascii_case(name));
+    let key: Vec<String> = key.iter().filter(|name| !is_known(name)).cloned().collect();
     let keys = Schema::new(key.iter().map(|name| Field::new(name, DataType::Null, true)).collect::<Vec<_>>());
     let (mut kinds, mut unused) =
         (vec![vec![KeyKind::Numbers, KeyKind::Moments, KeyKind::Booleans]; key.len()], Vec::new());
-    for file in &listing.files {
-        scan(file, output, Some(key), |rows| {
-            for (column, kinds) in
-                KeyColumn::all(&Aligner::new(rows.schema_ref(), &keys).apply(&rows)?)?.iter_mut().zip(&mut kinds)
-            {
-                unused.clear();
-                kinds.retain(|kind| {
-                    (0..rows.num_rows())
-                        .all(|row| column.is_null(row) || column.identify(row, *kind, &mut unused).is_some())
-                });
-            }
-            Ok(())
-        })?;
+    let mut narrow = |rows: RecordBatch| {
+        for (column, kinds) in
+            KeyColumn::all(&Aligner::new(rows.schema_ref(), &keys).apply(&rows)?)?.iter_mut().zip(&mut kinds)
+        {
+            unused.clear();
+            kinds.retain(|kind| {
+                (0..rows.num_rows())
+                    .all(|row| column.is_null(row) || column.identify(row, *kind, &mut unused).is_some())
+            });
+        }
+        // Further rows can change nothing.
+        if kinds.iter().all(Vec::is_empty) { Err(Error::cancelled()) } else { Ok(()) }
+    };
+    let mut files = listing.files.iter().filter(|_| !key.is_empty());
+    match files.try_for_each(|file| scan(file, output, Some(&key), &mut narrow)) {
+        Err(error) if error.kind() != Kind::Cancelled => return Err(error),
+        _ => {}
     }
     Ok(key.iter().zip(kinds).filter(|(_, kinds)| kinds.is_empty()).map(|(name, _)| name.to_lowercase()).collect())
 }

@@ -1,7 +1,8 @@
 //! Keys in text files, where one value may have several spellings and nothing says what type a column has.
 
 use arrow_array::RecordBatch;
-use arrow_schema::TimeUnit;
+use arrow_schema::{DataType, TimeUnit};
+use serde::{Deserialize, Serialize};
 use transship_core::{Result, tag};
 use transship_formats::json;
 use transship_formats::value::moment::Moment;
@@ -9,12 +10,23 @@ use transship_formats::value::number::Number;
 use transship_formats::value::{Renderer, Style};
 
 /// What all the values of a key column are. In a column of text, `1.10` and `1.1` are two keys.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum KeyKind {
     Numbers,
     Moments,
     Booleans,
     Texts,
+}
+
+impl KeyKind {
+    /// What values of this type are certain to be, once they are written as text.
+    pub fn of(data_type: &DataType) -> Option<Self> {
+        match data_type {
+            DataType::Date32 | DataType::Timestamp(..) => Some(Self::Moments),
+            other => (other.is_integer() || other.is_decimal()).then_some(Self::Numbers),
+        }
+    }
 }
 
 pub struct KeyColumn {

@@ -5,6 +5,7 @@
 use serde::{Deserialize, Serialize};
 use transship_core::{Position, Result, id};
 
+use super::disk::OnPath;
 use super::storage::Location;
 use super::versioned::{self, FORMAT};
 use crate::fault::{self, Point};
@@ -31,7 +32,7 @@ impl Marker {
 
     /// `place` moves the draft to its name.
     fn write(&self, content: &Content, draft: &Location, place: impl Fn() -> Result<bool>) -> Result<()> {
-        draft.write(versioned::print(content)?.as_bytes())?;
+        draft.write(versioned::print(content)?.as_bytes()).on("write", &self.0)?;
         self.0.storage.sync(std::slice::from_ref(&draft.path))?;
         place()?;
         self.0.storage.sync(&[self.0.parent().path])?;

@@ -60,12 +60,13 @@ fn output(format: Format, connection: &Connection) -> Result<Output> {
 
 /// What a destination called `text` is written as: a folder's files or one file.
 fn written_as(text: &str, is_folder: bool, connection: &Connection) -> Result<Output> {
+    let last = if bucket::accepts(text) { " or .parquet" } else { ", .parquet or .sqlite" };
     let is_path = text.contains(std::path::is_separator) || text.contains('.');
     match FileName::parse(&file_name(text.as_ref())).format(connection.format).filter(|_| is_path) {
         _ if is_folder => output(connection.format.unwrap_or(Syntax::Parquet.into()), connection),
         Some(format) => output(format, connection),
         None => Err(Error::usage(format!("it is not clear what {text:?} is to be"))
-            .hint("for a file, end the name in .csv, .tsv, .jsonl, .json, .parquet or .sqlite, or add `--format`")
+            .hint(format!("for a file, end the name in .csv, .tsv, .jsonl, .json{last}, or add `--format`"))
             .hint(format!("for a folder, write {text}/"))),
     }
 }

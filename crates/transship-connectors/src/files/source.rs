@@ -114,7 +114,7 @@ impl FileSource {
                 _ => return Err(missing(at)),
             },
         };
-        if found.iter().all(|(_, listing)| listing.files.is_empty()) {
+        if found.iter().all(|(_, listing)| listing.files.is_empty()) && !connection.may_be_empty {
             let unknown = found.iter().flat_map(|(_, listing)| &listing.skipped).find(|name| !Path::new(name).is_dir());
             return Err(unknown.map_or_else(
                 || {
@@ -124,7 +124,12 @@ impl FileSource {
                 |name| unknown_format(name),
             ));
         }
-        Self::new(found, connection, context.threads)
+        let names: Vec<StreamName> = found.iter().map(|(name, _)| name.clone()).collect();
+        let mut source = Self::new(found, connection, context.threads)?;
+        if source.streams.is_empty() && source.singer.files.is_empty() && !is_folder {
+            source.streams.extend(names.into_iter().map(|name| (name, Listing::default())));
+        }
+        Ok(source)
     }
 
     pub fn new(found: Vec<Found>, connection: &Connection, threads: usize) -> Result<Self> {

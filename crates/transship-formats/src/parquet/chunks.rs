@@ -75,7 +75,10 @@ impl Chunks {
         let Some(window) = self.window(start) else { return self.fetch(start, length) };
         let mut held = window.held.lock();
         if start < held.0 || start.saturating_add(length) > held.0 + held.1.len() as u64 {
-            *held = (start, self.fetch(start, window.length.saturating_add(length).min(window.column.end - start).max(length))?);
+            *held = (
+                start,
+                self.fetch(start, window.length.saturating_add(length).min(window.column.end - start).max(length))?,
+            );
         }
         Ok(held.1.slice((start - held.0) as usize..))
     }

@@ -13,6 +13,7 @@ use super::stage::{self, Receipt};
 use super::{Manifest, StreamFolder, Written, compact};
 use crate::Context;
 use crate::files::earlier;
+use crate::files::keys::KeyKind;
 use crate::files::listing::{DataFile, Listing};
 use crate::files::merge::{self, Merged};
 use crate::files::storage::Sink;
@@ -147,13 +148,19 @@ fn successor(last: &Manifest, load: &Load, kept: &[DataFile], output: &Output) -
     if load.schema.fields().is_empty() {
         return Ok(next);
     }
-    let was_unique = last.key_is_unique && last.key == load.key && kept.iter().all(|file| file.written.is_some());
+    let is_ours = kept.iter().all(|file| file.written.is_some());
+    let was_unique = is_ours && last.key_is_unique && last.key == load.key;
     // Text files are typed anew by each reader, who may then take two keys for one.
     next.key_is_unique =
         load.is(Mode::Merge) && output.format.syntax == Syntax::Parquet && (kept.is_empty() || was_unique);
     if !load.key.is_empty() {
         next.key = load.key.clone();
     }
+    let kind = |name: &String| {
+        let kind = KeyKind::of(load.schema.field_with_name(name).ok()?.data_type())?;
+        (kept.is_empty() || (is_ours && last.key_kinds.get(name) == Some(&kind))).then(|| (name.clone(), kind))
+    };
+    next.key_kinds = next.key.iter().filter_map(kind).collect();
     if !load.refs.is_empty() {
         next.refs = load.refs.clone();
     }

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use transship_core::{ColumnType, Position, Ref};
 use transship_formats::Format;
 
+use crate::files::keys::KeyKind;
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Manifest {
     pub format: u32,
@@ -23,6 +25,8 @@ pub struct Manifest {
     pub key: Vec<String>,
     /// Whether merges on `key` wrote every row.
     pub key_is_unique: bool,
+    /// The key columns in which transship wrote values of one kind only, so that nobody need read them to find out.
+    pub key_kinds: BTreeMap<String, KeyKind>,
     pub refs: Vec<Ref>,
     pub partitions: Vec<(String, ColumnType)>,
     pub positions: BTreeMap<String, Kept>,

@@ -9,7 +9,8 @@ use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::SchemaRef;
 use indexmap::IndexMap;
-use transship_core::{Blob, Error, Load, Mode, Result, Spool, Staged, Stager};
+use parking_lot::Mutex;
+use transship_core::{Blob, Error, Load, Mode, Result, Spool, Staged, Stager, parallel};
 use transship_formats::Output;
 use transship_formats::value::{Renderer, Style};
 use transship_transform::Aligner;
@@ -22,6 +23,8 @@ use crate::sql;
 
 /// Rows wait until there are this many bytes of them, and are then sorted into their partitions.
 const WAITING_BYTES: usize = 24 << 20;
+/// Files that are ended side by side are made from at most about this many spilled bytes.
+const ENDING_BYTES: usize = 8 << 20;
 /// The ages of this many rows stay in memory.
 const HELD_AGES: u64 = 1 << 20;
 
@@ -176,7 +179,9 @@ impl PartWriter {
             |next: &mut u64, batch: &RecordBatch| Some(std::mem::replace(next, *next + batch.num_rows() as u64));
         let first_rows: Vec<u64> = waiting.iter().scan(self.rows - total as u64, advance).collect();
         let (files, most_open) = (&self.files, self.files.folder.at.storage.open_files());
+        let (mut ending, mut ending_bytes, width) = (Vec::new(), 0, files.folder.at.storage.width());
         for (index, partition) in self.partitions.values_mut().enumerate() {
+            ending_bytes += partition.spilled.iter().map(|blob| blob.length).sum::<usize>();
             let places = std::mem::take(&mut partition.waiting);
             partition.rows += places.len() as u64;
             if partition.writer.is_none() && places.len() * most_open >= total && self.open_files < most_open {
@@ -201,14 +206,24 @@ impl PartWriter {
                 }
             }
             if is_last {
-                files.writer(index, partition)?;
-                partition.writer.take().map(|writer| writer.finish()).transpose()?;
+                files.writer(index, partition)?.flush()?;
+                ending.push(Mutex::new(partition.writer.take()));
+                if ending.len() >= width || ending_bytes >= ENDING_BYTES {
+                    end(std::mem::take(&mut ending))?;
+                    ending_bytes = 0;
+                }
             } else if let Some(writer) = &mut partition.writer {
                 writer.flush()?;
             }
         }
-        Ok(())
+        end(ending)
     }
+}
+
+/// Side by side, since each may wait for a server.
+fn end(writers: Vec<Mutex<Option<Box<FileWriter>>>>) -> Result<()> {
+    parallel::map(&writers, writers.len(), |writer| writer.lock().take().map(|writer| writer.finish()).transpose())
+        .map(drop)
 }
 
 impl Stager for PartWriter {

@@ -106,7 +106,7 @@ impl StreamFolder {
     /// be between those last two steps, so that number is taken from it by a manifest that changes nothing.
     pub fn take_over(&self, fence: &str, is_locked: bool) -> Result<Manifest> {
         let (private, stage) = (self.private(), self.stage(fence));
-        stage.join(FENCE).write(fence.as_bytes())?;
+        stage.join(FENCE).write(fence.as_bytes()).on("write", &self.at)?;
         let rivals = private.names(STAGE)?.into_iter().filter(|name| *name != stage.name());
         let rivals: Vec<PathBuf> = rivals.map(|name| private.path.join(name)).collect();
         self.at.storage.remove(&rivals.iter().map(|rival| rival.join(FENCE)).collect::<Vec<_>>())?;
@@ -147,7 +147,7 @@ impl StreamFolder {
     pub fn draft(&self, manifest: &Manifest, fence: &str) -> Result<Vec<PathBuf>> {
         let (stage, json) = (self.stage(fence), versioned::print(manifest)?.into_bytes());
         let sealed = self.seal.as_ref().map(|seal| seal.within(&manifest_name(manifest.number)).close(&json));
-        stage.join(DRAFT).write(&sealed.unwrap_or(Ok(json))?)?;
+        stage.join(DRAFT).write(&sealed.unwrap_or(Ok(json))?).on("write", &self.at)?;
         let files = manifest.added().map(|file| file.staged.as_str()).chain([DRAFT]).map(|name| stage.path.join(name));
         Ok(files.chain([stage.path.clone(), self.private().path]).collect())
     }

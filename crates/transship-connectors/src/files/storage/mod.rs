@@ -12,8 +12,6 @@ use glob::{MatchOptions, Pattern};
 use transship_core::Result;
 use transship_formats::Stored;
 
-use super::disk::OnPath;
-
 const CHANGED: &str = "it changed while it was being read";
 
 #[derive(Debug, Clone, Default)]
@@ -197,9 +195,9 @@ impl Location {
         self.storage.create(&self.path, replaces).map(|file| Sink(file, 0))
     }
 
-    pub fn write(&self, bytes: &[u8]) -> Result<()> {
+    pub fn write(&self, bytes: &[u8]) -> io::Result<()> {
         let write = |mut sink: Sink| sink.write_all(bytes).and_then(|()| sink.finish());
-        self.create(None).and_then(write).map(drop).on("write", self)
+        self.create(None).and_then(write).map(drop)
     }
 
     pub fn remove(&self) -> Result<()> {

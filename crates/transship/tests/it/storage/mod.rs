@@ -10,11 +10,16 @@ mod store;
 use std::sync::Arc;
 
 use transship_connectors::{Connection, Context, find};
-use transship_core::{Reading, Wishes};
+use transship_core::{Reading, Source, Wishes};
 
-/// Opens the first stream of a source that needs no spool.
-fn reading(connection: &Connection, wishes: &Wishes) -> Box<dyn Reading> {
+/// A source that needs no spool.
+fn source(connection: &Connection) -> Box<dyn Source> {
     let context = Context { spools: Arc::new(|| unreachable!()), threads: 1, store: None };
-    let source = find(connection).unwrap().source(connection, &context).unwrap();
+    find(connection).unwrap().source(connection, &context).unwrap()
+}
+
+/// Opens the first stream.
+fn reading(connection: &Connection, wishes: &Wishes) -> Box<dyn Reading> {
+    let source = source(connection);
     source.open(&source.streams().unwrap()[0], wishes).unwrap()
 }

@@ -1,5 +1,7 @@
 //! `new_files`: each file, and each row of a folder that transship writes, is taken once.
 
+use transship_connectors::Connection;
+
 use crate::support::{Sandbox, check_each, sorted};
 
 fn project(from: &str) -> Sandbox {
@@ -98,4 +100,16 @@ fn what_cannot_be_followed_is_refused() {
     assert_eq!(after(&sandbox, ":", &[]), "1 2");
     sandbox.write("t.csv", "id\n2\n").copy("t.csv raw/ --mode merge --key id");
     sandbox.run("transship run").fails(1, &["written again"]);
+}
+
+#[test]
+fn an_emptied_folder_can_be_a_source_with_nothing_new() {
+    let sandbox = Sandbox::new();
+    let open = |path| {
+        super::source(&Connection { may_be_empty: true, ..Connection::new(sandbox.path(path).display().to_string()) })
+    };
+    assert!(open("").streams().unwrap().is_empty());
+    let glob = open("orders-*.csv");
+    let stream = &glob.streams().unwrap()[0];
+    assert!(stream.name.table == "orders" && glob.new_files(stream, None).unwrap().source.is_none());
 }

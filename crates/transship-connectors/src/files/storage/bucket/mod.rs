@@ -48,10 +48,9 @@ pub fn connect(connection: &Connection) -> Result<Location> {
     });
     if let Some(cause) = answer.err().filter(request::is_unanswered) {
         let (message, hint) = request::explain(&cause);
-        let at = endpoint.map(|endpoint| format!(" at {endpoint}")).unwrap_or_default();
-        return Err(Error::system(format!("cannot open {root}{at}: {message}"))
-            .hint(hint)
-            .hint("check that keys are set"));
+        // Without keys, it is the machine's own service that did not answer.
+        let (at, keys) = endpoint.map_or((String::new(), ", and that keys are set"), |url| (format!(" at {url}"), ""));
+        return Err(Error::system(format!("cannot open {root}{at}: {message}")).hint(format!("{hint}{keys}")));
     }
     Ok(Location { storage: Arc::new(bucket), path: key.into() })
 }

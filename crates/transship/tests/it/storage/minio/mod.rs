@@ -141,7 +141,7 @@ fn refusals_are_clear_and_show_no_secret() {
     for (variables, root, code, words) in refusals {
         for places in ["$R/t.csv out.csv", "$R/ out/", "t.csv $R/new.csv", "t.csv $R/new/"] {
             let outcome = sandbox.run(&format!("R={root}; {variables} transship copy {places}"));
-            let outcome = outcome.fails(code, &[words, "hint: "]);
+            let outcome = outcome.fails(code, &[words, "check "]);
             assert!(!outcome.stderr.contains("hunter2") && !outcome.stderr.contains(&bucket.password), "{outcome}");
         }
     }
