@@ -21,6 +21,14 @@ pipelines:
         to: lake
         streams:
           orders: {partition_by: [country]}
+      totals:
+        from: warehouse
+        to: out/${run:env}/totals.csv
+        as: totals
+        sql: |
+          select name as country, count(*) as orders, sum(total) as total
+          from orders join countries using (country)
+          where paid group by name order by total desc
 
 environments:
   prod:

@@ -40,7 +40,10 @@ pub use cursor::Lookback;
 pub use discover::Discovered;
 pub use engine::Engine;
 pub use progress::Progress;
-pub use project::{DEFAULT_ENVIRONMENT, Explained, PastRun, Project, RunOptions, Surroundings, schema};
+pub use project::{
+    Checked, DEFAULT_ENVIRONMENT, Event, Explained, Listener, PastRun, Project, RunOptions, Surroundings, Tested,
+    Tried, schema,
+};
 pub use project::{ListedReject, LoggedChange, Rejects, RejectsOfStream, Selection, StreamState};
 pub use report::{Report, SchemaChange, Status, StreamReport};
 pub use settings::Settings;

@@ -1,136 +1,192 @@
-//! The master key: from `TRANSSHIP_KEY`, or from a private file that is made on first need.
+//! The master key, which wraps data keys, whoever keeps it.
 
-use std::io::{ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::fmt::{self, Display};
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use aes_gcm::{Aes256Gcm, KeyInit};
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use hkdf::Hkdf;
 use secrecy::zeroize::Zeroizing;
+use serde::{Deserialize, Serialize};
 use sha2::Sha256;
-use transship_core::{Error, Notice, Result, Secret, id};
+use transship_core::{DataKey, Error, Notice, Result, Secret, id};
 
-const VARIABLE: &str = "TRANSSHIP_KEY";
-
-type Key = Zeroizing<[u8; 32]>;
+use crate::KeyOptions;
+use crate::kms::Kms;
+use crate::ring::{self, Ring};
+use crate::secrets::{seal, unseal};
+use crate::vault::Vault;
 
 pub struct Keys {
-    master: OnceLock<Result<Key>>,
-    created: OnceLock<PathBuf>,
+    pub(crate) ring: Ring,
+    pub(crate) options: KeyOptions,
+    pub(crate) keeper: Keeper,
+    vault: OnceLock<Result<Vault>>,
 }
 
-fn decode(text: &[u8], origin: impl std::fmt::Display) -> Result<Key> {
-    let bytes = Zeroizing::new(BASE64_STANDARD.decode(text.trim_ascii()).unwrap_or_default());
-    bytes[..].try_into().map(Zeroizing::new).map_err(|_| {
-        Error::usage(format!("{origin} is not a key of 32 bytes in base64"))
-            .hint("restore the key from its backup; a new one comes from `openssl rand -base64 32`")
-    })
+/// Who keeps a master key. The state records it, but never an address, so that no file can redirect a token.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Keeper {
+    Local,
+    Transit { mount: String, key: String },
+    Kms { key: String, arn: String },
 }
 
-impl Keys {
-    /// Checks `TRANSSHIP_KEY` now, so that a wrong one does not wait for a large input to show itself.
-    pub fn from_environment() -> Result<Self> {
-        let master = OnceLock::new();
-        if let Some(text) = std::env::var_os(VARIABLE).filter(|text| !text.is_empty()) {
-            let key = decode(text.as_encoded_bytes(), VARIABLE)?;
-            master.get_or_init(|| Ok(key));
+impl Keeper {
+    /// Whether the project file names both in the same words.
+    pub fn is_named_like(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Kms { key, .. }, Self::Kms { key: other, .. }) => key == other,
+            _ => self == other,
         }
-        Ok(Self { master, created: OnceLock::new() })
     }
+}
 
-    fn derive(&self, salt: Option<&[u8]>, purpose: &str) -> Result<Aes256Gcm> {
-        let mut key = Key::default();
-        Hkdf::<Sha256>::new(salt, &self.master()?[..])
-            .expand(purpose.as_bytes(), &mut key[..])
-            .map_err(Error::system)?;
-        cipher(&key[..])
-    }
-
-    /// A cipher whose key is derived from the master key and a random salt, and is never stored.
-    pub(crate) fn single_use_cipher(&self) -> Result<Aes256Gcm> {
-        self.derive(Some(&id::random_bytes::<32>()?), "transship spool 1")
-    }
-
-    pub(crate) fn wrapping_cipher(&self) -> Result<Aes256Gcm> {
-        self.derive(None, "transship data keys 1")
-    }
-
-    pub(crate) fn exists(&self) -> bool {
-        self.master.get().is_some() || file_path().is_ok_and(|path| path.exists())
-    }
-
-    fn master(&self) -> Result<&Key> {
-        let read_or_create = || {
-            let path = file_path()?;
-            if !path.exists() && create(&path, &Zeroizing::new(id::random_bytes()?))? {
-                self.created.get_or_init(|| path.clone());
-            }
-            read(&path)
-        };
-        self.master.get_or_init(read_or_create).as_ref().map_err(Error::clone)
-    }
-
-    /// The master key in base64.
-    pub fn export(&self) -> Result<Secret> {
-        if !self.exists() {
-            return Err(Error::usage("there is no master key yet").hint("it is made when a secret is first set"));
+impl Display for Keeper {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Local => f.write_str("a key on this machine"),
+            Self::Transit { mount, key } => write!(f, "the key {mount}/{key} in Vault"),
+            Self::Kms { key, .. } => write!(f, "the key {key} in KMS"),
         }
-        Ok(BASE64_STANDARD.encode(&self.master()?[..]).into())
     }
+}
 
-    /// Keeps an exported key in the key file. Another key that is there stays, since something may be sealed with it.
-    pub fn import(text: &Secret) -> Result<PathBuf> {
-        let (key, path) = (decode(text.expose().as_bytes(), "the input")?, file_path()?);
-        if create(&path, &key)? || read(&path)? == key {
-            return Ok(path);
-        }
-        Err(Error::usage(format!("{} holds another key", path.display()))
-            .hint(format!("move that file away first, or set {VARIABLE}")))
-    }
+/// An environment's data key as the state holds it.
+pub(crate) struct Wrapped {
+    pub environment: String,
+    pub keeper: Keeper,
+    pub bytes: Vec<u8>,
+}
 
-    pub fn notice(&self) -> Option<Notice> {
-        let path = self.created.get()?.display();
-        Some(Notice::warning(format!(
-            "a master key was made in {path}. Back it up: it protects the secrets and rows that transship keeps"
-        )))
-    }
+pub(crate) fn derive(key: &DataKey, salt: Option<&[u8]>, purpose: &str) -> Result<DataKey> {
+    let mut derived = DataKey::default();
+    Hkdf::<Sha256>::new(salt, &key[..]).expand(purpose.as_bytes(), &mut derived[..]).map_err(Error::system)?;
+    Ok(derived)
 }
 
 pub(crate) fn cipher(key: &[u8]) -> Result<Aes256Gcm> {
     Aes256Gcm::new_from_slice(key).map_err(Error::system)
 }
 
-fn or_use_variable(error: Error) -> Error {
-    error.hint(format!("or set {VARIABLE} to the output of `openssl rand -base64 32`"))
+fn wrapping_cipher(master: &DataKey) -> Result<Aes256Gcm> {
+    cipher(&derive(master, None, "transship data keys 1")?[..])
 }
 
-fn file_path() -> Result<PathBuf> {
-    let folder = dirs::config_dir()
-        .ok_or_else(|| or_use_variable(Error::usage("there is no home folder to keep the master key in")))?;
-    Ok(folder.join("transship").join("master.key"))
-}
+impl Keys {
+    pub fn from_environment() -> Result<Self> {
+        Self::new(KeyOptions::default())
+    }
 
-fn read(path: &Path) -> Result<Key> {
-    let text = std::fs::read(path).map_err(|cause| Error::io("read the master key", path.display(), cause))?;
-    decode(&Zeroizing::new(text), path.display())
-}
+    pub fn new(options: KeyOptions) -> Result<Self> {
+        let master = options.master_key.clone();
+        let keeper = match (master.vault, master.kms) {
+            (None, None) => Keeper::Local,
+            (Some(key), None) => Keeper::Transit { mount: master.mount.unwrap_or_else(|| "transit".to_owned()), key },
+            (None, Some(key)) => Keeper::Kms { arn: key.clone(), key },
+            (Some(_), Some(_)) => {
+                return Err(Error::usage("master_key names both `vault` and `kms`").hint("remove one"));
+            }
+        };
+        Ok(Self { ring: Ring::from_environment()?, options, keeper, vault: OnceLock::new() })
+    }
 
-/// False if there is a key file already, which another process may have made in the same moment.
-fn create(path: &Path, key: &Key) -> Result<bool> {
-    let write = || {
-        let folder = path.parent().unwrap_or(path);
-        std::fs::create_dir_all(folder)?;
-        // A temporary file is readable by its owner alone.
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        writeln!(file, "{}", *Zeroizing::new(BASE64_STANDARD.encode(&key[..])))?;
-        file.as_file().sync_all()?;
-        file.persist_noclobber(path).map_err(|failure| failure.error)
-    };
-    match write() {
-        Ok(_) => Ok(true),
-        Err(cause) if cause.kind() == ErrorKind::AlreadyExists && path.exists() => Ok(false),
-        Err(cause) => Err(or_use_variable(Error::io("create the master key", path.display(), cause))),
+    /// A key that ends with the process, for state that does too.
+    pub fn throwaway() -> Result<Self> {
+        Ok(Self {
+            ring: Ring::of(ring::random()?),
+            options: KeyOptions::default(),
+            keeper: Keeper::Local,
+            vault: OnceLock::new(),
+        })
+    }
+
+    pub(crate) fn vault(&self) -> Result<&Vault> {
+        self.vault.get_or_init(|| Vault::new(&self.options.vault)).as_ref().map_err(Error::clone)
+    }
+
+    /// A cipher whose key is never stored.
+    pub(crate) fn single_use_cipher(&self) -> Result<Aes256Gcm> {
+        let base = if self.keeper == Keeper::Local { self.ring.current()? } else { ring::random()? };
+        cipher(&derive(&base, Some(&id::random_bytes::<32>()?), "transship spool 1")?[..])
+    }
+
+    /// `local` gives the master key if no service keeps it.
+    pub(crate) fn wrap(
+        &self,
+        environment: &str,
+        key: &DataKey,
+        local: impl FnOnce() -> Result<DataKey>,
+    ) -> Result<Wrapped> {
+        // With its environment's name, a key opens in no other's place.
+        let labelled = Zeroizing::new([&key[..], environment.as_bytes()].concat());
+        let wrapped = |keeper, bytes| Wrapped { environment: environment.to_owned(), keeper, bytes };
+        let wrapped = match &self.keeper {
+            Keeper::Local => {
+                return Ok(wrapped(Keeper::Local, seal(&wrapping_cipher(&local()?)?, environment, &key[..])?));
+            }
+            Keeper::Transit { mount, key } => {
+                wrapped(self.keeper.clone(), self.vault()?.encrypt(mount, key, &labelled)?)
+            }
+            Keeper::Kms { key, .. } => {
+                let (bytes, arn) = Kms::new(key, &self.options.master_key)?.encrypt(&labelled)?;
+                wrapped(Keeper::Kms { key: key.clone(), arn }, bytes)
+            }
+        };
+        // A service may allow the one and not the other.
+        self.unwrap(&wrapped).map(|_| wrapped)
+    }
+
+    /// The key on this machine that opens `wrapped`, and the data key.
+    pub(crate) fn open_locally(&self, wrapped: &Wrapped) -> Result<(DataKey, DataKey)> {
+        let masters = self.ring.keys()?;
+        for master in &masters {
+            let key = unseal(&wrapping_cipher(master)?, &wrapped.environment, &wrapped.bytes);
+            if let Some(key) = key.and_then(|key| key[..].try_into().ok()) {
+                return Ok((master.clone(), DataKey::new(key)));
+            }
+        }
+        Err(Error::usage(if masters.is_empty() {
+            "the project's state is sealed with a master key, and there is none here"
+        } else {
+            "the master key is not the one that the project's state is sealed with"
+        })
+        .hint("set TRANSSHIP_KEY to the project's key, or restore it with `transship key import`"))
+    }
+
+    /// Asks the keeper that wrapped it, which need not be today's.
+    pub(crate) fn unwrap(&self, wrapped: &Wrapped) -> Result<DataKey> {
+        let Wrapped { environment, keeper, bytes } = wrapped;
+        let labelled = match keeper {
+            Keeper::Local => return self.open_locally(wrapped).map(|(_, key)| key),
+            Keeper::Transit { mount, key } => self.vault().and_then(|vault| vault.decrypt(mount, key, bytes)),
+            Keeper::Kms { arn, .. } => Kms::new(arn, &self.options.master_key).and_then(|kms| kms.decrypt(bytes)),
+        };
+        let explain = |error: Error| error.hint(format!("the environment {environment} is sealed with {keeper}"));
+        let labelled = Zeroizing::new(labelled.map_err(explain)?);
+        let key = labelled.strip_suffix(environment.as_bytes()).and_then(|key| key.try_into().ok());
+        key.map(DataKey::new).ok_or_else(|| explain(Error::usage("the master key does not open the project's state")))
+    }
+
+    /// The master keys on this machine in base64, a line each: all of them, or the one for new state.
+    pub fn export(&self, all: bool) -> Result<Secret> {
+        if self.keeper != Keeper::Local && !all {
+            return Err(Error::usage(format!("the master key is {}, which never leaves it", self.keeper))
+                .hint("back it up there, and the state with `transship state backup`"));
+        }
+        match &self.ring.keys()?[..] {
+            [] => Err(Error::usage("there is no master key yet").hint("it is made when a secret is first set")),
+            keys => Ok(ring::encode(if all { keys } else { &keys[..1] })),
+        }
+    }
+
+    /// Keeps exported keys in the key file, and says where that is.
+    pub fn import(text: &Secret, may_add: bool) -> Result<PathBuf> {
+        ring::import(text, may_add)
+    }
+
+    pub fn notice(&self) -> Option<Notice> {
+        self.ring.notice()
     }
 }

@@ -1,15 +1,25 @@
 //! What transship keeps for itself. All rows and secrets here are encrypted.
 
+mod backup;
+mod data_keys;
+mod disk;
 mod history;
+pub mod http;
 mod key;
+mod kms;
+mod lock;
+mod options;
 mod rejects;
+mod ring;
 mod secrets;
 mod spool;
 mod state;
 mod streams;
+mod vault;
 
 pub use history::{Begun, RunRecord};
 pub use key::Keys;
+pub use options::{KeyOptions, MasterKeyOptions, SecretsOptions, VaultOptions};
 pub use rejects::{KeptReject, NewReject};
 pub use spool::EncryptedSpool;
 pub use state::State;

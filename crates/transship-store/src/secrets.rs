@@ -1,15 +1,15 @@
-//! Secrets, sealed with their environment's data key, which the master key wraps.
+//! Secrets, sealed with their environment's data key, or kept in Vault.
 
 use aes_gcm::Aes256Gcm;
 use aes_gcm::aead::{Aead, Payload};
-use hkdf::Hkdf;
 use rusqlite::OptionalExtension;
 use secrecy::zeroize::Zeroizing;
-use sha2::Sha256;
-use transship_core::{DataKey, Error, Result, Secret, id};
+use serde_json::Value;
+use transship_core::{Error, Result, Secret, id};
 
 use crate::State;
 use crate::key::cipher;
+use crate::vault::Fields;
 
 const NONCE_BYTES: usize = 12;
 
@@ -26,53 +26,33 @@ pub(crate) fn unseal(cipher: &Aes256Gcm, label: &str, sealed: &[u8]) -> Option<Z
 }
 
 impl State {
-    fn unwrap_key(&self, environment: &str, wrapped: &[u8]) -> Result<DataKey> {
-        let restore = |error: Error| {
-            error.hint("set TRANSSHIP_KEY to the project's key, or restore it with `transship key import`")
-        };
-        if !self.keys.exists() {
-            return Err(restore(Error::usage(
-                "the project's state is sealed with a master key, and there is none here",
-            )));
+    /// The mount and path of the entry that holds the secrets, if Vault keeps them.
+    fn vault_entry(&self) -> Option<(&str, &str)> {
+        let options = &self.keys.options.secrets;
+        Some((options.mount.as_deref().unwrap_or("secret"), options.vault.as_deref()?))
+    }
+
+    /// Read once, so that a run sees one version.
+    fn vault_fields(&self) -> Result<Option<&Fields>> {
+        let Some((mount, path)) = self.vault_entry() else { return Ok(None) };
+        let read = || self.keys.vault()?.entry(mount, path).map(|(fields, _)| fields);
+        self.vault_fields.get_or_init(read).as_ref().map(Some).map_err(Error::clone)
+    }
+
+    /// Where the secrets are, for a message.
+    pub fn secrets_place(&self) -> String {
+        match self.vault_entry() {
+            Some((mount, path)) => format!("{mount}/{path} in Vault"),
+            None => format!("the environment {}", self.environment),
         }
-        let key = unseal(&self.keys.wrapping_cipher()?, environment, wrapped);
-        key.and_then(|key| key[..].try_into().ok()).map(DataKey::new).ok_or_else(|| {
-            restore(Error::usage("the master key is not the one that the project's state is sealed with"))
-        })
-    }
-
-    pub(crate) fn check_master_key(&self) -> Result<()> {
-        let query = "select environment, wrapped from data_keys limit 1";
-        let any: Option<(String, Vec<u8>)> =
-            self.run(|database| database.query_row(query, [], |row| row.try_into()).optional())?;
-        any.map_or(Ok(()), |(environment, wrapped)| self.unwrap_key(&environment, &wrapped).map(drop))
-    }
-
-    /// The environment's data key, which is made on first need.
-    fn data_key(&self) -> Result<DataKey> {
-        let query = "select wrapped from data_keys where environment = ?";
-        let stored: Option<Vec<u8>> =
-            self.run(|database| database.query_row(query, [&self.environment], |row| row.get(0)).optional())?;
-        if let Some(wrapped) = stored {
-            return self.unwrap_key(&self.environment, &wrapped);
-        }
-        let fresh = seal(&self.keys.wrapping_cipher()?, &self.environment, &DataKey::new(id::random_bytes()?)[..])?;
-        self.run(|database| {
-            database.execute("insert or ignore into data_keys values (?, ?)", (&self.environment, fresh))
-        })?;
-        self.data_key()
-    }
-
-    /// A key for one purpose, derived from the environment's data key.
-    pub fn key_for(&self, purpose: &str) -> Result<DataKey> {
-        let mut key = DataKey::default();
-        Hkdf::<Sha256>::new(None, &self.data_key()?[..])
-            .expand(purpose.as_bytes(), &mut key[..])
-            .map_err(Error::system)?;
-        Ok(key)
     }
 
     pub fn set_secret(&self, name: &str, value: &Secret) -> Result<()> {
+        if let Some((mount, path)) = self.vault_entry() {
+            let value = Value::from(value.expose());
+            let set = |fields: &mut Fields| fields.insert(name.to_owned(), value.clone()).as_ref() != Some(&value);
+            return self.keys.vault()?.change_entry(mount, path, set).map(drop);
+        }
         let sealed = seal(&cipher(&self.data_key()?[..])?, name, value.expose().as_bytes())?;
         self.run(|database| {
             database.execute("replace into secrets values (?, ?, ?)", (&self.environment, name, sealed))
@@ -81,6 +61,10 @@ impl State {
     }
 
     pub fn secret(&self, name: &str) -> Result<Option<Secret>> {
+        if let Some(fields) = self.vault_fields()? {
+            let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned).into();
+            return Ok(fields.get(name).filter(|value| !value.is_null()).map(text));
+        }
         let query = "select sealed from secrets where environment = ? and name = ?";
         let sealed: Option<Vec<u8>> =
             self.run(|database| database.query_row(query, [&self.environment, name], |row| row.get(0)).optional())?;
@@ -92,16 +76,19 @@ impl State {
     }
 
     pub fn secret_names(&self) -> Result<Vec<String>> {
+        if let Some(fields) = self.vault_fields()? {
+            return Ok(fields.keys().cloned().collect());
+        }
         let query = "select name from secrets where environment = ? order by name";
         self.run(|database| database.prepare(query)?.query_map([&self.environment], |row| row.get(0))?.collect())
     }
 
     /// Says whether there was one.
     pub fn remove_secret(&self, name: &str) -> Result<bool> {
-        self.run(|database| {
-            database.pragma_update(None, "secure_delete", true)?;
-            Ok(database.execute("delete from secrets where environment = ? and name = ?", [&self.environment, name])?
-                > 0)
-        })
+        if let Some((mount, path)) = self.vault_entry() {
+            return self.keys.vault()?.change_entry(mount, path, |fields| fields.remove(name).is_some());
+        }
+        let delete = "delete from secrets where environment = ? and name = ?";
+        self.run(|database| database.execute(delete, [&self.environment, name])).map(|removed| removed > 0)
     }
 }

@@ -1,37 +1,63 @@
 //! A project's state: one SQLite file in its working folder.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use rusqlite::Connection;
-use transship_core::{Error, Place, Result, id};
+use transship_core::{DataKey, Error, Place, Result, id};
 
-use crate::Keys;
+use crate::vault::Fields;
+use crate::{Keys, disk, lock};
+
+pub(crate) const FILE: &str = "state.sqlite";
+/// Held by every command that has the state open.
+pub(crate) const SHARED_LOCK: &str = "lock";
 
 /// The state's format is the number of these that it has had. A release may only add to them.
-const MIGRATIONS: [&str; 2] = [include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
+const MIGRATIONS: [&str; 3] =
+    [include_str!("migrations/1.sql"), include_str!("migrations/2.sql"), include_str!("migrations/3.sql")];
 
 /// One environment's view of the state.
 pub struct State {
     database: Mutex<Connection>,
     pub(crate) environment: String,
     pub(crate) keys: Arc<Keys>,
-    path: PathBuf,
+    pub(crate) path: PathBuf,
+    pub(crate) data_key: OnceLock<DataKey>,
+    pub(crate) vault_fields: OnceLock<Result<Fields>>,
+    /// Keeps a restore out.
+    _project_lock: File,
+    /// Keeps an erase out.
+    environment_lock: File,
 }
 
 impl State {
     /// Fails if the master key is not the one that the state was sealed with.
     pub fn open(folder: &Path, environment: &str, keys: Arc<Keys>) -> Result<Self> {
+        let state = Self::open_sealed(folder, environment, keys)?;
+        state.check_master_key().map(|()| state)
+    }
+
+    /// Leaves the master key untried until it is needed.
+    pub fn open_sealed(folder: &Path, environment: &str, keys: Arc<Keys>) -> Result<Self> {
         let prepare = || fs::create_dir_all(folder).and_then(|()| fs::write(folder.join(".gitignore"), "*\n"));
         prepare().map_err(|cause| Error::io("create", folder.display(), cause))?;
-        let path = folder.join("state.sqlite");
-        let database = Connection::open(&path).map_err(|cause| failed(&path, &cause))?;
-        let state = Self { database: Mutex::new(database), environment: environment.to_owned(), keys, path };
-        state.migrate()?;
-        state.check_master_key()?;
-        Ok(state)
+        let (path, project_lock) = (folder.join(FILE), lock::shared(&folder.join(SHARED_LOCK))?);
+        let state = Self {
+            environment_lock: lock::shared(&lock_path(&path, &[environment]))?,
+            _project_lock: project_lock,
+            database: Mutex::new(Connection::open(&path).map_err(|cause| failed(&path, &cause))?),
+            environment: environment.to_owned(),
+            keys,
+            path,
+            data_key: OnceLock::new(),
+            vault_fields: OnceLock::new(),
+        };
+        // What is deleted or replaced is overwritten in the file.
+        state.run(|database| database.pragma_update(None, "secure_delete", true))?;
+        state.migrate().map(|()| state)
     }
 
     fn migrate(&self) -> Result<()> {
@@ -63,33 +89,34 @@ impl State {
         self.run(|database| database.query_row("select id from project", [], |row| row.get(0)))
     }
 
-    /// Forgets the environment's secrets, data key and runs, and overwrites them in the file.
+    /// Forgets all that the environment has, and removes its files. The key goes first, so what is left is unreadable.
     pub fn erase(&self) -> Result<()> {
+        let path = lock_path(&self.path, &[&self.environment]);
+        self.environment_lock.unlock().map_err(|cause| Error::io("unlock", path.display(), cause))?;
+        let _lock = lock::alone(&path, &format!("a command is running in the environment {}", self.environment))?;
+        let tables = "select t.name from sqlite_schema t, pragma_table_info(t.name) c where t.type = 'table' and c.name = 'environment'";
         self.run(|database| {
-            database.pragma_update(None, "secure_delete", true)?;
+            let tables: Vec<String> =
+                database.prepare(tables)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
             let transaction = database.unchecked_transaction()?;
-
-            for table in ["open_steps", "runs", "streams", "schema_changes", "rejects", "secrets", "data_keys"] {
+            for table in tables {
                 transaction.execute(&format!("delete from {table} where environment = ?"), [&self.environment])?;
             }
             transaction.commit()
-        })
+        })?;
+        let folder = self.folder();
+        disk::absent_is_fine(fs::remove_dir_all(&folder)).map_err(|cause| Error::io("remove", folder.display(), cause))
     }
 
     /// Keeps other runs of the pipeline out of this environment, until the file is dropped or the process dies.
     pub fn lock(&self, pipeline: &str) -> Result<File> {
-        let path =
-            self.path.with_file_name(format!("lock-{}", id::digest(&format!("{:?}", [&self.environment, pipeline]))));
-        let file = File::create(&path).map_err(|cause| Error::io("create", path.display(), cause))?;
-        match file.try_lock() {
-            Ok(()) => Ok(file),
-            Err(TryLockError::WouldBlock) => {
-                Err(Error::system(format!("the pipeline {pipeline:?} is running already"))
-                    .hint("wait until that run ends"))
-            }
-            Err(TryLockError::Error(cause)) => Err(Error::io("lock", path.display(), cause)),
-        }
+        let path = lock_path(&self.path, &[&self.environment, pipeline]);
+        lock::alone(&path, &format!("the pipeline {pipeline:?} is running already"))
     }
+}
+
+fn lock_path(state: &Path, names: &[&str]) -> PathBuf {
+    state.with_file_name(format!("lock-{}", id::digest(&format!("{names:?}"))))
 }
 
 fn failed(path: &Path, cause: &rusqlite::Error) -> Error {

@@ -4,9 +4,9 @@ use std::num::NonZeroU16;
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use transship_core::{Error, Result};
-use transship_engine::{DEFAULT_ENVIRONMENT, Settings};
+use transship_engine::{DEFAULT_ENVIRONMENT, Settings, Surroundings};
 
 use crate::data;
 
@@ -51,7 +51,7 @@ pub enum Command {
     },
     /// Prints the project file's JSON Schema, for editors
     Schema,
-    /// Forgets an environment's secrets, data key and run history. Destinations are left alone
+    /// Forgets an environment's secrets, data key, store and runs. Destinations are left alone
     Erase {
         /// Confirms it
         #[arg(long, required = true)]
@@ -59,11 +59,24 @@ pub enum Command {
     },
     /// Runs a pipeline of the project, or continues its unfinished run
     Run(Run),
-    /// Checks the project file, without touching any connection
+    /// Checks the project file, and on request its connections
     Check {
-        /// Show each option of each step, and where it is set
+        /// Show each option and variable, and where it is set
         #[arg(long)]
         explain: bool,
+        /// Also read `vars_from` and try each connection. Nothing is written
+        #[arg(long)]
+        connect: bool,
+        #[command(flatten)]
+        variables: Variables,
+    },
+    /// Runs steps on the files in tests/CASE/in/, and compares their rows with tests/CASE/want/
+    Test {
+        /// Only these cases
+        cases: Vec<String>,
+        /// Write the expected files from what the steps give, for you to review
+        #[arg(long)]
+        update: bool,
         #[command(flatten)]
         variables: Variables,
     },
@@ -72,7 +85,7 @@ pub enum Command {
     /// Keeps the values of ${secret:NAME}, encrypted, for each environment
     #[command(subcommand)]
     Secret(SecretCommand),
-    /// Backs up or restores the master key
+    /// Backs up, restores or replaces the master key
     #[command(subcommand)]
     Key(KeyCommand),
     /// Shows, resets, backs up or restores what the project remembers
@@ -86,6 +99,20 @@ pub enum Command {
 pub enum StateCommand {
     #[command(flatten)]
     Data(data::StateCommand),
+    /// Writes every environment's state to a file. It has neither the store nor the master key
+    Backup {
+        file: PathBuf,
+        /// Replace the file if it exists
+        #[arg(long)]
+        yes: bool,
+    },
+    /// Puts a backup in the place of every environment's state
+    Restore {
+        file: PathBuf,
+        /// Replace the state that the project has
+        #[arg(long)]
+        yes: bool,
+    },
 }
 
 #[derive(Subcommand)]
@@ -100,10 +127,23 @@ pub enum SecretCommand {
 
 #[derive(Subcommand)]
 pub enum KeyCommand {
-    /// Prints the master key
-    Export,
+    /// Prints the master key: in a project, the one that opens it
+    Export {
+        /// Print every key in the key file, also those from before a rotation
+        #[arg(long)]
+        all: bool,
+    },
     /// Reads an exported key from stdin
-    Import,
+    Import {
+        /// Keep it beside the keys that the key file has
+        #[arg(long)]
+        add: bool,
+    },
+    /// Wraps every data key with a new master key, or with the one that `master_key` now names
+    Rotate {
+        #[command(flatten)]
+        variables: Variables,
+    },
 }
 
 #[derive(Args, Default)]
@@ -159,12 +199,29 @@ pub struct Global {
     /// Print only errors and warnings
     #[arg(short, long, global = true, conflicts_with = "verbose")]
     pub quiet: bool,
-    /// Also print each stream's rows and column types
+    /// Also print each stream's rows, bytes, slower side and column types
     #[arg(short, long, global = true)]
     pub verbose: bool,
+    /// How messages on stderr are written: for people, or as a JSON object on each line
+    #[arg(long, global = true, value_name = "FORMAT", env = "TRANSSHIP_LOG_FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
 }
 
 impl Global {
+    pub fn surroundings<'a>(&'a self, variables: &'a [(String, String)]) -> Surroundings<'a> {
+        Surroundings { folder: &self.project, environment: self.environment(), variables }
+    }
+
+    pub fn logs_json(&self) -> bool {
+        self.log_format == LogFormat::Json
+    }
+
     pub fn environment(&self) -> &str {
         self.env.as_deref().unwrap_or(DEFAULT_ENVIRONMENT)
     }
@@ -203,6 +260,9 @@ pub struct Copy {
     /// Any other setting, such as columns.zip=text, from.csv.delimiter=';' or 'to.password=${env:PW}'. May be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
+    /// Add the copy to transship.yaml as a pipeline, and run it as that
+    #[arg(long, value_name = "NAME")]
+    pub save: Option<Option<String>>,
     #[command(flatten)]
     pub variables: Variables,
 }

@@ -2,7 +2,10 @@
 
 mod arguments;
 mod bar;
+mod checking;
 mod data;
+mod keeping;
+mod log;
 mod print;
 mod project;
 mod watch;
@@ -11,7 +14,7 @@ use std::io::Write;
 
 use clap::Parser;
 use transship_core::{Kind, Result};
-use transship_engine::{Engine, Report, RunOptions, Status, Surroundings};
+use transship_engine::{Engine, Event, Report, RunOptions, Status};
 
 use crate::arguments::{Arguments, Command, Global, Run, StateCommand};
 use crate::watch::watched;
@@ -37,7 +40,10 @@ fn execute() -> i32 {
     }
     let rows_on_stdout = matches!(&command, Command::Copy(copy) if copy.writes_to_stdout());
     let outcome = dispatch(command, &global);
-    let Some(report) = outcome.unwrap_or_else(|error| Some(Report::failed(error))) else { return 0 };
+    let report = match outcome.unwrap_or_else(|error| Outcome::Report(Report::failed(error).into())) {
+        Outcome::Report(report) => report,
+        Outcome::Answered(code) => return code,
+    };
     if !report.is_told {
         print::report(&report, &global, rows_on_stdout || report.uses_stdout);
     }
@@ -49,34 +55,56 @@ fn execute() -> i32 {
     }
 }
 
-/// A command that gives no report has printed its own answer.
-fn dispatch(command: Command, global: &Global) -> Result<Option<Report>> {
+enum Outcome {
+    Report(Box<Report>),
+    /// The command has printed its own answer, and this is its exit code.
+    Answered(i32),
+}
+
+impl From<Option<Report>> for Outcome {
+    fn from(report: Option<Report>) -> Self {
+        report.map_or(Self::Answered(0), |report| Self::Report(report.into()))
+    }
+}
+
+fn dispatch(command: Command, global: &Global) -> Result<Outcome> {
     let engine = Engine { threads: global.threads.map(|count| count.get().into()), memory: global.memory.as_u64() };
+    let listener = |event: Event| log::event(global, event);
     match command {
         Command::Copy(copy) => {
             let (settings, variables) = (copy.settings()?, copy.variables.pairs()?);
-            let around =
-                Surroundings { folder: &global.project, environment: global.environment(), variables: &variables };
-            return watched(global, |progress| engine.copy_with(&settings, &around, progress)).map(Some);
+            let around = global.surroundings(&variables);
+            let report = watched(global, |progress| match &copy.save {
+                Some(name) => engine.save_copy(&settings, name.as_deref(), &around, progress, &listener),
+                None => engine.copy_with(&settings, &around, progress),
+            });
+            return Ok(Some(report?).into());
         }
         Command::Run(Run { pipeline, step, variables, dry_run, restart }) => {
             let (project, options) =
                 (project::open(global, &variables)?, RunOptions { pipeline, steps: step, dry_run, restart });
-            return Ok(Some(watched(global, |progress| project.run(&engine, &options, progress))));
+            return Ok(Some(watched(global, |progress| project.run(&engine, &options, progress, &listener))).into());
         }
-        Command::Data(command) => return data::execute(command, global, &engine),
-        Command::State(StateCommand::Data(command)) => return data::state(command, global, &engine),
-        Command::Check { explain, variables } => project::check(global, &variables, explain),
+        Command::Data(command) => return data::execute(command, global, &engine).map(Outcome::from),
+        Command::State(StateCommand::Data(command)) => return data::state(command, global, &engine).map(Outcome::from),
+        Command::Check { explain, connect, variables } => {
+            return checking::check(global, &variables, explain, connect.then_some(&engine)).map(Outcome::Answered);
+        }
+        Command::Test { cases, update, variables } => {
+            return checking::test(global, &variables, &engine, &cases, update).map(Outcome::Answered);
+        }
         Command::Init => project::init(global),
         Command::Discover { connection: Some(connection), changes: false, variables } => {
             project::discover(global, &variables, &engine, &connection)
         }
         Command::Discover { connection, .. } => data::changes(global, connection.as_deref()),
         Command::Schema => project::schema(global),
-        Command::Erase { .. } => project::erase(global),
         Command::Runs { run } => project::runs(global, run),
-        Command::Secret(command) => project::secret(global, command),
-        Command::Key(command) => project::key(global, command),
+        Command::Erase { .. } => keeping::erase(global),
+        Command::Secret(command) => keeping::secret(global, command),
+        Command::Key(command) => keeping::key(global, command),
+        Command::State(StateCommand::Backup { file, yes }) => keeping::backup(global, &file, yes),
+        Command::State(StateCommand::Restore { file, yes }) => keeping::restore(global, &file, yes),
     }
-    .map(|()| None)
+    .map(|()| Outcome::Answered(0))
 }

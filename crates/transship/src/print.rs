@@ -3,12 +3,13 @@
 use std::fmt::Write as _;
 use std::io::Write;
 
-use indicatif::HumanCount;
-
-use transship_core::{Kind, without_passwords};
+use indicatif::{HumanBytes, HumanCount};
+use serde_json::{Value, json};
+use transship_core::{Kind, Notice, without_passwords};
 use transship_engine::{Report, StreamReport};
 
 use crate::arguments::Global;
+use crate::log;
 
 /// Clap quotes the argument that it did not expect, which may be a URL or a setting with a password. Gives the exit code.
 pub fn usage(error: &clap::Error) -> i32 {
@@ -20,12 +21,43 @@ pub fn usage(error: &clap::Error) -> i32 {
     2
 }
 
+/// `None` if neither side was timed.
+fn slow_side(stream: &StreamReport) -> Option<&'static str> {
+    let side = if stream.source_seconds > stream.destination_seconds { "source" } else { "destination" };
+    (stream.source_seconds + stream.destination_seconds > 0.0).then_some(side)
+}
+
+pub fn with_slow_side(mut json: Value, stream: &StreamReport) -> Value {
+    if let Some(side) = slow_side(stream) {
+        json["slow_side"] = side.into();
+    }
+    json
+}
+
+pub fn streams_json(streams: &[StreamReport]) -> Value {
+    streams.iter().map(|stream| with_slow_side(json!(stream), stream)).collect()
+}
+
 pub fn stream(stream: &StreamReport) -> String {
-    format!(
-        "{}: {}",
-        label(stream),
-        if stream.resumed { "written before".to_owned() } else { counted(stream.written, "row") }
-    )
+    let StreamReport { written, rejected, bytes, source_seconds, destination_seconds, .. } = stream;
+    let timing =
+        |side| format!("the {side} was slower (reading {source_seconds:.2} s, writing {destination_seconds:.2} s)");
+    let parts = [
+        Some(if stream.resumed { "written before".to_owned() } else { counted(*written, "row") }),
+        (*rejected > 0).then(|| format!("{} rejected", HumanCount(*rejected))),
+        (*bytes > 0).then(|| HumanBytes(*bytes).to_string()),
+        slow_side(stream).map(timing),
+    ];
+    format!("{}: {}", label(stream), parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+}
+
+/// Empty if it is not to be shown.
+pub fn notice(global: &Global, notice: &Notice) -> String {
+    match (notice.warning, global.quiet) {
+        (true, _) => format!("warning: {}\n", notice.message),
+        (false, false) => format!("note: {}\n", notice.message),
+        (false, true) => String::new(),
+    }
 }
 
 fn label(stream: &StreamReport) -> String {
@@ -37,10 +69,7 @@ pub fn counted(count: u64, noun: &str) -> String {
 }
 
 fn for_people(report: &Report, global: &Global) -> Result<String, std::fmt::Error> {
-    let mut text = String::new();
-    for notice in report.notices.iter().filter(|notice| notice.warning || !global.quiet) {
-        writeln!(text, "{}: {}", if notice.warning { "warning" } else { "note" }, notice.message)?;
-    }
+    let mut text: String = report.notices.iter().map(|one| notice(global, one)).collect();
     for stream in report.streams.iter().filter(|_| global.verbose && report.error.is_none()) {
         writeln!(text, "{}", self::stream(stream))?;
         stream.columns.iter().try_for_each(|(name, kind)| writeln!(text, "  {}: {kind}", name.escape_debug()))?;
@@ -78,11 +107,15 @@ fn for_people(report: &Report, global: &Global) -> Result<String, std::fmt::Erro
 /// Failing to print is no reason to fail a copy that is done.
 pub fn report(report: &Report, global: &Global, rows_on_stdout: bool) {
     let has_stderr_to_itself = !(global.json && rows_on_stdout);
-    if has_stderr_to_itself && (!global.json || report.error.is_some()) {
+    if global.logs_json() {
+        log::end(global, report);
+    } else if has_stderr_to_itself && (!global.json || report.error.is_some()) {
         let _ = std::io::stderr().write_all(for_people(report, global).unwrap_or_default().as_bytes());
     }
     if global.json {
-        let line = serde_json::to_string(report).unwrap_or_default() + "\n";
+        let mut json = json!(report);
+        json["streams"] = streams_json(&report.streams);
+        let line = format!("{json}\n");
         let _ = if rows_on_stdout {
             std::io::stderr().write_all(line.as_bytes())
         } else {

@@ -1,18 +1,17 @@
-//! The commands that look at a project or change its secrets, but move no rows.
+//! The commands that make or look at a project, but move no rows.
 
-use std::io::{IsTerminal, Read, Write};
+use std::io::Write;
 
 use serde_json::{Value, json};
-use transship_core::{Error, Result, Secret, names};
-use transship_engine::{Connection, Discovered, Engine, Keys, PastRun, Project};
+use transship_core::{Error, Notice, Result};
+use transship_engine::{Connection, Discovered, Engine, PastRun, Project};
 
-use crate::arguments::{Global, KeyCommand, SecretCommand, Variables};
+use crate::arguments::{Global, Variables};
+use crate::log;
 use crate::print::{self, counted};
 
 pub fn open(global: &Global, variables: &Variables) -> Result<Project> {
-    let mut project = Project::open(&global.project, global.environment())?;
-    variables.pairs()?.iter().for_each(|(name, value)| project.set_variable(name, value));
-    Ok(project)
+    Project::open(&global.surroundings(&variables.pairs()?))
 }
 
 /// What was asked for goes to stdout, as lines or as JSON.
@@ -25,17 +24,28 @@ pub fn answer(global: &Global, json: &Value, lines: impl IntoIterator<Item = Str
 }
 
 pub fn confirm(global: &Global, message: &str) -> Result<()> {
-    if !global.quiet && !global.json {
+    if global.logs_json() {
+        log::notice(global, &Notice::note(message));
+    } else if !global.quiet && !global.json {
         let _ = writeln!(std::io::stderr(), "{message}");
     }
     answer(global, &json!({"status": "done"}), [])
 }
 
+macro_rules! example {
+    ($name:literal) => {
+        ($name, include_str!(concat!("../../../examples/shop/", $name)))
+    };
+}
+
 pub fn init(global: &Global) -> Result<()> {
-    const FILES: [(&str, &str); 3] = [
-        ("in/countries.csv", include_str!("../../../examples/shop/in/countries.csv")),
-        ("in/orders.csv", include_str!("../../../examples/shop/in/orders.csv")),
-        ("transship.yaml", include_str!("../../../examples/shop/transship.yaml")),
+    const FILES: [(&str, &str); 6] = [
+        example!("in/countries.csv"),
+        example!("in/orders.csv"),
+        example!("tests/totals/in/countries.csv"),
+        example!("tests/totals/in/orders.csv"),
+        example!("tests/totals/want/totals.csv"),
+        example!("transship.yaml"),
     ];
     let files = FILES.map(|(name, text)| (global.project.join(name), text));
     if let Some((path, _)) = files.iter().rfind(|(path, _)| path.exists()) {
@@ -44,10 +54,10 @@ pub fn init(global: &Global) -> Result<()> {
         );
     }
     for (path, text) in files {
-        let written = std::fs::create_dir_all(global.project.join("in")).and_then(|()| std::fs::write(&path, text));
+        let written = path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(&path, text));
         written.map_err(|cause| Error::io("write", path.display(), cause))?;
     }
-    confirm(global, "Made transship.yaml and two files in in/. Try `transship run` there.")
+    confirm(global, "Made transship.yaml, two files in in/ and a test. Try `transship run` and `transship test` there.")
 }
 
 pub fn discover(global: &Global, variables: &Variables, engine: &Engine, name: &str) -> Result<()> {
@@ -74,86 +84,36 @@ pub fn schema(global: &Global) -> Result<()> {
     answer(global, &schema, [format!("{schema:#}")])
 }
 
-pub fn erase(global: &Global) -> Result<()> {
-    let unnamed = || Error::usage("name the environment to erase").hint("add `--env NAME`, which may be `default`");
-    let environment = global.env.as_ref().ok_or_else(unnamed)?;
-    open(global, &Variables::default())?.state().erase()?;
-    confirm(global, &format!("The secrets and runs of the environment {environment} are erased."))
-}
-
-pub fn check(global: &Global, variables: &Variables, explain: bool) -> Result<()> {
-    let options = open(global, variables)?.check()?;
-    if !explain {
-        return confirm(global, &format!("The project is valid in the environment {}.", global.environment()));
-    }
-    let lines = options.iter().map(|option| format!("{} = {}    ({})", option.option, option.value, option.origin));
-    answer(global, &json!({"status": "done", "options": options}), lines)
-}
-
 pub fn runs(global: &Global, id: Option<i64>) -> Result<()> {
     let runs = open(global, &Variables::default())?.runs(id)?;
     let describe = |run: &PastRun| {
         let rows = counted(run.streams.iter().map(|stream| stream.written).sum(), "row");
         let outcome = match (&run.failed_step, run.status.as_str()) {
             (Some(step), status) => format!("{status} in {step}"),
-            (None, "done") => format!("done, {rows} in {:.2} s", run.seconds),
+            (None, "done") => match run.streams.iter().map(|stream| stream.rejected).sum() {
+                0 => format!("done, {rows} in {:.2} s", run.seconds),
+                rejected => format!("done, {rows} in {:.2} s, {}", run.seconds, counted(rejected, "rejected row")),
+            },
             (None, status) => status.to_owned(),
         };
-        let streams = run.streams.iter().filter(|_| id.is_some()).map(|stream| format!("  {}", print::stream(stream)));
+        let streams = run
+            .streams
+            .iter()
+            .filter(|_| id.is_some() || global.verbose)
+            .map(|stream| format!("  {}", print::stream(stream)));
         [format!("{:>4}  {}  {}  {outcome}", run.id, run.started, run.pipeline)]
             .into_iter()
             .chain(streams)
             .collect::<Vec<_>>()
     };
-    answer(global, &json!({"status": "done", "runs": runs}), runs.iter().flat_map(describe))
-}
-
-/// Standard input, without the line end that typing or `echo` adds.
-fn read_value() -> Result<Secret> {
-    let (mut text, mut stdin) = (String::new(), std::io::stdin());
-    let read = if stdin.is_terminal() {
-        eprint!("Paste the value and press Enter: ");
-        stdin.read_line(&mut text)
-    } else {
-        stdin.read_to_string(&mut text)
+    let as_json = |run: &PastRun| {
+        let mut json = json!(run);
+        json["streams"] = print::streams_json(&run.streams);
+        json
     };
-    read.map_err(|cause| Error::io("read", "stdin", cause))?;
-    match text.strip_suffix('\n').map_or(&*text, |line| line.strip_suffix('\r').unwrap_or(line)) {
-        "" => Err(Error::usage("the value is empty").hint("give it on stdin")),
-        value => Ok(value.to_owned().into()),
-    }
-}
-
-pub fn secret(global: &Global, command: SecretCommand) -> Result<()> {
-    let project = open(global, &Variables::default())?;
-    let (state, environment) = (project.state(), global.environment());
-    match command {
-        SecretCommand::List => {
-            state.secret_names().and_then(|names| answer(global, &json!({"status": "done", "secrets": names}), names))
-        }
-        SecretCommand::Set { name } => {
-            state.set_secret(&name, &read_value()?)?;
-            project.key_notice().iter().for_each(|notice| eprintln!("warning: {}", notice.message));
-            confirm(global, &format!("The secret {name} is set in the environment {environment}."))
-        }
-        SecretCommand::Remove { name } if state.remove_secret(&name)? => {
-            confirm(global, &format!("The secret {name} is removed."))
-        }
-        SecretCommand::Remove { name } => {
-            Err(Error::usage(format!("there is no secret {name:?} in the environment {environment}"))
-                .hint(names::suggest(&name, &state.secret_names()?)))
-        }
-    }
-}
-
-pub fn key(global: &Global, command: KeyCommand) -> Result<()> {
-    match command {
-        KeyCommand::Import => {
-            confirm(global, &format!("The master key is in {}.", Keys::import(&read_value()?)?.display()))
-        }
-        KeyCommand::Export => {
-            let key = Keys::from_environment()?.export()?;
-            answer(global, &json!({"status": "done", "key": key.expose()}), [key.expose().to_owned()])
-        }
-    }
+    answer(
+        global,
+        &json!({"status": "done", "runs": runs.iter().map(as_json).collect::<Value>()}),
+        runs.iter().flat_map(describe),
+    )
 }

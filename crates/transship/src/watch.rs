@@ -4,17 +4,17 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use transship_engine::Progress;
 
 use crate::arguments::Global;
-use crate::bar;
+use crate::{bar, log};
 
 pub fn watched<T>(global: &Global, work: impl FnOnce(&Progress) -> T) -> T {
     let progress = Progress::default();
-    stop_on_signals(&progress);
-    bar::showing(&progress, !global.quiet, || work(&progress))
+    stop_on_signals(&progress, global.logs_json());
+    bar::showing(&progress, !global.quiet && !global.logs_json(), || work(&progress))
 }
 
 /// A signal lets the run remove what it has staged. If that takes long, as when a pipe or a server is silent, the
 /// process just ends, which is as safe as `kill -9`.
-fn stop_on_signals(progress: &Progress) {
+fn stop_on_signals(progress: &Progress, logs_json: bool) {
     const PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);
     #[cfg(unix)]
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, std::sync::Arc::default());
@@ -27,7 +27,15 @@ fn stop_on_signals(progress: &Progress) {
             std::thread::sleep(PATIENCE / 20);
         }
         std::thread::sleep(PATIENCE);
-        eprintln!("error: the copy was interrupted\n  hint: run the same command again; it writes nothing twice");
+        let (message, hint) = ("the copy was interrupted", "run the same command again; it writes nothing twice");
+        if logs_json {
+            log::line(
+                "error",
+                serde_json::json!({"event": "error", "kind": "cancelled", "message": message, "hints": [hint]}),
+            );
+        } else {
+            eprintln!("error: {message}\n  hint: {hint}");
+        }
         std::process::exit(1);
     });
 }

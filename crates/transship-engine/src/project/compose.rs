@@ -12,7 +12,8 @@ const MOST_DEPTH: usize = 32;
 
 /// Removes `when`, and says whether it lets the step or stream run.
 fn is_wanted(node: &mut Node, scope: &mut Scope) -> Result<bool> {
-    node.take("when").map_or(Ok(true), |when| from_node(&scope.fill(&when)?, "when", &[]))
+    let when = node.take("when").map(|when| scope.fill(&when)).transpose()?;
+    when.filter(|when| !when.is_null()).map_or(Ok(true), |when| from_node(&when, "when", &[]))
 }
 
 fn is_pattern(name: &str) -> bool {
@@ -62,7 +63,7 @@ impl ProjectFile {
     }
 
     /// Lays a node over the file that it uses.
-    fn with_files(&self, node: &Node, depth: usize) -> Result<Node> {
+    pub(super) fn with_files(&self, node: &Node, depth: usize) -> Result<Node> {
         let mut own = node.clone();
         let Some(base) = own.take("use") else { return Ok(own) };
         let name = used(&base, depth)?;
@@ -86,9 +87,9 @@ impl ProjectFile {
                 _ => base,
             };
             let mut base = self.connection(&base, depth + 1)?;
-            // A password goes only to the server that it was given for.
-            if own.entries("a connection")?.contains_key("url") {
-                base.take("password");
+            own.entries("a connection")?;
+            for key in withheld(&base, &own) {
+                base.take(key);
             }
             return Ok(base.merge(own));
         }
@@ -110,6 +111,11 @@ impl ProjectFile {
         }
     }
 
+    /// The options of a connection that is given by its name, URL or path.
+    pub(super) fn named(&self, name: &str) -> Result<Node> {
+        self.connection(&name.into(), 0)
+    }
+
     /// Checks a connection that no step may use, as far as that needs no references filled in.
     pub(super) fn check_connection(&self, name: &str, node: &Node) -> Result<()> {
         let composed = self.connection(node, 0)?;
@@ -119,6 +125,19 @@ impl ProjectFile {
             .all(|(path, text, _)| ["url", "password"].contains(&path.as_str()) || !text.contains("${"));
         if is_plain { from_node::<Connection>(&composed, name, &["use"]).map(drop) } else { Ok(()) }
     }
+}
+
+/// The credentials of `base` that `own` does not inherit, since they go only to the server that they were given for.
+fn withheld(base: &Node, own: &Node) -> Vec<&'static str> {
+    // For `url`, the first of its parts between slashes is the scheme, and the third the user and the host.
+    let differs = |key: &str, parts: usize| {
+        let start = |node: &Node| node.text(key).ok().map(|text| text.split('/').take(parts).collect::<Vec<_>>().join("/"));
+        let may_lead_elsewhere = |node: &Node| node.text(key).is_ok_and(|text| text.contains(['?', '$']));
+        own.get(key).is_some_and(|own| base.get(key).and_then(start) != start(own) || (parts > 1 && may_lead_elsewhere(own)))
+    };
+    let password = differs("url", 3).then_some(["password"]);
+    let keys = (differs("url", 1) || differs("endpoint", 3)).then_some(["access_key_id", "secret_access_key", "session_token"]);
+    password.into_iter().flatten().chain(keys.into_iter().flatten()).collect()
 }
 
 fn used(base: &Node, depth: usize) -> Result<&str> {

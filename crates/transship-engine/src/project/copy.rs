@@ -1,27 +1,21 @@
 //! A `copy` in a project's folder, which takes from the project only what it names.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use transship_core::Result;
 
-use super::Project;
 use super::file::ProjectFile;
 use super::resolve::{mentions, naming_texts};
+use super::{Project, Surroundings};
 use crate::home::Home;
 use crate::settings::node::{Node, Value};
 use crate::settings::{self, Scope};
-use crate::{Engine, Progress, Report, Settings};
+use crate::{Engine, Progress, Report, Settings, Step};
 
-const SIDES: [&str; 2] = ["from", "to"];
+pub(super) const SIDES: [&str; 2] = ["from", "to"];
 
-/// Where a command is run: there may be a project, and there may be none.
-pub struct Surroundings<'a> {
-    pub folder: &'a Path,
-    pub environment: &'a str,
-    pub variables: &'a [(String, String)],
-}
-
-fn url<'a>(step: &'a Node, side: &str) -> &'a str {
+pub(super) fn url<'a>(step: &'a Node, side: &str) -> &'a str {
     step.get(side).and_then(|side| side.get("url")?.text("url").ok()).unwrap_or_default()
 }
 
@@ -41,7 +35,12 @@ fn plainly_needs_project(step: &Node) -> bool {
 }
 
 impl ProjectFile {
-    fn is_named_in(&self, step: &Node) -> bool {
+    /// Whether a side is given as a connection's name.
+    pub(super) fn is_named(&self, step: &Node, side: &str) -> bool {
+        self.has_connection(url(step, side)) || is_bare_name(step, side)
+    }
+
+    fn is_needed_by(&self, step: &Node) -> bool {
         let sql = naming_texts(step);
         SIDES.iter().any(|side| self.has_connection(url(step, side)))
             || self.connections.keys().any(|name| mentions(&sql, name))
@@ -53,44 +52,46 @@ impl Engine {
     pub fn copy_with(&self, settings: &Settings, around: &Surroundings, progress: &Progress) -> Result<Report> {
         let step = settings.node();
         let is_needed = plainly_needs_project(step);
-        let file = Project::exists(around.folder).then(|| ProjectFile::read(around.folder, around.environment));
+        let file = Project::exists(around.folder).then(|| ProjectFile::read(around));
         match file {
-            Some(Ok(file)) if is_needed || file.is_named_in(step) => {
-                let mut project = Project::of(file)?;
-                around.variables.iter().for_each(|(name, value)| project.set_variable(name, value));
-                Ok(project.copy(self, step, progress))
+            Some(Ok(file)) if is_needed || file.is_needed_by(step) => {
+                let project = Project::of(file)?;
+                let mut scope = project.scope();
+                let step = project.step_of_flags(step, &mut scope);
+                Ok(self.masked_copy(step, &project.home(), &scope, progress))
             }
             Some(Err(error)) if is_needed => Err(error),
-            _ => {
-                let (mut scope, home) = (Scope::default(), Home::outside_project()?);
-                let report = settings::step(step, &mut scope).map(|step| self.copy_in(&step, &home, progress));
-                Ok(report.unwrap_or_else(Report::failed).rewritten(|text| scope.mask(text)))
+            other => {
+                // Where a service keeps the master key, not even the spool may make a key file.
+                let keys = other.and_then(|file| file.ok()?.keys().ok());
+                let home =
+                    keys.map_or_else(Home::outside_project, |keys| Ok(Home { keys: Arc::new(keys), state: None }))?;
+                let mut scope = Scope::default();
+                let step = settings::step(step, &mut scope);
+                Ok(self.masked_copy(step, &home, &scope, progress))
             }
         }
+    }
+
+    fn masked_copy(&self, step: Result<Step>, home: &Home, scope: &Scope, progress: &Progress) -> Report {
+        step.map_or_else(Report::failed, |step| self.copy_in(&step, home, progress)).rewritten(|text| scope.mask(text))
     }
 }
 
 impl Project {
-    fn copy(&self, engine: &Engine, flags: &Node, progress: &Progress) -> Report {
-        let mut scope = self.scope();
-        let mut copy = || {
-            let mut entries = flags.entries("a step")?;
-            let is_named = SIDES.map(|side| self.file.has_connection(url(flags, side)) || is_bare_name(flags, side));
-            for (side, _) in SIDES.into_iter().zip(is_named).filter(|(_, is_named)| *is_named) {
-                let own = entries.entry(side.to_owned()).or_default();
-                let name = own.take("url").unwrap_or_default();
-                *own = self.file.connection(&name, 0)?.merge(own.clone());
-            }
-            let mut step = settings::step(&Value::Map(entries).into(), &mut scope)?;
-            // A path that was typed starts from the working folder.
-            for (connection, _) in
-                [&mut step.from, &mut step.to].into_iter().zip(is_named).filter(|(_, is_named)| *is_named)
-            {
-                connection.resolve_path(&self.file.folder);
-            }
-            step.connections = self.mentioned_connections(&naming_texts(flags), &mut scope)?;
-            Ok(engine.copy_in(&step, &self.home(), progress))
-        };
-        copy().unwrap_or_else(Report::failed).rewritten(|text| scope.mask(text))
+    pub(super) fn step_of_flags(&self, flags: &Node, scope: &mut Scope) -> Result<Step> {
+        let mut entries = flags.entries("a step")?;
+        for side in SIDES.into_iter().filter(|side| self.file.is_named(flags, side)) {
+            let own = entries.entry(side.to_owned()).or_default();
+            own.take("url");
+            *own = self.file.named(url(flags, side))?.merge(own.clone());
+        }
+        let mut step = settings::step(&Value::Map(entries).into(), scope)?;
+        // A path that was typed starts from the working folder.
+        let sides = [&mut step.from, &mut step.to].into_iter().zip(SIDES);
+        for (connection, _) in sides.filter(|(_, side)| self.file.is_named(flags, side)) {
+            connection.resolve_path(&self.file.folder);
+        }
+        Ok(Step { connections: self.mentioned_connections(&naming_texts(flags), scope)?, ..step })
     }
 }

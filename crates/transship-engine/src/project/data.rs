@@ -70,12 +70,7 @@ impl Selection {
 impl Surroundings<'_> {
     /// `None` where there is no project file.
     pub(super) fn project(&self) -> Result<Option<Project>> {
-        let mut project =
-            Project::exists(self.folder).then(|| Project::open(self.folder, self.environment)).transpose()?;
-        if let Some(project) = &mut project {
-            self.variables.iter().for_each(|(name, value)| project.set_variable(name, value));
-        }
-        Ok(project)
+        Project::exists(self.folder).then(|| Project::open(self)).transpose()
     }
 }
 

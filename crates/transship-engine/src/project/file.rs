@@ -1,24 +1,33 @@
 //! What `transship.yaml` says, with one environment laid over it. Reading it touches no state and no connection.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
-use transship_core::{Error, Result, names};
+use transship_core::{Error, Place, Result, names};
 
-use super::DEFAULT_ENVIRONMENT;
+use super::{DEFAULT_ENVIRONMENT, Surroundings};
 use crate::settings::node::{Map, Node};
 use crate::settings::yaml;
 
 pub const FILE: &str = "transship.yaml";
 
 /// What an environment may set anew.
-const SECTIONS: [&str; 3] = ["vars", "connections", "pipelines"];
+const SECTIONS: [&str; 7] = ["vars", "vars_from", "connections", "pipelines", "master_key", "secrets", "vault"];
 
 #[derive(Clone)]
 pub struct ProjectFile {
     pub folder: PathBuf,
     pub environment: String,
+    /// The names of all that the file has.
+    pub environments: Vec<String>,
     pub variables: Map,
+    /// The variables from `--var` and the environment, which come before `vars_from`.
+    pub pinned: HashSet<String>,
+    pub vars_from: Option<Node>,
+    pub master_key: Option<Node>,
+    pub secrets: Option<Node>,
+    pub vault: Option<Node>,
     pub connections: Map,
     pub pipelines: IndexMap<String, Pipeline>,
 }
@@ -26,16 +35,24 @@ pub struct ProjectFile {
 #[derive(Clone)]
 pub struct Pipeline {
     pub steps: Map,
+    pub notify: Node,
 }
 
 impl ProjectFile {
-    pub fn read(folder: &Path, environment: &str) -> Result<Self> {
-        let folder = folder.strip_prefix(".").unwrap_or(folder);
-        if !folder.join(FILE).exists() {
-            return Err(Error::usage(format!("{} does not exist", folder.join(FILE).display()))
+    pub fn path(folder: &Path) -> PathBuf {
+        folder.strip_prefix(".").unwrap_or(folder).join(FILE)
+    }
+
+    pub fn read(around: &Surroundings) -> Result<Self> {
+        let path = Self::path(around.folder);
+        if !path.exists() {
+            return Err(Error::usage(format!("{} does not exist", path.display()))
                 .hint("go to the project's folder, or name it with `--project`"));
         }
-        let mut root = yaml::read(&folder.join(FILE))?;
+        Self::of(yaml::read(&path)?, around)
+    }
+
+    pub fn of(mut root: Node, &Surroundings { folder, environment, variables }: &Surroundings) -> Result<Self> {
         root.allow_only("the project", &[&SECTIONS[..], &["environments"]].concat())?;
         let environments = root.take("environments").unwrap_or_default().entries("environments")?;
         environments.values().try_for_each(|overrides| overrides.allow_only("an environment", &SECTIONS))?;
@@ -44,23 +61,51 @@ impl ProjectFile {
             return Err(Error::usage(format!("there is no environment {environment:?}"))
                 .hint(names::suggest(environment, &known)));
         }
-        let mut own = environments.get(environment).cloned().unwrap_or_default();
-        let mut section = |key: &str| {
-            let layers = [root.take(key), own.take(key)].into_iter().flatten();
-            layers.reduce(Node::merge).unwrap_or_default().entries(key)
+        let own = environments.get(environment).cloned().unwrap_or_default();
+        let layers =
+            |key: &str| [&root, &own].into_iter().filter_map(|layer| layer.get(key).cloned()).collect::<Vec<_>>();
+        let names = |key: &str| {
+            layers(key)
+                .into_iter()
+                .filter(|layer| !layer.is_null())
+                .reduce(Node::merge)
+                .unwrap_or_default()
+                .entries(key)
         };
+        let options = |key: &str| layers(key).into_iter().reduce(Node::merge).filter(|node| !node.is_null());
         let pipeline = |(name, pipeline): (String, Node)| {
-            let [steps] = pipeline.fields("a pipeline", ["steps"])?;
-            Ok((name, Pipeline { steps: steps.entries("steps")? }))
+            let [steps, notify] = pipeline.fields("a pipeline", ["steps", "notify"])?;
+            Ok((name, Pipeline { steps: steps.entries("steps")?, notify }))
         };
-        let pipelines = section("pipelines")?.into_iter().filter(|(_, pipeline)| !pipeline.is_null());
-        Ok(Self {
-            folder: folder.to_owned(),
+        let pipelines = names("pipelines")?.into_iter().filter(|(_, pipeline)| !pipeline.is_null());
+        let mut file = Self {
+            folder: folder.strip_prefix(".").unwrap_or(folder).to_owned(),
             environment: environment.to_owned(),
+            environments: environments.keys().cloned().collect(),
+            variables: names("vars")?,
+            pinned: own.get("vars").cloned().unwrap_or_default().entries("vars")?.into_keys().collect(),
+            vars_from: options("vars_from"),
+            // Its options belong to one service, so an environment's are not mixed with the project's.
+            master_key: layers("master_key").pop().filter(|node| !node.is_null()),
+            secrets: options("secrets"),
+            vault: options("vault"),
+            connections: names("connections")?,
             pipelines: pipelines.map(pipeline).collect::<Result<_>>()?,
-            variables: section("vars")?,
-            connections: section("connections")?,
-        })
+        };
+        file.set_variables(variables);
+        Ok(file)
+    }
+
+    /// Sets variables above all that the file says.
+    pub fn set_variables(&mut self, variables: &[(String, String)]) {
+        for (name, value) in variables {
+            self.variables.insert(name.clone(), Node { origin: Place::source("--var"), ..value.as_str().into() });
+            self.pinned.insert(name.clone());
+        }
+    }
+
+    pub fn working_folder(&self) -> PathBuf {
+        self.folder.join(".transship")
     }
 
     pub fn has_connection(&self, name: &str) -> bool {

@@ -2,21 +2,17 @@
 
 use std::time::Instant;
 
-use serde::{Deserialize, Serialize};
 use transship_connectors::fault::{self, Point};
-use transship_core::{Error, Notice, Result, id, names};
-use transship_store::RunRecord;
+use transship_core::{Error, Kind, Notice, Result, id, names};
+use transship_store::Begun;
 
+use super::event::{Event, Listener};
 use super::file::Pipeline;
-use super::{Project, Resolved};
+use super::notify::{About, Notifier};
+use super::{PastRun, Project, Resolved};
 use crate::run::Membership;
 use crate::settings::Scope;
 use crate::{Engine, Progress, Report, Status, Step, StreamReport};
-
-const LISTED_RUNS: u32 = 50;
-
-/// Each step by name. `None` if it is turned off.
-type Steps<'a> = Vec<(&'a str, Option<Resolved>)>;
 
 #[derive(Debug, Clone, Default)]
 pub struct RunOptions {
@@ -30,97 +26,35 @@ pub struct RunOptions {
     pub restart: bool,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct PastRun {
-    pub id: i64,
-    pub pipeline: String,
-    pub started: String,
-    /// `done`, `failed`, or `unfinished` while it runs and after it was killed.
-    pub status: String,
-    pub seconds: f64,
-    pub streams: Vec<StreamReport>,
-    /// The step that failed. Its message is not kept, since it may quote a value.
-    pub failed_step: Option<String>,
+/// One run of a pipeline, as far as it has come.
+struct PipelineRun<'a> {
+    project: &'a Project,
+    engine: &'a Engine,
+    progress: &'a Progress,
+    listener: Listener<'a>,
+    scope: Scope<'a>,
+    /// All that is added to it is masked first.
+    report: Report,
+    notifier: Option<Notifier>,
+    about: About<'a>,
+    /// Each place that a step has written, with that step's attempt.
+    written: Vec<(String, String)>,
 }
 
 impl Project {
-    pub fn run(&self, engine: &Engine, options: &RunOptions, progress: &Progress) -> Report {
-        let (started, mut scope) = (Instant::now(), self.scope());
-        let mut report = Report { is_dry_run: options.dry_run, ..Report::default() };
-        if let Err(error) = self.run_pipeline((engine, progress), options, &mut scope, &mut report) {
-            (report.status, report.error) = (Status::Failed, Some(error));
+    pub fn run(&self, engine: &Engine, options: &RunOptions, progress: &Progress, listener: Listener) -> Report {
+        let (started, report) = (Instant::now(), Report { is_dry_run: options.dry_run, ..Report::default() });
+        let about = About { environment: &self.file.environment, run: None, failed_step: None };
+        let (scope, written) = (self.scope(), Vec::new());
+        let mut run =
+            PipelineRun { project: self, engine, progress, listener, scope, report, notifier: None, about, written };
+        if let Err(error) = run.execute(options) {
+            (run.report.status, run.report.error) =
+                (Status::Failed, Some(error.rewritten(|text| run.scope.mask(text))));
         }
-        report.notices.extend(self.key_notice());
-        Report { seconds: started.elapsed().as_secs_f64(), ..report }.rewritten(|text| scope.mask(text))
-    }
-
-    /// Every chosen step is resolved before the first runs, so that a typo in the last writes nothing.
-    fn chosen_steps(&self, options: &RunOptions, scope: &mut Scope) -> Result<(&str, Steps<'_>)> {
-        let (pipeline, Pipeline { steps, .. }) = self.file.pipeline(options.pipeline.as_deref())?;
-        if let Some(name) = options.steps.iter().find(|name| !steps.contains_key(*name)) {
-            return Err(Error::usage(format!("{pipeline} has no step {name:?}"))
-                .hint(names::suggest(name, &steps.keys().collect::<Vec<_>>())));
-        }
-        let chosen = steps.iter().filter(|(name, _)| options.steps.is_empty() || options.steps.contains(name));
-        let resolved = chosen.map(|(name, node)| Ok((name.as_str(), self.step(node, scope)?)));
-        Ok((pipeline, resolved.collect::<Result<_>>()?))
-    }
-
-    fn run_pipeline(
-        &self,
-        (engine, progress): (&Engine, &Progress),
-        options: &RunOptions,
-        scope: &mut Scope,
-        report: &mut Report,
-    ) -> Result<()> {
-        let (started, (pipeline, steps)) = (Instant::now(), self.chosen_steps(options, scope)?);
-        report.pipeline = Some(pipeline.to_owned());
-        let turned_off = steps.iter().filter(|(_, step)| step.is_none());
-        report.notices.extend(turned_off.map(|(name, _)| Notice::note(format!("{name}: turned off"))));
-        let steps: Vec<(&str, Resolved)> = steps.into_iter().filter_map(|(name, step)| Some((name, step?))).collect();
-        if options.dry_run {
-            return steps
-                .iter()
-                .try_for_each(|(name, resolved)| report.absorb(name, engine.preview(&resolved.step, &self.home())));
-        }
-        let _lock = self.state.lock(pipeline)?;
-        let names: Vec<&str> = steps.iter().map(|(name, _)| *name).collect();
-        let run = self.state.begin_run(pipeline, &names, options.restart)?;
-        let (mut written, mut last_step) = (Vec::<(&String, String)>::new(), "");
-        let outcome =
-            steps.iter().try_for_each(|(name, resolved @ Resolved { step, places: places @ [_, to], others, .. })| {
-                last_step = name;
-                progress.reset();
-                // A database counts as unchanged, unless an earlier step has written to it anew.
-                let upstream: Vec<_> = written.iter().filter(|(place, _)| resolved.reads(place)).collect();
-                let membership = Membership {
-                    pipeline: pipeline.to_owned(),
-                    step: (*name).to_owned(),
-                    owner: self.owner(pipeline, name)?,
-                    setting: format!(
-                        "{} {places:?} {others:?} {upstream:?} {}",
-                        run.token,
-                        self.bound_values(step, scope)?
-                    ),
-                    finished: self.state.finished_step(&run, name)?,
-                };
-                let (step_report, attempt) = engine.execute(step, Some(membership), &self.home(), progress);
-                self.state.end_step(&run, name, attempt.as_deref())?;
-                fault::pass(Point::StepFinished);
-                written.extend(attempt.map(|attempt| (to, attempt)));
-                report.absorb(name, step_report)
-            });
-        let streams = report.clone().rewritten(|text| scope.mask(text)).streams;
-        let failed_step = outcome.is_err().then(|| last_step.to_owned());
-        let past = PastRun { seconds: started.elapsed().as_secs_f64(), streams, failed_step, ..PastRun::default() };
-        let awaited = if options.steps.is_empty() {
-            names
-        } else {
-            self.file.pipelines[pipeline].steps.keys().map(String::as_str).collect()
-        };
-        self.state.end_run(&run, &awaited, outcome.is_ok(), &serde_json::to_string(&past).map_err(Error::system)?)?;
-        outcome
+        let undelivered = run.notifier.as_ref().map(|notifier| notifier.tell(&run.report, &run.about));
+        self.key_notice().into_iter().chain(undelivered.into_iter().flatten()).for_each(|notice| run.note(notice));
+        Report { seconds: started.elapsed().as_secs_f64(), ..run.report }
     }
 
     /// Stands for the values that are bound in the step's SQL.
@@ -134,20 +68,134 @@ impl Project {
         let key = is_private.then(|| self.state.key_for("transship bound values 1")).transpose()?;
         Ok(id::digest(&format!("{text} {:?}", key.as_deref())))
     }
+}
 
-    /// The latest runs in this environment, or one of them.
-    pub fn runs(&self, id: Option<i64>) -> Result<Vec<PastRun>> {
-        let past = |RunRecord { id, pipeline, started, status, summary }| {
-            let summary = summary.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
-            PastRun { id, pipeline, started, status, ..summary }
-        };
-        let runs: Vec<PastRun> = self.state.runs(id, LISTED_RUNS)?.into_iter().map(past).collect();
-        match id.filter(|_| runs.is_empty()) {
-            Some(id) => {
-                Err(Error::usage(format!("there is no run {id} in this environment"))
-                    .hint("`transship runs` lists them"))
-            }
-            None => Ok(runs),
+impl<'a> PipelineRun<'a> {
+    fn note(&mut self, notice: Notice) {
+        (self.listener)(Event::Notice(&notice));
+        self.report.notices.push(notice);
+    }
+
+    /// Adds a step's report to the run's, and gives the step's error.
+    fn absorb(&mut self, step: &str, mut report: Report) -> Result<()> {
+        let error = report.error.take();
+        let report = Report { error, ..report.rewritten(|text| self.scope.mask(text)) };
+        let (streams, notices) = (self.report.streams.len(), self.report.notices.len());
+        let outcome = self.report.absorb(step, report);
+        self.report.streams[streams..].iter().map(Event::Stream).for_each(self.listener);
+        self.report.notices[notices..].iter().map(Event::Notice).for_each(self.listener);
+        outcome
+    }
+
+    /// Every chosen step is resolved before the first runs, so that a typo in the last writes nothing.
+    fn chosen_steps(
+        &mut self,
+        name: &str,
+        pipeline: &'a Pipeline,
+        only: &[String],
+    ) -> Result<Vec<(&'a str, Resolved)>> {
+        if let Some(step) = only.iter().find(|step| !pipeline.steps.contains_key(*step)) {
+            return Err(Error::usage(format!("{name} has no step {step:?}"))
+                .hint(names::suggest(step, &pipeline.steps.keys().collect::<Vec<_>>())));
         }
+        let mut steps = Vec::new();
+        for (name, node) in pipeline.steps.iter().filter(|(name, _)| only.is_empty() || only.contains(name)) {
+            match self.project.step(node, &mut self.scope)? {
+                Some(resolved) => steps.push((name.as_str(), resolved)),
+                None => self.note(Notice::note(format!("{name}: turned off"))),
+            }
+        }
+        Ok(steps)
+    }
+
+    fn execute(&mut self, options: &RunOptions) -> Result<()> {
+        let (started, Project { file, state, .. }) = (Instant::now(), self.project);
+        let (name, pipeline) = file.pipeline(options.pipeline.as_deref())?;
+        self.report.pipeline = Some(name.clone());
+        if options.dry_run {
+            return self.chosen_steps(name, pipeline, &options.steps).and_then(|steps| self.preview(&steps));
+        }
+        self.notifier = pipeline.notifier(&mut self.scope)?;
+        let steps = self.chosen_steps(name, pipeline, &options.steps)?;
+        let _lock = state.lock(name)?;
+        let names: Vec<&str> = steps.iter().map(|(name, _)| *name).collect();
+        let run = state.begin_run(name, &names, options.restart)?;
+        self.about.run = Some(run.id);
+        (self.listener)(Event::RunStarted { pipeline: name, environment: &file.environment, run: run.id });
+        let outcome = steps.iter().try_for_each(|(name, resolved)| {
+            self.run_step(&run, name, resolved).inspect_err(|_| self.about.failed_step = Some(name))
+        });
+        let past = PastRun {
+            seconds: started.elapsed().as_secs_f64(),
+            streams: self.report.streams.clone(),
+            failed_step: self.about.failed_step.map(str::to_owned),
+            ..PastRun::default()
+        };
+        let awaited =
+            if options.steps.is_empty() { names } else { pipeline.steps.keys().map(String::as_str).collect() };
+        state.end_run(&run, &awaited, outcome.is_ok(), &serde_json::to_string(&past).map_err(Error::system)?)?;
+        outcome
+    }
+
+    fn run_step(&mut self, run: &Begun, name: &str, resolved: &Resolved) -> Result<()> {
+        let (started, project, Resolved { step, places, others, .. }) = (Instant::now(), self.project, resolved);
+        self.progress.check()?;
+        self.progress.reset();
+        (self.listener)(Event::StepStarted { step: name });
+        // A database counts as unchanged, unless an earlier step has written to it anew.
+        let upstream: Vec<_> = self.written.iter().filter(|(place, _)| resolved.reads(place)).collect();
+        let membership = Membership {
+            pipeline: run.pipeline.clone(),
+            step: name.to_owned(),
+            owner: project.owner(&run.pipeline, name)?,
+            setting: format!(
+                "{} {places:?} {others:?} {upstream:?} {}",
+                run.token,
+                project.bound_values(step, &self.scope)?
+            ),
+            finished: project.state.finished_step(run, name)?,
+        };
+        let (report, attempt) = self.engine.execute(step, Some(membership), &project.home(), self.progress);
+        project.state.end_step(run, name, attempt.as_deref())?;
+        fault::pass(Point::StepFinished);
+        self.written.extend(attempt.map(|attempt| (places[1].clone(), attempt)));
+        let status = report.status;
+        let outcome = self.absorb(name, report);
+        (self.listener)(Event::StepFinished { step: name, status, seconds: started.elapsed().as_secs_f64() });
+        outcome
+    }
+
+    fn preview(&mut self, steps: &[(&str, Resolved)]) -> Result<()> {
+        for (index, (name, resolved)) in steps.iter().enumerate() {
+            let mut report = self.engine.preview(&resolved.step, &self.project.home());
+            let writer = steps[..index].iter().rfind(|(_, earlier)| resolved.reads(&earlier.places[1]));
+            if let Some((writer, _)) =
+                writer.filter(|_| report.error.as_ref().is_some_and(|error| error.kind() == Kind::Usage))
+            {
+                report = awaiting(writer, &resolved.step);
+            }
+            self.absorb(name, report)?;
+        }
+        Ok(())
+    }
+}
+
+/// The preview of a step whose source `writer` has yet to write.
+fn awaiting(writer: &str, step: &Step) -> Report {
+    let named = step.streams.iter().filter(|(name, _)| !name.starts_with('!'));
+    let mut names: Vec<&str> = named.map(|(name, own)| own.rename.as_deref().unwrap_or(name)).collect();
+    if names.is_empty() {
+        names.push(step.options.rename.as_deref().unwrap_or("*"));
+    }
+    Report {
+        streams: names
+            .into_iter()
+            .map(|name| StreamReport { name: name.to_owned(), ..StreamReport::default() })
+            .collect(),
+        notices: vec![Notice::note(format!(
+            "it reads what the step {writer:?} has yet to write, so its streams are listed as the file names them"
+        ))],
+        is_untouched: true,
+        ..Report::default()
     }
 }

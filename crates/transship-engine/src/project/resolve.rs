@@ -4,9 +4,11 @@ use indexmap::IndexMap;
 use transship_core::{Error, Result, id};
 
 use super::Project;
-use crate::settings::node::{Node, Value};
-use crate::settings::{self, Scope};
+use crate::settings::node::Node;
+use crate::settings::{self, Scope, unfilled};
 use crate::{Connection, Step};
+
+const BETWEEN_TEXTS: &str = "\0";
 
 pub(super) struct Resolved {
     /// With its references not yet filled in.
@@ -37,7 +39,12 @@ pub(super) struct Found {
 pub(super) fn naming_texts(step: &Node) -> String {
     let streams = step.get("streams").and_then(|streams| streams.entries("streams").ok()).unwrap_or_default();
     let options = streams.values().chain([step]).flat_map(|own| ["sql", "checks", "refs"].map(|key| own.get(key)));
-    options.flatten().flat_map(|option| option.leaves("")).map(|(_, text, _)| text).collect::<Vec<_>>().join("\n")
+    options
+        .flatten()
+        .flat_map(|option| option.leaves(""))
+        .map(|(_, text, _)| text)
+        .collect::<Vec<_>>()
+        .join(BETWEEN_TEXTS)
 }
 
 /// Whether `name` stands in `text` as a whole word before a dot.
@@ -82,8 +89,7 @@ impl Project {
     }
 
     fn unplaced(&self, name: &str, scope: &mut Scope) -> Result<Connection> {
-        let composed = self.file.connection(&Value::Text(name.to_owned()).into(), 0)?;
-        settings::from_node(&scope.fill(&composed)?, name, &[])
+        settings::from_node(&scope.fill(&self.file.named(name)?)?, name, &[])
     }
 
     /// A connection by its name, URL or path.
@@ -95,8 +101,16 @@ impl Project {
     fn unplaced_connections(&self, sql: &str, scope: &mut Scope) -> Result<IndexMap<String, Connection>> {
         let mentioned =
             self.file.connections.keys().filter(|name| self.file.has_connection(name) && mentions(sql, name));
-        // The name may be only a table's alias.
-        Ok(mentioned.filter_map(|name| Some((name.clone(), self.unplaced(name, scope).ok()?))).collect())
+        let is_read = |name: &str| {
+            let mut tables = sql.split(BETWEEN_TEXTS).flat_map(|text| transship_sql::tables(&unfilled(text))).flatten();
+            tables.any(|parts| parts.len() > 1 && parts[0].eq_ignore_ascii_case(name))
+        };
+        let resolve = |name: &String| match self.unplaced(name, scope) {
+            // The name is only a table's alias.
+            Err(_) if !is_read(name) => None,
+            connection => Some(connection.map(|connection| (name.clone(), connection))),
+        };
+        mentioned.filter_map(resolve).collect()
     }
 
     /// The connections that `sql` may name, as in `connection.stream`.

@@ -6,7 +6,10 @@ use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 use transship_connectors::Connection;
 use transship_formats::Format;
+use transship_store::{MasterKeyOptions, SecretsOptions, VaultOptions};
 
+use super::notify::NotifyOptions;
+use super::values::VariableRows;
 use crate::StreamOptions;
 
 /// Any option may be written as a reference, or be cleared with a null.
@@ -50,6 +53,10 @@ fn named(each: &Value) -> Value {
     json!({"type": ["object", "null"], "additionalProperties": each})
 }
 
+fn defined(name: &str) -> Value {
+    json!({"$ref": format!("#/definitions/{name}")})
+}
+
 /// An option struct's keys, and `more`.
 fn with_keys<T: JsonSchema>(more: Value) -> Value {
     let keys =
@@ -62,14 +69,15 @@ pub fn schema() -> Value {
     let when = json!({"description": "Whether to run it: `true` or `false`, usually from a variable.", "type": ["boolean", "string"]});
     let base = json!({"description": "Another connection, or a `.yaml` file, to start from.", "type": "string"});
     let names = json!({"type": "array", "items": {"type": "string"}});
-    let place = |description: &str| json!({"description": description, "anyOf": [{"type": "string"}, {"$ref": "#/definitions/connection"}]});
+    let place =
+        |description: &str| json!({"description": description, "anyOf": [{"type": "string"}, defined("connection")]});
     let step = with_keys::<StreamOptions>(json!({
         "from": place("What is read: a connection's name, a URL, a path, or a connection's options."),
         "to": place("What is written, given in the same ways."),
         "format": {"description": "The format that is written, where no extension names it.", "allOf": [of::<Format>()]},
         "streams": {
             "description": "The streams to move, by name or pattern: a list, or a map to each one's options. All of them if absent.",
-            "anyOf": [names, named(&json!({"$ref": "#/definitions/stream"}))],
+            "anyOf": [names, named(&defined("stream"))],
         },
         "use": file,
         "when": when,
@@ -77,13 +85,23 @@ pub fn schema() -> Value {
     let sections = json!({
         "vars": named(&json!({"type": ["string", "number", "boolean", "null"]})),
         "connections": named(&place("A place to read or write.")),
-        "pipelines": named(&object(json!({"steps": named(&json!({"$ref": "#/definitions/step"}))}))),
+        "pipelines": named(&object(json!({"steps": named(&defined("step")), "notify": defined("notify")}))),
+        "vars_from": {"anyOf": [{"type": "string"}, defined("vars_from")]},
+        "master_key": defined("master_key"),
+        "secrets": defined("secrets"),
+        "vault": defined("vault"),
     });
     let mut project = object(sections.clone());
     project["properties"]["environments"] = named(&object(sections));
     project["$schema"] = "http://json-schema.org/draft-07/schema#".into();
+    let connection = with_keys::<Connection>(json!({"use": base}));
     project["definitions"] = json!({
-        "connection": with_keys::<Connection>(json!({"use": base})),
+        "connection": connection,
+        "vars_from": with_keys::<VariableRows>(connection["properties"].clone()),
+        "notify": with_keys::<NotifyOptions>(Value::Null),
+        "master_key": with_keys::<MasterKeyOptions>(Value::Null),
+        "secrets": with_keys::<SecretsOptions>(Value::Null),
+        "vault": with_keys::<VaultOptions>(Value::Null),
         "step": step,
         "stream": with_keys::<StreamOptions>(json!({"use": file, "when": when})),
     });

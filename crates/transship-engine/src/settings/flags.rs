@@ -3,7 +3,7 @@
 use transship_core::{Error, Result};
 
 use super::Scope;
-use super::node::{Map, Node, Value};
+use super::node::{Node, Value};
 use crate::Step;
 
 #[derive(Clone, Default)]
@@ -11,15 +11,29 @@ pub struct Settings(Node);
 
 impl Settings {
     fn insert(&mut self, path: &[&str], value: Value) -> &mut Self {
-        let nest = |inner: Node, key: &&str| Value::Map(Map::from([((*key).to_owned(), inner)])).into();
-        self.0 = std::mem::take(&mut self.0).merge(path.iter().rev().fold(value.into(), nest));
+        self.0 =
+            std::mem::take(&mut self.0).merge(path.iter().rev().fold(Node::from(value), |inner, key| inner.under(key)));
         self
     }
 
-    /// Sets one key, such as `from.csv.encoding`. After `columns.` the rest is a column's name, dots and all.
+    /// Sets one key, such as `from.csv.encoding`. A column's name may have dots in it.
     pub fn set(&mut self, key: &str, value: &str) -> &mut Self {
-        let path: Vec<&str> = key.splitn(if key.starts_with("columns.") { 2 } else { usize::MAX }, '.').collect();
-        self.insert(&path, Value::Text(value.to_owned()))
+        let (parts, text) = (key.split('.').collect::<Vec<_>>(), Value::Text(value.to_owned()));
+        let (group, column) = match key.split_once('.') {
+            Some(("columns", column)) => ("columns", column),
+            Some(("refs", column)) => return self.insert(&["refs", column], text),
+            _ => return self.insert(&parts, text),
+        };
+        let with_option = column.rsplit_once('.').filter(|(_, option)| ["type", "as", "format"].contains(option));
+        let (column, option) = with_option.unwrap_or((column, "type"));
+        // A type alone stands for a map that has only it.
+        match self.0.get(group).and_then(|columns| columns.get(column)).map(|rule| rule.value.clone()) {
+            None | Some(Value::Text(_)) if with_option.is_none() => self.insert(&[group, column], text),
+            Some(kind @ Value::Text(_)) => {
+                self.insert(&[group, column, "type"], kind).insert(&[group, column, option], text)
+            }
+            _ => self.insert(&[group, column, option], text),
+        }
     }
 
     /// Sets a list, unless there are no `values`.

@@ -1,6 +1,7 @@
 //! Options as people write them: a tree of texts, which get their types only from the structs that they fill.
 
 mod deserialize;
+pub mod edit;
 mod flags;
 pub mod node;
 mod references;
@@ -8,8 +9,8 @@ pub mod yaml;
 
 pub use deserialize::from_node;
 pub use flags::Settings;
-pub use references::Scope;
-use transship_core::Result;
+pub use references::{Lookup, Scope, Variable, unfilled};
+use transship_core::{Error, Place, Result};
 use transship_transform::Patterns;
 
 use self::node::{Node, Value};
@@ -39,6 +40,17 @@ fn fill(node: &Node, scope: &mut Scope, is_step: bool) -> Result<Node> {
     Ok(node.with(Value::Map(filled)))
 }
 
+/// Places an error in a piece of SQL in the file, and keeps its place within the SQL.
+fn within(error: Error, origin: &Place) -> Error {
+    let inner = error.place().clone();
+    match inner.source.as_ref().filter(|_| inner.line.is_some() && origin.source.is_some()) {
+        Some(source) => {
+            error.rewritten(|text| if text == source { format!("{origin}, in {text}") } else { text.to_owned() })
+        }
+        None => error.at(origin.clone()),
+    }
+}
+
 fn stream_options(node: &Node, path: &str, neighbours: &[&str], scope: &mut Scope) -> Result<StreamOptions> {
     let mut options: StreamOptions = from_node(node, path, neighbours)?;
     let StreamOptions { sql, query, checks, .. } = &mut options;
@@ -46,9 +58,15 @@ fn stream_options(node: &Node, path: &str, neighbours: &[&str], scope: &mut Scop
         let leaves = node.get(key).map(|option| option.leaves("")).unwrap_or_default();
         for (sql, (_, _, origin)) in all.iter_mut().zip(leaves) {
             scope.bind(sql).map_err(|error| error.at(origin.clone()))?;
+            let alone = match key {
+                "sql" => StreamOptions { sql: Some(sql.clone()), ..StreamOptions::default() },
+                "checks" => StreamOptions { checks: vec![sql.clone()], ..StreamOptions::default() },
+                _ => continue,
+            };
+            alone.validate().map_err(|error| within(error, origin))?;
         }
     }
-    Ok(options)
+    options.validate().map_err(|error| error.at(node.origin.clone())).map(|()| options)
 }
 
 /// Makes a step from a tree in which connections are resolved.
@@ -81,5 +99,6 @@ pub fn step(node: &Node, scope: &mut Scope) -> Result<Step> {
     let patterns = streams.iter().flat_map(|(name, own)| own.select.iter().chain([name])).chain(&options.select);
     Patterns::parse(&patterns.cloned().collect::<Vec<_>>()).map_err(|error| error.at(node.origin.clone()))?;
     let format = format.map(|format| from_node(&format, "format", &[])).transpose()?;
-    Ok(Step { from: connection(from, "from")?, to: connection(to, "to")?, format, streams, options, ..Step::default() })
+    let step = Step { from: connection(from, "from")?, to: connection(to, "to")?, format, streams, options, ..Step::default() };
+    step.validate().map_err(|error| error.at(node.origin.clone())).map(|()| step)
 }

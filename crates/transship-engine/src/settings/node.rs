@@ -28,7 +28,25 @@ impl From<Value> for Node {
     }
 }
 
+impl From<&str> for Node {
+    fn from(text: &str) -> Self {
+        Value::Text(text.to_owned()).into()
+    }
+}
+
 impl Node {
+    /// A map with this as its one entry.
+    pub fn under(self, key: &str) -> Self {
+        Value::Map(Map::from([(key.to_owned(), self)])).into()
+    }
+
+    /// Whether both have the same texts under the same keys.
+    pub fn says_same(&self, other: &Self) -> bool {
+        let texts = |node: &Self| node.leaves("").into_iter().map(|(path, text, _)| (path, text.to_owned())).collect();
+        let texts: [IndexMap<String, String>; 2] = [self, other].map(texts);
+        texts[0] == texts[1]
+    }
+
     pub fn error(&self, message: impl std::fmt::Display) -> Error {
         Error::usage(message).at(self.origin.clone())
     }

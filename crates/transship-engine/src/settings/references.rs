@@ -1,9 +1,9 @@
 //! Fills in `${env:X}`, `${var:x}`, `${secret:x}` and `${run:env}`, and keeps what must not be shown.
 
-use transship_core::{Error, Result, Secret, Sql, names};
-use transship_store::State;
+use indexmap::IndexMap;
+use transship_core::{Error, Result, Secret, Sql};
 
-use super::node::{Map, Node, Value};
+use super::node::{Node, Value};
 
 /// Variables may refer to variables so deep. Deeper, it is a cycle.
 const MOST_DEPTH: usize = 8;
@@ -12,13 +12,40 @@ const MOST_BYTES: usize = 1 << 20;
 /// Shorter values of environment variables are no secrets, and masking them would garble messages.
 const SHORTEST_MASKED: usize = 4;
 
+/// Stands in for a URL that is not known offline.
+const UNKNOWN_URL: &str = "unknown/";
+
+/// What only a project has.
+pub trait Lookup {
+    fn environment(&self) -> &str;
+    fn variable(&self, name: &str) -> Result<Variable>;
+    fn secret(&self, name: &str) -> Result<Secret>;
+}
+
+#[derive(Clone)]
+pub enum Variable {
+    /// It may have references of its own.
+    Written(Node),
+    /// It is data from a connection, and stays as it is.
+    Fetched(Node),
+    /// It may be in a connection that is not to be read. An option that uses it is left at its default.
+    Unread,
+}
+
 #[derive(Default)]
 pub struct Scope<'a> {
-    /// Only a project has variables, secrets and an environment.
-    pub project: Option<(Map, &'a State, &'a str)>,
+    project: Option<Box<dyn Lookup + 'a>>,
     /// Each value that was filled in, with its reference.
     hidden: Vec<(Secret, String)>,
+    used: IndexMap<String, Variable>,
     looked_up: usize,
+    unread: usize,
+}
+
+/// SQL in which each reference has itself as its value.
+pub fn unfilled(text: &str) -> Sql {
+    let found = text.split("${").skip(1).filter_map(reference).map(|(kind, name, _)| format!("${{{kind}:{name}}}"));
+    Sql { text: text.to_owned(), values: found.map(|own| (own.clone(), own.into())).collect() }
 }
 
 /// The kind and name of the reference that `piece` starts with, after its `${`, and the rest.
@@ -29,37 +56,47 @@ fn reference(piece: &str) -> Option<(&str, &str, &str)> {
 }
 
 impl<'a> Scope<'a> {
-    pub fn of_project(variables: Map, state: &'a State, environment: &'a str) -> Self {
-        Self { project: Some((variables, state, environment)), ..Self::default() }
+    pub fn of_project(project: impl Lookup + 'a) -> Self {
+        Self { project: Some(Box::new(project)), ..Self::default() }
+    }
+
+    /// The variables that have been filled in.
+    pub fn variables(&self) -> &IndexMap<String, Variable> {
+        &self.used
     }
 
     pub fn fill(&mut self, node: &Node) -> Result<Node> {
-        Ok(node.with(match &node.value {
+        let unread = self.unread;
+        let mut entry = |(key, node): (&String, &Node)| match self.fill(node)? {
+            unknown if key == "url" && unknown.is_null() && !node.is_null() => Ok((key.clone(), UNKNOWN_URL.into())),
+            filled => Ok((key.clone(), filled)),
+        };
+        let filled = match &node.value {
             Value::Null => Value::Null,
-            Value::Text(text) => Value::Text(self.expand(text, 0).map_err(|error| error.at(node.origin.clone()))?),
+            Value::Text(text) => Value::Text(self.expand(text).map_err(|error| error.at(node.origin.clone()))?),
             Value::List(items) => Value::List(items.iter().map(|item| self.fill(item)).collect::<Result<_>>()?),
-            Value::Map(map) => {
-                Value::Map(map.iter().map(|(key, node)| Ok((key.clone(), self.fill(node)?))).collect::<Result<_>>()?)
-            }
-        }))
+            Value::Map(map) => return Ok(node.with(Value::Map(map.iter().map(&mut entry).collect::<Result<_>>()?))),
+        };
+        Ok(node.with(if self.unread > unread { Value::Null } else { filled }))
     }
 
     /// Gives SQL the values of its references. Its text stays as it is.
     pub fn bind(&mut self, sql: &mut Sql) -> Result<()> {
-        let found = sql.text.split("${").skip(1).filter_map(reference);
         // One in a comment or a quoted name is not bound, and so needs no value.
-        let values =
-            found.map(|(kind, name, _)| format!("${{{kind}:{name}}}")).map(|own| (own.clone(), own.into())).collect();
-        let probe = Sql { text: sql.text.clone(), values };
+        let probe = unfilled(&sql.text);
         let mut bound = probe.bound(|_| String::new()).1;
         bound.sort_unstable();
         bound.dedup();
-        let value = |reference: &str| Ok((reference.to_owned(), self.expand(reference, 0)?.into()));
+        let value = |reference: &str| Ok((reference.to_owned(), self.expand(reference)?.into()));
         sql.values = bound.into_iter().map(value).collect::<Result<_>>()?;
         Ok(())
     }
 
-    fn expand(&mut self, text: &str, depth: usize) -> Result<String> {
+    pub fn expand(&mut self, text: &str) -> Result<String> {
+        self.expand_at(text, 0)
+    }
+
+    fn expand_at(&mut self, text: &str, depth: usize) -> Result<String> {
         let mut pieces = text.split("${");
         let mut expanded = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {
@@ -84,24 +121,22 @@ impl<'a> Scope<'a> {
             ("env", _) => {
                 std::env::var(name).map_err(|_| missing().hint("set and export that environment variable first"))?
             }
-            ("secret", Some((_, state, environment))) => {
-                let hint = format!("give its value on stdin to `transship secret set {name} --env {environment}`");
-                state.secret(name)?.ok_or_else(|| missing().hint(hint))?.expose().to_owned()
-            }
-            ("run", Some((.., environment))) if name == "env" => return Ok((*environment).to_owned()),
+            ("secret", Some(project)) => project.secret(name)?.expose().to_owned(),
+            ("run", Some(project)) if name == "env" => return Ok(project.environment().to_owned()),
             ("var", Some(_)) if depth >= MOST_DEPTH => {
                 return Err(Error::usage(format!("{reference} refers to itself, through other variables or directly")));
             }
-            ("var", Some((variables, ..))) => {
-                let known: Vec<&String> = variables.keys().collect();
-                let unset = || {
-                    missing()
-                        .hint(format!("set it under `vars`, or with `--var {name}=...`"))
-                        .hint(names::suggest(name, &known))
-                };
-                let node =
-                    variables.get(name).filter(|node| !matches!(node.value, Value::Null)).ok_or_else(unset)?.clone();
-                return self.expand(node.text("a variable")?, depth + 1);
+            ("var", Some(project)) => {
+                let variable = project.variable(name)?;
+                self.used.insert(name.to_owned(), variable.clone());
+                match variable {
+                    Variable::Written(node) => return self.expand_at(node.text("a variable")?, depth + 1),
+                    Variable::Fetched(node) => return node.text("a variable").map(str::to_owned),
+                    Variable::Unread => {
+                        self.unread += 1;
+                        return Ok(String::new());
+                    }
+                }
             }
             (_, Some(_)) => {
                 return Err(Error::usage(format!("{reference} cannot be filled in"))

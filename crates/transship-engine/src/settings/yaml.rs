@@ -13,12 +13,18 @@ const MOST_VALUES: usize = 200_000;
 const MOST_DEPTH: usize = 64;
 
 pub fn read(path: &Path) -> Result<Node> {
+    parse(&text(path)?, path)
+}
+
+pub fn text(path: &Path) -> Result<String> {
     let unreadable = |cause| Error::io("read", path.display(), cause).with_kind(transship_core::Kind::Usage);
     let bytes = std::fs::read(path).map_err(unreadable)?;
-    let text = String::from_utf8(bytes).map_err(|_| {
-        Error::usage("the text is not UTF-8").at(Place::source(path.display())).hint("save it as UTF-8")
-    })?;
-    let text = text.strip_prefix('\u{feff}').unwrap_or(&text);
+    String::from_utf8(bytes)
+        .map_err(|_| Error::usage("the text is not UTF-8").at(Place::source(path.display())).hint("save it as UTF-8"))
+}
+
+pub fn parse(text: &str, path: &Path) -> Result<Node> {
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     let mut reader = Reader { parser: Parser::new_from_str(text), text, path, anchors: HashMap::new(), values: 0 };
     let root = reader.node(0)?.unwrap_or_default();
     match reader.node(0)? {

@@ -1,5 +1,6 @@
 //! The project file, and runs of its pipelines.
 
+use crate::operating::project;
 use crate::support::{Sandbox, check_each, read};
 
 const TWO_STEPS: &str = "
@@ -10,12 +11,6 @@ pipelines:
       second: {from: b.csv, to: out/}
       third: {from: db.sqlite, to: all.jsonl}
 ";
-
-fn project(yaml: &str) -> Sandbox {
-    let sandbox = Sandbox::new();
-    sandbox.write("transship.yaml", yaml).write("a.csv", "id,v\n1,a\n").write("b.csv", "id\n2\n");
-    sandbox
-}
 
 fn repository(path: &str) -> String {
     std::fs::read_to_string(format!("../../{path}")).unwrap()

@@ -34,10 +34,17 @@ fn the_options_page_is_current() {
     let page = format!(
         "# Options\n\nThis page is made from the comments on the option structs. With `copy`, set an option like \
          `--set mode=merge`,\nor a connection's like `--set from.csv.header=false`. `use` and `when` are for project files.\n\n\
-         ## Of a step\n\n{}\n## Of a step or a stream\n\n{}\n## Of a connection\n\n{}",
+         ## Of a step\n\n{}\n## Of a step or a stream\n\n{}\n## Of a connection\n\n{}\n\
+         ## Of `vars_from`\n\nIt takes a connection's options too.\n\n{}\n## Of a pipeline's `notify`\n\n{}\n\
+         ## Of `master_key`\n\n{}\n## Of `secrets`\n\n{}\n## Of `vault`\n\n{}",
         table("step", &|key| !of_stream(key)),
         table("stream", &|_| true),
         table("connection", &|_| true),
+        table("vars_from", &|key| definitions["connection"]["properties"].get(key).is_none()),
+        table("notify", &|_| true),
+        table("master_key", &|_| true),
+        table("secrets", &|_| true),
+        table("vault", &|_| true),
     );
     if std::env::var_os("TRANSSHIP_TEST_FILL").is_some() {
         std::fs::write(PAGE, &page).unwrap();

@@ -1,0 +1,167 @@
+//! Finds what is wrong with a project before it runs.
+
+use indexmap::IndexMap;
+use serde::Serialize;
+use transship_core::{Error, Kind, Notice, Place, Result, names, parallel, without_passwords};
+
+use super::values::Fetching;
+use super::{Project, Resolved};
+use crate::settings::{Scope, Variable};
+use crate::{Connection, Engine};
+
+#[derive(Debug, Default, Serialize)]
+pub struct Checked {
+    pub options: Vec<Explained>,
+    /// Empty unless they were to be tried.
+    pub connections: Vec<Tried>,
+    pub notices: Vec<Notice>,
+}
+
+/// One option's value as it is written, so with no secret filled in, and where it comes from.
+#[derive(Debug, Serialize)]
+pub struct Explained {
+    pub option: String,
+    pub value: String,
+    pub origin: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Tried {
+    pub name: String,
+    /// How many it has. `None` if it was not read: it failed, is a pipe, or is yet to be made by a step.
+    pub streams: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Error>,
+}
+
+/// Whether an option's or a variable's name says that its value is a credential.
+pub(super) fn is_credential(path: &str) -> bool {
+    let name = path.rsplit('.').next().unwrap_or(path).to_lowercase();
+    ["password", "secret", "token", "webhook", "access_key", "account_key", "api_key"]
+        .iter()
+        .any(|word| name.contains(word))
+}
+
+fn explain((option, value, origin): (String, &str, &Place)) -> Explained {
+    let is_hidden = is_credential(&option) && !value.starts_with("${") && !option.contains(".columns.");
+    let value = if is_hidden { "***".to_owned() } else { without_passwords(value) };
+    Explained { option, value, origin: origin.to_string() }
+}
+
+/// Whether a source fails only because nothing has been written there.
+fn is_absent(error: &Error) -> bool {
+    let message = error.message();
+    error.kind() == Kind::Usage
+        && (["there are no files", "nothing has been written"].iter().any(|start| message.starts_with(start))
+            || (message.ends_with("does not exist") && !message.ends_with("\" does not exist")))
+}
+
+impl Project {
+    /// Checks every step, and says where each option comes from. Only with `connect` is any connection touched.
+    pub fn check(&self, connect: Option<&Engine>) -> Result<Checked> {
+        let mut scope = if connect.is_some() { self.scope() } else { self.scope_that(Fetching::Offline) };
+        let checked = self.check_in(connect, &mut scope);
+        let mask = |error: Error| error.rewritten(|text| scope.mask(text));
+        let mut checked = checked.map_err(mask)?;
+        for tried in &mut checked.connections {
+            (tried.name, tried.error) = (scope.mask(&tried.name), tried.error.take().map(mask));
+        }
+        Ok(checked)
+    }
+
+    fn check_in(&self, connect: Option<&Engine>, scope: &mut Scope) -> Result<Checked> {
+        let (file, mut checked, mut steps) = (&self.file, Checked::default(), Vec::new());
+        file.connections.iter().try_for_each(|(name, node)| file.check_connection(name, node))?;
+        if let Some(node) = &file.vars_from {
+            file.check_connection("vars_from", &file.split_vars_from(node)?.0)?;
+        }
+        let mut leaves = Vec::new();
+        for (name, pipeline) in &file.pipelines {
+            pipeline.notifier(scope)?;
+            leaves.extend(pipeline.notify.leaves(&format!("{name}.notify")));
+        }
+        let sections = [
+            ("vars_from", &file.vars_from),
+            ("master_key", &file.master_key),
+            ("secrets", &file.secrets),
+            ("vault", &file.vault),
+        ];
+        leaves.extend(sections.iter().flat_map(|(key, node)| node.iter().flat_map(|node| node.leaves(key))));
+        for (pipeline, name, node) in file.steps() {
+            let Some(resolved) = self.step(node, scope)? else { continue };
+            checked.options.extend(resolved.composed.leaves(&format!("{pipeline}.{name}")).into_iter().map(explain));
+            steps.push(resolved);
+        }
+        checked.options.extend(leaves.into_iter().map(explain));
+        let mut unread = Vec::new();
+        for (name, variable) in scope.variables() {
+            match variable {
+                Variable::Written(node) | Variable::Fetched(node) => {
+                    checked.options.extend(node.leaves(&format!("vars.{name}")).into_iter().map(explain));
+                }
+                Variable::Unread => unread.push(name.clone()),
+            }
+        }
+        if file.vars_from.is_some() && connect.is_none() {
+            let skipped = if unread.is_empty() {
+                String::new()
+            } else {
+                format!(", so options that use {} are not checked", names::listed(&unread))
+            };
+            checked.notices.push(Notice::note(format!("`vars_from` is read only with `--connect`{skipped}")));
+        }
+        if let Some(engine) = connect {
+            file.vars_from
+                .iter()
+                .try_for_each(|node| self.fetched.get_or_init(|| self.fetch_variables(node)).clone().map(drop))?;
+            checked.connections = self.try_connections(engine, &steps, scope)?;
+        }
+        Ok(checked)
+    }
+
+    /// Lists the streams of each named connection, and of each other place that a step has.
+    fn try_connections(&self, engine: &Engine, steps: &[Resolved], scope: &mut Scope) -> Result<Vec<Tried>> {
+        let mut connections: IndexMap<String, Result<Connection>> = IndexMap::new();
+        let has_url = |name: &&String| self.file.named(name).is_ok_and(|node| node.get("url").is_some());
+        for name in self.file.connections.keys().filter(has_url) {
+            connections.insert(name.clone(), self.named_connection(name, scope));
+        }
+        for Resolved { step, places, .. } in steps {
+            for (side, place) in [&step.from, &step.to].into_iter().zip(places) {
+                let password =
+                    |connection: &Connection| connection.password.as_ref().map(|password| password.expose().to_owned());
+                let is_same =
+                    |known: &Connection| known.url.expose() == side.url.expose() && password(known) == password(side);
+                // A step may add what its connection needs, such as a format.
+                match connections.values_mut().flatten().find(|known| is_same(known)) {
+                    Some(known) => known.format = known.format.or(side.format),
+                    None => drop(connections.insert(place.clone(), Ok(side.clone()))),
+                }
+            }
+        }
+        let context = self.home().context(1);
+        let count = |connection: &Connection| {
+            let url = connection.url.expose();
+            // To open a pipe would use it up.
+            if url == "-" || std::fs::metadata(url).is_ok_and(|found| !found.is_file() && !found.is_dir()) {
+                return Ok(None);
+            }
+            let is_written = steps.iter().any(|resolved| resolved.step.to.url.expose() == url);
+            match transship_connectors::find(connection)?
+                .source(connection, &context)
+                .and_then(|source| source.streams())
+            {
+                Err(error) if is_written && is_absent(&error) => Ok(None),
+                streams => streams.map(|streams| Some(streams.len())),
+            }
+        };
+        let attempt = |(name, connection): &(String, Result<Connection>)| {
+            let outcome = parallel::guarded(|| count(connection.as_ref().map_err(Error::clone)?));
+            Ok(Tried { name: name.clone(), streams: outcome.clone().unwrap_or_default(), error: outcome.err() })
+        };
+        parallel::map(&connections.into_iter().collect::<Vec<_>>(), engine.threads.unwrap_or(AT_ONCE), attempt)
+    }
+}
+
+/// Most of the time goes to waiting for servers.
+const AT_ONCE: usize = 4;

@@ -1,0 +1,80 @@
+//! The project's master keys, and the state as a whole.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use transship_connectors::fault::{self, Point};
+use transship_core::{Error, Result, Secret};
+use transship_store::{KeyOptions, Keys, State, VaultOptions};
+
+use super::file::ProjectFile;
+use super::values::{Fetching, Values};
+use super::{DEFAULT_ENVIRONMENT, Project, Surroundings};
+use crate::settings::node::Node;
+use crate::settings::{Scope, from_node};
+
+impl ProjectFile {
+    fn section<T: DeserializeOwned + Default>(&self, key: &str, node: Option<&Node>) -> Result<T> {
+        let mut scope = Scope::of_project(Values { file: self, state: None, fetching: Fetching::Never });
+        let options = node.map(|node| from_node(&scope.fill(node)?, key, &[])).transpose();
+        options.map(Option::unwrap_or_default).map_err(|error: Error| error.rewritten(|text| scope.mask(text)))
+    }
+
+    pub(super) fn keys(&self) -> Result<Keys> {
+        let mut options = KeyOptions {
+            master_key: self.section("master_key", self.master_key.as_ref())?,
+            secrets: self.section("secrets", self.secrets.as_ref())?,
+            vault: VaultOptions::default(),
+        };
+        let sections = [
+            (
+                &self.master_key,
+                options.master_key.vault.is_some() != options.master_key.kms.is_some(),
+                "master_key takes either `vault` or `kms`",
+            ),
+            (&self.secrets, options.secrets.vault.is_some(), "secrets takes `vault`, the path of an entry there"),
+        ];
+        if let Some((Some(node), _, rule)) = sections.iter().find(|(node, is_clear, _)| node.is_some() && !is_clear) {
+            return Err(node.error(rule));
+        }
+        // An environment that does without Vault need not have its token.
+        let vault = self.section("vault", self.vault.as_ref());
+        let uses_vault = options.master_key.vault.is_some() || options.secrets.vault.is_some();
+        options.vault = if uses_vault { vault? } else { vault.unwrap_or_default() };
+        options.vault.ca_file = options.vault.ca_file.map(|path| self.folder.join(path));
+        Keys::new(options)
+    }
+}
+
+impl Project {
+    /// Gives every environment's data key a new master key, and says where the new keys are.
+    pub fn rotate_key(around: &Surroundings) -> Result<Vec<String>> {
+        let file = ProjectFile::read(around)?;
+        let keys_of = |environment: &str| {
+            // One that has left the file has what the file says for all.
+            let is_known = file.environments.iter().any(|known| known == environment);
+            let named = if is_known { environment } else { DEFAULT_ENVIRONMENT };
+            let own = ProjectFile::read(&Surroundings { environment: named, ..*around })?;
+            ProjectFile { environment: environment.to_owned(), ..own }.keys()
+        };
+        let state = State::open_sealed(&file.working_folder(), &file.environment, Arc::new(file.keys()?))?;
+        let homes = state.rotate(keys_of, || fault::pass(Point::BeforeDecision))?;
+        fault::pass(Point::AfterDecision);
+        Ok(homes)
+    }
+
+    /// In a project, the key that opens it. With `all`, every key on this machine.
+    pub fn export_key(around: &Surroundings, all: bool) -> Result<Secret> {
+        if all || !Self::exists(around.folder) {
+            return Keys::from_environment()?.export(all);
+        }
+        Self::open(around)?.state.export_key()
+    }
+
+    /// Works also when the present state cannot be opened.
+    pub fn restore(around: &Surroundings, backup: &Path, may_replace: bool) -> Result<()> {
+        let file = ProjectFile::read(around)?;
+        State::restore(&file.working_folder(), &file.environment, &Arc::new(file.keys()?), backup, may_replace)
+    }
+}

@@ -1,0 +1,152 @@
+//! What a project's references stand for. Variables come from `--var`, the environment, `vars_from` and `vars`.
+
+use arrow_schema::Schema;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use transship_core::{Error, Place, Result, Secret, Sql, names};
+use transship_store::State;
+
+use super::Project;
+use super::file::ProjectFile;
+use super::table::{self, Table};
+use crate::Connection;
+use crate::settings::node::{Map, Node, Value};
+use crate::settings::{Lookup, Scope, Variable, from_node};
+
+const COLUMNS: [&str; 2] = ["name", "value"];
+
+/// Which rows of a connection are variables. They have the columns `name` and `value`.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct VariableRows {
+    /// SQL for the connection's own database.
+    query: Option<Sql>,
+    /// The stream to read, if the connection has several.
+    stream: Option<String>,
+}
+
+/// What becomes of a variable that `vars_from` may hold.
+#[derive(Clone, Copy)]
+pub(super) enum Fetching<'a> {
+    Read(&'a Project),
+    /// It is left unknown, unless `vars` has it.
+    Offline,
+    /// As if there were no `vars_from`.
+    Never,
+}
+
+pub(super) struct Values<'a> {
+    pub file: &'a ProjectFile,
+    pub state: Option<&'a State>,
+    pub fetching: Fetching<'a>,
+}
+
+impl Lookup for Values<'_> {
+    fn environment(&self) -> &str {
+        &self.file.environment
+    }
+
+    fn secret(&self, name: &str) -> Result<Secret> {
+        let too_early = || Error::usage("a secret cannot say where secrets and keys are kept").hint("use ${env:NAME}");
+        let state = self.state.ok_or_else(too_early)?;
+        state.secret(name)?.ok_or_else(|| {
+            Error::usage(format!("${{secret:{name}}} is not set in {}", state.secrets_place()))
+                .hint(format!("give its value on stdin to `transship secret set {name} --env {}`", self.environment()))
+        })
+    }
+
+    fn variable(&self, name: &str) -> Result<Variable> {
+        let mut known: Vec<&String> = self.file.variables.keys().collect();
+        let written = self.file.variables.get(name).filter(|node| !node.is_null());
+        let is_pinned = written.is_some() && self.file.pinned.contains(name);
+        match (self.file.vars_from.as_ref().filter(|_| !is_pinned), self.fetching) {
+            (Some(node), Fetching::Read(project)) => {
+                let fetched =
+                    project.fetched.get_or_init(|| project.fetch_variables(node)).as_ref().map_err(Error::clone)?;
+                if let Some(value) = fetched.get(name) {
+                    return Ok(Variable::Fetched(value.clone()));
+                }
+                known.extend(fetched.keys());
+            }
+            (Some(_), Fetching::Offline) if written.is_none() => return Ok(Variable::Unread),
+            _ => {}
+        }
+        written.cloned().map(Variable::Written).ok_or_else(|| {
+            Error::usage(format!("${{var:{name}}} is not set"))
+                .hint(format!("set it under `vars`, or with `--var {name}=...`"))
+                .hint(names::suggest(name, &known))
+        })
+    }
+}
+
+impl ProjectFile {
+    /// The connection of `vars_from`, and which of its rows to read.
+    pub(super) fn split_vars_from(&self, node: &Node) -> Result<(Node, VariableRows)> {
+        let mut connection = node.clone();
+        let own = ["query", "stream"].into_iter().filter_map(|key| Some((key.to_owned(), connection.take(key)?)));
+        let rows = from_node(&node.with(Value::Map(own.collect())), "vars_from", &[])?;
+        Ok((self.connection(&connection, 0)?, rows))
+    }
+}
+
+impl Project {
+    pub(super) fn scope(&self) -> Scope<'_> {
+        self.scope_that(Fetching::Read(self))
+    }
+
+    pub(super) fn scope_that<'a>(&'a self, fetching: Fetching<'a>) -> Scope<'a> {
+        Scope::of_project(Values { file: &self.file, state: Some(&self.state), fetching })
+    }
+
+    pub(super) fn fetch_variables(&self, node: &Node) -> Result<Map> {
+        let mut scope = self.scope_that(Fetching::Never);
+        let variables = self.variable_table(node, &mut scope).and_then(|table| variables(&table, node));
+        let explain = |error: Error| error.at(node.origin.clone()).hint("this is `vars_from`");
+        variables.map_err(|error| explain(error).rewritten(|text| scope.mask(text)))
+    }
+
+    fn variable_table(&self, node: &Node, scope: &mut Scope) -> Result<Table> {
+        let (connection, VariableRows { query, stream }) = self.file.split_vars_from(node)?;
+        let mut connection: Connection =
+            from_node(&scope.fill(&connection)?, "vars_from", &["query", "stream", "use"])?;
+        connection.resolve_path(&self.file.folder);
+        let source = transship_connectors::find(&connection)?.source(&connection, &self.home().context(1))?;
+        let wishes = table::as_written(&COLUMNS);
+        if let Some(mut query) = query {
+            scope.bind(&mut query)?;
+            return Table::read(source.query(&query, &wishes)?, &Schema::empty());
+        }
+        let (streams, wanted) = (source.streams()?, stream.map(|name| scope.expand(&name)).transpose()?);
+        let known: Vec<String> = streams.iter().map(|stream| stream.name.to_string()).collect();
+        let position = match &wanted {
+            Some(name) => names::line_up(&[name], &known)[0],
+            None => (known.len() == 1).then_some(0),
+        };
+        let unclear = || {
+            Error::usage("`stream` or `query` must say which rows are the variables")
+                .hint(names::suggest(wanted.as_deref().unwrap_or_default(), &known))
+        };
+        Table::read(source.open(&streams[position.ok_or_else(unclear)?], &wishes)?, &Schema::empty())
+    }
+}
+
+/// A row without a name or a value sets nothing.
+fn variables(table: &Table, node: &Node) -> Result<Map> {
+    let (columns, mut variables) = (table.columns(), Map::new());
+    if table.rows.is_empty() {
+        return Ok(variables);
+    }
+    let is_pair = columns.len() == 2 && names::line_up(&COLUMNS, &columns) == [None, None];
+    let at = if is_pair { vec![0, 1] } else { names::require("it", &COLUMNS, &columns)? };
+    let origin = Place { source: Some(format!("vars_from in {}", node.origin)), ..Place::default() };
+    for (name, value) in table.rows.iter().filter_map(|row| row[at[0]].as_ref().zip(row[at[1]].as_ref())) {
+        let earlier =
+            variables.insert(name.clone(), Node { value: Value::Text(value.clone()), origin: origin.clone() });
+        if earlier.is_some_and(|earlier| earlier.text(name).ok() != Some(value)) {
+            return Err(
+                Error::usage(format!("the variable {name:?} has two different values")).hint("keep one row for it")
+            );
+        }
+    }
+    Ok(variables)
+}

@@ -1,0 +1,22 @@
+//! Locks between processes. Each lasts until its file is dropped or the process dies.
+
+use std::fs::{File, TryLockError};
+use std::path::Path;
+
+use transship_core::{Error, Result};
+
+/// Waits for whoever holds it alone.
+pub fn shared(path: &Path) -> Result<File> {
+    let file = File::create(path).and_then(|file| file.lock_shared().map(|()| file));
+    file.map_err(|cause| Error::io("lock", path.display(), cause))
+}
+
+/// Fails with `if_held` instead of waiting.
+pub fn alone(path: &Path, if_held: &str) -> Result<File> {
+    let file = File::create(path).map_err(|cause| Error::io("create", path.display(), cause))?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => Err(Error::system(if_held).hint("wait until it ends")),
+        Err(TryLockError::Error(cause)) => Err(Error::io("lock", path.display(), cause)),
+    }
+}

@@ -1,0 +1,54 @@
+//! Messages on stderr as JSON, an object on each line.
+
+use std::io::Write;
+
+use chrono::{SecondsFormat, Utc};
+use serde_json::{Value, json};
+use transship_core::{Kind, Notice};
+use transship_engine::{Event, Report, Status};
+
+use crate::arguments::Global;
+use crate::print;
+
+pub fn line(level: &str, event: Value) {
+    let mut line = json!({"time": Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true), "level": level});
+    if let (Some(line), Value::Object(event)) = (line.as_object_mut(), event) {
+        line.extend(event);
+    }
+    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+/// Does nothing where logs are for people, who get the report at the end.
+pub fn event(global: &Global, event: Event) {
+    let is_warning = matches!(event, Event::Notice(notice) if notice.warning);
+    if global.logs_json() && (is_warning || !global.quiet) {
+        let fields =
+            if let Event::Stream(stream) = event { print::with_slow_side(json!(event), stream) } else { json!(event) };
+        line(if is_warning { "warning" } else { "info" }, fields);
+    }
+}
+
+pub fn notice(global: &Global, notice: &Notice) {
+    if global.logs_json() {
+        event(global, Event::Notice(notice));
+    } else {
+        let _ = std::io::stderr().write_all(print::notice(global, notice).as_bytes());
+    }
+}
+
+/// What the report has that was not told as it happened.
+pub fn end(global: &Global, report: &Report) {
+    if report.pipeline.is_none() {
+        let streams = report.streams.iter().map(Event::Stream);
+        streams.chain(report.notices.iter().map(Event::Notice)).for_each(|one| event(global, one));
+    }
+    if let Some(error) = report.error.as_ref().filter(|error| error.kind() != Kind::Closed) {
+        let mut fields = json!(error);
+        fields["event"] = "error".into();
+        line("error", fields);
+    }
+    if !global.quiet || report.status != Status::Done {
+        let Report { status, pipeline, seconds, .. } = report;
+        line("info", json!({"event": "run_finished", "status": status, "pipeline": pipeline, "seconds": seconds}));
+    }
+}
