@@ -65,7 +65,8 @@ impl Vault {
             return Ok(reply.body.get_mut("data").map(Value::take).unwrap_or_default());
         }
         let reasons = reply.body["errors"].as_array().into_iter().flatten().filter_map(Value::as_str);
-        let words: Vec<&str> = reasons.flat_map(str::split_whitespace).filter(|word| *word != self.token.as_str()).collect();
+        let words: Vec<&str> =
+            reasons.flat_map(str::split_whitespace).filter(|word| *word != self.token.as_str()).collect();
         let message = format!("Vault answers {} for {}: {}", reply.status, path.join("/"), words.join(" "));
         let kind = if reply.is_passing() { Kind::System } else { Kind::Usage };
         let error = Error::new(kind, message.trim_end_matches([':', ' ']));

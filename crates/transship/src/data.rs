@@ -6,7 +6,7 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 use transship_core::{Error, Result};
 use transship_engine::{
-    Differences, Engine, ListedReject, Rejects, RejectsOfStream, Report, Selection, Status, Surroundings, Verified,
+    Differences, Engine, ListedReject, Rejects, RejectsOfStream, Report, Selection, Status, Verified,
 };
 
 use crate::arguments::{Global, Variables};
@@ -104,16 +104,12 @@ impl Which {
     }
 }
 
-fn around<'a>(global: &'a Global, variables: &'a [(String, String)]) -> Surroundings<'a> {
-    Surroundings { folder: &global.project, environment: global.environment(), variables }
-}
-
 pub fn execute(command: DataCommand, global: &Global, engine: &Engine) -> Result<Option<Report>> {
     match command {
         DataCommand::Query { sql, format, variables } => {
             let (format, variables) =
                 (format.as_deref().or(std::io::stdout().is_terminal().then_some("csv")), variables.pairs()?);
-            watched(global, |progress| engine.query(&sql, format, &around(global, &variables), progress)).map(Some)
+            watched(global, |progress| engine.query(&sql, format, &global.surroundings(&variables), progress)).map(Some)
         }
         DataCommand::Verify { step, variables } => {
             let project = open(global, &variables)?;
@@ -147,8 +143,9 @@ fn verified(global: &Global, streams: &[Verified]) -> Result<Option<Report>> {
 }
 
 fn rejects(command: RejectsCommand, global: &Global, engine: &Engine) -> Result<Option<Report>> {
-    let open =
-        |which: Which, variables: &[(String, String)]| Rejects::open(&around(global, variables), &which.selection());
+    let open = |which: Which, variables: &[(String, String)]| {
+        Rejects::open(&global.surroundings(variables), &which.selection())
+    };
     match command {
         RejectsCommand::List(which) => {
             let streams = open(which, &[])?.list()?;

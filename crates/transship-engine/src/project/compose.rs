@@ -131,12 +131,18 @@ impl ProjectFile {
 fn withheld(base: &Node, own: &Node) -> Vec<&'static str> {
     // For `url`, the first of its parts between slashes is the scheme, and the third the user and the host.
     let differs = |key: &str, parts: usize| {
-        let start = |node: &Node| node.text(key).ok().map(|text| text.split('/').take(parts).collect::<Vec<_>>().join("/"));
+        let start =
+            |node: &Node| node.text(key).ok().map(|text| text.split('/').take(parts).collect::<Vec<_>>().join("/"));
         let may_lead_elsewhere = |node: &Node| node.text(key).is_ok_and(|text| text.contains(['?', '$']));
-        own.get(key).is_some_and(|own| base.get(key).and_then(start) != start(own) || (parts > 1 && may_lead_elsewhere(own)))
+        own.get(key)
+            .is_some_and(|own| base.get(key).and_then(start) != start(own) || (parts > 1 && may_lead_elsewhere(own)))
     };
     let password = differs("url", 3).then_some(["password"]);
-    let keys = (differs("url", 1) || differs("endpoint", 3)).then_some(["access_key_id", "secret_access_key", "session_token"]);
+    let keys = (differs("url", 1) || differs("endpoint", 3)).then_some([
+        "access_key_id",
+        "secret_access_key",
+        "session_token",
+    ]);
     password.into_iter().flatten().chain(keys.into_iter().flatten()).collect()
 }
 

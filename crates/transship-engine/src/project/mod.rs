@@ -22,11 +22,11 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 pub use check::{Checked, Explained, Tried};
+pub use data::{LoggedChange, Selection, StreamState};
 pub use event::{Event, Listener};
 pub use fixtures::Tested;
 pub use history::PastRun;
 pub use pipeline::RunOptions;
-pub use data::{LoggedChange, Selection, StreamState};
 pub use rejects::{ListedReject, Rejects, RejectsOfStream};
 pub use schema::schema;
 use transship_core::{Error, Notice, Result};

@@ -99,6 +99,13 @@ pub fn step(node: &Node, scope: &mut Scope) -> Result<Step> {
     let patterns = streams.iter().flat_map(|(name, own)| own.select.iter().chain([name])).chain(&options.select);
     Patterns::parse(&patterns.cloned().collect::<Vec<_>>()).map_err(|error| error.at(node.origin.clone()))?;
     let format = format.map(|format| from_node(&format, "format", &[])).transpose()?;
-    let step = Step { from: connection(from, "from")?, to: connection(to, "to")?, format, streams, options, ..Step::default() };
+    let step = Step {
+        from: connection(from, "from")?,
+        to: connection(to, "to")?,
+        format,
+        streams,
+        options,
+        ..Step::default()
+    };
     step.validate().map_err(|error| error.at(node.origin.clone())).map(|()| step)
 }

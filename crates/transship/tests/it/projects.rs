@@ -19,9 +19,7 @@ fn repository(path: &str) -> String {
 #[test]
 fn the_manuals_example_runs_and_runs_again() {
     let (sandbox, manual) = (Sandbox::new(), repository("docs/projects.md"));
-    for file in ["transship.yaml", "in/orders.csv", "in/countries.csv"] {
-        sandbox.write(&format!("shop/{file}"), repository(&format!("examples/shop/{file}")));
-    }
+    sandbox.run("transship init --project shop").succeeds();
     assert!(manual.contains(&sandbox.read("shop/transship.yaml")));
     let commands = manual.split("```sh\n").nth(1).unwrap().split("```").next().unwrap();
     sandbox.run(&format!("set -e; cd shop; {commands}")).succeeds();

@@ -10,7 +10,14 @@ pipelines: {p: {steps: {s: {from: good, to: later}, t: {from: b.csv, to: store.r
     );
     sandbox.run("transship check").succeeds();
     let tried = sandbox.unchanged_by(|| sandbox.run("transship check --connect")).fails(2, &[]).stdout;
-    for line in ["good: ok, 1 stream", "later: nothing to read yet", "typo: failed", "db: failed", "b.csv: ok", "store.raw: nothing"] {
+    for line in [
+        "good: ok, 1 stream",
+        "later: nothing to read yet",
+        "typo: failed",
+        "db: failed",
+        "b.csv: ok",
+        "store.raw: nothing",
+    ] {
         assert!(tried.contains(line) && !tried.contains("planted"), "{tried}");
     }
 }

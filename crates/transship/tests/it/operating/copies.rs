@@ -6,7 +6,9 @@ use crate::support::{Sandbox, check_each};
 #[test]
 fn a_copy_names_connections_while_typed_paths_start_from_the_working_folder() {
     let sandbox = project("vars: {name: out}\nconnections: {source: {url: a.csv, csv: {nulls: [a]}}}");
-    sandbox.run("mkdir sub; cd sub; transship copy source '${var:name}.jsonl' --project .. --set from.csv.header=false").succeeds();
+    sandbox
+        .run("mkdir sub; cd sub; transship copy source '${var:name}.jsonl' --project .. --set from.csv.header=false")
+        .succeeds();
     assert_eq!(sandbox.read("sub/out.jsonl").lines().last(), Some(r#"{"column_1":"1","column_2":null}"#));
     sandbox.try_copy("sourse o.csv").fails(2, &["did you mean \"source\""]);
 }
@@ -23,14 +25,20 @@ fn a_copy_that_needs_nothing_from_the_project_leaves_it_alone() {
 #[test]
 fn a_saved_copy_owns_what_it_made() {
     let sandbox = Sandbox::new();
-    sandbox.write("in/a b.csv", "id,v\n1,a\n").copy("'in/a b.csv' db.sqlite --as t --set from.csv.delimiter=, --select '*' --save");
+    sandbox
+        .write("in/a b.csv", "id,v\n1,a\n")
+        .copy("'in/a b.csv' db.sqlite --as t --set from.csv.delimiter=, --select '*' --save");
     assert_eq!(
         sandbox.read("transship.yaml"),
         "pipelines:\n  copy:\n    steps:\n      copy:\n        from: {url: \"in/a b.csv\", csv: {delimiter: \",\"}}\n        to: db.sqlite\n        select: [\"*\"]\n        as: t\n"
     );
     sandbox.write("in/a b.csv", "id,v\n2,b\n").run("transship run").succeeds();
     assert_eq!(sandbox.copy("db.sqlite - --format csv").stdout, "id,v\n2,b\n");
-    sandbox.run("cd in; for _ in 1 2; do transship copy *.csv o.csv --project .. --save; done; cd ..; transship run copy_2").succeeds();
+    sandbox
+        .run(
+            "cd in; for _ in 1 2; do transship copy *.csv o.csv --project .. --save; done; cd ..; transship run copy_2",
+        )
+        .succeeds();
     assert!(sandbox.read("transship.yaml").ends_with("from: \"in/a b.csv\"\n        to: in/o.csv\n"));
     sandbox.try_copy("in/o.csv x.csv --save copy").fails(2, &["another pipeline"]);
 }
@@ -56,7 +64,12 @@ fn saving_keeps_every_line_of_the_file() {
 #[test]
 fn a_copy_that_writes_nothing_is_not_saved() {
     let sandbox = project("# Ours\n");
-    for call in ["absent.csv o.csv", "a.csv b.csv", "a.csv o.csv --set mdoe=append", "a.csv postgres://u:planted@127.0.0.1:1/db"] {
+    for call in [
+        "absent.csv o.csv",
+        "a.csv b.csv",
+        "a.csv o.csv --set mdoe=append",
+        "a.csv postgres://u:planted@127.0.0.1:1/db",
+    ] {
         assert_ne!(sandbox.try_copy(&format!("{call} --save")).code, 0);
         assert_eq!(sandbox.run("cat transship.yaml; transship secret list").stdout, "# Ours\n");
     }

@@ -25,9 +25,14 @@ pipelines:
 #[test]
 fn rows_are_compared_by_value_without_a_server_a_secret_or_state() {
     let sandbox = with_case();
-    let want = |rows: &str| sandbox.write("tests/p/want/t.csv", format!("zip,id,price,at\n{rows}")).run("transship test");
+    let want =
+        |rows: &str| sandbox.write("tests/p/want/t.csv", format!("zip,id,price,at\n{rows}")).run("transship test");
     want(",2,2.25,\n007,1,1.5,2024-01-02T03:04:05\n").succeeds();
-    for wrong in [",2,2.25,\n7,1,1.5,2024-01-02T03:04:05\n", "\"\",2,2.25,\n007,1,1.5,2024-01-02T03:04:05\n", ",2,2.25,\n,2,2.25,\n"] {
+    for wrong in [
+        ",2,2.25,\n7,1,1.5,2024-01-02T03:04:05\n",
+        "\"\",2,2.25,\n007,1,1.5,2024-01-02T03:04:05\n",
+        ",2,2.25,\n,2,2.25,\n",
+    ] {
         let said = want(wrong).fails(1, &[]).stdout;
         assert!(said.contains("- expected id:") && said.contains("+ found    id:"), "{said}");
     }
@@ -45,7 +50,14 @@ fn update_writes_the_expected_files_and_a_destination_may_start_with_rows() {
     sandbox.run("mkdir -p tests/p/want/land; transship test --update && transship test").succeeds();
     assert_eq!(sandbox.read("tests/load/want/t.csv").lines().count(), 3);
     assert!(sandbox.read("tests/p/want/land/t.csv").starts_with("id,price,zip,at\n"));
-    assert!(sandbox.write("tests/load/want/gone.csv", "id\n").run("transship test load").fails(1, &[]).stdout.contains("no such stream"));
+    assert!(
+        sandbox
+            .write("tests/load/want/gone.csv", "id\n")
+            .run("transship test load")
+            .fails(1, &[])
+            .stdout
+            .contains("no such stream")
+    );
 }
 
 #[test]

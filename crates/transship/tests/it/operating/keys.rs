@@ -8,19 +8,27 @@ const BOTH: &str = "transship run && transship run --env e";
 
 fn sealed(prefix: &str) -> Sandbox {
     let sandbox = project(&format!("{NEEDS_SECRET}environments: {{e: {{}}}}"));
-    sandbox.run(&format!("{prefix} for env in default e; do echo a | transship secret set s --env $env; done")).succeeds();
+    sandbox
+        .run(&format!("{prefix} for env in default e; do echo a | transship secret set s --env $env; done"))
+        .succeeds();
     sandbox
 }
 
 #[test]
 fn a_rotation_locks_the_old_key_out_and_leaves_other_projects_working() {
     let sandbox = sealed("");
-    sandbox.run("cp -r . ../other && transship key export > old && transship key rotate").succeeds().says(&["master.key"]);
+    sandbox
+        .run("cp -r . ../other && transship key export > old && transship key rotate")
+        .succeeds()
+        .says(&["master.key"]);
     sandbox.run(&format!("export TRANSSHIP_KEY=$(transship key export); {BOTH}")).succeeds();
     for env in ["default", "e"] {
         sandbox.run(&format!("TRANSSHIP_KEY=$(cat old) transship run --env {env}")).fails(2, &["not the one"]);
     }
-    assert_eq!(sandbox.run(&format!("cd ../other; {BOTH} && transship key export")).succeeds().stdout, sandbox.read("old"));
+    assert_eq!(
+        sandbox.run(&format!("cd ../other; {BOTH} && transship key export")).succeeds().stdout,
+        sandbox.read("old")
+    );
     assert_eq!(sandbox.run(&format!("stat -c %a {KEY_FILE}; transship key export --all | wc -l")).stdout, "600\n2\n");
 }
 
@@ -39,7 +47,8 @@ fn a_key_in_the_environment_moves_to_one_that_the_user_holds() {
     let [old, new] = ["A", "B"].map(|letter| letter.repeat(42) + "A=");
     let sandbox = sealed(&format!("export TRANSSHIP_KEY={old};")).with("TRANSSHIP_KEY", &old);
     sandbox.run("transship key rotate").fails(2, &["TRANSSHIP_NEW_KEY"]);
-    let rotated = sandbox.run(&format!("export TRANSSHIP_NEW_KEY={new}; {BOTH} && transship key rotate && {BOTH}")).succeeds();
+    let rotated =
+        sandbox.run(&format!("export TRANSSHIP_NEW_KEY={new}; {BOTH} && transship key rotate && {BOTH}")).succeeds();
     assert!(!rotated.stderr.contains(&new));
     sandbox.run("transship run").fails(2, &["not the one"]);
     sandbox.run(&format!("export TRANSSHIP_KEY={new}; {BOTH}")).succeeds();
@@ -66,6 +75,9 @@ fn a_vault_token_follows_no_redirect() {
     let outcome = sandbox.run("VAULT_TOKEN=planted VAULT_NAMESPACE=team transship run").fails(2, &["no redirect"]);
     assert!(!outcome.stderr.contains("planted"));
     let head = &vault.requests()[0].0;
-    assert!(head.starts_with("GET /v1/secret/data/shop/a%20b%3F ") && head.contains("x-vault-namespace: team"), "{head}");
+    assert!(
+        head.starts_with("GET /v1/secret/data/shop/a%20b%3F ") && head.contains("x-vault-namespace: team"),
+        "{head}"
+    );
     assert_eq!(elsewhere.requests(), []);
 }

@@ -18,7 +18,8 @@ impl Listener {
         std::thread::spawn(move || {
             for (number, stream) in socket.incoming().flatten().enumerate() {
                 let mut reader = BufReader::new(&stream);
-                let head: Vec<String> = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+                let head: Vec<String> =
+                    (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
                 let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
                 let mut body = String::new();
                 reader.take(length.unwrap_or(0)).read_to_string(&mut body).unwrap();

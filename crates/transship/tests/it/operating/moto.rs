@@ -5,7 +5,10 @@ use crate::support::Sandbox;
 
 fn kms(sandbox: &Sandbox, action: &str, body: &str) -> String {
     let call = "curl -sf --aws-sigv4 aws:amz:eu-west-1:kms -u test:test -H 'content-type: application/x-amz-json-1.1'";
-    sandbox.run(&format!("{call} -H 'x-amz-target: TrentService.{action}' -d '{body}' $AWS_ENDPOINT_URL/")).succeeds().stdout
+    sandbox
+        .run(&format!("{call} -H 'x-amz-target: TrentService.{action}' -d '{body}' $AWS_ENDPOINT_URL/"))
+        .succeeds()
+        .stdout
 }
 
 fn new_key(sandbox: &Sandbox) -> String {
@@ -26,7 +29,9 @@ fn kms_keeps_the_master_key_and_a_rotation_moves_to_another() {
     kms(&sandbox, "CreateAlias", &format!(r#"{{"AliasName": "alias/shop", "TargetKeyId": "{first}"}}"#));
     with("{kms: alias/shop}").run("echo a | transship secret set s").fails(2, &["region"]);
     with("{kms: alias/none, region: eu-west-1}").run("echo a | transship secret set s").fails(2, &["NotFound"]);
-    with("{kms: alias/shop, region: eu-west-1}").run(&format!("echo a | transship secret set s && transship run && {SPOOLED}")).succeeds();
+    with("{kms: alias/shop, region: eu-west-1}")
+        .run(&format!("echo a | transship secret set s && transship run && {SPOOLED}"))
+        .succeeds();
     with(&format!("{{kms: \"{second}\"}}")).run("transship run").fails(2, &["alias/shop", "key rotate"]);
     sandbox.run("transship key rotate && transship run").succeeds().says(&[&second]);
     assert_no_key_file(&sandbox);

@@ -5,7 +5,10 @@ use super::{KEY_FILE, NEEDS_SECRET, project};
 #[test]
 fn a_backup_brings_back_secrets_runs_and_ownership() {
     let sandbox = project(NEEDS_SECRET);
-    sandbox.run("echo a | transship secret set s && transship run && transship state backup kept").succeeds().says(&["store"]);
+    sandbox
+        .run("echo a | transship secret set s && transship run && transship state backup kept")
+        .succeeds()
+        .says(&["store"]);
     sandbox.run("transship state backup kept").fails(2, &["exists", "--yes"]);
     sandbox.run("transship secret remove s && transship state restore kept").fails(2, &["--yes"]);
     sandbox.run("transship state restore kept --yes && transship run").succeeds();
@@ -17,7 +20,9 @@ fn a_backup_brings_back_secrets_runs_and_ownership() {
 #[test]
 fn a_backup_that_is_damaged_or_sealed_with_another_key_changes_nothing() {
     let sandbox = project(NEEDS_SECRET);
-    sandbox.run("echo b | transship secret set s && transship state backup kept && echo a | transship secret set s").succeeds();
+    sandbox
+        .run("echo b | transship secret set s && transship state backup kept && echo a | transship secret set s")
+        .succeeds();
     let whole = std::fs::read(sandbox.path("kept")).unwrap();
     let changed = |at: usize| [&whole[..at], &[whole[at] ^ 3], &whole[at + 1..]].concat();
     for (bytes, word) in [
@@ -28,7 +33,9 @@ fn a_backup_that_is_damaged_or_sealed_with_another_key_changes_nothing() {
     ] {
         sandbox.write("bad", bytes).unchanged_by(|| sandbox.run("transship state restore bad --yes")).fails(2, &[word]);
     }
-    sandbox.unchanged_by(|| sandbox.run(&format!("rm {KEY_FILE}; transship state restore kept --yes"))).fails(2, &["master key"]);
+    sandbox
+        .unchanged_by(|| sandbox.run(&format!("rm {KEY_FILE}; transship state restore kept --yes")))
+        .fails(2, &["master key"]);
 }
 
 #[test]
@@ -47,7 +54,9 @@ fn neither_a_restore_nor_an_erase_pulls_the_state_from_under_a_run() {
 #[test]
 fn erase_removes_one_environments_store() {
     let sandbox = project("environments: {a: {}, b: {}}");
-    sandbox.run("for env in a b; do transship copy a.csv store.raw --env $env; done; transship erase --env a --yes").succeeds();
+    sandbox
+        .run("for env in a b; do transship copy a.csv store.raw --env $env; done; transship erase --env a --yes")
+        .succeeds();
     assert_eq!(sandbox.run("ls .transship/environments | wc -l").stdout, "1\n");
     sandbox.try_copy("store.raw - --env a").fails(2, &["nothing has been written"]);
     assert_eq!(sandbox.copy("store.raw - --env b --format csv").stdout, "id,v\n1,a\n");

@@ -28,8 +28,13 @@ fn each_environment_has_its_secrets_in_an_entry() {
     let denied = sandbox.run("VAULT_TOKEN=planted-token transship run").fails(2, &["403"]);
     assert!(!denied.stderr.contains("planted-token"));
     sandbox.run("VAULT_CACERT= transship run").fails(1, &["certificate", "VAULT_CACERT"]);
-    sandbox.run("unset VAULT_ADDR; echo a | transship secret set s --env local && transship run --env local").succeeds();
-    sandbox.write("transship.yaml", "secrets: {vault: shop, mount: nowhere}").run("transship secret list").fails(2, &["`mount`"]);
+    sandbox
+        .run("unset VAULT_ADDR; echo a | transship secret set s --env local && transship run --env local")
+        .succeeds();
+    sandbox
+        .write("transship.yaml", "secrets: {vault: shop, mount: nowhere}")
+        .run("transship secret list")
+        .fails(2, &["`mount`"]);
 }
 
 #[test]
@@ -39,7 +44,9 @@ fn transit_keeps_the_master_key_and_no_file_is_made() {
     sandbox.run("echo a | transship secret set s").fails(2, &["has no key \"own\""]);
     sandbox.run(&format!("vault write -f transit/keys/own && echo a | transship secret set s && {SPOOLED}")).succeeds();
     sandbox.run("transship key export").fails(2, &["never leaves"]);
-    sandbox.run("transship key rotate && vault write transit/keys/own/config min_decryption_version=2 && transship run").succeeds();
+    sandbox
+        .run("transship key rotate && vault write transit/keys/own/config min_decryption_version=2 && transship run")
+        .succeeds();
     sandbox.run("VAULT_TOKEN=wrong transship run").fails(2, &["403"]);
     let replace = "vault write transit/keys/own/config deletion_allowed=true && vault delete transit/keys/own && vault write -f transit/keys/own";
     sandbox.run(&format!("{replace}; transship run")).fails(2, &["sealed with the key transit/own"]);
@@ -50,9 +57,14 @@ fn transit_keeps_the_master_key_and_no_file_is_made() {
 #[ignore = "needs Vault"]
 fn a_rotation_moves_the_master_key_into_vault_and_back() {
     let sandbox = with_vault("");
-    sandbox.run("echo a | transship secret set s && vault write -f transit/keys/one && vault write -f transit/keys/two").succeeds();
+    sandbox
+        .run("echo a | transship secret set s && vault write -f transit/keys/one && vault write -f transit/keys/two")
+        .succeeds();
     for setting in ["master_key: {vault: one}", "master_key: {vault: two}", ""] {
-        sandbox.write("transship.yaml", format!("{setting}{NEEDS_SECRET}")).run("transship run").fails(2, &["key rotate"]);
+        sandbox
+            .write("transship.yaml", format!("{setting}{NEEDS_SECRET}"))
+            .run("transship run")
+            .fails(2, &["key rotate"]);
         sandbox.run("transship key rotate && transship run").succeeds();
         if !setting.is_empty() {
             sandbox.run(&format!("rm -f {KEY_FILE}; transship run")).succeeds();

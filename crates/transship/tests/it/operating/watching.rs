@@ -16,11 +16,19 @@ fn failing(hook: &Listener) -> Sandbox {
 
 #[test]
 fn json_logs_tell_each_event_on_a_line_with_secrets_masked() {
-    let outcome = failing(&Listener::answering(&["200 OK"])).run("TRANSSHIP_LOG_FORMAT=json transship run").fails(1, &["${env:NAME}"]);
+    let outcome = failing(&Listener::answering(&["200 OK"]))
+        .run("TRANSSHIP_LOG_FORMAT=json transship run")
+        .fails(1, &["${env:NAME}"]);
     let lines = read::json_lines(&outcome.stderr);
     let events: Vec<&str> = lines.iter().map(|line| line["event"].as_str().unwrap()).collect();
-    assert_eq!(events.join(" "), "run_started step_started stream step_finished step_started stream step_finished error run_finished");
-    assert_eq!((&lines[2]["written"], &lines[7]["level"], &lines[8]["status"]), (&1.into(), &"error".into(), &"failed".into()));
+    assert_eq!(
+        events.join(" "),
+        "run_started step_started stream step_finished step_started stream step_finished error run_finished"
+    );
+    assert_eq!(
+        (&lines[2]["written"], &lines[7]["level"], &lines[8]["status"]),
+        (&1.into(), &"error".into(), &"failed".into())
+    );
     assert!(!outcome.stderr.contains("hidden"));
 }
 
@@ -42,7 +50,8 @@ fn a_failure_is_posted_without_values_and_again_if_the_server_is_busy() {
 fn a_notification_that_fails_is_a_warning_without_the_address() {
     let sandbox = failing(&Listener::answering(&["404 Not Found"]));
     for prefix in ["", "HOOK=http://127.0.0.1:1/private-path"] {
-        let outcome = sandbox.run(&format!("{prefix} transship run")).fails(1, &["warning: the notification was not delivered"]);
+        let outcome =
+            sandbox.run(&format!("{prefix} transship run")).fails(1, &["warning: the notification was not delivered"]);
         assert!(!outcome.stderr.contains("private-path") && !outcome.stderr.contains("127.0.0.1"));
     }
 }
@@ -50,12 +59,19 @@ fn a_notification_that_fails_is_a_warning_without_the_address() {
 #[test]
 fn a_signal_stops_a_run_cleanly_and_the_next_continues_it() {
     for signal in ["INT", "TERM"] {
-        let sandbox = project("pipelines: {p: {steps: {one: {from: a.csv, to: db.sqlite, mode: append}, two: {from: pipe.jsonl, to: o.csv}}}}");
+        let sandbox = project(
+            "pipelines: {p: {steps: {one: {from: a.csv, to: db.sqlite, mode: append}, two: {from: pipe.jsonl, to: o.csv}}}}",
+        );
         // Opening the pipe returns only once the second step is reading it.
-        let stop = format!("mkfifo pipe.jsonl; transship run & exec 3>pipe.jsonl; kill -{signal} $!; echo '{{\"a\":1}}' >&3; exec 3>&-; wait $!");
+        let stop = format!(
+            "mkfifo pipe.jsonl; transship run & exec 3>pipe.jsonl; kill -{signal} $!; echo '{{\"a\":1}}' >&3; exec 3>&-; wait $!"
+        );
         sandbox.run(&stop).fails(1, &["interrupted"]);
         assert_eq!(sandbox.run("rm pipe.jsonl; ls -A | grep -c o.csv").stdout, "0\n");
         sandbox.write("pipe.jsonl", "{\"a\":2}\n").run("transship run").succeeds();
-        assert_eq!((sandbox.read("o.csv"), sandbox.copy("db.sqlite - --format csv").stdout), ("a\n2\n".into(), "id,v\n1,a\n".into()));
+        assert_eq!(
+            (sandbox.read("o.csv"), sandbox.copy("db.sqlite - --format csv").stdout),
+            ("a\n2\n".into(), "id,v\n1,a\n".into())
+        );
     }
 }
