@@ -22,6 +22,8 @@ pub struct Plan {
     pub logical: LogicalPlan,
     pub schema: SchemaRef,
     pub shape: Shape,
+    /// Whether an input is an incremental read, which may be read only once.
+    pub is_partial: bool,
 }
 
 /// What the plan does, as far as that decides how it is run.
@@ -67,7 +69,8 @@ impl Plan {
         let schema =
             Schema::new(fields.map(|(field, name)| output::ordinary(field).with_name(name)).collect::<Fields>());
         let logical = state.optimizer().optimize(typed, &state, |_, _| {}).map_err(errors::planning)?;
-        Ok(Self { shape: Shape::of(&logical), state, logical, schema: schema.into() })
+        let is_partial = inputs.iter().any(|input| input.is_partial);
+        Ok(Self { is_partial, shape: Shape::of(&logical), state, logical, schema: schema.into() })
     }
 }
 

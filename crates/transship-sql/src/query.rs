@@ -165,9 +165,7 @@ impl Query {
 
     fn may_be_small(&self) -> bool {
         let shape = &self.prepared.plan.shape;
-        !shape.is_row_wise()
-            && (shape.aggregates || !shape.sorts_all)
-            && !self.request.inputs.iter().any(|input| input.is_partial)
+        !shape.is_row_wise() && (shape.aggregates || !shape.sorts_all) && !self.prepared.plan.is_partial
     }
 }
 

@@ -214,7 +214,15 @@ pub fn run_whole(plan: &Plan, resources: &Resources, readings: &[Shared], emit: 
     let weight: u64 = plan.shape.scans.iter().map(|(table, _)| table.weight).sum();
     // One branch of a union may give rows before the join of another is built.
     let is_wary = plan.shape.appends && weight > resources.pool() as u64 / 16;
-    let mut gears = GEARS[if is_wary { 1 } else { 0 }..].iter().peekable();
+    let mut gears = GEARS[if plan.is_partial {
+        1..2
+    } else if is_wary {
+        1..4
+    } else {
+        0..4
+    }]
+    .iter()
+    .peekable();
     'gears: while let Some(gear) = gears.next() {
         let inputs =
             Arc::new(Inputs { readings: readings.to_vec(), finished: Mutex::default(), reached: AtomicU64::new(0) });
