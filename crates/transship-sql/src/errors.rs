@@ -84,6 +84,22 @@ fn describe(cause: &DataFusionError) -> Error {
         DataFusionError::NotImplemented(what) => {
             Error::usage(format!("the SQL uses something that is not supported: {}", brief(what)))
         }
+        DataFusionError::Plan(why) if let Some((_, call)) = why.split_once("given name and argument types '") => {
+            Error::usage(format!(
+                "the SQL calls {}, but the function takes other arguments",
+                call.split('\'').next().unwrap_or(call)
+            ))
+            .hint("check their number, or give one another type with `cast(x as TYPE)`")
+        }
+        DataFusionError::Plan(why)
+            if let Some((_, column)) =
+                why.split_once("olumn \"").filter(|_| why.contains("must appear in the GROUP BY")) =>
+        {
+            Error::usage(format!(
+                "the SQL uses the column \"{}\" outside an aggregate, but it is not in GROUP BY",
+                column.split('"').next().unwrap_or(column)
+            ))
+        }
         DataFusionError::Plan(why) => Error::usage(format!("the SQL cannot be run: {}", brief(why))),
         other => Error::data(format!("the SQL failed: {}", brief(&other.message()))),
     }

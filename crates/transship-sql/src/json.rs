@@ -9,7 +9,7 @@ use datafusion::functions::core::expr_fn::get_field;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ExprSchemable, GetFieldAccess, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
-    Signature, Volatility, lit,
+    Signature, Volatility,
 };
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 use datafusion_functions_json::udfs;
@@ -156,6 +156,31 @@ impl ScalarUDFImpl for Lookup {
     }
 }
 
+/// Of a list of keys, the one that is this name in any letter case.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct KeyLike(String);
+
+impl Kernel for KeyLike {
+    fn field(&self, _: &[FieldRef]) -> Result<Field> {
+        Ok(tag::text(""))
+    }
+
+    fn apply(&self, arguments: &[ArrayRef], _: &[FieldRef], _: &Field) -> Result<ArrayRef> {
+        let wanted = self.0.to_lowercase();
+        let choose = |keys: Option<ArrayRef>| {
+            let keys = keys.iter().flat_map(|keys| keys.as_string::<i32>()).flatten();
+            match keys.filter(|key| key.to_lowercase() == wanted).collect::<Vec<_>>()[..] {
+                [first, second, ..] => {
+                    Err(Error::data(format!("the SQL names a member that could be {first:?} or {second:?}"))
+                        .hint(format!("choose one exactly, as in `x -> '{first}'`")))
+                }
+                ref found => Ok(found.first().map(|key| key.to_string())),
+            }
+        };
+        Ok(Arc::new(arguments[0].as_list::<i32>().iter().map(choose).collect::<Result<StringArray>>()?))
+    }
+}
+
 #[derive(Debug)]
 pub struct MemberPlanner;
 
@@ -168,7 +193,8 @@ fn member(object: Expr, field: &Field, name: &str) -> Result<(Expr, Field)> {
                 field.name()
             )));
         }
-        return Ok((as_json().call(vec![object, lit(name)]), tag::json(name)));
+        let keys = lookup("json_object_keys", udfs::json_object_keys_udf(), None).call(vec![object.clone()]);
+        return Ok((as_json().call(vec![object, KeyLike(name.to_owned()).call([keys])]), tag::json(name)));
     };
     let known = names::of(members);
     let Some(found) = names::line_up(&[name], &known)[0].map(|index| &members[index]) else {

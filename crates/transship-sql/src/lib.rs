@@ -1,5 +1,6 @@
 //! SQL on DataFusion, over the same lossless readings as any copy.
 
+mod clauses;
 mod dialect;
 mod errors;
 mod exact;

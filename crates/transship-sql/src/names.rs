@@ -25,6 +25,10 @@ pub struct Spellings {
     twins: HashSet<String>,
     /// Each alias as it was written, with how deep in the query it stands.
     aliases: HashMap<String, (usize, String)>,
+    /// Aliases that only respell their column, which DataFusion drops.
+    respelt: HashSet<String>,
+    /// Each selected member of an object as it was written.
+    members: HashMap<String, String>,
     qualifiers: HashSet<String>,
     depth: usize,
 }
@@ -81,6 +85,7 @@ impl Spellings {
             plan.inputs().iter().find_map(found).unwrap_or_else(as_alias)
         };
         match plan {
+            _ if self.respelt.contains(name) => as_alias(),
             LogicalPlan::TableScan(scan) => {
                 Table::of(scan).map_or_else(as_alias, |table| table.spelled.field(index).name().clone())
             }
@@ -92,7 +97,8 @@ impl Spellings {
             LogicalPlan::Projection(projection) => match &projection.expr[index] {
                 logical::Expr::Column(column) => from_input(column),
                 logical::Expr::Alias(alias) if !self.aliases.contains_key(name) => {
-                    member_name(&alias.expr).unwrap_or(name).to_owned()
+                    let spelled = member_name(&alias.expr).filter(|member| self.fold(member) == *name);
+                    spelled.or_else(|| self.members.get(name).cloned()).unwrap_or_else(as_alias)
                 }
                 _ => as_alias(),
             },
@@ -155,7 +161,7 @@ impl Spellings {
 
     /// Gives an alias to each expression that has none, and to a column that is selected again.
     fn name_items(&mut self, items: &mut [SelectItem]) {
-        let mut taken = HashSet::new();
+        let (mut taken, mut bare) = (HashSet::new(), HashSet::new());
         for item in items {
             let SelectItem::UnnamedExpr(expr) = item else { continue };
             let (name, is_column) = match &*expr {
@@ -170,9 +176,14 @@ impl Spellings {
                     (text[..text.floor_char_boundary(LONGEST_NAME)].to_owned(), false)
                 }
             };
-            let is_first = taken.insert(self.fold(&if is_column { expr.to_string() } else { name.clone() }));
+            // Only columns of different tables may share a name.
+            let is_bare = !(is_column && matches!(expr, Expr::CompoundIdentifier(_)));
+            let is_new = taken.insert(self.fold(&name));
+            let is_first = match is_bare {
+                true => bare.insert(self.fold(&name)) && is_new,
+                false => taken.insert(self.fold(&expr.to_string())) && !bare.contains(&self.fold(&name)),
+            };
             if is_column && is_first {
-                taken.insert(self.fold(&name));
                 continue;
             }
             let mut numbered = (2..).map(|number| format!("{name}_{number}"));
@@ -180,6 +191,7 @@ impl Spellings {
             let mut alias = Ident::new(unique.unwrap_or(name));
             // A member of an object is spelt as the object spells it.
             if is_first && matches!(expr, Expr::CompoundIdentifier(_)) {
+                self.members.insert(self.fold(&alias.value), alias.value.clone());
                 self.fold_name(&mut alias)
             } else {
                 self.fold_alias(&mut alias)
@@ -189,9 +201,17 @@ impl Spellings {
     }
 }
 
-fn member_name(expr: &logical::Expr) -> Option<&str> {
-    let logical::Expr::ScalarFunction(call) = expr else { return None };
-    call.args.last()?.as_literal()?.try_as_str()?
+fn last_name(expr: &Expr) -> Option<&str> {
+    match expr {
+        Expr::Identifier(name) => Some(&name.value),
+        Expr::CompoundIdentifier(path) => path.last().map(|name| name.value.as_str()),
+        _ => None,
+    }
+}
+
+/// DataFusion calls the member of a struct `resume[Path]`.
+fn member_name(expr: &logical::Expr) -> Option<String> {
+    Some(expr.schema_name().to_string().strip_suffix(']')?.rsplit_once('[')?.1.to_owned())
 }
 
 impl Visitor for Spellings {
@@ -224,9 +244,24 @@ impl VisitorMut for Spellings {
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
+        let unaliased = |item: &SelectItem| match item {
+            SelectItem::UnnamedExpr(expr) => last_name(expr).map(|name| self.fold(name)),
+            _ => None,
+        };
+        let columns: HashSet<String> = select.projection.iter().filter_map(unaliased).collect();
         for item in &mut select.projection {
             match item {
-                SelectItem::ExprWithAlias { alias, .. } => self.fold_alias(alias),
+                SelectItem::ExprWithAlias { expr, alias } => {
+                    let (written, folded) = (alias.value.clone(), self.fold(&alias.value));
+                    self.fold_alias(alias);
+                    // DataFusion takes no alias that a selected column has too, as in `select Name, lower(Name) as name`.
+                    if columns.contains(&folded) {
+                        alias.value.push('\0');
+                        self.aliases.insert(alias.value.clone(), (self.depth, written));
+                    } else if last_name(expr).is_some_and(|name| self.fold(name) == folded) {
+                        self.respelt.insert(folded);
+                    }
+                }
                 SelectItem::Wildcard(options) => self.fold_star(options),
                 SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(table), options) => {
                     self.fold_path(table);

@@ -9,8 +9,10 @@ use datafusion::logical_expr::planner::ExprPlanner;
 use datafusion::optimizer::Analyzer;
 use datafusion::prelude::SessionConfig;
 
-use crate::exact::{ExactPlanner, ExactRewrite};
+use crate::clauses::Clauses;
+use crate::exact::{Coerce, ExactPlanner, ExactRewrite};
 use crate::json::{self, MemberPlanner};
+use crate::kernel::Kernel;
 
 /// Stands for the parts that a table's name leaves out.
 const UNNAMED: &str = "\0";
@@ -37,9 +39,11 @@ pub fn new() -> SessionState {
         .with_config(config)
         .with_default_features()
         .with_type_planner(Arc::new(ExactPlanner));
-    let planners: [Arc<dyn ExprPlanner>; 2] = [Arc::new(MemberPlanner), Arc::new(ExactPlanner)];
+    let planners: [Arc<dyn ExprPlanner>; 3] = [Arc::new(Clauses), Arc::new(MemberPlanner), Arc::new(ExactPlanner)];
     builder.expr_planners().get_or_insert_default().splice(0..0, planners);
-    builder.scalar_functions().get_or_insert_default().extend(json::functions().into_iter().map(Arc::new));
+    builder.scalar_functions().get_or_insert_default().extend(
+        json::functions().into_iter().chain([Coerce::Text.function(), Coerce::Number.function()]).map(Arc::new),
+    );
     let mut rules = Analyzer::new().rules;
     // The last rule adds DataFusion's own conversions.
     rules.insert(rules.len() - 1, Arc::new(ExactRewrite));

@@ -1,22 +1,27 @@
-//! Binds a query's values in its syntax tree. Each is a text that, like a quoted one, takes the type of its place.
+//! Binds a query's values in its syntax tree, and gives values, numbers and arguments the types of their places.
 
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, CastKind, DataType, ExactNumberInfo, Expr, FunctionArg, FunctionArgExpr, FunctionArguments,
-    LimitClause, Query, Select, UnaryOperator, Value, ValueWithSpan, VisitMut, VisitorMut,
+    BinaryOperator, CastKind, DataType, ExactNumberInfo, Expr, Function, FunctionArg, FunctionArgExpr,
+    FunctionArgumentList, FunctionArguments, Ident, LimitClause, Query, Select, UnaryOperator, Value, ValueWithSpan,
+    VisitMut, VisitorMut,
 };
 use transship_core::{Error, Result};
 
-use crate::exact::{Digits, LONG_NUMBER};
+use crate::exact::{Coerce, Digits, LONG_NUMBER};
+use crate::kernel::Kernel;
 
-/// The arguments, counted from 0, that are whole numbers.
-const COUNTING: [(&[&str], usize); 2] = [
-    (&["round", "trunc", "left", "right", "lpad", "rpad", "repeat", "lag", "lead", "nth_value"], 1),
-    (&["split_part"], 2),
-];
+/// Functions with the position, counted from 0, of an argument that is a whole number.
+const COUNTING: [(&str, usize); 2] =
+    [("round trunc left right lpad rpad repeat lag lead nth_value", 1), ("split_part", 2)];
+/// Whether a column is text or a number depends on its values, so these take either as their first argument.
+const OF_TEXT: &str = "upper lower length char_length left right lpad rpad replace split_part starts_with ends_with \
+                       strpos regexp_like regexp_replace regexp_match md5 string_agg";
+const OF_NUMBER: &str = "round trunc abs sqrt ln log10 exp power pow stddev var";
 
 pub fn bind(tree: &mut impl VisitMut, values: &[String]) -> Result<()> {
+    crate::clauses::adapt(tree)?;
     tree.visit(&mut Binder(values)).break_value().map_or(Ok(()), Err)
 }
 
@@ -46,6 +51,29 @@ fn respell_number(expr: &mut Expr) -> Option<()> {
 
 fn cast(value: Expr, data_type: DataType) -> Expr {
     Expr::Cast { kind: CastKind::Cast, expr: Box::new(value), data_type, format: None, array: false }
+}
+
+pub fn arguments(function: &mut Function) -> Vec<&mut Expr> {
+    let FunctionArguments::List(list) = &mut function.args else { return Vec::new() };
+    let plain = list.args.iter_mut().map_while(|argument| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Some(expr),
+        _ => None,
+    });
+    plain.collect()
+}
+
+fn coerce(expr: &mut Expr, to: Coerce) {
+    let args = vec![FunctionArg::Unnamed(FunctionArgExpr::Expr(std::mem::replace(expr, Expr::value(Value::Null))))];
+    *expr = Expr::Function(Function {
+        name: vec![Ident::new(to.name())].into(),
+        args: FunctionArguments::List(FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() }),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    });
 }
 
 fn is_text_later(expr: &Expr) -> bool {
@@ -98,16 +126,24 @@ impl VisitorMut for Binder<'_> {
             Expr::Case { operand: None, conditions, .. } => {
                 conditions.iter_mut().for_each(|when| expect_truth(&mut when.condition))
             }
-            Expr::Substring { substring_from, substring_for, .. } => {
+            Expr::Substring { expr, substring_from, substring_for, .. } => {
+                coerce(expr, Coerce::Text);
                 substring_from.iter_mut().chain(substring_for).for_each(|count| expect_count(count));
             }
+            Expr::Trim { expr, .. } => coerce(expr, Coerce::Text),
+            Expr::Floor { expr, .. } | Expr::Ceil { expr, .. } => coerce(expr, Coerce::Number),
             Expr::Function(function) => {
                 let name = function.name.to_string();
-                if let Some((_, position)) = COUNTING.iter().find(|(names, _)| names.contains(&name.as_str()))
-                    && let FunctionArguments::List(list) = &mut function.args
-                    && let Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(count))) = list.args.get_mut(*position)
-                {
-                    expect_count(count);
+                let is_among = |names: &str| names.split(' ').any(|known| known == name);
+                for (position, argument) in arguments(function).into_iter().enumerate() {
+                    match position {
+                        0 if is_among(OF_TEXT) => coerce(argument, Coerce::Text),
+                        0 if is_among(OF_NUMBER) => coerce(argument, Coerce::Number),
+                        _ if COUNTING.iter().any(|(names, at)| *at == position && is_among(names)) => {
+                            expect_count(argument)
+                        }
+                        _ => {}
+                    }
                 }
             }
             _ => {}

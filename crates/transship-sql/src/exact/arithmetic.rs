@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, Decimal256Array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, Decimal256Array, Int64Array};
 use datafusion::arrow::compute::kernels::numeric;
 use datafusion::arrow::compute::try_binary;
-use datafusion::arrow::datatypes::{DataType, Decimal256Type, Field, FieldRef, i256};
+use datafusion::arrow::datatypes::{DataType, Decimal256Type, Field, FieldRef, Float64Type, Int64Type, i256};
 use datafusion::arrow::error::ArrowError;
 use datafusion::logical_expr::Operator;
 use transship_core::{ColumnType, Error, Result, tag};
@@ -78,7 +78,15 @@ impl Kernel for Arithmetic {
     fn apply(&self, arguments: &[ArrayRef], fields: &[FieldRef], _: &Field) -> Result<ArrayRef> {
         let [left, right, result] = self.types(&fields[0], &fields[1])?;
         let (left, right) = (exactly(&arguments[0], &fields[0], left)?, exactly(&arguments[1], &fields[1], right)?);
+        let is_zero = |divisor: Option<f64>| divisor == Some(0.0);
+        let has_zero = || {
+            right.as_primitive_opt::<Float64Type>().is_some_and(|divisors| {
+                divisors.iter().enumerate().any(|(row, divisor)| is_zero(divisor) && left.is_valid(row))
+            })
+        };
         let outcome = match self.0 {
+            Operator::Divide | Operator::Modulo if has_zero() => Err(ArrowError::DivideByZero),
+            Operator::BitwiseShiftLeft => shift(&left, &right),
             Operator::Divide if result.is_decimal() => return divide(&left, &right, result),
             Operator::Plus => numeric::add(&left, &right),
             Operator::Minus => numeric::sub(&left, &right),
@@ -89,6 +97,18 @@ impl Kernel for Arithmetic {
         let values = check_digits(outcome.map_err(|cause| errors::of_arrow(&cause))?)?;
         exactly(&values, &typed(values.data_type().clone()), result)
     }
+}
+
+fn shift(values: &ArrayRef, bits: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    let (Some(values), Some(bits)) = (values.as_primitive_opt::<Int64Type>(), bits.as_primitive_opt::<Int64Type>())
+    else {
+        return Err(ArrowError::InvalidArgumentError("`<<` takes whole numbers".to_owned()));
+    };
+    let shift = |value: i64, bits: i64| {
+        let shifted = u32::try_from(bits).ok().and_then(|bits| value.checked_mul(2i64.checked_pow(bits)?));
+        shifted.ok_or_else(|| ArrowError::ArithmeticOverflow(format!("{value} << {bits}")))
+    };
+    Ok(Arc::new(try_binary(values, bits, shift)? as Int64Array))
 }
 
 /// Rounds the last digit, which Arrow's division cuts off.
@@ -111,4 +131,31 @@ fn divide(left: &ArrayRef, right: &ArrayRef, result: DataType) -> Result<ArrayRe
             .map_err(|cause| errors::of_arrow(&cause))?;
     let quotients = check_digits(Arc::new(quotients.with_precision_and_scale(76, wanted)?))?;
     exactly(&quotients, &typed(quotients.data_type().clone()), result)
+}
+
+/// Makes a function's argument what the function takes.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub enum Coerce {
+    Text,
+    Number,
+}
+
+impl Kernel for Coerce {
+    fn name(&self) -> String {
+        format!("as_{self:?}").to_lowercase()
+    }
+
+    fn field(&self, arguments: &[FieldRef]) -> Result<Field> {
+        Ok(typed(match (self, arguments[0].data_type()) {
+            (Self::Text, DataType::Binary) => DataType::Binary,
+            (Self::Text, nested) if nested.is_nested() => nested.clone(),
+            (Self::Text, _) => DataType::Utf8,
+            (Self::Number, number) if number.is_numeric() => number.clone(),
+            (Self::Number, _) => as_number(&arguments[0])?,
+        }))
+    }
+
+    fn apply(&self, arguments: &[ArrayRef], fields: &[FieldRef], result: &Field) -> Result<ArrayRef> {
+        exactly(&arguments[0], &fields[0], result.data_type().clone())
+    }
 }

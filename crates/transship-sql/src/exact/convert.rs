@@ -98,9 +98,14 @@ impl Convert {
                 self.through_digits(array, &plain)
             }
             (DataType::Utf8, DataType::Interval(_) | DataType::Binary) => strictly(array, to),
-            // Arrow also takes a date for a timestamp, and the reverse.
+            // A date is cut from a timestamp, and Arrow also reads a date as its midnight.
             (DataType::Utf8, DataType::Date32 | DataType::Timestamp(..)) if !is_exact => {
-                ours(array, from, Latitude::Declared).or_else(|error| strictly(array, to).map_err(|_| error))
+                let moment = if to == &DataType::Date32 { ColumnType::Timestamp.field("") } else { self.to.clone() };
+                let leniently = || {
+                    let moments = transship_transform::cast(array, from, &moment, Latitude::Declared);
+                    strictly(&moments.or_else(|_| strictly(array, moment.data_type()))?, to)
+                };
+                ours(array, from, Latitude::Declared).or_else(|error| leniently().map_err(|_| error))
             }
             (DataType::Utf8, _) | (_, DataType::Utf8) => ours(array, from, Latitude::Declared),
             _ => strictly(array, to),
@@ -116,11 +121,19 @@ impl Convert {
         let range = range(self.to.data_type(), digits);
         let convert = |row| {
             let Some(text) = values.get(row, &mut printed) else { return Ok(None) };
-            let scaled = Digits::parse(text).and_then(|number| number.scaled(scale, self.leeway != Leeway::Exact));
-            match scaled {
+            let refusal = |what: &str| format!("{} is not {what}", excerpt(text));
+            let number = Digits::parse(text).ok_or_else(|| unfit(&refusal("a number")))?;
+            let wanted = || {
+                if self.to.data_type().is_decimal() {
+                    format!("a number of {digits} digits with {scale} after the point")
+                } else {
+                    describe(&self.to)
+                }
+            };
+            match number.scaled(scale, self.leeway != Leeway::Exact) {
                 Some(scaled) if range.contains(&scaled) => Ok(Some(scaled)),
-                Some(_) => Err(crate::errors::overflow(&format!("{} is not {}", excerpt(text), describe(&self.to)))),
-                None => Err(unfit(&format!("{} is not {}", excerpt(text), describe(&self.to)))),
+                None if number.scaled(scale, true).is_some() => Err(unfit(&refusal(&wanted()))),
+                _ => Err(crate::errors::overflow(&refusal(&wanted()))),
             }
         };
         let scaled: Decimal256Array = (0..array.len()).map(convert).collect::<Result<_>>()?;

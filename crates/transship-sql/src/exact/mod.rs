@@ -8,6 +8,7 @@ mod planner;
 mod rewrite;
 mod unify;
 
+pub use arithmetic::Coerce;
 pub use convert::{Convert, Leeway};
 pub use digits::Digits;
 pub use planner::{ExactPlanner, LONG_NUMBER};

@@ -16,7 +16,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::AnalyzerRule;
 use transship_core::column_type::timestamp;
-use transship_core::{Error, Result, tag};
+use transship_core::{ColumnType, Error, Result, tag};
 
 use super::arithmetic::Arithmetic;
 use super::convert::{SortKey, scale};
@@ -106,15 +106,27 @@ pub fn binary(left: Operand, operator: Operator, right: Operand) -> Result<Expr>
         Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom => {
             put_back([&mut a, &mut b], for_comparing(vec![left, right])?)
         }
-        Operator::Plus | Operator::Minus | Operator::Multiply | Operator::Divide | Operator::Modulo if !is_temporal => {
+        Operator::Plus
+        | Operator::Minus
+        | Operator::Multiply
+        | Operator::Divide
+        | Operator::Modulo
+        | Operator::BitwiseShiftLeft
+            if !is_temporal =>
+        {
             return Ok(Arithmetic(operator).call([for_calculating(left)?, for_calculating(right)?]));
         }
-        Operator::Minus
-            if [&left, &right]
-                .iter()
-                .all(|side| matches!(side.field.data_type(), DataType::Timestamp(..) | DataType::Date32)) =>
-        {
-            put_back([&mut a, &mut b], for_comparing(vec![left, right])?);
+        Operator::Plus | Operator::Minus => {
+            let moment = |side: Operand| match side.field.data_type() {
+                // JSON has no moments but its strings.
+                DataType::Utf8 if side.quoted().is_some_and(|text| text.parse::<i64>().is_ok()) => side.spelt_number(),
+                DataType::Utf8 => side.convert(&ColumnType::TimestampTz.field(""), Leeway::Round),
+                _ => Ok(side),
+            };
+            let sides = vec![moment(left)?, moment(right)?];
+            let is_span =
+                sides.iter().all(|side| matches!(side.field.data_type(), DataType::Timestamp(..) | DataType::Date32));
+            put_back([&mut a, &mut b], if is_span { for_comparing(sides)? } else { sides });
         }
         Operator::StringConcat => (a, b) = (printed(left)?, printed(right)?),
         _ => {}
@@ -226,7 +238,15 @@ impl Rewriter<'_> {
             Expr::Like(like) => *like.expr = printed(self.operand(&like.expr)?)?,
             Expr::Case(case) => tagged = self.case(case)?,
             Expr::ScalarFunction(call) => match call.func.name() {
-                "coalesce" | "nvl" | "make_array" => {
+                // DataFusion would round a whole number through a float.
+                "floor" | "ceil" | "trunc" if self.operand(&call.args[0])?.field.data_type().is_integer() => {
+                    if call.args.len() == 1 {
+                        return Ok(call.args.swap_remove(0));
+                    }
+                    call.args[0] = cast(call.args[0].clone(), DataType::Decimal128(20, 0));
+                }
+                "nvl2" => tagged = self.share(call.args.iter_mut().skip(1).collect())?,
+                "coalesce" | "make_array" => {
                     tagged = self.share(call.args.iter_mut().collect())?.filter(|_| call.func.name() != "make_array")
                 }
                 "nullif" | "greatest" | "least" => {
@@ -254,6 +274,13 @@ impl Rewriter<'_> {
                 }
             }
             Expr::WindowFunction(call) => {
+                // DataFusion would round the default to the column's type.
+                if let ("lag" | "lead", [value, _, default]) = (call.fun.name(), call.params.args.as_mut_slice()) {
+                    let (operand, other) = (self.operand(value)?.field, self.operand(default)?.field);
+                    if scale(other.data_type()) > scale(operand.data_type()) && scale(operand.data_type()).is_some() {
+                        *value = cast(value.clone(), DataType::Decimal128(38, scale(other.data_type()).unwrap_or(0)));
+                    }
+                }
                 self.sort(&mut call.params.order_by)?;
                 if let (name @ ("min" | "max"), [value]) = (call.fun.name(), call.params.args.as_slice())
                     && SortKey::of(&self.operand(value)?.field).is_some()

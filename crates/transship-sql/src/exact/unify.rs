@@ -7,7 +7,7 @@ use transship_core::column_type::timestamp;
 use transship_core::{Error, Result, excerpt, tag, widen};
 use transship_formats::value::moment::Moment;
 
-use super::convert::SortKey;
+use super::convert::{SortKey, scale};
 use super::{Convert, Digits, Leeway};
 use crate::errors;
 use crate::kernel::{Kernel, typed};
@@ -115,6 +115,17 @@ fn common_float(operands: &[Operand]) -> Option<Field> {
         .then(|| typed(float))
 }
 
+/// A decimal of 76 digits, if one of 38 might not hold all the operands.
+fn long_decimal(operands: &[Operand]) -> Option<Field> {
+    let finest = known(operands).map(|operand| scale(operand.data_type())).max()??;
+    let may_overflow = |operand: &Operand| match (operand.expr.as_literal(), operand.data_type()) {
+        (Some(value), _) => value.cast_to(&DataType::Decimal128(38, finest)).is_err(),
+        (None, DataType::Decimal128(digits, scale)) => i16::from(*digits) + i16::from(finest - scale) > 38,
+        (None, _) => finest > 18,
+    };
+    (finest <= 38 && known(operands).any(may_overflow)).then(|| typed(DataType::Decimal256(76, finest)))
+}
+
 /// The finest of the timestamps, if there are only timestamps and dates. DataFusion would take the coarsest.
 fn common_moment(operands: &[Operand]) -> Option<Field> {
     let (mut finest, mut first_zone) = (None, None);
@@ -140,11 +151,18 @@ pub fn for_comparing(operands: Vec<Operand>) -> Result<Vec<Operand>> {
     };
     let mut operands = adapt_quoted(each(operands, unquote)?)?;
     if known(&operands).any(Operand::is_number) {
+        if known(&operands).any(|operand| operand.data_type().is_temporal()) {
+            return Err(Error::usage("the SQL compares a date or a time with a number")
+                .hint("put a date in quotes, as in '2024-01-31'"));
+        }
         if let Some(float) = common_float(&operands) {
             return each(operands, |operand| operand.convert(&float, Leeway::Round));
         }
         if known(&operands).any(|operand| operand.data_type().is_string()) {
             return each(operands, |operand| operand.key(SortKey::Number));
+        }
+        if let Some(long) = long_decimal(&operands) {
+            return each(operands, |operand| operand.convert(&long, Leeway::Exact));
         }
         // SQLite keeps true and false as 1 and 0.
         let count = |operand: Operand| match operand.data_type() {

@@ -19,6 +19,12 @@ fn decimals_are_exact() {
             ),
             ("select sum(total), avg(total), avg(id), median(id) from orders", "110.30,36.766666666667,2.5,2.5"),
             ("select sum(big) from edges", "1"),
+            (
+                "select floor(9007199254740993), trunc(9007199254740993, -1), 1 << 62",
+                "9007199254740993,9007199254740990,4611686018427387904",
+            ),
+            ("select lag(id, 1, 0.5) over (order by id) from orders order by id limit 2", "0.5;1.0"),
+            ("select count(*) from edges where wide > 0.5", "3"),
             ("select long + 1 from edges", "100000000000000000000000000000000000000002;10.5;-9"),
             (
                 "select cast(2.5 as int), cast('1.005' as decimal(5,2)), cast(0.1 as float), cast(1.23456789012 as decimal)",
@@ -45,6 +51,7 @@ fn overflow_is_an_error() {
         "select big * 2 from edges".to_owned(),
         "select big - 1 from edges".to_owned(),
         "select -big from edges".to_owned(),
+        "select 1 << 64".to_owned(),
         "select big / -1 from edges".to_owned(),
         "select abs(big) from edges".to_owned(),
         "select cast(big as int) from edges".to_owned(),
@@ -95,7 +102,7 @@ fn numbers_are_never_compared_as_text() {
             ("select id from people where id in (select zip from orders)", "9"),
             ("select id from orders where total = '0.204' or id = '1.5'", ""),
             ("select id from orders where placed >= '2024-02-01 12:00:00'", "3"),
-            ("select id from people where seen > cast('2024-02-01 00:00:00' as timestamp(0))", "9"),
+            ("select id from people where cast(seen as timestamp) > cast('2024-02-01 00:00:00' as timestamp(0))", "9"),
             ("select sum(total), count(*) from empty where id > 5", ",0"),
         ],
     );

@@ -19,6 +19,7 @@ fn members_are_found_in_text_and_in_objects_with_every_digit() {
                 "a.pdf,y,2,true;b.pdf,,0,true",
             ),
             ("select id from people where resume->>'pages' > 3 and resume->'Path' = 'b.pdf'", "9"),
+            ("select p.any.N from people p", "12345678901234567890.123;"),
             ("select id from people order by resume->'pages' desc", "9;7"),
             (
                 "select body->'a'->0->>'b', body->>'$.a[0].b', json_get_int(body, 'a', 0, 'b') from notes",

@@ -26,6 +26,11 @@ fn names_match_in_any_case_and_keep_their_spelling() {
         ("select id from orders join (select 2 as Id) using (iD)", "ID\n2\n"),
         ("select path from (select resume.path from people) order by 1 desc limit 1", "Path\nb.pdf\n"),
         ("select CODE, code, Code from twins", "CODE,code,Code\n3,2,1\n"),
+        (
+            "select Zip, upper(Zip) as zip, total as TOTAL, id, o.id from orders o limit 1",
+            "Zip,zip,TOTAL,ID,id_2\n0042,0042,10.10,1,1\n",
+        ),
+        ("select resume.path from people group by resume.path order by 1 limit 1", "Path\na.pdf\n"),
         ("select 1 as a, 2 as \"A\"", "a,A\n1,2\n"),
     ];
     check_each(cases, |sql, wanted| assert_eq!(sandbox.copy(&query(&sandbox, sql, "- --format csv")).stdout, wanted));
@@ -72,6 +77,16 @@ fn the_usual_kinds_of_query_work() {
             ),
             ("select count(*) from people where seen < now() and date_trunc('month', seen) = '2024-02-01'", "1"),
             ("select id from orders where false", ""),
+            (
+                "select customer, sum(total) total from orders group by 1 having sum(total) > 1 and total < 500 order by -sum(total)",
+                "9,100.00;7,10.30",
+            ),
+            ("select distinct resume.path from people order by resume.path desc fetch first 1 rows only", "b.pdf"),
+            (
+                "select lpad(id, 3, '0'), substr(placed, 1, 4), round(zip), mod(7, 2), ifnull(total, 0) from orders limit 1",
+                "001,2024,42,1,10.10",
+            ),
+            ("select seen + interval '1 day' from people limit 1", "2024-02-01T10:00:00Z"),
         ],
     );
 }
@@ -114,6 +129,9 @@ fn wrong_sql_is_a_usage_error() {
             ("select zip, count(*) from orders", "GROUP BY"),
             ("select id from orders where total > 'many'", "\"many\" as a number"),
             ("select id from orders where placed > 'soon'", "\"soon\" is not a date"),
+            ("select id from orders where placed > 2024-01-01", "a date or a time with a number"),
+            ("select round(total, 1, 2) from orders", "takes other arguments"),
+            ("select 2 ^ 3", "power(a, b)"),
             ("select $1", "has no value"),
             ("select 1; select 2", "one query"),
             ("create table t as select 1", "one query"),
