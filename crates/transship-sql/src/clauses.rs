@@ -33,7 +33,7 @@ fn is_aggregate(function: &Function) -> bool {
     function.over.is_none() && all_default_aggregate_functions().iter().any(|known| known.name() == name)
 }
 
-/// In `select sum(total) as total ... having sum(total) > 0`, the last `total` is the input's.
+/// In `select sum(total) as total ... order by sum(total)`, the last `total` is the input's.
 fn look_past_aliases(clause: &mut Expr, aliases: &[&Ident]) {
     let mark = |expr: &mut Expr| {
         if matches!(expr, Expr::Identifier(name) if aliases.iter().any(|alias| alias.value == name.value)) {
@@ -74,7 +74,7 @@ impl VisitorMut for Clauses {
                 }
             }
         }
-        select.having.iter_mut().for_each(|having| look_past_aliases(having, &aliases));
+
         ControlFlow::Continue(())
     }
 

@@ -36,7 +36,7 @@ pub struct Shape {
     pub sorts_all: bool,
     pub aggregates: bool,
     pub changes_row_count: bool,
-    reorders: bool,
+    pub reorders: bool,
     depends_on_order: bool,
 }
 

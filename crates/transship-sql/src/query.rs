@@ -9,8 +9,9 @@ use datafusion::arrow::datatypes::SchemaRef;
 use parking_lot::RwLock;
 use transship_core::{Chunk, Emit, Error, Kind, Notice, Place, Reading, Result, Split, Sql, Wishes, names};
 
+use crate::feed::Shared;
 use crate::plan::Plan;
-use crate::run::{Executable, Shared, run_whole};
+use crate::run::{Executable, run_whole};
 use crate::{Resources, pushdown, syntax, with_room};
 
 /// The largest result that is kept, to save a second pass over the inputs.

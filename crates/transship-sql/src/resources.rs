@@ -3,17 +3,18 @@
 use std::sync::{Arc, OnceLock};
 
 use datafusion::execution::disk_manager::{DiskManager, DiskManagerMode};
-use datafusion::execution::memory_pool::FairSpillPool;
+
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, Runtime};
 use transship_core::{Error, Result, Spools};
 
 use crate::STACK_BYTES;
+use crate::pool::Pool;
 use crate::spill::Spills;
 
-/// What the program, its readers and its writers take beside the query.
-const OVERHEAD: u64 = 64 << 20;
+/// What the program's code, its readers and its writers take beside the query.
+const OVERHEAD: u64 = 160 << 20;
 const LEAST_POOL: u64 = 16 << 20;
 /// A partition with less than this would spill in pieces too small to merge.
 const POOL_PER_PARTITION: usize = 24 << 20;
@@ -58,9 +59,9 @@ impl Resources {
         &self.0.turn
     }
 
-    /// What operators may reserve. They copy what they hold when they sort it or build on it, unreserved.
+    /// What operators may reserve. The allocator holds on to some more.
     pub(crate) fn pool(&self) -> usize {
-        usize::try_from((self.0.memory.saturating_sub(OVERHEAD) / 2).max(LEAST_POOL)).unwrap_or(usize::MAX)
+        usize::try_from((self.0.memory.saturating_sub(OVERHEAD) / 3 * 2).max(LEAST_POOL)).unwrap_or(usize::MAX)
     }
 
     pub(crate) fn partitions(&self) -> usize {
@@ -73,7 +74,7 @@ impl Resources {
             .with_max_temp_directory_size(u64::MAX)
             .with_max_spill_merge_fan_in(MERGED_AT_ONCE);
         RuntimeEnvBuilder::new()
-            .with_memory_pool(Arc::new(FairSpillPool::new(self.pool())))
+            .with_memory_pool(Arc::new(Pool::new(self.pool())))
             .with_disk_manager_builder(disk)
             .build_arc()
     }

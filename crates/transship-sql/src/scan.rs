@@ -19,10 +19,13 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Pla
 use futures_util::StreamExt;
 
 use crate::errors::carried;
-use crate::run::Feed;
+use crate::feed::Feed;
 
 /// For guessing rows from bytes.
 const BYTES_PER_VALUE: usize = 8;
+
+/// How many threads read each input.
+pub struct Partitions(pub usize);
 
 #[derive(Debug, Clone)]
 pub struct Table {
@@ -63,7 +66,7 @@ impl TableProvider for Table {
         let columns = columns.cloned().unwrap_or_else(|| (0..self.folded.fields().len()).collect());
         let properties = PlanProperties::new(
             EquivalenceProperties::new(self.folded.project(&columns)?.into()),
-            Partitioning::UnknownPartitioning(state.config().target_partitions()),
+            Partitioning::UnknownPartitioning(state.config().get_extension::<Partitions>().map_or(1, |count| count.0)),
             EmissionType::Incremental,
             Boundedness::Bounded,
         );

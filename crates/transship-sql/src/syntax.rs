@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, ObjectName, Query, Select, SelectItem, SetExpr, Statement, TableFactor, Visit, Visitor,
+    BinaryOperator, Expr, Ident, ObjectName, Query, Select, SelectItem, SetExpr, Statement, TableFactor, Visit, Visitor,
 };
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
@@ -18,6 +18,8 @@ const MOST_BYTES: usize = 1 << 20;
 const MOST_BRACKETS: usize = 100;
 /// A chain such as `a + b + c` is as deep as it is long.
 const MOST_DEPTH: usize = 1000;
+/// The time to plan a calculation grows with the cube of its depth, so each level of one counts several times.
+const CALCULATION_DEPTH: usize = 5;
 const MOST_SOURCES: usize = 500;
 
 /// The distinct tables that a query names, each as its dotted parts.
@@ -107,9 +109,18 @@ pub fn parts(name: &ObjectName) -> impl DoubleEndedIterator<Item = &Ident> {
 
 pub fn too_deep() -> Error {
     Error::usage("the SQL is nested too deeply").hint(format!(
-        "the limits are {MOST_BRACKETS} levels of brackets, {MOST_DEPTH} operators in a chain and {MOST_SOURCES} tables \
-         and subqueries; `x IN (1, 2, 3)` may be of any length"
+        "the limits are {MOST_BRACKETS} levels of brackets, chains of {MOST_DEPTH} AND or OR and of {} other operators, \
+         and {MOST_SOURCES} tables and subqueries; `x IN (1, 2, 3)` may be of any length",
+        MOST_DEPTH / CALCULATION_DEPTH
     ))
+}
+
+fn depth(expr: &Expr) -> usize {
+    if matches!(expr, Expr::BinaryOp { op: BinaryOperator::And | BinaryOperator::Or, .. }) {
+        1
+    } else {
+        CALCULATION_DEPTH
+    }
 }
 
 fn refuse_if(is_wrong: bool, error: fn() -> Error) -> ControlFlow<Error> {
@@ -185,13 +196,13 @@ impl Visitor for Outline {
         self.count_source()
     }
 
-    fn pre_visit_expr(&mut self, _: &Expr) -> ControlFlow<Error> {
-        self.depth += 1;
+    fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Error> {
+        self.depth += depth(expr);
         refuse_if(self.depth > MOST_DEPTH, too_deep)
     }
 
-    fn post_visit_expr(&mut self, _: &Expr) -> ControlFlow<Error> {
-        self.depth -= 1;
+    fn post_visit_expr(&mut self, expr: &Expr) -> ControlFlow<Error> {
+        self.depth -= depth(expr);
         ControlFlow::Continue(())
     }
 }

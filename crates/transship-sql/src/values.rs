@@ -84,8 +84,20 @@ fn expect_truth(expr: &mut Expr) {
     expect(expr, DataType::Boolean);
 }
 
-fn expect_count(expr: &mut Expr) {
-    expect(expr, DataType::BigInt(None));
+impl Binder<'_> {
+    fn value(&self, placeholder: &str) -> Option<&String> {
+        self.0.get(placeholder.strip_prefix('$')?.parse::<usize>().ok()?.checked_sub(1)?)
+    }
+
+    /// The type of a function's result may depend on such a number, so it must be a literal.
+    fn expect_count(&self, expr: &mut Expr) {
+        if let Expr::Value(ValueWithSpan { value: Value::Placeholder(name), .. }) = expr
+            && let Some(count) = self.value(name).and_then(|text| text.parse::<i64>().ok())
+        {
+            *expr = Expr::value(Value::Number(count.to_string(), false));
+        }
+        expect(expr, DataType::BigInt(None));
+    }
 }
 
 impl VisitorMut for Binder<'_> {
@@ -94,9 +106,14 @@ impl VisitorMut for Binder<'_> {
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
         match &mut query.limit_clause {
             Some(LimitClause::LimitOffset { limit, offset, .. }) => {
-                limit.iter_mut().chain(offset.iter_mut().map(|offset| &mut offset.value)).for_each(expect_count);
+                limit
+                    .iter_mut()
+                    .chain(offset.iter_mut().map(|offset| &mut offset.value))
+                    .for_each(|count| self.expect_count(count));
             }
-            Some(LimitClause::OffsetCommaLimit { offset, limit }) => [offset, limit].into_iter().for_each(expect_count),
+            Some(LimitClause::OffsetCommaLimit { offset, limit }) => {
+                [offset, limit].into_iter().for_each(|count| self.expect_count(count))
+            }
             None => {}
         }
         ControlFlow::Continue(())
@@ -128,7 +145,7 @@ impl VisitorMut for Binder<'_> {
             }
             Expr::Substring { expr, substring_from, substring_for, .. } => {
                 coerce(expr, Coerce::Text);
-                substring_from.iter_mut().chain(substring_for).for_each(|count| expect_count(count));
+                substring_from.iter_mut().chain(substring_for).for_each(|count| self.expect_count(count));
             }
             Expr::Trim { expr, .. } => coerce(expr, Coerce::Text),
             Expr::Floor { expr, .. } | Expr::Ceil { expr, .. } => coerce(expr, Coerce::Number),
@@ -140,7 +157,7 @@ impl VisitorMut for Binder<'_> {
                         0 if is_among(OF_TEXT) => coerce(argument, Coerce::Text),
                         0 if is_among(OF_NUMBER) => coerce(argument, Coerce::Number),
                         _ if COUNTING.iter().any(|(names, at)| *at == position && is_among(names)) => {
-                            expect_count(argument)
+                            self.expect_count(argument)
                         }
                         _ => {}
                     }
@@ -158,8 +175,7 @@ impl VisitorMut for Binder<'_> {
 
     fn pre_visit_value(&mut self, value: &mut ValueWithSpan) -> ControlFlow<Error> {
         if let Value::Placeholder(name) = &value.value {
-            let number = name.strip_prefix('$').and_then(|number| number.parse::<usize>().ok());
-            let Some(text) = number.and_then(|number| self.0.get(number.checked_sub(1)?)) else {
+            let Some(text) = self.value(name) else {
                 let error = Error::usage(format!("{name} has no value in the SQL"));
                 return ControlFlow::Break(error.hint("write a variable as `${var:name}`"));
             };

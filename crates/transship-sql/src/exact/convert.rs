@@ -92,6 +92,7 @@ impl Convert {
                 &plain,
                 if is_exact { Latitude::Given } else { Latitude::Declared },
             ),
+            (DataType::Decimal128(..), _) if let Some(shorter) = shortened(array, to, is_exact) => Ok(shorter),
             (source, _)
                 if (source.is_numeric() || source == &DataType::Utf8) && (to.is_integer() || to.is_decimal()) =>
             {
@@ -147,6 +148,13 @@ fn unfit(why: &str) -> Error {
 
 fn json_nulls_as_nulls(array: &ArrayRef) -> ArrayRef {
     Arc::new(array.as_string::<i32>().iter().map(|text| text.filter(|text| *text != "null")).collect::<StringArray>())
+}
+
+/// The quick way to fewer places, if every value fits.
+fn shortened(array: &ArrayRef, to: &DataType, is_exact: bool) -> Option<ArrayRef> {
+    let rounded = strictly(array, &DataType::Decimal128(38, scale(to)?)).ok()?;
+    let is_kept = !is_exact || *strictly(&rounded, array.data_type()).ok()? == **array;
+    strictly(&rounded, to).ok().filter(|_| is_kept)
 }
 
 /// Whether floats hold all the digits, so that one division gives the nearest.

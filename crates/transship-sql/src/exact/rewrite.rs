@@ -6,8 +6,9 @@ use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{self, Column, DFSchema};
+use datafusion::common::{self, Column, DFSchema, ScalarValue};
 use datafusion::functions_aggregate::first_last::first_value_udaf;
+use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
@@ -189,8 +190,9 @@ impl Rewriter<'_> {
         let operand = self.operand(expr)?;
         let (to, leeway) = match to.metadata().contains_key(UNSIZED) {
             true if scale(operand.field.data_type()).is_some() => {
-                return Ok(Arithmetic(Operator::Multiply)
-                    .call([operand.expr, lit(common::ScalarValue::Decimal128(Some(1), 1, 0))]));
+                return Ok(
+                    Arithmetic(Operator::Multiply).call([operand.expr, lit(ScalarValue::Decimal128(Some(1), 1, 0))])
+                );
             }
             true if leeway == Leeway::Round => (typed(to.data_type().clone()), Leeway::Exact),
             _ => (without_origin(to), leeway),
@@ -208,6 +210,25 @@ impl Rewriter<'_> {
             return Ok(cast(Convert { to: typed(DataType::Int64), leeway }.call([micros]), to.data_type().clone()));
         }
         Convert { to, leeway }.expr(operand.expr, &operand.field)
+    }
+
+    /// DataFusion would round a whole number through a float, and keep the places that a decimal has lost.
+    fn round(&self, mut call: ScalarFunction) -> Result<Expr> {
+        let value = self.operand(&call.args[0])?.field;
+        let places = match call.args.get(1) {
+            None => Some(0),
+            Some(Expr::Literal(ScalarValue::Int64(Some(places)), _)) => i8::try_from((*places).max(0)).ok(),
+            Some(_) => None,
+        };
+        let to = match (value.data_type(), places) {
+            (whole, _) if whole.is_integer() => {
+                call.args[0] = cast(call.args[0].clone(), DataType::Decimal128(38, 0));
+                if whole == &DataType::UInt64 { DataType::UInt64 } else { DataType::Int64 }
+            }
+            (DataType::Decimal128(_, scale), Some(places)) => DataType::Decimal128(38, places.min(*scale)),
+            _ => return Ok(Expr::ScalarFunction(call)),
+        };
+        Ok(Convert { to: typed(to), leeway: Leeway::Exact }.call([Expr::ScalarFunction(call)]))
     }
 
     fn case(&self, Case { expr, when_then_expr, else_expr }: &mut Case) -> Result<Option<Field>> {
@@ -238,13 +259,7 @@ impl Rewriter<'_> {
             Expr::Like(like) => *like.expr = printed(self.operand(&like.expr)?)?,
             Expr::Case(case) => tagged = self.case(case)?,
             Expr::ScalarFunction(call) => match call.func.name() {
-                // DataFusion would round a whole number through a float.
-                "floor" | "ceil" | "trunc" if self.operand(&call.args[0])?.field.data_type().is_integer() => {
-                    if call.args.len() == 1 {
-                        return Ok(call.args.swap_remove(0));
-                    }
-                    call.args[0] = cast(call.args[0].clone(), DataType::Decimal128(20, 0));
-                }
+                "round" | "floor" | "ceil" | "trunc" => return self.round(call.clone()),
                 "nvl2" => tagged = self.share(call.args.iter_mut().skip(1).collect())?,
                 "coalesce" | "make_array" => {
                     tagged = self.share(call.args.iter_mut().collect())?.filter(|_| call.func.name() != "make_array")

@@ -20,6 +20,10 @@ fn decimals_are_exact() {
             ("select sum(total), avg(total), avg(id), median(id) from orders", "110.30,36.766666666667,2.5,2.5"),
             ("select sum(big) from edges", "1"),
             (
+                "select round(avg(total), 2), floor(avg(total)), ceil(sum(total)), round(sum(id) + 5, -1) from orders",
+                "36.77,36,111,20",
+            ),
+            (
                 "select floor(9007199254740993), trunc(9007199254740993, -1), 1 << 62",
                 "9007199254740993,9007199254740990,4611686018427387904",
             ),

@@ -11,7 +11,7 @@ fn members_are_found_in_text_and_in_objects_with_every_digit() {
         &[
             (
                 "select \"any\"->>'n', \"any\"->'s', json_get_int(\"any\", 0) from people",
-                "12345678901234567890.123,\"\"\"é\"\"\",;,,10",
+                "12345678901234567890.123,é,;,,10",
             ),
             ("select cast(\"any\"->'n' as decimal(30,3)) from people limit 1", "12345678901234567890.123"),
             (
