@@ -7,7 +7,7 @@ use super::session::{Pool, Session};
 use super::settings::Settings;
 
 /// Fixes how values that travel as text are spelt, and reads each table from its first page.
-const SETUP: &str = "set datestyle = 'ISO, YMD'; set intervalstyle = iso_8601; set timezone = 'UTC'; set \
+const SETUP: &str = "begin; set datestyle = 'ISO, YMD'; set intervalstyle = iso_8601; set timezone = 'UTC'; set \
                      extra_float_digits = 3; set bytea_output = hex; set synchronize_seqscans = off; commit; begin \
                      isolation level repeatable read read only";
 
