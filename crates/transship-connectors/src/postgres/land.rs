@@ -217,6 +217,10 @@ fn statements(table: &Table, load: &Load, earlier: &[Column], has_merge: bool) -
             sql::quoted(&load.key)
         ));
     }
+    // The other joins follow the key's order, in which its index is far quicker to maintain than in any other.
+    let follows_key = has_merge && load.existing.as_ref().is_some_and(|existing| existing.key == load.key);
+    let hash_joins = |setting| follows_key.then(|| format!("set local enable_hashjoin to {setting}"));
+    statements.extend(hash_joins("off"));
     if !columns.is_empty() {
         statements.extend(
             Transfer {
@@ -231,7 +235,7 @@ fn statements(table: &Table, load: &Load, earlier: &[Column], has_merge: bool) -
             .statements(),
         );
     }
-    statements.into_iter().chain(key).chain([format!("drop table {staging}")]).collect()
+    statements.into_iter().chain(hash_joins("default")).chain(key).chain([format!("drop table {staging}")]).collect()
 }
 
 /// Puts each table after those that its foreign keys refer to, as far as cycles allow.

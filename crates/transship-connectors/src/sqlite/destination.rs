@@ -33,7 +33,7 @@ struct State {
     database: Option<Connection>,
     /// The latest to open each table. SQLite's names ignore case, so they are lower-cased here.
     fences: HashMap<String, (StreamName, Fence)>,
-    /// The table in which each fence's rows wait.
+    /// For each of those that is prepared in this transaction, the table in which its rows wait.
     staging: HashMap<String, String>,
     /// The folders that were made for the file, if the file itself is new.
     created: Option<Vec<PathBuf>>,
@@ -50,6 +50,10 @@ fn existing_field(column: &ColumnInfo) -> Field {
     tag::with_origin(field, SYSTEM, &column.declared).with_nullable(!column.not_null && column.key_order == 0)
 }
 
+fn folded(target: &Target) -> String {
+    target.name.to_string().to_ascii_lowercase()
+}
+
 impl SqliteDestination {
     pub fn new(path: &Path) -> Self {
         Self { path: path.to_owned(), state: Mutex::default() }
@@ -57,10 +61,7 @@ impl SqliteDestination {
 
     fn with<T>(&self, load: &Load, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         let state = self.state.lock();
-        let is_latest = state
-            .fences
-            .get(&load.target.name.to_string().to_ascii_lowercase())
-            .is_some_and(|(_, fence)| *fence == load.fence);
+        let is_latest = state.fences.get(&folded(&load.target)).is_some_and(|(_, fence)| *fence == load.fence);
         work(
             state
                 .database
@@ -78,6 +79,7 @@ impl SqliteDestination {
         let database = state.database.take().map_or_else(connect, Ok).within(&self.path)?;
         let database = state.database.insert(database);
         if database.is_autocommit() {
+            state.staging.clear();
             // With foreign keys on, emptying a table could delete rows of others.
             database
                 .execute_batch("pragma foreign_keys = off; pragma cache_size = -32000; begin immediate")
@@ -106,7 +108,7 @@ impl Destination for SqliteDestination {
     fn open(&self, target: &Target) -> Result<Opened> {
         let (name, fence, mut state) = (target.name.to_string(), Fence(id::random()?), self.state.lock());
         sql::refuse_reserved(&name)?;
-        let earlier = state.fences.insert(name.to_ascii_lowercase(), (target.name.clone(), fence.clone()));
+        let earlier = state.fences.insert(folded(target), (target.name.clone(), fence.clone()));
         if let Some((other, _)) = earlier.filter(|(other, _)| *other != target.name) {
             return Err(Error::usage(format!("the streams {other} and {name} would be one table in SQLite"))
                 .hint("copy one of them alone, with `--stream` and `--as`"));
@@ -151,7 +153,7 @@ impl Destination for SqliteDestination {
         self.with(load, |database| {
             database.execute_batch(&format!("drop table if exists {staging}; {create}")).within(&self.path)
         })?;
-        self.state.lock().staging.insert(load.fence.0.clone(), staging);
+        self.state.lock().staging.insert(folded(&load.target), staging);
         Ok(())
     }
 
@@ -190,22 +192,30 @@ impl Destination for SqliteDestination {
             self.with(&commit.load, |database| land::land(&self.path, database, commit, &mut notices))
         })?;
         let mut state = self.state.lock();
+        state.staging.retain(|name, _| commits.iter().all(|commit| folded(&commit.load.target) != *name));
+        let unused: String = state.staging.drain().map(|(_, table)| format!("drop table if exists {table};")).collect();
         fault::pass(Point::BeforeDecision);
-        state.database.iter().try_for_each(|database| database.execute_batch("commit")).within(&self.path)?;
+        state
+            .database
+            .iter()
+            .try_for_each(|database| database.execute_batch(&format!("{unused} commit")))
+            .within(&self.path)?;
         fault::pass(Point::AfterDecision);
         state.created = None;
         state.fences.retain(|_, (_, fence)| commits.iter().all(|commit| commit.load.fence != *fence));
         Ok(notices)
     }
 
-    fn abandon(&self, _: &Target, fence: &Fence) {
+    fn abandon(&self, target: &Target, fence: &Fence) {
         let mut state = self.state.lock();
         if state.fences.extract_if(|_, (_, latest)| latest == fence).count() == 0 {
             return;
         }
         // The transaction is also that of the streams which are still open.
-        let drop =
-            state.staging.remove(&fence.0).map_or(String::new(), |table| format!("drop table if exists {table}"));
+        let drop = state
+            .staging
+            .remove(&folded(target))
+            .map_or(String::new(), |table| format!("drop table if exists {table}"));
         let is_dropped = |database: &Connection| !database.is_autocommit() && database.execute_batch(&drop).is_ok();
         if !state.fences.is_empty() && state.database.as_ref().is_some_and(is_dropped) {
             return;

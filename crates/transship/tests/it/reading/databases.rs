@@ -145,15 +145,17 @@ pub fn merge_by_cursor(url: &str) {
         (load, opened.position)
     };
     let ((load, _), (unused, _)) = (prepared("latest", Some(Mode::Merge)), prepared("unused", None));
+    let (late, _) = prepared("unused_too", None);
     let mut stager = destination.stage(&load, 0).unwrap();
     stager.write(&rows).unwrap();
     let (parts, position) = (vec![stager.finish().unwrap()], Some(Position("position ".repeat(400_000))));
     destination.abandon(&unused.target, &unused.fence);
     destination.commit(&[Commit { load, parts, position: position.clone() }]).unwrap();
+    destination.abandon(&late.target, &late.fence);
     let (load, kept) = prepared("latest", Some(Mode::Merge));
     destination.abandon(&load.target, &load.fence);
     assert!(kept == position);
-    assert!(source(url).streams().unwrap().iter().all(|stream| stream.name.table != "unused"));
+    assert!(source(url).streams().unwrap().iter().all(|stream| !stream.name.table.starts_with("unused")));
 }
 
 pub const LATEST: [&str; 5] = ["1|2031-01-01T08:00:00Z", "2|10", "3|-1", "4|b", "5|1"];
