@@ -133,6 +133,9 @@ pub struct Load {
     /// Among new rows of a merge with one key, the highest value of this column wins, and then the last row read.
     /// A null is lowest. Text that spells a moment or a number counts as that.
     pub cursor: Option<String>,
+    /// In the merge of a child table, how many of the key's first columns are its parent's key. All rows of each parent
+    /// that comes are then replaced. No key repeats, and a row whose next key column is 0 only says that its parent came.
+    pub parent_key: Option<usize>,
     /// For a destination that can pass them on to its readers.
     pub refs: Vec<Ref>,
     pub partition_by: Vec<String>,

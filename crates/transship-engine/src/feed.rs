@@ -131,12 +131,13 @@ impl<'a> Feed<'a> {
         Ok(shaper)
     }
 
-    pub fn shaper(&self) -> Result<Shaper> {
+    /// `merges` says whether the rows go into a merge.
+    pub fn shaper(&self, merges: bool) -> Result<Shaper> {
         let (mut shaper, Chosen { stream, options, child, .. }) = (self.checked()?, &self.chosen);
         if options.nested != Nesting::Keep && !shaper.schema.fields().is_empty() {
             let key = options.key_of(stream, |name| shaper.schema.index_of(name).is_ok());
             let child = child.clone().map(|(parent, path)| (parent, key, path));
-            shaper.unnest(Unnester { nesting: options.nested, child })?;
+            shaper.unnest(Unnester { nesting: options.nested, marks_parents: merges && child.is_some(), child })?;
         }
         Ok(shaper)
     }

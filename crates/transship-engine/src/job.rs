@@ -1,9 +1,8 @@
 //! One stream, opened in the destination, and what its position there says.
 
 use serde::{Deserialize, Serialize};
-use transship_core::{Destination, Error, Mode, Opened, Position, Result, Target, id};
+use transship_core::{Destination, Error, Mode, Opened, Position, Result, Target, id, names};
 use transship_store::{StreamId, StreamRecord};
-use transship_transform::nested::Nesting;
 
 use crate::choose::Chosen;
 use crate::increment::Increment;
@@ -66,6 +65,10 @@ impl Chosen<'_> {
         self.options.mode.or(self.options.is_incremental().then(incremental))
     }
 
+    pub fn cursor_among(&self, columns: &[&str]) -> Option<usize> {
+        names::line_up(&[self.options.renamed(self.options.cursor.as_ref()?)], columns)[0]
+    }
+
     /// Whether the source guarantees that the key which is used never repeats.
     pub fn has_unique_key(&self) -> bool {
         self.stream.key_is_enforced && !self.stream.key.is_empty() && self.possible_key() == self.stream.key
@@ -75,15 +78,16 @@ impl Chosen<'_> {
 impl<'a> Job<'a> {
     pub fn open(chosen: Chosen<'a>, claim: Claim, destination: &dyn Destination) -> Result<Self> {
         let (mode, key) = (chosen.mode(), chosen.possible_key());
-        if mode == Some(Mode::Merge) && chosen.options.nested == Nesting::Tables {
-            return Err(Error::usage("child tables cannot be merged, since items that a list has lost would stay")
-                .hint("merge into `store.NAME` first, and make the tables in a later step"));
-        }
         let target = Target { name: chosen.name.clone(), mode, key, owner: claim.owner.clone() };
         let opened = destination.open(&target)?;
         let last = opened.position.as_ref().and_then(|position| serde_json::from_str(&position.0).ok());
         let mut job = Self { chosen, claim, target, opened, last };
         job.target.mode = job.chosen.options.mode.or_else(|| job.unasked_mode());
+        // A new table needs no merge if no key can come twice.
+        let is_plain = job.chosen.child.is_some() || (job.chosen.options.mode.is_none() && job.chosen.has_unique_key());
+        if job.target.mode == Some(Mode::Merge) && job.opened.existing.is_none() && is_plain {
+            job.target.mode = None;
+        }
         Ok(job)
     }
 
@@ -92,8 +96,6 @@ impl<'a> Job<'a> {
         let (mode, has_read_before) =
             (self.target.mode, self.last.as_ref().is_some_and(|last| last.increment.is_some()));
         match mode {
-            // A new table needs no merge if no key can come twice.
-            Some(Mode::Merge) if self.opened.existing.is_none() && self.chosen.has_unique_key() => None,
             Some(_) if has_read_before || !self.finds_rows() => mode,
             Some(Mode::Merge) if self.is_owner() => mode,
             // The first read with a cursor is a full one, like those before it.
@@ -147,7 +149,7 @@ impl<'a> Job<'a> {
             return Ok(None);
         }
         // Rows that were appended or merged have piled up over runs, and no read brings them all back.
-        let piles_up = matches!(self.target.mode, Some(Mode::Append | Mode::Merge)) || increment.is_some();
+        let piles_up = matches!(self.chosen.mode(), Some(Mode::Append | Mode::Merge));
         let (owned, increment) = match self.last.as_ref().filter(|_| self.claim.purpose == Purpose::Retry) {
             Some(last) => (last.owned, last.increment.clone()),
             None => (self.is_owner() && !piles_up, increment),

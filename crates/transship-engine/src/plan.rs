@@ -202,9 +202,9 @@ impl Planner<'_> {
         }
         let named = |places: Vec<usize>| places.into_iter().map(|place| columns[place].target.name().clone()).collect();
         let schema = Arc::new(Schema::new(columns.iter().map(|column| column.target.clone()).collect::<Vec<_>>()));
-        let cursor = options.cursor.as_ref().and_then(|cursor| names::line_up(&[options.renamed(cursor)], &kept)[0]);
+        let cursor = self.chosen.cursor_among(&kept);
         let cursor = cursor
-            .filter(|_| self.mode == Some(Mode::Merge) && !self.chosen.has_unique_key())
+            .filter(|_| self.mode == Some(Mode::Merge) && !self.chosen.has_unique_key() && self.chosen.child.is_none())
             .map(|at| columns[at].target.name().clone());
         Ok(Plan { cursor, key: named(key), partition_by: named(partitions), columns, schema, notices })
     }

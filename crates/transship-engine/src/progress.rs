@@ -39,6 +39,8 @@ pub(crate) struct Tally<'a> {
     pub progress: &'a Progress,
     done: AtomicU64,
     rows: AtomicU64,
+    /// How many of the rows only stand for a child table's parent.
+    pub parents: AtomicU64,
     bytes: AtomicU64,
     /// The nanoseconds spent on the source, and on the destination.
     busy: [AtomicU64; 2],
@@ -56,6 +58,7 @@ impl<'a> Tally<'a> {
             progress,
             done: AtomicU64::new(0),
             rows: AtomicU64::new(0),
+            parents: AtomicU64::new(0),
             bytes: AtomicU64::new(0),
             busy: Default::default(),
         }

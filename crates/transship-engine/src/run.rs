@@ -1,6 +1,7 @@
 //! Runs a step: opens every stream, stages them side by side, and only then commits them.
 
 use std::collections::BTreeSet;
+use std::path::{Component, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
@@ -10,7 +11,7 @@ use transship_connectors::{Connection, Context};
 use transship_core::{Destination, Error, Fence, Kind, Notice, Place, Result, Source, Target, id, parallel};
 use transship_store::StreamId;
 
-use crate::checks::{Check, Survey};
+use crate::checks::Survey;
 use crate::choose::{self, Chosen};
 use crate::feed::Shared;
 use crate::home::Home;
@@ -81,7 +82,7 @@ impl<'a> Run<'a> {
         let chosen = chosen?;
         choose::check(self.step, &chosen, &to.abilities)?;
         shared.is_one_of_many = chosen.len() > 1;
-        let chosen = children::with_child_tables(chosen, shared)?;
+        let chosen = children::with_child_tables(chosen, (to, self.context), shared)?;
         choose::check(self.step, &chosen, &to.abilities)?;
         let entry = |chosen: &Chosen| StreamReport { name: chosen.name.to_string(), ..StreamReport::default() };
         self.report.streams = chosen.iter().map(entry).collect();
@@ -244,7 +245,7 @@ impl<'a> Run<'a> {
         };
         // Surveys read the destination too, which staging may lock.
         let surveyed = |job: &Job<'t>| {
-            if !job.chosen.options.checks.iter().any(|check| Check::parse(check).needs_survey()) {
+            if !Survey::is_needed(&job.chosen) {
                 return Ok(None);
             }
             let mut begun = transfer.begin(job)?;
@@ -306,8 +307,13 @@ impl<'a> Run<'a> {
 /// A place's label, with a path spelt the same from whichever folder the command is run.
 fn identity(label: &str) -> String {
     let absolute = std::path::absolute(label).ok().filter(|_| !label.contains("://") && !label.starts_with("store."));
-    absolute.map_or_else(
-        || label.to_owned(),
-        |path| path.components().collect::<std::path::PathBuf>().display().to_string(),
-    )
+    let step = |mut path: PathBuf, part: Component| {
+        if part == Component::ParentDir {
+            _ = path.pop()
+        } else {
+            path.push(part)
+        }
+        path
+    };
+    absolute.map_or_else(|| label.to_owned(), |path| path.components().fold(PathBuf::new(), step).display().to_string())
 }

@@ -1,6 +1,7 @@
 //! What happens to a stream's rows between the source and the destination's types, in order.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow_array::RecordBatch;
 use arrow_schema::{Schema, SchemaRef};
@@ -38,6 +39,9 @@ pub struct Shaper {
     pub schema: SchemaRef,
     /// The key of a child table.
     pub child_key: Vec<String>,
+    /// [`transship_core::Load::parent_key`], and how many rows have only stood for a parent.
+    pub parent_key: Option<usize>,
+    pub parents: AtomicU64,
 }
 
 impl Shaper {
@@ -50,11 +54,22 @@ impl Shaper {
         };
         let cursor = rules.cursor.clone().filter(|_| !known.is_empty()).map(with_column).transpose()?;
         let (schema, checks) = (columns.schema.clone(), Checks::default());
-        Ok(Self { cursor, columns, checks, unnester: None, rejects: false, schema, child_key: Vec::new() })
+        Ok(Self {
+            cursor,
+            columns,
+            checks,
+            unnester: None,
+            rejects: false,
+            schema,
+            child_key: Vec::new(),
+            parent_key: None,
+            parents: AtomicU64::new(0),
+        })
     }
 
     pub fn unnest(&mut self, unnester: Unnester) -> Result<()> {
         let empty = unnester.apply(&RecordBatch::new_empty(self.columns.schema.clone()))?;
+        self.parent_key = unnester.child.as_ref().filter(|_| unnester.marks_parents).map(|(_, key, _)| key.len());
         (self.schema, self.child_key, self.unnester) = (empty.rows.schema(), empty.key, Some(unnester));
         Ok(())
     }
@@ -86,6 +101,7 @@ impl Shaper {
                 rows.drop_stand_ins()?;
                 rows.map(|batch| self.columns.apply(batch))?;
                 checking.apply(&mut rows)?;
+                self.parents.fetch_add(self.parent_key.map_or(0, |_| rows.len() as u64), Relaxed);
                 self.unnester.iter().try_for_each(|unnester| unnest(unnester, &mut rows))?;
                 take(rows, first_row, reached)?;
                 first_row += count;

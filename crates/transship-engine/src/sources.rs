@@ -67,15 +67,20 @@ pub struct Delivered {
 }
 
 impl Delivered {
+    /// `None` if there is nothing to read yet, which to a source is a wrong setting.
+    pub fn listed(&self, context: &Context) -> Result<Option<Listed>> {
+        match self.abilities.stages_unseen.then(|| Listed::connect(&self.connection, context)) {
+            Some(Err(error)) if error.kind() == Kind::Usage => Ok(None),
+            listed => listed.transpose(),
+        }
+    }
+
     /// The stream that was written under this name, if it is there.
     pub fn stream(&self, name: &str, context: &Context) -> Result<Option<Located>> {
-        match self.abilities.stages_unseen.then(|| Listed::connect(&self.connection, context)) {
-            Some(Ok(listed)) if self.abilities.many_streams => Ok(listed.find(name, false)),
-            Some(Ok(listed)) => Ok(listed.streams.first().map(|only| listed.located(only, false))),
-            // A place that does not exist yet is a wrong setting to a source.
-            Some(Err(error)) if error.kind() != Kind::Usage => Err(error),
-            _ => Ok(None),
-        }
+        Ok(self.listed(context)?.and_then(|listed| match self.abilities.many_streams {
+            true => listed.find(name, false),
+            false => listed.streams.first().map(|only| listed.located(only, false)),
+        }))
     }
 }
 

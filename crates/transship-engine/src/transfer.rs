@@ -114,6 +114,7 @@ impl<'a> Transfer<'a> {
         }
         let (written, rejected) = (tally.rows(), set_aside.count);
         self.refuse_losses(job, &load, &parts, (written, rejected))?;
+        let written = written - tally.parents.load(Relaxed);
         let mut notices = plan.notices(feed.reading.notices());
         notices.extend(
             remainder.cursor.as_ref().and_then(|cursor| cursor.notice()).into_iter().chain(remainder.notices.clone()),
@@ -153,7 +154,7 @@ impl<'a> Transfer<'a> {
             feed.settle(0)?;
         }
         loop {
-            let planned = feed.shaper().and_then(|shaper| {
+            let planned = feed.shaper(job.target.mode == Some(Mode::Merge)).and_then(|shaper| {
                 let plan = planner.plan(&shaper, &yielded)?;
                 job.refuse_changes(&plan).map(|()| (shaper, plan))
             });
@@ -173,6 +174,7 @@ impl<'a> Transfer<'a> {
                 yielded: plan.yielded(),
                 key: plan.key.clone(),
                 cursor: plan.cursor.clone(),
+                parent_key: shaper.parent_key,
                 refs: if job.chosen.child.is_none() {
                     job.chosen.options.refs_of(&job.chosen.stream)
                 } else {
@@ -202,6 +204,7 @@ impl<'a> Transfer<'a> {
                         selected: feed.has_selected(),
                     };
                     let set_aside = rejects.locate(reading, &reading.splits(), &shape)?;
+                    tally.parents.store(shaper.parents.into_inner(), Relaxed);
                     return Ok((plan, load, parts, tally, set_aside));
                 }
                 Err(failure) => failure,

@@ -10,15 +10,15 @@ use transship_core::sorter::{Sorter, part};
 use transship_core::{Destination, Error, Mode, Result, Wishes, names, tag};
 use transship_formats::TEXT_SYSTEM;
 use transship_transform::fingerprint::{self, Term};
-use transship_transform::ordinals;
+use transship_transform::ranks;
 
 use crate::StreamOptions;
-use crate::checks::{self, Checks};
+use crate::checks::{self, Survey};
 use crate::choose::Chosen;
-use crate::feed::{Feed, Shared};
+use crate::feed::Feed;
 use crate::run::Run;
 use crate::shaper::Shaper;
-use crate::sources::{Delivered, Sources};
+use crate::sources::Sources;
 
 /// So many keys of each kind are named.
 const NAMED: usize = 100;
@@ -83,12 +83,14 @@ struct Comparison {
 }
 
 impl<'a> Side<'a> {
-    fn open(chosen: &Chosen<'a>, wishes: &Wishes, shared: &'a Shared) -> Result<Self> {
-        let mut feed = Feed::open(chosen, None, wishes, shared)?;
-        feed.settle(0)?;
+    fn open(chosen: &Chosen<'a>, wishes: &Wishes, survey: &Survey<'a>) -> Result<Self> {
+        let mut feed = survey.open(chosen, wishes)?;
+        if chosen.child.is_some() {
+            survey.run(&mut feed, None, &[])?;
+        }
         // A row that fails a check has not arrived, and so is named like any other.
-        let mut shaper = feed.shaper()?;
-        shaper.checks = Checks::default();
+        let mut shaper = feed.shaper(false)?;
+        shaper.checks.keep_only_latest();
         Ok(Self { columns: (0..shaper.schema.fields().len()).map(Some).collect(), feed, shaper })
     }
 
@@ -121,23 +123,12 @@ impl<'a> Side<'a> {
             } else {
                 self.hashes(comparison, batch, 0..self.columns.len())?
             };
-            let cursor = comparison
-                .cursor
-                .filter(|_| side == 0)
-                .map(|at| ordinals(batch.schema_ref().field(at), batch.column(at)));
-            let (cursor, mut records, mut counts) =
-                (cursor.transpose()?.unwrap_or_default(), records.lock(), counts.lock());
+            let (ranks, mut records, mut counts) =
+                (ranks(batch, comparison.cursor.filter(|_| side == 0))?, records.lock(), counts.lock());
             *counts = (counts.0 + (rows.len() + rows.bad.len()) as u64, counts.1 + rows.bad.len() as u64);
             keys.into_iter().zip(hashes).enumerate().try_for_each(|(row, (key, hash))| {
-                let rank = cursor.get(row).copied().flatten().map_or(i128::MIN, |ordinal| ordinal.value) ^ i128::MIN;
                 let number = (split as u64) << 40 | (first_row + row as u64);
-                records.push(&[
-                    &key.to_be_bytes(),
-                    &[side],
-                    &rank.to_be_bytes(),
-                    &number.to_be_bytes(),
-                    &hash.to_be_bytes(),
-                ])
+                records.push(&[&key.to_be_bytes(), &[side], &ranks[row], &number.to_be_bytes(), &hash.to_be_bytes()])
             })
         })?;
         Ok(counts.into_inner())
@@ -191,20 +182,18 @@ impl Run<'_> {
         }
         let (sources, mut shared) = (Sources::new(self.step, self.context, None)?, self.shared());
         let chosen = self.choose(&sources, &to, &mut shared)?;
-        chosen.iter().map(|chosen| self.compare(chosen, (&*destination, &to), &shared)).collect()
+        let (moved, no_options) =
+            (chosen.iter().map(|chosen| (chosen, chosen.mode())).collect(), StreamOptions::default());
+        let survey = Survey { sources: &sources, moved, destination: &to, shared: &shared, no_options: &no_options };
+        chosen.iter().map(|chosen| self.compare(chosen, &*destination, &survey)).collect()
     }
 
-    fn compare(
-        &self,
-        chosen: &Chosen,
-        (destination, to): (&dyn Destination, &Delivered),
-        shared: &Shared,
-    ) -> Result<Verified> {
-        let no_options = StreamOptions::default();
+    fn compare<'s>(&self, chosen: &Chosen<'s>, destination: &dyn Destination, survey: &Survey<'s>) -> Result<Verified> {
+        let Survey { destination: to, no_options, .. } = *survey;
         let delivered =
-            to.stream(&chosen.name.to_string(), self.context)?.map(|found| Chosen::plain(found, &no_options));
+            to.stream(&chosen.name.to_string(), self.context)?.map(|found| Chosen::plain(found, no_options));
         let open_theirs =
-            |wishes: &Wishes| delivered.as_ref().map(|delivered| Side::open(delivered, wishes, shared)).transpose();
+            |wishes: &Wishes| delivered.as_ref().map(|delivered| Side::open(delivered, wishes, survey)).transpose();
         let like = |side: Option<&Side>, system| Wishes {
             existing: side.map(|side| side.shaper.schema.clone()),
             system,
@@ -212,12 +201,12 @@ impl Run<'_> {
         };
         // The side that has no types of its own is told the other's, so that its text stays text.
         let (ours, mut theirs) = if to.abilities.system == TEXT_SYSTEM {
-            let ours = Side::open(chosen, &like(None, TEXT_SYSTEM), shared)?;
+            let ours = Side::open(chosen, &like(None, TEXT_SYSTEM), survey)?;
             let theirs = open_theirs(&like(Some(&ours), TEXT_SYSTEM))?;
             (ours, theirs)
         } else {
             let theirs = open_theirs(&Wishes::default())?;
-            (Side::open(chosen, &like(theirs.as_ref(), ""), shared)?, theirs)
+            (Side::open(chosen, &like(theirs.as_ref(), ""), survey)?, theirs)
         };
         let fields: Vec<Field> = ours.shaper.schema.fields().iter().map(|field| field.as_ref().clone()).collect();
         let known = names::of(ours.shaper.schema.fields());
@@ -238,11 +227,7 @@ impl Run<'_> {
             names: known.iter().map(|name| (*name).to_owned()).collect(),
             reads_text: fields.iter().zip(&matches).map(|pair| !is_text_on_both(pair)).collect(),
             merges: chosen.mode() == Some(Mode::Merge) && !key.is_empty(),
-            cursor: chosen
-                .options
-                .cursor
-                .as_ref()
-                .and_then(|cursor| names::line_up(&[chosen.options.renamed(cursor)], &known)[0]),
+            cursor: chosen.cursor_among(&known),
             key,
         };
         let lacking = known.iter().zip(&matches).filter(|(_, at)| at.is_none() && theirs.is_some());

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, Int64Array, RecordBatch, UInt32Array};
+use arrow_array::{Array, ArrayRef, Int64Array, RecordBatch, UInt32Array, new_null_array};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use arrow_select::concat::concat;
 use arrow_select::take::take;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -14,6 +15,8 @@ use transship_formats::value::Latitude;
 use crate::cast;
 
 const SEPARATOR: &str = "__";
+/// Ends the name of the column that numbers a list's items.
+const POSITION: &str = "_position";
 
 /// What becomes of objects and lists.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -71,12 +74,15 @@ impl Level {
         self.columns.iter().filter(|(field, _)| is_list(field))
     }
 
-    /// A row for each item of the list `name`. `None` if there is no such list.
-    fn items(&self, name: &str) -> Result<Option<Self>> {
-        let Some((field, values)) = self.lists().find(|(field, _)| field.name() == name) else { return Ok(None) };
-        let (DataType::List(item), lists) = (field.data_type(), values.as_list::<i32>()) else { return Ok(None) };
+    /// A row for each item of the list `name`. The new rows of an incremental read may not have that list at all.
+    fn items(&self, name: &str) -> Result<Self> {
+        let found = self.lists().find(|(field, _)| field.name() == name);
+        let lists = found.map(|(_, values)| values.as_list::<i32>());
         let (mut parents, mut items, mut places) = (Vec::new(), Vec::new(), Vec::new());
-        for (row, ends) in lists.offsets().windows(2).enumerate().filter(|(row, _)| lists.is_valid(*row)) {
+        let ranges = lists
+            .iter()
+            .flat_map(|lists| lists.offsets().windows(2).enumerate().filter(|(row, _)| lists.is_valid(*row)));
+        for (row, ends) in ranges {
             parents.extend((ends[0]..ends[1]).map(|_| row as u32));
             items.extend((ends[0]..ends[1]).map(i32::unsigned_abs));
             places.extend(1..=i64::from(ends[1] - ends[0]));
@@ -84,19 +90,35 @@ impl Level {
         let parents = UInt32Array::from(parents);
         let inherited = self.key.iter().map(|(field, values)| Ok((field.clone(), take(values, &parents, None)?)));
         let mut key = inherited.collect::<Result<Vec<_>>>()?;
-        key.push((Field::new(format!("{name}_position"), DataType::Int64, false), Arc::new(Int64Array::from(places))));
-        let is_object = matches!(item.data_type(), DataType::Struct(members) if !members.is_empty());
-        let item = item.as_ref().clone().with_name(if is_object { "" } else { "value" }).with_nullable(true);
+        key.push((Field::new(format!("{name}{POSITION}"), DataType::Int64, false), Arc::new(Int64Array::from(places))));
         let mut columns = Vec::new();
-        flatten(item, take(lists.values(), &UInt32Array::from(items), None)?, &mut columns)?;
-        Ok(Some(Self { key, columns, origins: take(&self.origins, &parents, None)?.as_primitive().clone() }))
+        if let Some((lists, DataType::List(item))) = lists.map(|lists| (lists, lists.data_type())) {
+            let is_object = matches!(item.data_type(), DataType::Struct(members) if !members.is_empty());
+            let item = item.as_ref().clone().with_name(if is_object { "" } else { "value" }).with_nullable(true);
+            flatten(item, take(lists.values(), &UInt32Array::from(items), None)?, &mut columns)?;
+        }
+        Ok(Self { key, columns, origins: take(&self.origins, &parents, None)?.as_primitive().clone() })
+    }
+
+    /// Adds a row for each of `parents`, with its key, zeros for the positions, and nulls.
+    fn mark(&mut self, parents: &Self) -> Result<()> {
+        let count = parents.origins.len();
+        for (index, (_, values)) in self.key.iter_mut().enumerate() {
+            let zeros = || Arc::new(Int64Array::from_value(0, count)) as ArrayRef;
+            *values = concat(&[values, &parents.key.get(index).map_or_else(zeros, |(_, key)| key.clone())])?;
+        }
+        for (_, values) in &mut self.columns {
+            *values = concat(&[values, &new_null_array(values.data_type(), count)])?;
+        }
+        self.origins = concat(&[&self.origins, &parents.origins])?.as_primitive().clone();
+        Ok(())
     }
 
     fn paths(&self, above: &[String], paths: &mut Vec<Vec<String>>) -> Result<()> {
         for (field, _) in self.lists() {
             let path = [above, std::slice::from_ref(field.name())].concat();
             paths.push(path.clone());
-            self.items(field.name())?.map_or(Ok(()), |items| items.paths(&path, paths))?;
+            self.items(field.name())?.paths(&path, paths)?;
         }
         Ok(())
     }
@@ -113,11 +135,21 @@ pub fn child_name(parent: &str, path: &[String]) -> String {
     format!("{parent}{SEPARATOR}{}", path.join(SEPARATOR))
 }
 
+/// The path of a table's list, if its name and columns show it to be a child table of `parent`.
+pub fn path_of(parent: &str, table: &str, columns: &[&str]) -> Option<Vec<String>> {
+    let own = columns.iter().skip_while(|name| !name.ends_with(POSITION));
+    let lists: Vec<String> = own.map_while(|name| name.strip_suffix(POSITION)).map(str::to_owned).collect();
+    let has_parent = columns.first()?.strip_prefix(parent)?.starts_with('_');
+    (1..=lists.len()).map(|depth| lists[..depth].to_vec()).find(|path| has_parent && child_name(parent, path) == table)
+}
+
 /// Makes the rows of one table from nested rows.
 pub struct Unnester {
     pub nesting: Nesting,
     /// For a child table: the parent's name and key, and the path of its list.
     pub child: Option<(String, Vec<String>, Vec<String>)>,
+    /// Whether a child table also gets a row for each parent, as [`transship_core::Load::parent_key`] wants.
+    pub marks_parents: bool,
 }
 
 pub struct Unnested {
@@ -138,11 +170,10 @@ impl Unnester {
                 .into_iter()
                 .map(|at| inherit(level.columns[at].clone()))
                 .collect();
-            for name in path {
-                // The new rows of an incremental read may not have the list at all.
-                let none =
-                    Level { key: Vec::new(), columns: Vec::new(), origins: UInt32Array::from(Vec::<u32>::new()) };
-                level = level.items(name)?.unwrap_or(none);
+            let parents = Level { key: level.key.clone(), columns: Vec::new(), origins: level.origins.clone() };
+            level = path.iter().try_fold(level, |level, name| level.items(name))?;
+            if self.marks_parents {
+                level.mark(&parents)?;
             }
         }
         let Level { key, mut columns, origins } = level;

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use arrow_array::{Array, ArrayRef};
+use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -84,6 +84,13 @@ pub fn ordinals(field: &Field, array: &ArrayRef) -> Result<Vec<Option<Ordinal>>>
     let ticks = arrow_cast::cast(array, &DataType::Int64)?;
     let ordinal = |ticks: i64| Ordinal { line, value: i128::from(ticks) * i128::from(step) };
     Ok(ticks.as_primitive::<Int64Type>().iter().map(|ticks| ticks.map(ordinal)).collect())
+}
+
+/// Each row's value in `column`, in bytes that sort as it does. Without an order, or without a column, it is lowest.
+pub fn ranks(rows: &RecordBatch, column: Option<usize>) -> Result<Vec<[u8; 16]>> {
+    let Some(column) = column else { return Ok(vec![[0; 16]; rows.num_rows()]) };
+    let values = ordinals(rows.schema_ref().field(column), rows.column(column))?.into_iter();
+    Ok(values.map(|value| value.map_or(0, |value| value.value ^ i128::MIN).to_be_bytes()).collect())
 }
 
 #[cfg(test)]

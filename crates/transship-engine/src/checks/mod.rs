@@ -2,7 +2,7 @@
 
 mod survey;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::{Array, RecordBatch};
@@ -55,10 +55,10 @@ pub struct Suspects {
     columns: Vec<String>,
     /// Whether `"42"` is the same as 42.
     reads_text: bool,
-    /// Each one's hash, with the split whose first such row is the one that may stay.
-    found: HashMap<u128, Option<u32>>,
-    /// Ends the sentence that starts with the values.
-    fault: String,
+    /// Each one's hash, with its one row that may stay: that row's split, and how many such rows come before it there.
+    found: HashMap<u128, Option<(u32, u32)>>,
+    /// Ends the sentence that starts with the values. Without it, the other rows are only older versions, and are dropped.
+    fault: Option<String>,
 }
 
 /// A hash of each row's values in `columns`. `None` where one of them is null.
@@ -128,17 +128,22 @@ impl Checks {
         self.0.is_empty()
     }
 
+    /// Leaves only what drops the older versions of a row.
+    pub fn keep_only_latest(&mut self) {
+        self.0.retain(|(test, _)| matches!(test, Test::Survey(suspects) if suspects.fault.is_none()));
+    }
+
     /// For the rows of one split, in order.
     pub fn begin(&self, split: usize) -> Checking<'_> {
-        Checking { checks: self, split: split as u32, seen: HashSet::new() }
+        Checking { checks: self, split: split as u32, seen: HashMap::new() }
     }
 }
 
 pub struct Checking<'a> {
     checks: &'a Checks,
     split: u32,
-    /// The repeated values whose first row has gone by, for each check.
-    seen: HashSet<(usize, u128)>,
+    /// For each check and suspect, how many of its rows have gone by.
+    seen: HashMap<(usize, u128), u32>,
 }
 
 impl Checking<'_> {
@@ -167,12 +172,18 @@ impl Checking<'_> {
                 }
                 Test::Survey(suspects) => {
                     let keys = keys(&batch, columns, suspects.reads_text)?;
-                    rows.refuse(|row| {
-                        let key = keys[row]?;
-                        let is_first =
-                            *suspects.found.get(&key)? == Some(self.split) && self.seen.insert((number, key));
-                        (!is_first).then(|| fault(format!("{} {}", shown(&batch, columns, row), suspects.fault)))
-                    })?;
+                    let mut stays = |key: u128| {
+                        let Some(one) = suspects.found.get(&key) else { return true };
+                        let seen = self.seen.entry((number, key)).or_default();
+                        *one == Some((self.split, std::mem::replace(seen, *seen + 1)))
+                    };
+                    let kept: Vec<bool> = keys.into_iter().map(|key| key.is_none_or(&mut stays)).collect();
+                    match &suspects.fault {
+                        Some(said) => rows.refuse(|row| {
+                            (!kept[row]).then(|| fault(format!("{} {said}", shown(&batch, columns, row))))
+                        })?,
+                        None => rows.keep(kept)?,
+                    }
                 }
             }
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use transship_core::sorter::{Sorter, part};
 use transship_core::{Error, Mode, Ref, Result, Wishes, names};
+use transship_transform::ranks;
 
 use super::{Check, Suspects, keys, places};
 use crate::StreamOptions;
@@ -17,8 +18,13 @@ const MOST_SUSPECTS: usize = 1_000_000;
 /// Stands in the place of a split for a value that is known from elsewhere. It sorts first.
 const ELSEWHERE: u32 = 0;
 
-/// A hash, and the number of its split, counted from 1.
-type Values = Mutex<Sorter<20>>;
+/// A value's hash, the number of its split counted from 1, its row's number there, and its row's cursor.
+type Record = [u8; 16 + 4 + 8 + 16];
+type Values = Mutex<Sorter<{ size_of::<Record>() }>>;
+
+fn split_of(record: &Record) -> u32 {
+    u32::from_be_bytes(part(record, 16))
+}
 
 pub struct Survey<'a> {
     pub sources: &'a Sources<'a>,
@@ -31,11 +37,20 @@ pub struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
+    /// A child table must have the items of only that version of its parent which wins the merge.
+    fn needs_latest(chosen: &Chosen) -> bool {
+        chosen.child.is_some() && chosen.mode() == Some(Mode::Merge) && !chosen.has_unique_key()
+    }
+
+    pub fn is_needed(chosen: &Chosen) -> bool {
+        Self::needs_latest(chosen) || chosen.options.checks.iter().any(|check| Check::parse(check).needs_survey())
+    }
+
     /// Gives the feed its suspects. `above` are the streams whose own surveys wait for this one.
     pub fn run(&self, feed: &mut Feed<'a>, mode: Option<Mode>, above: &[String]) -> Result<()> {
         let Chosen { stream, options, .. } = feed.chosen.clone();
         let checks: Vec<Check> = options.checks.iter().map(Check::parse).filter(Check::needs_survey).collect();
-        if checks.is_empty() {
+        if !Self::is_needed(&feed.chosen) {
             return Ok(());
         }
         feed.settle(0)?;
@@ -43,6 +58,7 @@ impl<'a> Survey<'a> {
         if schema.fields().is_empty() {
             return Ok(());
         }
+        let key = || options.key_of(&stream, |name| schema.index_of(name).is_ok());
         // Orphans go first, so that none of them counts as the first of its kind.
         for columns in
             checks.iter().filter_map(|check| if let Check::NoOrphans(columns) = check { Some(columns) } else { None })
@@ -64,8 +80,11 @@ impl<'a> Survey<'a> {
         for columns in
             checks.iter().filter_map(|check| if let Check::Unique(columns) = check { Some(columns) } else { None })
         {
-            let key = || options.key_of(&stream, |name| schema.index_of(name).is_ok());
             let suspects = self.repeats(feed, if columns.is_empty() { key() } else { columns.clone() }, mode)?;
+            feed.suspects.push(Arc::new(suspects));
+        }
+        if Self::needs_latest(&feed.chosen) {
+            let suspects = self.latest(feed, key())?;
             feed.suspects.push(Arc::new(suspects));
         }
         Ok(())
@@ -80,7 +99,8 @@ impl<'a> Survey<'a> {
         Ok(self.destination.stream(name, self.sources.context)?.map(|found| Chosen::plain(found, self.no_options)))
     }
 
-    fn open(&self, chosen: &Chosen<'a>, wishes: &Wishes) -> Result<Feed<'a>> {
+    /// All of a stream, settled.
+    pub fn open(&self, chosen: &Chosen<'a>, wishes: &Wishes) -> Result<Feed<'a>> {
         let mut feed = Feed::open(chosen, None, wishes, self.shared)?;
         feed.settle(0).map(|()| feed)
     }
@@ -102,11 +122,22 @@ impl<'a> Survey<'a> {
                 gather(&earlier, &columns, false, &values, |_| ELSEWHERE)?;
             }
         }
-        let found = suspects(values, |splits| {
-            let (first, last) = (splits[0], splits[splits.len() - 1]);
-            (splits.len() > 1 && last != ELSEWHERE).then(|| first.checked_sub(1))
+        let found = suspects(values, |group| {
+            let is_repeated = group.len() > 1 && split_of(&group[group.len() - 1]) != ELSEWHERE;
+            is_repeated.then(|| split_of(&group[0]).checked_sub(1).map(|split| (split, 0)))
         })?;
-        Ok(Suspects { columns, reads_text: false, found, fault: "is not unique".to_owned() })
+        Ok(Suspects { columns, reads_text: false, found, fault: Some("is not unique".to_owned()) })
+    }
+
+    fn latest(&self, feed: &Feed, columns: Vec<String>) -> Result<Suspects> {
+        let values = self.values();
+        gather(feed, &columns, false, &values, |split| split as u32 + 1)?;
+        let found = suspects(values, |group| {
+            let latest = (0..group.len()).max_by_key(|at| &group[*at][28..]).filter(|_| group.len() > 1)?;
+            let split = split_of(&group[latest]);
+            Some(Some((split - 1, (latest - group.partition_point(|record| split_of(record) < split)) as u32)))
+        })?;
+        Ok(Suspects { columns, reads_text: false, found, fault: None })
     }
 
     /// A parent's rows are those that this step moves and those that the destination keeps, or else its source's.
@@ -158,12 +189,12 @@ impl<'a> Survey<'a> {
             gather(&parent, &columns, true, &values, |_| ELSEWHERE)?;
         }
         gather(feed, &found.columns, true, &values, |_| 1)?;
-        let orphans = suspects(values, |splits| (splits[0] != ELSEWHERE).then_some(None))?;
+        let orphans = suspects(values, |group| (split_of(&group[0]) != ELSEWHERE).then_some(None))?;
         Ok(Suspects {
             columns: found.columns.clone(),
             reads_text: true,
             found: orphans,
-            fault: format!("is an orphan: {name} has no such row"),
+            fault: Some(format!("is an orphan: {name} has no such row")),
         })
     }
 }
@@ -182,22 +213,25 @@ fn gather(
 ) -> Result<()> {
     let shaper = feed.checked()?;
     let columns = places(columns, &shaper.schema)?;
-    feed.scan(&shaper, |rows, (split, _)| {
-        let (keys, number) = (keys(&rows.batch, &columns, reads_text)?, number(split).to_be_bytes());
-        let mut values = values.lock();
-        keys.into_iter().flatten().try_for_each(|key| values.push(&[&key.to_be_bytes(), &number]))
+    let cursor = feed.chosen.cursor_among(&names::of(shaper.schema.fields()));
+    feed.scan(&shaper, |rows, (split, first_row)| {
+        let (keys, ranks) = (keys(&rows.batch, &columns, reads_text)?, ranks(&rows.batch, cursor)?);
+        let (split, mut values) = (number(split).to_be_bytes(), values.lock());
+        keys.into_iter().zip(ranks).zip(first_row..).try_for_each(|((key, rank), row)| {
+            key.map_or(Ok(()), |key| values.push(&[&key.to_be_bytes(), &split, &row.to_be_bytes(), &rank]))
+        })
     })
 }
 
-/// `judge` is given the ascending split numbers of one value's rows.
-fn suspects(values: Values, judge: impl Fn(&[u32]) -> Option<Option<u32>>) -> Result<HashMap<u128, Option<u32>>> {
-    let (mut found, mut splits) = (HashMap::new(), Vec::new());
+/// `judge` is given the records of one value, in the order of their rows.
+fn suspects<T>(values: Values, judge: impl Fn(&[Record]) -> Option<T>) -> Result<HashMap<u128, T>> {
+    let mut found = HashMap::new();
     values.into_inner().groups(16, |group| {
-        splits.clear();
-        splits.extend(group.iter().map(|record| u32::from_be_bytes(part(record, 16))));
-        found.extend(judge(&splits).map(|first| (u128::from_be_bytes(part(&group[0], 0)), first)));
-        let too_many =
-            || Error::data(format!("more than {MOST_SUSPECTS} different values fail a check")).hint("check the check");
+        found.extend(judge(group).map(|verdict| (u128::from_be_bytes(part(&group[0], 0)), verdict)));
+        let too_many = || {
+            Error::data(format!("more than {MOST_SUSPECTS} different values repeat or fail a check"))
+                .hint("correct the source, or the check")
+        };
         if found.len() > MOST_SUSPECTS { Err(too_many()) } else { Ok(()) }
     })?;
     Ok(found)

@@ -88,6 +88,7 @@ fn stage(destination: &dyn Destination, target: Target, opened: Opened, parts: &
         yielded: Vec::new(),
         key,
         cursor: None,
+        parent_key: None,
         refs: Vec::new(),
         partition_by: Vec::new(),
     };

@@ -138,7 +138,7 @@ pub fn merge_by_cursor(url: &str) {
             yielded: Vec::new(),
             key: vec!["id".to_owned()],
             cursor: Some("version".to_owned()),
-            refs: Vec::new(),
+            parent_key: None, refs: Vec::new(),
             partition_by: Vec::new(),
         };
         destination.prepare(&load).unwrap();

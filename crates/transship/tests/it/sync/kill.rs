@@ -15,7 +15,7 @@ pipelines:
         to: store.raw
         cursor: v
         on_error: reject
-        checks: [v > 0 or note = '${secret:token}']
+        checks: [\"v > 0 or note = '${secret:token}'\"]
       files: {from: ../drop/, to: store.files, new_files: true}
       publish:
         from: store.raw
@@ -36,7 +36,7 @@ fn prepared() -> Sandbox {
     sqlite(&sandbox, "../in.sqlite", &insert(&format!("(1, 3, '{VALUE}'), (3, 2, 'c'), (4, null, 'd')")));
     sqlite(&sandbox, "../in.sqlite", &format!("insert into log values (5, null, '{VALUE}')"));
     sandbox.write("../drop/weights/b.csv", "id,weight\n3,30\n");
-    sandbox.write("transship.yaml", PROJECT.replace("[v > 0", "[id < 4 and coalesce(v, 1) > 0"));
+    sandbox.write("transship.yaml", PROJECT.replace("v > 0", "id < 4 and coalesce(v, 1) > 0"));
     sandbox
 }
 

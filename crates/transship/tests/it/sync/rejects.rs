@@ -88,8 +88,9 @@ fn a_copy_sets_aside_what_its_destination_cannot_hold() {
 
 #[test]
 fn a_failed_commit_leaves_no_rejects() {
-    let sandbox = rejecting("out.sqlite", "");
-    sandbox.write("t.csv", "id,n\n1,1\n1,2\n2,-1\n").run("transship run").fails(1, &["UNIQUE"]);
+    let sandbox = rejecting("out.sqlite", "mode: merge");
+    sqlite(&sandbox, "out.sqlite", "create table t (id integer primary key, n integer unique)");
+    sandbox.write("t.csv", "id,n\n1,1\n2,1\n3,-1\n").run("transship run").fails(1, &["UNIQUE"]);
     assert_eq!(exported(&sandbox).len(), 0);
 }
 
