@@ -41,8 +41,8 @@ pub trait Destination: Send + Sync {
 }
 
 pub trait Stager {
-    /// An error about one value carries its column and [`crate::Error::in_batch_row`], and leaves the whole batch
-    /// unwritten, so that its other rows can be written again.
+    /// An error about one value carries its column and [`crate::Error::in_batch_row`]. With [`Load::rejects`] it
+    /// leaves the whole batch unwritten.
     fn write(&mut self, rows: &RecordBatch) -> Result<()>;
 
     /// Takes what [`crate::Reading::read_native`] gives.
@@ -136,6 +136,8 @@ pub struct Load {
     /// In the merge of a child table, how many of the key's first columns are its parent's key. All rows of each parent
     /// that comes are then replaced. No key repeats, and a row whose next key column is 0 only says that its parent came.
     pub parent_key: Option<usize>,
+    /// Whether a batch with a bad row is written again without it.
+    pub rejects: bool,
     /// For a destination that can pass them on to its readers.
     pub refs: Vec<Ref>,
     pub partition_by: Vec<String>,

@@ -32,6 +32,7 @@ pub struct Run<'a> {
 
 /// What makes a step part of a pipeline's run. Unlike a copy, it owns what it made, and so keeps its positions.
 pub struct Membership {
+    /// Empty for the retry of a copy.
     pub pipeline: String,
     pub step: String,
     pub owner: String,
@@ -126,22 +127,20 @@ impl<'a> Run<'a> {
         let connections = [from, to].map(|connection| Connection { password: None, ..connection.clone() });
         let input =
             id::digest(&format!("{connections:?} {format:?} {options:?} {name} {} {}", stream.name, stream.revision));
-        let mut id = StreamId { stream: name.to_string(), ..StreamId::default() };
         let places = [&self.report.from, &self.report.to].map(|label| identity(label));
-        let (owner, setting, remembered) = match (membership, &self.home.state) {
-            (Some(Membership { pipeline, step, owner, setting, .. }), Some(state)) => {
+        let origin = Some(&stream.name).filter(|_| options.rename.is_some());
+        let (of_cursor, of_places) =
+            (id::digest(&format!("{} {origin:?}", places[0])), id::digest(&format!("{places:?}")));
+        let mut id =
+            StreamId { pipeline: String::new(), step: format!("copy-{}", &of_places[..6]), stream: name.to_string() };
+        let (owner, setting) = match membership {
+            Some(Membership { pipeline, step, owner, setting, .. }) => {
                 (id.pipeline, id.step) = (pipeline.clone(), step.clone());
-                (owner.clone(), setting.clone(), state.stream(&id)?)
+                (if pipeline.is_empty() { of_cursor } else { owner.clone() }, setting.clone())
             }
-            _ => {
-                let origin = Some(&stream.name).filter(|_| options.rename.is_some());
-                (
-                    id::digest(&format!("{} {origin:?}", places[0])),
-                    format!("{} {}", self.report.from, self.report.to),
-                    None,
-                )
-            }
+            None => (of_cursor, format!("{} {}", self.report.from, self.report.to)),
         };
+        let remembered = self.home.state.as_ref().map_or(Ok(None), |state| state.stream(&id))?;
         let attempt =
             id::digest(&format!("{setting} {input} {:?}", remembered.as_ref().map_or(0, |record| record.reset)));
         Ok(Claim { purpose, owner, place: id::digest(&places[1]), input, attempt, stream: id, remembered })
@@ -181,7 +180,14 @@ impl<'a> Run<'a> {
         }
         let pending = self.pending(to, &jobs)?;
         let (lanes, no_options) = (Lanes::new(self.context.threads), StreamOptions::default());
-        let transfer = Transfer { destination, home: self.home, context: self.context, shared: &shared, lanes };
+        let transfer = Transfer {
+            destination,
+            call: self.step.call.as_ref(),
+            home: self.home,
+            context: self.context,
+            shared: &shared,
+            lanes,
+        };
         let moved = jobs.iter().map(|job| (&job.chosen, job.target.mode)).collect();
         let survey = Survey { sources: &sources, moved, destination: to, shared: &shared, no_options: &no_options };
         self.report.is_untouched = to.abilities.stages_unseen;

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use transship_connectors::Connection;
-use transship_core::{Error, Mode, Ref, Result, Sql, Stream, StreamName};
+use transship_core::{Error, Mode, Ref, Result, Secret, Sql, Stream, StreamName};
 use transship_formats::Format;
 use transship_transform::ColumnRules;
 use transship_transform::nested::Nesting;
@@ -26,6 +26,8 @@ pub struct Step {
     pub options: StreamOptions,
     /// The connections that SQL may name, as in `connection.stream`.
     pub connections: IndexMap<String, Connection>,
+    /// For a copy, how it was called. That is sealed with its rejects, so that they can be retried.
+    pub call: Option<Secret>,
 }
 
 /// How one stream is moved.

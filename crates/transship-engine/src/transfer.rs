@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use transship_connectors::Context;
-use transship_core::{Commit, Destination, Error, Kind, Load, Mode, Notice, Result, Staged, Wishes, names, set_flag};
+use transship_core::{
+    Commit, Destination, Error, Kind, Load, Mode, Notice, Result, Secret, Staged, Wishes, names, set_flag,
+};
 
 use crate::drift::{self, Outline};
 use crate::feed::{self, Feed, Shared};
@@ -23,6 +25,7 @@ use crate::{SchemaRule, StreamReport};
 /// What all the streams of a run share.
 pub struct Transfer<'a> {
     pub destination: &'a dyn Destination,
+    pub call: Option<&'a Secret>,
     pub home: &'a Home,
     pub context: &'a Context,
     pub shared: &'a Shared<'a>,
@@ -175,6 +178,7 @@ impl<'a> Transfer<'a> {
                 key: plan.key.clone(),
                 cursor: plan.cursor.clone(),
                 parent_key: shaper.parent_key,
+                rejects: shaper.rejects,
                 refs: if job.chosen.child.is_none() {
                     job.chosen.options.refs_of(&job.chosen.stream)
                 } else {
@@ -202,6 +206,7 @@ impl<'a> Transfer<'a> {
                         typed: Shape::typed_columns(&reading.schema()),
                         ruled: feed.used_by_sql.iter().cloned().collect(),
                         selected: feed.has_selected(),
+                        call: self.call.map(|call| call.expose().to_owned()),
                     };
                     let set_aside = rejects.locate(reading, &reading.splits(), &shape)?;
                     tally.parents.store(shaper.parents.into_inner(), Relaxed);

@@ -5,7 +5,7 @@ use transship_core::Result;
 
 use crate::State;
 
-/// A stream under its name in the destination. A copy has no pipeline and no step.
+/// A stream under its name in the destination. A copy has no pipeline, and a digest of its places for a step.
 #[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize)]
 pub struct StreamId {
     pub pipeline: String,
@@ -16,7 +16,7 @@ pub struct StreamId {
 impl std::fmt::Display for StreamId {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { pipeline, step, stream } = self;
-        if step.is_empty() { f.write_str(stream) } else { write!(f, "{pipeline}.{step}/{stream}") }
+        if pipeline.is_empty() { write!(f, "{step}/{stream}") } else { write!(f, "{pipeline}.{step}/{stream}") }
     }
 }
 

@@ -11,7 +11,7 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use transship_core::sorter::{self, Sorter};
 use transship_core::{Error, Kind, Load, Place, Result, Spool, id, names, tag};
 use transship_formats::{Output, Stored, Syntax, csv};
-use transship_transform::{Aligner, ordinals};
+use transship_transform::{Aligner, ranks};
 
 use super::disk::OnPath;
 use super::earlier;
@@ -40,18 +40,10 @@ struct Hashes<const N: usize> {
     rows: usize,
 }
 
-/// Each row's cursor, in bytes that sort as it does. A null is lowest.
-fn ranks(rows: &RecordBatch, cursor: Option<&String>) -> Result<Vec<[u8; 16]>> {
-    let column = cursor.and_then(|cursor| names::line_up(&[cursor], &names::of(rows.schema_ref().fields()))[0]);
-    let Some(column) = column else { return Ok(Vec::new()) };
-    let values = ordinals(rows.schema_ref().field(column), rows.column(column))?.into_iter();
-    Ok(values.map(|value| value.map_or(0, |value| value.value ^ i128::MIN).to_be_bytes()).collect())
-}
-
 impl<const N: usize> Hashes<N> {
     fn add(&mut self, keys: &RecordBatch, ranks: &[[u8; 16]], mut ages: Option<&mut impl Read>) -> Result<()> {
         let (mut columns, mut key) = (KeyColumn::all(keys)?, Vec::new());
-        for row in 0..keys.num_rows() {
+        for (row, rank) in ranks.iter().enumerate() {
             let (number, mut age) = ((self.rows as u64).to_be_bytes(), [0; AGE_BYTES as usize]);
             ages.iter_mut().try_for_each(|ages| ages.read_exact(&mut age)).map_err(Error::system)?;
             self.rows += 1;
@@ -66,19 +58,23 @@ impl<const N: usize> Hashes<N> {
                 }
             }
             let hash = twox_hash::XxHash3_128::oneshot_with_seed(self.seed, &key).to_be_bytes();
-            self.sorter.push(&[&hash, &ranks.get(row).unwrap_or(&[0; 16])[..N - RECORD_BYTES], &age, &number])?;
+            self.sorter.push(&[&hash, &rank[..N - RECORD_BYTES], &age, &number])?;
         }
         Ok(())
     }
 
     /// Of the last `new_rows`, the highest with each key replaces all others with it. Other rows stay.
-    fn survivors(self, new_rows: u64) -> Result<BooleanBuffer> {
+    ///
+    /// Where the key is a parent's, all its new rows stay but the lowest, which only stands for it.
+    fn survivors(self, new_rows: u64, is_parents_key: bool) -> Result<BooleanBuffer> {
         let mut survives = BooleanBufferBuilder::new(self.rows);
         survives.append_n(self.rows, true);
         self.sorter.groups(HASH_BYTES, |records| {
             let rows = records.iter().map(|record| u64::from_be_bytes(sorter::part(record, N - 8)));
-            if let Some(winner) = rows.clone().rfind(|row| row + new_rows >= self.rows as u64) {
-                rows.for_each(|row| survives.set_bit(row as usize, row == winner));
+            let is_new = |row: &u64| row + new_rows >= self.rows as u64;
+            if let Some((lowest, highest)) = rows.clone().find(is_new).zip(rows.clone().rfind(is_new)) {
+                let stays = |row: u64| if is_parents_key { is_new(&row) && row != lowest } else { row == highest };
+                rows.for_each(|row| survives.set_bit(row as usize, stays(row)));
             }
             Ok(())
         })?;
@@ -94,7 +90,11 @@ pub fn survivors(
     output: &Output,
     spool: &Arc<dyn Spool>,
 ) -> Result<Vec<BooleanBuffer>> {
-    let sort = if load.cursor.is_some() { rank::<RECORD_WITH_CURSOR_BYTES> } else { rank::<RECORD_BYTES> };
+    let sort = if load.cursor.is_some() || load.parent_key.is_some() {
+        rank::<RECORD_WITH_CURSOR_BYTES>
+    } else {
+        rank::<RECORD_BYTES>
+    };
     sort(files, load, new_rows, output, spool)
 }
 
@@ -106,7 +106,8 @@ fn rank<const N: usize>(
     spool: &Arc<dyn Spool>,
 ) -> Result<Vec<BooleanBuffer>> {
     let is_typed = output.format.syntax == Syntax::Parquet;
-    let fields = load.key.iter().map(|name| load.schema.field_with_name(name)).collect::<Result<Vec<_>, _>>()?;
+    let (key, positions) = load.key.split_at(load.parent_key.unwrap_or(load.key.len()));
+    let fields = key.iter().map(|name| load.schema.field_with_name(name)).collect::<Result<Vec<_>, _>>()?;
     let is_stored_typed = |field: &Field| is_typed && !load.partition_by.contains(field.name());
     let key_field = |field: &&Field| {
         if is_stored_typed(field) {
@@ -129,9 +130,11 @@ fn rank<const N: usize>(
         let hash_file = |Merged { file, is_earlier, ages }: &Merged| {
             let ages = ages.as_ref().map(|(ages, before)| ages.read_from(before * AGE_BYTES).map(BufReader::new));
             let (mut ages, start) = (ages.transpose().on("read", &file.input.name)?, hashes.rows);
-            let cursor = load.cursor.as_ref().filter(|_| !is_earlier);
-            let columns: Vec<String> = load.key.iter().chain(cursor).cloned().collect();
+            let cursor = positions.first().or(load.cursor.as_ref()).filter(|_| !is_earlier);
+            let columns: Vec<String> = key.iter().chain(cursor).cloned().collect();
             earlier::scan(file, output, Some(&columns), |rows| {
+                let cursor =
+                    cursor.and_then(|cursor| names::line_up(&[cursor], &names::of(rows.schema_ref().fields()))[0]);
                 hashes.add(&Aligner::new(rows.schema_ref(), &keys).apply(&rows)?, &ranks(&rows, cursor)?, ages.as_mut())
             })?;
             Ok((start, hashes.rows - start))
@@ -139,7 +142,7 @@ fn rank<const N: usize>(
         match files.iter().map(hash_file).collect::<Result<Vec<_>>>() {
             Err(error) if error.kind() == Kind::Surprise && hashes.kinds != kinds => kinds = hashes.kinds,
             ranges => {
-                let (ranges, all) = (ranges?, hashes.survivors(new_rows)?);
+                let (ranges, all) = (ranges?, hashes.survivors(new_rows, load.parent_key.is_some())?);
                 return Ok(ranges.into_iter().map(|(start, length)| all.slice(start, length)).collect());
             }
         }
@@ -177,7 +180,9 @@ pub fn copy_rows(
 fn refuse_loss(rows: &RecordBatch, survives: &BooleanBuffer, load: &Load) -> Result<()> {
     let columns = names::of(rows.schema_ref().fields());
     let supplied = names::line_up(&columns, &names::of(load.schema.fields()));
-    for (index, name) in columns.iter().enumerate().filter(|(index, _)| supplied[*index].is_none()) {
+    for (index, name) in
+        columns.iter().enumerate().filter(|(index, _)| supplied[*index].is_none() && load.parent_key.is_none())
+    {
         let nulls = rows.column(index).logical_nulls();
         if (!survives).set_indices().any(|row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row))) {
             return Err(Error::data("the merge would empty a column that the new rows do not have")

@@ -35,6 +35,19 @@ impl Transfer<'_> {
         if !load.is(Mode::Merge) {
             return vec![format!("{insert} select {values} from {staging}")];
         }
+        if let Some((parent, [position, ..])) = load.parent_key.map(|length| load.key.split_at(length)) {
+            let value = |key: &String| {
+                columns.iter().find(|(name, _)| name == key).map_or(quote(key), |(_, value)| value.clone())
+            };
+            return vec![
+                format!(
+                    "delete from {table} where ({}) in (select {} from {staging})",
+                    list(parent, |key| quote(key)),
+                    list(parent, value)
+                ),
+                format!("{insert} select {values} from {staging} where {} <> 0", value(position)),
+            ];
+        }
         let is_key = |name: &str| load.key.iter().any(|key| key == name);
         let keys = list(columns.iter().filter(|(name, _)| is_key(name)), |(_, value)| value.clone());
         let rank = rank::cursor(load).map_or(String::new(), |_| format!("{} desc, ", rank::RANK_COLUMN));

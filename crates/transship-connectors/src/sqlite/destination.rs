@@ -267,14 +267,15 @@ impl Stager for Inserter<'_> {
             .map(|((field, array), declared)| Binder::new(field, array, declared))
             .collect::<Result<Vec<_>>>()?;
         let (path, ranks) = (&self.destination.path, rank::ranks(self.load, rows)?);
-        self.destination.with(self.load, |database| {
+        let mut insert_all = |database: &Connection| {
             let mut insert = database.prepare_cached(&self.insert).within(path)?;
             for row in 0..rows.num_rows() {
                 for (place, binder) in (1..).zip(&mut binders) {
                     insert.raw_bind_parameter::<usize, _>(place, binder.value(row)?).within(path)?;
                 }
                 if !is_direct(self.load) {
-                    insert.raw_bind_parameter(binders.len() + 1, sql::row_order(self.part, self.rows)).within(path)?;
+                    let order = sql::row_order(self.part, self.rows + row as u64);
+                    insert.raw_bind_parameter(binders.len() + 1, order).within(path)?;
                 }
                 if let Some(ranks) = &ranks {
                     insert.raw_bind_parameter(binders.len() + 2, ranks.value(row)).within(path)?;
@@ -283,10 +284,24 @@ impl Stager for Inserter<'_> {
                     .raw_execute()
                     .within(path)
                     .map_err(|error| if error.place().source.is_none() { error.in_batch_row(row) } else { error })?;
-                self.rows += 1;
             }
             Ok(())
-        })
+        };
+        self.destination.with(self.load, |database| {
+            if !self.load.rejects {
+                return insert_all(database);
+            }
+            database.execute_batch("savepoint batch").within(path)?;
+            let inserted = insert_all(database);
+            let ended = database.execute_batch(if inserted.is_ok() {
+                "release batch"
+            } else {
+                "rollback to batch; release batch"
+            });
+            ended.within(path).and(inserted)
+        })?;
+        self.rows += rows.num_rows() as u64;
+        Ok(())
     }
 
     fn finish(self: Box<Self>) -> Result<Staged> {

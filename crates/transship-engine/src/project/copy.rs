@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use transship_core::Result;
+use serde::{Deserialize, Serialize};
+use transship_core::{Error, Result};
 
 use super::file::ProjectFile;
 use super::resolve::{mentions, naming_texts};
@@ -47,10 +48,42 @@ impl ProjectFile {
     }
 }
 
+/// A copy's flags, and the folder that its paths start from.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Call {
+    flags: Node,
+    folder: String,
+}
+
+fn working_folder() -> String {
+    std::env::current_dir().unwrap_or_default().display().to_string()
+}
+
+impl Call {
+    fn here(flags: &Node) -> Result<String> {
+        serde_json::to_string(&Self { flags: flags.clone(), folder: working_folder() }).map_err(Error::system)
+    }
+
+    /// The step that such a call makes now.
+    pub(super) fn step(json: &str, project: Option<&Project>, scope: &mut Scope) -> Result<Step> {
+        let Self { flags, folder } = serde_json::from_str(json).map_err(Error::system)?;
+        if project.is_some() && folder != working_folder() {
+            return Err(Error::usage(format!("these rejects are of a copy that was run in {folder}"))
+                .hint("retry them from there"));
+        }
+        let step = match project {
+            Some(project) => project.step_of_flags(&flags, scope)?,
+            None => settings::step(&flags, scope)?,
+        };
+        Ok(Step { call: Some(json.to_owned().into()), ..step })
+    }
+}
+
 impl Engine {
     /// Runs a copy that is given as flags. It may name the connections, variables and secrets of a project.
     pub fn copy_with(&self, settings: &Settings, around: &Surroundings, progress: &Progress) -> Result<Report> {
         let step = settings.node();
+        let called = |made: Step| Ok(Step { call: Some(Call::here(step)?.into()), ..made });
         let is_needed = plainly_needs_project(step);
         let file = Project::exists(around.folder).then(|| ProjectFile::read(around));
         match file {
@@ -58,7 +91,7 @@ impl Engine {
                 let project = Project::of(file)?;
                 let mut scope = project.scope();
                 let step = project.step_of_flags(step, &mut scope);
-                Ok(self.masked_copy(step, &project.home(), &scope, progress))
+                Ok(self.masked_copy(step.and_then(called), &project.home(), &scope, progress))
             }
             Some(Err(error)) if is_needed => Err(error),
             other => {
@@ -68,7 +101,7 @@ impl Engine {
                     keys.map_or_else(Home::outside_project, |keys| Ok(Home { keys: Arc::new(keys), state: None }))?;
                 let mut scope = Scope::default();
                 let step = settings::step(step, &mut scope);
-                Ok(self.masked_copy(step, &home, &scope, progress))
+                Ok(self.masked_copy(step.and_then(called), &home, &scope, progress))
             }
         }
     }

@@ -4,6 +4,7 @@ use serde::Serialize;
 use transship_core::{Error, Mode, Notice, Result, Source, Stream, StreamName, id};
 use transship_store::{KeptReject, State, StreamId};
 
+use super::copy::Call;
 use super::data::{Selection, writing};
 use super::resolve::Found;
 use super::{Project, Surroundings};
@@ -91,25 +92,18 @@ impl Rejects {
 
     /// Sends them through their steps again: all of them, or those that `mended` has, as it has them.
     pub fn retry(&self, engine: &Engine, mended: Option<&str>, progress: &Progress) -> Result<Report> {
-        let of_copy = self.streams.iter().find(|(id, _)| id.step.is_empty());
-        let (Some(project), false) = (&self.project, of_copy.is_some()) else {
-            return Err(Error::usage("only a pipeline's rejects can be retried, since a copy's options are not kept")
-                .hint(
-                    "name the step; or export a copy's rejects, mend them, and copy that file with `--mode append`",
-                ));
-        };
-        let (mut scope, mut report) = (project.scope(), Report::default());
+        let (mut scope, mut report) =
+            (self.project.as_ref().map_or_else(Scope::default, Project::scope), Report::default());
+        let Some(state) = &self.home.state else { return Ok(report) };
         let mut retry = || {
             let pipelines: std::collections::BTreeSet<&String> =
                 self.streams.iter().map(|(id, _)| &id.pipeline).collect();
-            let _locks =
-                pipelines.into_iter().map(|pipeline| project.state.lock(pipeline)).collect::<Result<Vec<_>>>()?;
+            let _locks = pipelines.into_iter().map(|pipeline| state.lock(pipeline)).collect::<Result<Vec<_>>>()?;
             let context = self.home.context(engine.threads());
-            let mut only =
-                mended.map(|file| mend::take_back(&project.state, &Connection::new(file), &context)).transpose()?;
+            let mut only = mended.map(|file| mend::take_back(state, &Connection::new(file), &context)).transpose()?;
             only.iter_mut().for_each(|ids| ids.sort_unstable());
             self.streams.iter().try_for_each(|(id, _)| {
-                let retry = Retry { rejects: self, project, state: &project.state, id, engine, progress };
+                let retry = Retry { rejects: self, state, id, engine, progress };
                 retry.run(only.as_deref(), &mut scope, &mut report)
             })
         };
@@ -123,7 +117,6 @@ impl Rejects {
 /// One stream's retry.
 struct Retry<'a> {
     rejects: &'a Rejects,
-    project: &'a Project,
     state: &'a State,
     id: &'a StreamId,
     engine: &'a Engine,
@@ -133,16 +126,22 @@ struct Retry<'a> {
 impl Retry<'_> {
     /// The rows are marked before they are sent and forgotten after, so that an interrupted retry finishes first.
     fn run(&self, only: Option<&[i64]>, scope: &mut Scope, report: &mut Report) -> Result<()> {
-        let found = self.project.find_step(&format!("{}/{}", self.id.pipeline, self.id.step), scope)?;
-        let (mut ids, mut unread) = (Vec::new(), 0);
+        let (mut ids, mut unread, mut call) = (Vec::new(), 0, None);
         self.rejects.each(self.id, (None, u32::MAX), |kept, reject| {
             match only.is_none_or(|only| only.binary_search(&kept.id).is_ok()).then(|| reject.to_retry()).transpose()? {
                 Some(Some(_)) => ids.push(kept.id),
                 Some(None) => unread += 1,
                 None => {}
             }
+            call = reject.shape.call;
             Ok(())
         })?;
+        let (StreamId { pipeline, step: name, .. }, project) = (self.id.clone(), self.rejects.project.as_ref());
+        let found = match (call, project) {
+            (Some(call), _) => Found { step: Call::step(&call, project, scope)?, pipeline, name, owner: String::new() },
+            (None, Some(project)) if !pipeline.is_empty() => project.find_step(&format!("{pipeline}/{name}"), scope)?,
+            (None, _) => return Err(Error::usage(format!("the step of {} is not known here", self.id))),
+        };
         if unread > 0 {
             report.status = Status::Flagged;
             let warning =
@@ -191,6 +190,10 @@ impl Retry<'_> {
     /// The step as it is for this stream's rows after the source and its SQL, and the stream that they stand for.
     fn step(&self, step: &Step, shape: &Shape) -> Result<(Step, Stream)> {
         let (report, own) = self.engine.with_run(step, &self.rejects.home, self.progress, |run| {
+            // What was piped in is gone.
+            if step.from.url.expose() == "-" {
+                return Ok(None);
+            }
             let sources = crate::sources::Sources::new(step, run.context, None)?;
             let chosen = crate::choose::streams(step, &sources)?
                 .into_iter()

@@ -34,6 +34,8 @@ pub struct Shape {
     /// For the result of SQL: the rules in `columns` that went before the query, and whether `select` did.
     pub ruled: Vec<String>,
     pub selected: bool,
+    /// [`crate::Step::call`].
+    pub call: Option<String>,
 }
 
 impl Shape {

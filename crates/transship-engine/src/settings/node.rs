@@ -1,17 +1,21 @@
 //! A tree of texts that remembers where each was written.
 
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 use transship_core::{Error, Place, Result, names};
 
 /// It has no `Debug`, since it may hold secrets as plain text.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(transparent)]
 pub struct Node {
     pub value: Value,
     /// For a map's entry, where its key is.
+    #[serde(skip)]
     pub origin: Place,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(untagged)]
 pub enum Value {
     #[default]
     Null,

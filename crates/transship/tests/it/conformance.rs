@@ -89,6 +89,7 @@ fn stage(destination: &dyn Destination, target: Target, opened: Opened, parts: &
         key,
         cursor: None,
         parent_key: None,
+        rejects: false,
         refs: Vec::new(),
         partition_by: Vec::new(),
     };

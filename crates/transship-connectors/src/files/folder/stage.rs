@@ -145,7 +145,7 @@ impl PartWriter {
             Renderer::new(load.schema.field(index), rows.column(index), Style::Plain)
         };
         let columns = load.partition_by.iter().map(column).collect::<Result<Vec<_>>>()?;
-        let (mut key, mut printed) = (Vec::new(), Vec::new());
+        let (mut key, mut printed, mut places) = (Vec::new(), Vec::new(), Vec::with_capacity(rows.num_rows()));
         for row in 0..rows.num_rows() {
             key.clear();
             for column in &columns {
@@ -164,6 +164,10 @@ impl PartWriter {
                     self.partitions.insert_full(key.clone(), Partition { folder, ..Partition::default() }).0
                 }
             };
+            places.push(index);
+        }
+        // Only now, so that a refused value leaves nothing of its batch.
+        for (row, index) in places.into_iter().enumerate() {
             self.partitions[index].waiting.push((self.waiting.len(), row));
         }
         Ok(())
@@ -228,14 +232,15 @@ fn end(writers: Vec<Mutex<Option<Box<FileWriter>>>>) -> Result<()> {
 
 impl Stager for PartWriter {
     fn write(&mut self, rows: &RecordBatch) -> Result<()> {
-        self.rows += rows.num_rows() as u64;
-        let stored = self.aligner.apply(rows)?;
+        let (count, stored) = (rows.num_rows() as u64, self.aligner.apply(rows)?);
         if self.files.load.partition_by.is_empty() {
             let only = self.partitions.entry(Vec::new()).or_default();
+            self.rows += count;
             only.rows = self.rows;
             return self.files.writer(0, only)?.write(&stored);
         }
         self.assign(rows)?;
+        self.rows += count;
         self.waiting_bytes += stored.get_array_memory_size() + 16 * stored.num_rows();
         self.waiting.push(stored);
         if self.waiting_bytes >= WAITING_BYTES { self.distribute(false) } else { Ok(()) }

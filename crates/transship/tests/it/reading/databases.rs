@@ -138,7 +138,9 @@ pub fn merge_by_cursor(url: &str) {
             yielded: Vec::new(),
             key: vec!["id".to_owned()],
             cursor: Some("version".to_owned()),
-            parent_key: None, refs: Vec::new(),
+            parent_key: None,
+            rejects: false,
+            refs: Vec::new(),
             partition_by: Vec::new(),
         };
         destination.prepare(&load).unwrap();
