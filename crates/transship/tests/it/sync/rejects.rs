@@ -84,7 +84,7 @@ fn a_copy_sets_aside_what_its_destination_cannot_hold() {
     assert_eq!(counts(&sandbox, "copy u.csv out/ --set on_error=reject --set partition_by=p"), [3, 2, 1]);
     assert_eq!(rows(&sandbox, "out/"), ["1,a", "3,b"]);
     assert_eq!(exported(&sandbox).len(), 3);
-    sandbox.run("transship rejects export --stream t | sed s/007/7/ > bad.jsonl").succeeds();
+    sandbox.run("transship rejects export --stream t | sed s/007/7/g > bad.jsonl").succeeds();
     assert_eq!(counts(&sandbox, "rejects retry --from bad.jsonl"), [2, 1, 1]);
     assert_eq!(rows(&sandbox, "out.sqlite"), ["1,1", "4,4", "7,2"]);
 }
