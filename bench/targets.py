@@ -211,8 +211,14 @@ class Targets(Bench):
         # The user's own master key is neither used nor made.
         os.environ["TRANSSHIP_KEY"] = base64.b64encode(os.urandom(32)).decode()
         print(HEADER)
+        failures = []
         for name, job in jobs.items():
             if self.options.only in name and (self.options.postgres or "postgres" not in name):
                 with tempfile.TemporaryDirectory(dir=self.options.folder) as folder:
-                    *cells, is_met = job(Path(folder))
-                print(f"| {name} | {' | '.join(map(str, cells))} | {'yes' if is_met else 'NO'} |", flush=True)
+                    try:
+                        *cells, is_met = job(Path(folder))
+                        print(f"| {name} | {' | '.join(map(str, cells))} | {'yes' if is_met else 'NO'} |", flush=True)
+                    except SystemExit as failure:
+                        failures.append(f"{name}: {failure}")
+        if failures:
+            sys.exit("\n".join(failures))

@@ -25,6 +25,16 @@ fn queries() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn a_query_of_a_table_that_was_emptied_since_the_snapshot_stops() {
+    let (database, _) = Database::prepared("create table t as select 1 as id");
+    let reading = query(&database.url(), "select count(*) from t", &[], &Wishes::default()).unwrap();
+    database.query("truncate t");
+    let error = reading.read(&reading.splits()[0], &mut |_| Ok(())).unwrap_err();
+    assert!(error.message().contains("emptied"), "{error}");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn conditions_refs_and_merges() {
     let (database, _) = Database::prepared(TABLES);
     databases::check_conditions(&database.url());
