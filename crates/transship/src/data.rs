@@ -121,7 +121,8 @@ pub fn execute(command: DataCommand, global: &Global, engine: &Engine) -> Result
 
 fn verified(global: &Global, streams: &[Verified]) -> Result<Option<Report>> {
     let describe = |stream: &Verified| {
-        let Verified { name, source_rows, destination_rows, missing, extra, changed, missing_columns } = stream;
+        let Verified { name, source_rows, destination_rows, missing, extra, changed, changed_columns, missing_columns } =
+            stream;
         let counts = format!("{} in the source, {destination_rows} in the destination", counted(*source_rows, "row"));
         let mut lines =
             vec![format!("{name}: {}, with {counts}", if stream.agrees() { "the same" } else { "DIFFERENT" })];
@@ -135,6 +136,9 @@ fn verified(global: &Global, streams: &[Verified]) -> Result<Option<Report>> {
             lines.push(format!("  {kind}: {count}"));
             lines.extend(keys.iter().take(SHOWN_KEYS).map(|key| format!("    {key}")));
         }
+        lines.extend(
+            (!changed_columns.is_empty()).then(|| format!("  the changes are in: {}", changed_columns.join(", "))),
+        );
         lines
     };
     let status = if streams.iter().all(Verified::agrees) { Status::Done } else { Status::Flagged };

@@ -33,6 +33,7 @@ fn the_keys_that_differ_are_named() {
     let report = sandbox.run("transship verify load --json").fails(3, &[]).report();
     let found = ["missing", "extra", "changed"].map(|kind| report["streams"][0][kind].clone());
     assert_eq!(found, ["3", "9", "2"].map(|id| json!({"count": 1, "keys": [format!("id = \"{id}\"")]})));
+    assert_eq!(report["streams"][0]["changed_columns"], json!(["label"]));
 }
 
 #[test]
