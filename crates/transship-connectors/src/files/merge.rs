@@ -3,6 +3,7 @@
 //! Keys are compared by 128-bit hashes under a random seed.
 
 use std::io::{BufReader, Read};
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{Array, BooleanArray, RecordBatch};
@@ -90,21 +91,25 @@ pub fn survivors(
     output: &Output,
     spool: &Arc<dyn Spool>,
 ) -> Result<Vec<BooleanBuffer>> {
-    let sort = if load.cursor.is_some() || load.parent_key.is_some() {
+    let rank = if load.cursor.is_some() || load.parent_key.is_some() {
         rank::<RECORD_WITH_CURSOR_BYTES>
     } else {
         rank::<RECORD_BYTES>
     };
-    sort(files, load, new_rows, output, spool)
+    let (all, ranges) = rank(files, load, new_rows, output, spool)?;
+    Ok(ranges.into_iter().map(|rows| all.slice(rows.start, rows.len())).collect())
 }
+
+/// Which rows of all files stay, and the rows of each file.
+type Ranked = (BooleanBuffer, Vec<Range<usize>>);
 
 fn rank<const N: usize>(
     files: &[Merged],
     load: &Load,
-    new_rows: u64,
+    new: u64,
     output: &Output,
     spool: &Arc<dyn Spool>,
-) -> Result<Vec<BooleanBuffer>> {
+) -> Result<Ranked> {
     let is_typed = output.format.syntax == Syntax::Parquet;
     let (key, positions) = load.key.split_at(load.parent_key.unwrap_or(load.key.len()));
     let fields = key.iter().map(|name| load.schema.field_with_name(name)).collect::<Result<Vec<_>, _>>()?;
@@ -137,14 +142,11 @@ fn rank<const N: usize>(
                     cursor.and_then(|cursor| names::line_up(&[cursor], &names::of(rows.schema_ref().fields()))[0]);
                 hashes.add(&Aligner::new(rows.schema_ref(), &keys).apply(&rows)?, &ranks(&rows, cursor)?, ages.as_mut())
             })?;
-            Ok((start, hashes.rows - start))
+            Ok(start..hashes.rows)
         };
         match files.iter().map(hash_file).collect::<Result<Vec<_>>>() {
             Err(error) if error.kind() == Kind::Surprise && hashes.kinds != kinds => kinds = hashes.kinds,
-            ranges => {
-                let (ranges, all) = (ranges?, hashes.survivors(new_rows, load.parent_key.is_some())?);
-                return Ok(ranges.into_iter().map(|(start, length)| all.slice(start, length)).collect());
-            }
+            ranges => return ranges.and_then(|ranges| Ok((hashes.survivors(new, load.parent_key.is_some())?, ranges))),
         }
     }
 }
