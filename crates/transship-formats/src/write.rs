@@ -9,7 +9,9 @@ use parquet::file::writer::SerializedFileWriter;
 use transship_core::{DataKey, Error, Result};
 
 use crate::csv::{self, CsvOptions};
-use crate::parquet::{EncryptedFile, Gathered, ParquetOptions, RowGroup, Waiting, encode, file_writer};
+use crate::parquet::{
+    EncryptedFile, Gathered, ParquetOptions, ROW_GROUP_BYTES, RowGroup, Waiting, encode, file_writer,
+};
 use crate::value::Object;
 use crate::{Format, Input, Syntax};
 
@@ -23,6 +25,8 @@ pub struct Output {
     pub format: Format,
     pub csv: CsvOptions,
     pub parquet: ParquetOptions,
+    /// How many bytes of Arrow arrays make a row group.
+    pub row_group_bytes: usize,
     /// Encrypts a Parquet file.
     pub key: Option<DataKey>,
 }
@@ -43,7 +47,7 @@ impl Output {
                 Err(Error::usage("Parquet is compressed inside the file")
                     .hint("end the name in .parquet, and choose the codec with `--set to.parquet.compression=...`"))
             }
-            _ => Ok(Self { format, csv: csv.clone(), parquet, key: None }),
+            _ => Ok(Self { format, csv: csv.clone(), parquet, row_group_bytes: ROW_GROUP_BYTES, key: None }),
         }
     }
 
@@ -109,7 +113,7 @@ impl Encoder {
         match self.output.format.syntax {
             Syntax::Parquet => {
                 // A full row group is encoded only when more rows come, by when the reader has let go of its own copy.
-                let full = if self.gathered.is_full() { self.row_group()? } else { None };
+                let full = if self.gathered.is_full(self.output.row_group_bytes) { self.row_group()? } else { None };
                 return self.gathered.push(batch).map(|()| full).map_err(unwritable);
             }
             Syntax::Csv | Syntax::Tsv => csv::rows(batch, self.output.delimiter(), &mut self.text)?,

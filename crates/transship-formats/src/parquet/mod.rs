@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use encrypted::EncryptedFile;
 pub use read::open;
 pub(crate) use waiting::Waiting;
-pub(crate) use write::{Gathered, RowGroup, encode, file_writer};
+pub(crate) use write::{Gathered, ROW_GROUP_BYTES, RowGroup, encode, file_writer};
 
 /// How Parquet is written.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, Serialize, JsonSchema)]

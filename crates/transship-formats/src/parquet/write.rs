@@ -17,7 +17,7 @@ use super::waiting::Waiting;
 use super::{Codec, ParquetOptions, encodings};
 
 /// Rows wait as Arrow arrays until there are this many bytes of them.
-const ROW_GROUP_BYTES: usize = 32 << 20;
+pub const ROW_GROUP_BYTES: usize = 32 << 20;
 const ROW_GROUP_ROWS: usize = 1 << 20;
 
 /// Statistics keep two whole values, which for large ones costs memory and helps no reader.
@@ -55,8 +55,8 @@ pub struct Gathered {
 }
 
 impl Gathered {
-    pub fn is_full(&self) -> bool {
-        self.bytes >= ROW_GROUP_BYTES || self.rows >= ROW_GROUP_ROWS
+    pub fn is_full(&self, most_bytes: usize) -> bool {
+        self.bytes >= most_bytes || self.rows >= ROW_GROUP_ROWS
     }
 
     pub fn push(&mut self, batch: &RecordBatch) -> Result<()> {
