@@ -1,72 +1,79 @@
-//! A copy of the state in one file: a line with the format, the SHA-256 of the rest, and the SQLite file.
+//! A copy of the state and of the environments' files, and putting it back.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
-use std::path::Path;
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sha2::{Digest, Sha256};
-use transship_core::{Error, Kind, Result};
+use transship_core::{Error, Result};
+use walkdir::WalkDir;
 
-use crate::state::{FILE, SHARED_LOCK};
-use crate::{Keys, State, disk, lock};
+use crate::state::{ENVIRONMENTS, FILE, SHARED_LOCK};
+use crate::{Keys, State, archive, disk, lock};
 
-const TITLE: &[u8] = b"transship state backup ";
-const VERSION: &[u8] = b"1\n";
-const DIGEST_BYTES: usize = 32;
+const IN_USE: &str = "another command is using the project's state";
 
-/// Copies the rest of `from`, and gives its digest.
-fn copy_digested(from: &mut File, to: &mut File) -> io::Result<[u8; DIGEST_BYTES]> {
-    let (mut digest, mut buffer) = (Sha256::new(), vec![0; 1 << 16]);
-    loop {
-        match from.read(&mut buffer)? {
-            0 => return Ok(digest.finalize().into()),
-            length => to.write_all(&buffer[..length]).map(|()| digest.update(&buffer[..length]))?,
-        }
+/// The files of all environments, by their paths from `folder`.
+fn kept_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut names = Vec::new();
+    for entry in WalkDir::new(folder.join(ENVIRONMENTS)).follow_links(true).sort_by_file_name() {
+        let add = |entry: walkdir::DirEntry| {
+            let name = entry.path().strip_prefix(folder).ok().filter(|_| entry.file_type().is_file());
+            names.extend(name.map(Path::to_owned));
+        };
+        disk::absent_is_fine(entry.map(add).map_err(Into::into))?;
     }
+    Ok(names)
 }
 
-fn unpack(backup: &Path, to: &Path) -> Result<()> {
-    let unreadable = |cause| Error::io("read", backup.display(), cause).with_kind(Kind::Usage);
-    let refuse = |why: &str| Error::usage(format!("{} {why}", backup.display()));
-    let (mut file, mut head) = (File::open(backup).map_err(unreadable)?, Vec::new());
-    (&mut file).take((TITLE.len() + VERSION.len() + DIGEST_BYTES) as u64).read_to_end(&mut head).map_err(unreadable)?;
-    let rest = head.strip_prefix(TITLE).ok_or_else(|| refuse("was not made by `transship state backup`"))?;
-    let is_later = || refuse("was written by a later release of transship").hint("upgrade transship");
-    let promised = rest.strip_prefix(VERSION).ok_or_else(is_later)?;
-    let found = File::create(to).and_then(|mut to| copy_digested(&mut file, &mut to));
-    let found = found.map_err(|cause| Error::io("unpack", backup.display(), cause))?;
-    if found == promised { Ok(()) } else { Err(refuse("is damaged or cut short").hint("use another backup")) }
+/// The folder of the environment's store, if the file is in one.
+fn store_of(name: &Path) -> Option<PathBuf> {
+    (name.iter().nth(2)? == "store").then(|| name.iter().take(3).collect())
+}
+
+/// A store is replaced whole. Other files, such as a cursor's notes, join those that are there.
+fn move_files(from: &Path, to: &Path) -> io::Result<()> {
+    let mut names: Vec<PathBuf> = kept_files(from)?.into_iter().map(|name| store_of(&name).unwrap_or(name)).collect();
+    names.dedup();
+    for (number, name) in names.iter().enumerate() {
+        fs::create_dir_all(disk::folder_of(&to.join(name)))?;
+        if to.join(name).is_dir() {
+            fs::rename(to.join(name), from.join(format!("replaced-{number}")))?;
+        }
+        fs::rename(from.join(name), to.join(name))?;
+    }
+    Ok(())
 }
 
 impl State {
-    /// Writes every environment's state as it is at one instant. Runs may go on meanwhile.
-    pub fn back_up(&self, path: &Path, may_replace: bool) -> Result<()> {
+    /// Writes what every environment keeps. Runs may go on meanwhile, unless there is a store to include.
+    pub fn back_up(&self, path: &Path, with_store: bool, may_replace: bool) -> Result<()> {
         let failed = |cause: io::Error| match cause.kind() {
             ErrorKind::AlreadyExists => {
                 Error::usage(format!("{} exists already", path.display())).hint("name another file, or add `--yes`")
             }
             _ => Error::io("write", path.display(), cause),
         };
-        let snapshot = tempfile::NamedTempFile::new_in(disk::folder_of(&self.path)).map_err(failed)?;
+        let folder = disk::folder_of(&self.path);
+        let has_store = with_store && kept_files(folder).map_err(failed)?.iter().any(|name| store_of(name).is_some());
+        let lock = has_store.then(|| lock::upgrade(&self.project_lock, &folder.join(SHARED_LOCK), IN_USE));
+        let _lock = lock.transpose().map_err(|error| error.hint("or leave the store out with `--without-store`"))?;
+        let snapshot = tempfile::NamedTempFile::new_in(folder).map_err(failed)?;
         self.run(|database| database.execute("vacuum into ?", [snapshot.path().to_string_lossy()]))?;
-        let fill = |file: &mut File| {
-            file.write_all(&[TITLE, VERSION, &[0; DIGEST_BYTES]].concat())?;
-            let digest = copy_digested(&mut snapshot.reopen()?, file)?;
-            file.seek(SeekFrom::Start((TITLE.len() + VERSION.len()) as u64))?;
-            file.write_all(&digest)
-        };
-        disk::write_private(path, may_replace, fill).map_err(failed)
+        let names =
+            kept_files(folder).map_err(failed)?.into_iter().filter(|name| has_store || store_of(name).is_none());
+        let mut files = vec![(FILE.into(), snapshot.path().to_owned())];
+        files.extend(names.map(|name| (name.clone(), folder.join(name))));
+        disk::write_private(path, may_replace, |file| archive::pack(file, &files)).map_err(failed)
     }
 
     /// Puts a backup in the place of the state in `folder`, which may be missing or damaged.
     pub fn restore(folder: &Path, environment: &str, keys: &Arc<Keys>, backup: &Path, may_replace: bool) -> Result<()> {
-        let path = folder.join(FILE);
-        let failed = |cause| Error::io("write", path.display(), cause);
+        let failed = |cause| Error::io("write", folder.display(), cause);
         let trial = fs::create_dir_all(folder).and_then(|()| tempfile::tempdir_in(folder)).map_err(failed)?;
-        unpack(backup, &trial.path().join(FILE))?;
-        let of_backup =
-            |text: &str| text.replace(&*trial.path().join(FILE).to_string_lossy(), &backup.to_string_lossy());
+        archive::unpack(backup, trial.path())?;
+        let unpacked = trial.path().join(FILE);
+        let of_backup = |text: &str| text.replace(&*unpacked.to_string_lossy(), &backup.to_string_lossy());
         Self::open(trial.path(), environment, keys.clone()).map_err(|error| error.rewritten(of_backup))?;
 
         let is_used = "select exists (select 1 from runs) or exists (select 1 from data_keys)";
@@ -75,10 +82,10 @@ impl State {
             return Err(Error::usage("the project has state, which the backup would replace in every environment")
                 .hint("add `--yes` to go ahead; `transship state backup` keeps it first"));
         }
-        let _lock = lock::alone(&folder.join(SHARED_LOCK), "another command is using the project's state")?;
+        let _lock = lock::alone(&folder.join(SHARED_LOCK), IN_USE)?;
+        move_files(trial.path(), folder).map_err(failed)?;
         // SQLite would play the journal of a killed run into the new file.
         disk::absent_is_fine(fs::remove_file(folder.join(format!("{FILE}-journal")))).map_err(failed)?;
-        let fill = |file: &mut File| io::copy(&mut File::open(trial.path().join(FILE))?, file).map(drop);
-        disk::write_private(&path, true, fill).map_err(failed)
+        fs::rename(unpacked, folder.join(FILE)).and_then(|()| disk::sync_folder(folder)).map_err(failed)
     }
 }

@@ -19,7 +19,11 @@ pub fn write_private(path: &Path, may_replace: bool, fill: impl FnOnce(&mut File
     fill(file.as_file_mut())?;
     file.as_file().sync_all()?;
     if may_replace { file.persist(path) } else { file.persist_noclobber(path) }?;
-    if cfg!(unix) { File::open(folder_of(path))?.sync_all() } else { Ok(()) }
+    sync_folder(folder_of(path))
+}
+
+pub fn sync_folder(folder: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
 }
 
 /// For removing what may not be there.

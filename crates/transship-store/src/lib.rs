@@ -1,5 +1,6 @@
 //! What transship keeps for itself. All rows and secrets here are encrypted.
 
+mod archive;
 mod backup;
 mod data_keys;
 mod disk;

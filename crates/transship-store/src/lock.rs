@@ -20,3 +20,9 @@ pub fn alone(path: &Path, if_held: &str) -> Result<File> {
         Err(TryLockError::Error(cause)) => Err(Error::io("lock", path.display(), cause)),
     }
 }
+
+/// Gives up a shared lock, to hold it alone.
+pub fn upgrade(shared: &File, path: &Path, if_held: &str) -> Result<File> {
+    shared.unlock().map_err(|cause| Error::io("unlock", path.display(), cause))?;
+    alone(path, if_held)
+}

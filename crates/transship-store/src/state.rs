@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use rusqlite::Connection;
+use rusqlite::{Connection, ErrorCode};
 use transship_core::{DataKey, Error, Place, Result, id};
 
 use crate::vault::Fields;
 use crate::{Keys, disk, lock};
 
 pub(crate) const FILE: &str = "state.sqlite";
+pub(crate) const ENVIRONMENTS: &str = "environments";
 /// Held by every command that has the state open.
 pub(crate) const SHARED_LOCK: &str = "lock";
 
@@ -28,7 +29,7 @@ pub struct State {
     pub(crate) data_key: OnceLock<DataKey>,
     pub(crate) vault_fields: OnceLock<Result<Fields>>,
     /// Keeps a restore out.
-    _project_lock: File,
+    pub(crate) project_lock: File,
     /// Keeps an erase out.
     environment_lock: File,
 }
@@ -47,7 +48,7 @@ impl State {
         let (path, project_lock) = (folder.join(FILE), lock::shared(&folder.join(SHARED_LOCK))?);
         let state = Self {
             environment_lock: lock::shared(&lock_path(&path, &[environment]))?,
-            _project_lock: project_lock,
+            project_lock,
             database: Mutex::new(Connection::open(&path).map_err(|cause| failed(&path, &cause))?),
             environment: environment.to_owned(),
             keys,
@@ -81,7 +82,7 @@ impl State {
 
     /// Holds the files that the environment keeps for itself.
     pub fn folder(&self) -> PathBuf {
-        self.path.with_file_name("environments").join(id::digest(&self.environment))
+        self.path.with_file_name(ENVIRONMENTS).join(id::digest(&self.environment))
     }
 
     /// Tells this project from another whose pipelines have the same names.
@@ -92,8 +93,11 @@ impl State {
     /// Forgets all that the environment has, and removes its files. The key goes first, so what is left is unreadable.
     pub fn erase(&self) -> Result<()> {
         let path = lock_path(&self.path, &[&self.environment]);
-        self.environment_lock.unlock().map_err(|cause| Error::io("unlock", path.display(), cause))?;
-        let _lock = lock::alone(&path, &format!("a command is running in the environment {}", self.environment))?;
+        let _lock = lock::upgrade(
+            &self.environment_lock,
+            &path,
+            &format!("a command is running in the environment {}", self.environment),
+        )?;
         let tables = "select t.name from sqlite_schema t, pragma_table_info(t.name) c where t.type = 'table' and c.name = 'environment'";
         self.run(|database| {
             let tables: Vec<String> =
@@ -120,5 +124,11 @@ fn lock_path(state: &Path, names: &[&str]) -> PathBuf {
 }
 
 fn failed(path: &Path, cause: &rusqlite::Error) -> Error {
-    Error::system(format!("the state cannot be used: {cause}")).at(Place::source(path.display()))
+    let error = Error::system(format!("the state cannot be used: {cause}")).at(Place::source(path.display()));
+    match cause.sqlite_error_code() {
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
+            error.hint("put a backup in its place with `transship state restore`")
+        }
+        _ => error,
+    }
 }

@@ -99,14 +99,17 @@ pub enum Command {
 pub enum StateCommand {
     #[command(flatten)]
     Data(data::StateCommand),
-    /// Writes every environment's state to a file. It has neither the store nor the master key
+    /// Writes every environment's state and store to a file, without the master key
     Backup {
         file: PathBuf,
+        /// Leave out the store, which may be large
+        #[arg(long)]
+        without_store: bool,
         /// Replace the file if it exists
         #[arg(long)]
         yes: bool,
     },
-    /// Puts a backup in the place of every environment's state
+    /// Puts a backup in the place of every environment's state, and of the stores that it has
     Restore {
         file: PathBuf,
         /// Replace the state that the project has

@@ -72,16 +72,13 @@ pub fn erase(global: &Global) -> Result<()> {
     confirm(global, &format!("All that the project kept for the environment {environment} is erased."))
 }
 
-pub fn backup(global: &Global, file: &Path, may_replace: bool) -> Result<()> {
-    open(global, &Variables::default())?.state().back_up(file, may_replace)?;
-    let without = "It has neither the master key nor the store, which is in .transship/environments/.";
-    confirm(global, &format!("The state of every environment is in {}. {without}", file.display()))
+pub fn backup(global: &Global, file: &Path, with_store: bool, may_replace: bool) -> Result<()> {
+    open(global, &Variables::default())?.state().back_up(file, with_store, may_replace)?;
+    let (what, file) = (if with_store { "state and store" } else { "state, but not its store," }, file.display());
+    confirm(global, &format!("Wrote every environment's {what} to {file}. The master key is not in it."))
 }
 
 pub fn restore(global: &Global, file: &Path, may_replace: bool) -> Result<()> {
     Project::restore(&global.surroundings(&[]), file, may_replace)?;
-    confirm(
-        global,
-        &format!("The state is restored from {}. The store and all destinations are as they were.", file.display()),
-    )
+    confirm(global, &format!("The state is restored from {}. Destinations are as they were.", file.display()))
 }

@@ -1,6 +1,6 @@
-//! Messages on stderr as JSON, an object on each line.
+//! Messages on stderr as things happen: mostly as JSON, an object on each line.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 
 use chrono::{SecondsFormat, Utc};
 use serde_json::{Value, json};
@@ -18,8 +18,20 @@ pub fn line(level: &str, event: Value) {
     let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
-/// Does nothing where logs are for people, who get the report at the end.
+/// People get the report at the end. A terminal has the progress bar until then, and a verbose log the steps.
+fn for_people(event: &Event) {
+    let line = match event {
+        Event::StepStarted { step } => format!("step {step}: started\n"),
+        Event::StepFinished { step, seconds, .. } => format!("step {step}: ended after {seconds:.2} s\n"),
+        _ => return,
+    };
+    let _ = std::io::stderr().write_all(line.as_bytes());
+}
+
 pub fn event(global: &Global, event: Event) {
+    if global.verbose && !global.logs_json() && !global.json && !std::io::stderr().is_terminal() {
+        for_people(&event);
+    }
     let is_warning = matches!(event, Event::Notice(notice) if notice.warning);
     if global.logs_json() && (is_warning || !global.quiet) {
         let fields =

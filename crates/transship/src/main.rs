@@ -103,7 +103,9 @@ fn dispatch(command: Command, global: &Global) -> Result<Outcome> {
         Command::Erase { .. } => keeping::erase(global),
         Command::Secret(command) => keeping::secret(global, command),
         Command::Key(command) => keeping::key(global, command),
-        Command::State(StateCommand::Backup { file, yes }) => keeping::backup(global, &file, yes),
+        Command::State(StateCommand::Backup { file, without_store, yes }) => {
+            keeping::backup(global, &file, !without_store, yes)
+        }
         Command::State(StateCommand::Restore { file, yes }) => keeping::restore(global, &file, yes),
     }
     .map(|()| Outcome::Answered(0))

@@ -20,6 +20,10 @@ pub(super) fn url<'a>(step: &'a Node, side: &str) -> &'a str {
     step.get(side).and_then(|side| side.get("url")?.text("url").ok()).unwrap_or_default()
 }
 
+pub(super) fn is_store(url: &str) -> bool {
+    url.strip_prefix("store.").is_some_and(|name| !name.contains(['.', '/']))
+}
+
 /// Whether a side can only be meant as a connection's name.
 fn is_bare_name(step: &Node, side: &str) -> bool {
     let (url, has_format) = (url(step, side), step.get(side).is_some_and(|side| side.get("format").is_some()));
@@ -30,7 +34,7 @@ fn is_bare_name(step: &Node, side: &str) -> bool {
 /// Whether that shows without reading the project file.
 fn plainly_needs_project(step: &Node) -> bool {
     let refers = |text: &str| ["${var:", "${secret:", "${run:"].iter().any(|start| text.contains(start));
-    SIDES.iter().any(|side| is_bare_name(step, side) || url(step, side).starts_with("store."))
+    SIDES.iter().any(|side| is_bare_name(step, side) || is_store(url(step, side)))
         || step.leaves("").iter().any(|(path, text, _)| refers(text) || (path.ends_with("on_error") && *text != "stop"))
         || mentions(&naming_texts(step), "store")
 }

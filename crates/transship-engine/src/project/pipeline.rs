@@ -43,7 +43,8 @@ struct PipelineRun<'a> {
 
 impl Project {
     pub fn run(&self, engine: &Engine, options: &RunOptions, progress: &Progress, listener: Listener) -> Report {
-        let (started, report) = (Instant::now(), Report { is_dry_run: options.dry_run, ..Report::default() });
+        let (started, report) =
+            (Instant::now(), Report { is_dry_run: options.dry_run, is_untouched: true, ..Report::default() });
         let about = About { environment: &self.file.environment, run: None, failed_step: None };
         let (scope, written) = (self.scope(), Vec::new());
         let mut run =

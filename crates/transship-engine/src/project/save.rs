@@ -164,7 +164,11 @@ impl Engine {
         let project = Project::of(ProjectFile::of(yaml::parse(&after, &path)?, around)?)?;
         // The flags are checked as they were typed, since the file does not have their lines yet.
         let mut scope = project.scope();
-        project.step_of_flags(settings.node(), &mut scope).map_err(|error| error.rewritten(|text| scope.mask(text)))?;
+        let labelled = |side: &Connection| transship_connectors::find(side)?.label(side);
+        let checked = project
+            .step_of_flags(settings.node(), &mut scope)
+            .and_then(|step| labelled(&step.from).and(labelled(&step.to)));
+        checked.map_err(|error| error.rewritten(|text| scope.mask(text)))?;
         let known = if is_new && !saved.secrets.is_empty() { project.state.secret_names()? } else { Vec::new() };
         if let Some((name, _)) = saved.secrets.iter().find(|(name, _)| known.contains(name)) {
             return Err(Error::usage(format!("the password would replace the secret {name}"))

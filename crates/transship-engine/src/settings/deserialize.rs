@@ -8,15 +8,20 @@ use transship_core::{Error, Place, Result, names};
 
 use super::node::{Node, Value, join};
 
+const GROUP_IN_FLAG: &str = "it is a group of settings: name one of them after a dot";
+
 /// `path` is where the node stands. `neighbours` are keys that may stand beside its own, for suggestions.
 pub fn from_node<T: DeserializeOwned>(node: &Node, path: &str, neighbours: &[&str]) -> Result<T> {
     let located = Located { node: node.clone(), path: path.to_owned() };
     locate(path, &node.origin, T::deserialize(located)).map_err(|fault| {
         let (own_path, origin) = fault.at.unwrap_or_default();
+        let is_in_file = fault.message == GROUP_IN_FLAG && origin.source.is_some();
+        let message =
+            if is_in_file { "it takes settings with values, written like `{name: value}`" } else { &fault.message };
         let error = Error::usage(if fault.is_unknown_key {
             format!("there is no setting {own_path}")
         } else {
-            format!("{own_path}: {}", fault.message)
+            format!("{own_path}: {message}")
         });
         let suggest = |(word, known): (String, &[&str])| {
             let is_neighbour = fault.is_unknown_key && own_path == join(path, &word);
@@ -52,11 +57,7 @@ impl de::Error for Fault {
     fn invalid_type(_: de::Unexpected, expected: &dyn de::Expected) -> Self {
         let expected = expected.to_string();
         let is_group = expected.starts_with("struct") || expected == "a map";
-        Self::custom(if is_group {
-            "it is a group of settings: name one of them after a dot".to_owned()
-        } else {
-            format!("it takes {expected}")
-        })
+        Self::custom(if is_group { GROUP_IN_FLAG.to_owned() } else { format!("it takes {expected}") })
     }
 
     fn unknown_field(key: &str, known: &'static [&'static str]) -> Self {

@@ -67,6 +67,7 @@ fn a_copy_that_writes_nothing_is_not_saved() {
     for call in [
         "absent.csv o.csv",
         "a.csv b.csv",
+        "a.csv mysql://u@127.0.0.1:1/db",
         "a.csv o.csv --set mdoe=append",
         "a.csv postgres://u:planted@127.0.0.1:1/db",
     ] {
@@ -80,4 +81,12 @@ fn a_typed_password_is_saved_as_a_secret() {
     let sandbox = project("");
     sandbox.copy("a.csv db.sqlite --set to.password=planted --save mine").says(&["the secret mine_to_password"]);
     assert_eq!(sandbox.run("transship run && grep -rl planted .; transship secret list").stdout, "mine_to_password\n");
+}
+
+#[test]
+fn a_saved_cursor_carries_on() {
+    let sandbox = project("");
+    sandbox.copy("b.csv db.sqlite --cursor id --save");
+    sandbox.write("b.csv", "id\n2\n3\n").run("transship run").succeeds();
+    assert_eq!(sandbox.copy("db.sqlite - --format csv").stdout, "id\n2\n3\n");
 }

@@ -64,3 +64,26 @@ fn update_writes_the_expected_files_and_a_destination_may_start_with_rows() {
 fn having_no_tests_is_an_error() {
     project("").run("transship test").fails(2, &["no tests"]);
 }
+
+#[test]
+fn order_counts_where_the_sql_orders() {
+    let sandbox = Sandbox::new();
+    sandbox.run("transship init && transship test").succeeds();
+    sandbox.write("tests/totals/want/totals.csv", "country,orders,total\nSwitzerland,1,0.1\nGermany,2,14.5\n");
+    assert!(sandbox.run("transship test").fails(1, &[]).stdout.contains("another order"));
+}
+
+#[test]
+fn a_case_gives_variables_secrets_and_other_connections() {
+    let sandbox = project(
+        "connections: {rates: \"postgres://etl@127.0.0.1:1/rates\"}
+pipelines: {p: {steps: {s: {from: /drop/t.csv, to: o.csv, sql: \"select id * rate as n, ${var:v} || ${secret:s} as w from t, rates.r\"}}}}",
+    );
+    sandbox
+        .write("tests/one/test.yaml", "{step: s, vars: {v: a}, secrets: {s: made-up}}")
+        .write("tests/one/in/t.csv", "id\n2\n");
+    sandbox
+        .write("tests/one/in/rates/r.csv", "rate\n1.5\n")
+        .write("tests/one/want/t.jsonl", "{\"n\":3,\"w\":\"amade-up\"}\n");
+    sandbox.run("transship test").succeeds();
+}

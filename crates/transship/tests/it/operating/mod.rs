@@ -6,6 +6,7 @@ mod fixtures;
 mod keys;
 mod listener;
 mod moto;
+mod postgres;
 mod state;
 mod variables;
 mod vault;

@@ -73,3 +73,16 @@ fn state_of_the_first_format_keeps_its_secrets_and_runs() {
     assert_eq!((&runs["runs"][1]["streams"][0]["written"], &runs["runs"][0]["id"]), (&1.into(), &2.into()));
     assert!(database.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)).unwrap() > 1);
 }
+
+#[test]
+fn a_backup_brings_back_the_store_and_a_cursors_notes() {
+    let sandbox = project(
+        "pipelines: {p: {steps: {land: {from: t.csv, to: store.raw, cursor: at}, load: {from: t.csv, to: db.sqlite, cursor: at}}}}",
+    );
+    let rows = |place: &str| sandbox.copy(&format!("{place} -")).stdout.lines().count();
+    sandbox.run("(echo id,at; seq -f %g,1 50000) > t.csv; transship run && transship state backup kept").succeeds();
+    sandbox.run("rm -r .transship; transship state restore kept && echo 0,1 >> t.csv && transship run").succeeds();
+    assert_eq!([rows("store.raw"), rows("db.sqlite")], [50_001; 2]);
+    sandbox.run("transship state backup small --without-store && transship state restore kept --yes && transship state restore small --yes").succeeds();
+    assert_eq!(rows("store.raw"), 50_000);
+}

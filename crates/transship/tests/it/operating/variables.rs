@@ -52,3 +52,24 @@ fn check_stays_offline_and_still_finds_a_typo() {
     project(&file("mode")).run("transship check --connect").fails(2, &["absent.sqlite"]);
     project(&file("mdoe")).run("transship check").fails(2, &["mdoe"]);
 }
+
+#[test]
+fn a_continued_run_repeats_sql_whose_bound_values_or_other_tables_have_changed() {
+    let sandbox = project(
+        "connections: {db: db.sqlite, a: \"${secret:only_an_alias}\"}
+pipelines: {p: {steps: {
+  load: {from: b.csv, to: db},
+  mix: {from: a.csv, to: o.csv, sql: \"select ${var:x} as x, '${env:Y}' as y, b.id from a, DB.b where a.id = 1\"},
+  last: {from: late.csv, to: t.csv}}}}",
+    );
+    let row = |x: &str, y: &str| {
+        sandbox.run(&format!("Y={y} transship run --var \"x={x}\"")).fails(2, &["late.csv"]);
+        sandbox.read("o.csv").lines().last().unwrap().to_owned()
+    };
+    assert_eq!(
+        [row("it's", "first"), row("b", "first"), row("b", "second")],
+        ["it's,first,2", "b,first,2", "b,second,2"]
+    );
+    sandbox.write("b.csv", "id\n33\n");
+    assert_eq!(row("b", "second"), "b,second,33");
+}

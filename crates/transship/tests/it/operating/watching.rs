@@ -75,3 +75,26 @@ fn a_signal_stops_a_run_cleanly_and_the_next_continues_it() {
         );
     }
 }
+
+#[test]
+fn a_new_column_is_posted_once() {
+    let hook = Listener::answering(&["200 OK"]);
+    let sandbox = failing(&hook);
+    sandbox.write("hidden.csv", "v\n1\n").run("transship run").succeeds();
+    sandbox.write("a.csv", "id,v,<!all>\n1,a,planted\n").run("transship run && transship run").succeeds();
+    let [(_, body)] = &hook.requests()[..] else { panic!("one request was expected") };
+    let message: Value = serde_json::from_str(body).unwrap();
+    assert_eq!((&message["event"], &message["changes"][0]["column"]), (&"schema_changed".into(), &"<!all>".into()));
+    assert!(message["text"].as_str().unwrap().ends_with("a.&lt;!all&gt; was added.") && !body.contains("planted"));
+}
+
+#[test]
+fn the_history_has_each_streams_rejects_bytes_and_slower_side() {
+    let sandbox = project(
+        "pipelines: {p: {steps: {one: {from: a.csv, to: o.csv, checks: \"id in (2, 3)\", on_error: reject}, two: {from: b.csv, to: t.csv}}}}",
+    );
+    sandbox.run("transship run -v").fails(3, &["step two: started"]);
+    let shown = sandbox.run("transship runs 1").stdout;
+    assert!(shown.contains("one/a: 0 rows, 1 rejected, 9 B, the ") && shown.contains("two/b: 1 row"), "{shown}");
+    assert!(sandbox.run("transship runs --json").report()["runs"][0]["streams"][1]["slow_side"].is_string());
+}
