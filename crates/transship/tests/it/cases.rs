@@ -27,7 +27,8 @@ fn answers(case: &Path) -> BTreeMap<String, String> {
     made.retain(|name| name != "in");
     terminal += &format!("made: {made:?}\n");
     let times = Regex::new(r#"( in )\d+\.\d+( s\.)|(seconds":)[\d.e-]+"#).unwrap();
-    let terminal = times.replace_all(&terminal, "$1$3[time]$2").into_owned();
+    let pace = Regex::new(r#"(, [\d.]+ \w*B)?, the \w+ was slower \(.*\)|,"slow_side":"\w+""#).unwrap();
+    let terminal = times.replace_all(&pace.replace_all(&terminal, ""), "$1$3[time]$2").into_owned();
     let is_text = |name: &&String| [".csv", ".tsv", ".jsonl", ".json"].iter().any(|end| name.ends_with(end));
     let files = made.iter().filter(is_text).map(|name| (name.clone(), sandbox.read(name)));
     files.chain([("terminal.txt".to_owned(), terminal)]).collect()
