@@ -4,7 +4,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::error::ArrowError;
 use datafusion::common::{DataFusionError, SchemaError};
 use datafusion::sql::sqlparser::parser::ParserError;
-use transship_core::{Error, Kind, Place, names};
+use transship_core::{Error, Kind, Place, Sql, excerpt, names};
 
 /// Carries one of our errors through DataFusion.
 pub fn carried(error: Error) -> DataFusionError {
@@ -31,6 +31,17 @@ pub fn syntax(cause: ParserError) -> Error {
 pub fn first_failing_row(rows: &RecordBatch, passes: impl Fn(RecordBatch) -> bool) -> usize {
     let shorter: Vec<usize> = (1..rows.num_rows()).collect();
     shorter.partition_point(|length| passes(rows.slice(0, *length)))
+}
+
+/// Puts references back for the secrets that a message quotes, which may be escaped or cut.
+pub fn without_secrets(error: Error, sql: &Sql) -> Error {
+    let secrets =
+        sql.values.iter().filter(|(reference, value)| reference.starts_with("${secret:") && !value.expose().is_empty());
+    secrets.fold(error, |error, (reference, value)| {
+        error.rewritten(|text| {
+            text.replace(&excerpt(value.expose().as_bytes()), reference).replace(value.expose(), reference)
+        })
+    })
 }
 
 pub fn is_out_of_memory(cause: &DataFusionError) -> bool {
@@ -125,5 +136,8 @@ fn brief(message: &str) -> String {
     const LONGEST: usize = 300;
     let ends = ["\n\tCandidate functions", "\nThis issue was likely caused"];
     let message = ends.iter().fold(message, |message, end| message.split(end).next().unwrap_or(message));
-    message[..message.floor_char_boundary(LONGEST)].trim().replace('\n', " ")
+    let start = &message[..message.floor_char_boundary(LONGEST)];
+    // Half a quoted value would not be recognised as a secret.
+    let start = if start.len() < message.len() { start.split('"').next().unwrap_or(start) } else { start };
+    start.trim().replace('\n', " ")
 }

@@ -30,7 +30,11 @@ pub use syntax::tables;
 /// Enough for the deepest query that is accepted. Only the pages in use take memory.
 const STACK_BYTES: usize = 256 << 20;
 
-/// Parsing, planning and evaluating all recurse as deep as the query is.
-fn with_room<T>(work: impl FnOnce() -> transship_core::Result<T>) -> transship_core::Result<T> {
+/// Parsing, planning and evaluating all recurse as deep as the query is. Their errors may quote its values.
+fn with_room<T>(
+    sql: &transship_core::Sql,
+    work: impl FnOnce() -> transship_core::Result<T>,
+) -> transship_core::Result<T> {
     stacker::grow(STACK_BYTES, || transship_core::parallel::guarded(work))
+        .map_err(|error| errors::without_secrets(error, sql))
 }

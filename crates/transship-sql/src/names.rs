@@ -79,7 +79,7 @@ impl Spellings {
     pub fn restore(&self, plan: &LogicalPlan, index: usize) -> String {
         let (qualifier, field) = plan.schema().qualified_field(index);
         let name = field.name();
-        let as_alias = || self.aliases.get(name).map_or(name, |(_, written)| written).clone();
+        let as_alias = || self.aliases.get(name).map_or_else(|| shortened(name), |(_, written)| written).to_owned();
         let from_input = |column: &datafusion::common::Column| {
             let found = |input: &&LogicalPlan| Some(self.restore(input, input.schema().maybe_index_of_column(column)?));
             plan.inputs().iter().find_map(found).unwrap_or_else(as_alias)
@@ -199,6 +199,11 @@ impl Spellings {
             *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias };
         }
     }
+}
+
+/// The name that DataFusion gives to what it unnests spells out the whole expression, with any values.
+fn shortened(name: &str) -> &str {
+    if name.ends_with(')') { "unnest" } else { name.rsplit('.').next().unwrap_or(name) }
 }
 
 fn last_name(expr: &Expr) -> Option<&str> {

@@ -32,7 +32,7 @@ pub struct Input {
 
 /// Takes one input for each of [`crate::tables`].
 pub fn open(sql: &Sql, mut inputs: Vec<Input>, wishes: &Wishes, resources: &Resources) -> Result<Box<dyn Reading>> {
-    with_room(|| {
+    with_room(sql, || {
         let plain = Wishes { threads: wishes.threads, ..Wishes::default() };
         let named = Wishes { selects: Arc::new(syntax::query(sql)?.outline.selector()), ..plain.clone() };
         let mut readings = Vec::new();
@@ -193,7 +193,7 @@ impl Reading for Query {
         let emit = &mut |chunk: Chunk| {
             emit(Chunk { reached: chunk.reached.min(split.weight), ..chunk }).inspect_err(|_| is_downstream = true)
         };
-        let outcome = with_room(|| match self.row_source() {
+        let outcome = with_room(&self.request.sql, || match self.row_source() {
             Some(reading) => executable.run_split(plan, resources, &**reading.read_recursive(), split, emit),
             None => run_whole(plan, resources, readings, emit),
         });
@@ -210,7 +210,7 @@ impl Reading for Query {
     }
 
     fn settle(&mut self, read_well: usize) -> Result<()> {
-        with_room(|| {
+        with_room(&self.request.sql.clone(), || {
             if self.is_settled() {
                 return Ok(());
             }

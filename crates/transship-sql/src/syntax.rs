@@ -24,7 +24,7 @@ const MOST_SOURCES: usize = 500;
 
 /// The distinct tables that a query names, each as its dotted parts.
 pub fn tables(sql: &Sql) -> Result<Vec<Vec<String>>> {
-    with_room(|| Ok(query(sql)?.outline.tables))
+    with_room(sql, || Ok(query(sql)?.outline.tables))
 }
 
 pub struct Parsed<T> {

@@ -1,8 +1,11 @@
 //! The rules that apply while a query is planned, because the types that follow depend on them.
 
+use std::sync::Arc;
+
 use datafusion::arrow::datatypes::{DataType, FieldRef, TimeUnit};
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::functions_aggregate::count::count_udaf;
+use datafusion::functions_aggregate::median::median_udaf;
 use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::planner::{
@@ -10,7 +13,7 @@ use datafusion::logical_expr::planner::{
 };
 use datafusion::logical_expr::{AggregateUDF, Expr, Operator, WindowFunctionDefinition, cast, lit};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, ExactNumberInfo, TimezoneInfo};
-use std::sync::Arc;
+
 use transship_core::column_type::timestamp;
 use transship_core::{ColumnType, tag};
 
@@ -40,7 +43,7 @@ fn summed(name: &str, arguments: &[Expr], call: impl Fn(Arc<AggregateUDF>, Expr)
         "median" => {
             let finer =
                 Arithmetic(Operator::Multiply).call([value.clone(), lit(ScalarValue::Decimal128(Some(10), 2, 1))]);
-            Some(call(datafusion::functions_aggregate::median::median_udaf(), finer))
+            Some(call(median_udaf(), finer))
         }
         _ => None,
     }

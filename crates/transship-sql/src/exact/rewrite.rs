@@ -16,6 +16,7 @@ use datafusion::logical_expr::{
     binary_expr, cast, lit,
 };
 use datafusion::optimizer::AnalyzerRule;
+use datafusion::optimizer::analyzer::type_coercion::coerce_union_schema;
 use transship_core::column_type::timestamp;
 use transship_core::{ColumnType, Error, Result, tag};
 
@@ -95,7 +96,7 @@ fn unite(branches: &[Arc<LogicalPlan>]) -> common::Result<LogicalPlan> {
         Ok(Arc::new(LogicalPlan::Projection(Projection::try_new(exprs, branch.clone())?)))
     };
     let inputs: Vec<_> = projections.into_iter().zip(branches).map(project).collect::<common::Result<_>>()?;
-    let schema = datafusion::optimizer::analyzer::type_coercion::coerce_union_schema(&inputs)?.into();
+    let schema = coerce_union_schema(&inputs)?.into();
     Ok(LogicalPlan::Union(Union { inputs, schema }))
 }
 

@@ -2,7 +2,7 @@
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
 use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::logical_expr::{Expr, ExprSchemable, lit};
+use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit};
 use transship_core::column_type::timestamp;
 use transship_core::{Error, Result, excerpt, tag, widen};
 use transship_formats::value::moment::Moment;
@@ -184,16 +184,12 @@ pub fn for_comparing(operands: Vec<Operand>) -> Result<Vec<Operand>> {
     }
     let Some(moment) = common_moment(&operands) else { return Ok(operands) };
     // With DataFusion's own cast, it can still move the conversion from a column to a literal.
-    let cast = |operand: Operand| {
+    let convert = |operand: Operand| {
         let is_alike = operand.data_type() == moment.data_type();
-        let expr = if is_alike {
-            operand.expr
-        } else {
-            datafusion::logical_expr::cast(operand.expr, moment.data_type().clone())
-        };
+        let expr = if is_alike { operand.expr } else { cast(operand.expr, moment.data_type().clone()) };
         Ok(Operand { expr, field: moment.clone().into() })
     };
-    each(operands, cast)
+    each(operands, convert)
 }
 
 /// The operands in a type that holds them all, and that type. Without one they are left to DataFusion.

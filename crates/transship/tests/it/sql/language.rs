@@ -109,7 +109,7 @@ fn values_are_bound_and_take_the_type_of_their_place() {
         ],
     );
     let printed = sandbox.copy(&query(&sandbox, "select ${env:TEXT}, upper('a${env:TEXT}')", "- --format csv")).stdout;
-    assert_eq!(printed, "$1,upper(('a' || $2))\nx' or '1'='1,AX' OR '1'='1\n");
+    assert_eq!(printed, "$1,\"upper(('a' || $2))\"\nx' or '1'='1,AX' OR '1'='1\n");
 }
 
 #[test]
@@ -174,4 +174,48 @@ fn an_incremental_read_takes_only_row_wise_sql() {
     check_each(partial.map(|sql| (sql, ())), |sql, ()| drop(sandbox.try_copy(&copy(sql)).fails(2, &["partial"])));
     sandbox.copy(&copy("select id, total * 2 as twice from orders where paid"));
     assert_eq!(sandbox.copy("out/ - --format csv").stdout, "ID,twice\n1,20.20\n3,200.00\n");
+}
+
+#[test]
+fn a_secret_is_in_no_name_and_no_message() {
+    let sandbox = shop();
+    let secret = format!("planted \"{}", "x".repeat(80));
+    let step = |sql: &str| {
+        format!("pipelines: {{p: {{steps: {{s: {{from: in/, to: out.csv, streams: {{r: {{sql: '{sql}'}}}}}}}}}}}}")
+    };
+    sandbox.write("value", &secret).write("transship.yaml", step("select 1"));
+    sandbox.run("transship secret set word < value").succeeds();
+    for sql in ["select id from orders where id = ${secret:word}", "select cast(${secret:word} as date)"] {
+        let outcome = sandbox.write("transship.yaml", step(sql)).run("transship run p").fails(2, &["SQL"]);
+        assert!(!outcome.stderr.contains("planted"), "{outcome}");
+    }
+    sandbox
+        .write("transship.yaml", step("select unnest([${secret:word}]), length(${secret:word})"))
+        .run("transship run p")
+        .succeeds();
+    assert_eq!(sandbox.read("out.csv").lines().next(), Some("unnest,length($2)"));
+}
+
+#[test]
+fn filters_that_a_source_takes_change_no_result() {
+    let sandbox = shop();
+    let conditions = [
+        ("total > 0.2", "1;3"),
+        ("total <> 10.1 and 3 > id", "2"),
+        ("id in (4, 1) or id = 2", "1;2;4"),
+        ("id in (3, 9, 2, 7, 8)", "2;3"),
+        ("placed between '2024-02-01' and '2024-03-05 00:00:00'", "2;3"),
+        ("zip < '9'", "1;2"),
+        ("zip < 50", "1;3"),
+        ("not (customer = 7) or customer is null", "3;4"),
+    ];
+    for source in ["orders.parquet", "orders.sqlite"] {
+        sandbox.copy(&format!("in/Orders.csv {source}"));
+        check_each(conditions, |condition, wanted| {
+            let printed = sandbox
+                .copy(&format!("{source} - --format csv --sql \"select id from orders where {condition}\""))
+                .stdout;
+            assert_eq!(printed.lines().skip(1).collect::<Vec<_>>().join(";"), wanted);
+        });
+    }
 }
