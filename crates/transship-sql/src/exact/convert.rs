@@ -63,6 +63,7 @@ impl Convert {
         match (from.data_type(), to) {
             _ if tag::same_type(from, &self.to) => Ok(array.clone()),
             (DataType::Null, _) => Ok(new_null_array(to, array.len())),
+            (DataType::Boolean, _) if to.is_decimal() => strictly(&strictly(array, &DataType::Int64)?, to),
             (from, to)
                 if plain.data_type() != from
                     && !(from.is_numeric() && to.is_numeric())

@@ -18,7 +18,7 @@ fn decimals_are_exact() {
                 "9223372036854775809,3,0.666666666667,-0.666666666667,1.5",
             ),
             ("select sum(total), avg(total), avg(id), median(id) from orders", "110.30,36.766666666667,2.5,2.5"),
-            ("select sum(big) from edges", "1"),
+            ("select sum(big), sum(big > 0) from edges", "1,2"),
             (
                 "select round(avg(total), 2), floor(avg(total)), ceil(sum(total)), round(sum(id) + 5, -1) from orders",
                 "36.77,36,111,20",
