@@ -84,16 +84,25 @@ struct Details {
     hints: Vec<String>,
     #[serde(skip)]
     batch_row: Option<usize>,
+    #[serde(skip)]
+    is_absent: bool,
 }
 
 impl Error {
     pub fn new(kind: Kind, message: impl Display) -> Self {
         let message = message.to_string();
-        Self(Box::new(Details { kind, message, at: Place::default(), hints: Vec::new(), batch_row: None }))
+        Self(Box::new(Details { kind, message, at: Place::default(), hints: Vec::new(), batch_row: None, is_absent: false }))
     }
 
     pub fn usage(message: impl Display) -> Self {
         Self::new(Kind::Usage, message)
+    }
+
+    /// A place to read has nothing yet. That is a wrong setting, unless something is still to write there.
+    pub fn absent(message: impl Display) -> Self {
+        let mut error = Self::usage(message);
+        error.0.is_absent = true;
+        error
     }
 
     pub fn data(message: impl Display) -> Self {
@@ -175,6 +184,10 @@ impl Error {
 
     pub fn kind(&self) -> Kind {
         self.0.kind
+    }
+
+    pub fn is_absent(&self) -> bool {
+        self.0.is_absent
     }
 
     pub fn message(&self) -> &str {

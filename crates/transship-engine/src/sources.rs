@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use transship_connectors::{Connection, Context};
-use transship_core::{Abilities, Error, Kind, Reading, Result, Source, Sql, Stream, Wishes, names};
+use transship_core::{Abilities, Error, Reading, Result, Source, Sql, Stream, Wishes, names};
 
 use crate::Step;
 
@@ -67,10 +67,10 @@ pub struct Delivered {
 }
 
 impl Delivered {
-    /// `None` if there is nothing to read yet, which to a source is a wrong setting.
+    /// `None` if there is nothing to read yet.
     pub fn listed(&self, context: &Context) -> Result<Option<Listed>> {
         match self.abilities.stages_unseen.then(|| Listed::connect(&self.connection, context)) {
-            Some(Err(error)) if error.kind() == Kind::Usage => Ok(None),
+            Some(Err(error)) if error.is_absent() => Ok(None),
             listed => listed.transpose(),
         }
     }

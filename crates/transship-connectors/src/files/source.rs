@@ -86,7 +86,7 @@ fn globbed(glob: &Location, stated: Option<Format>) -> Result<Found> {
 pub fn missing(at: &Location) -> Error {
     let neighbours = at.parent().names("").unwrap_or_default();
     let suggestion = Some(names::suggest(&at.name(), &neighbours)).filter(|hint| hint.ends_with('?'));
-    Error::usage(format!("{at} does not exist"))
+    Error::absent(format!("{at} does not exist"))
         .hint(suggestion.unwrap_or_else(|| "check the path and the working folder".to_owned()))
 }
 
@@ -118,7 +118,7 @@ impl FileSource {
             let unknown = found.iter().flat_map(|(_, listing)| &listing.skipped).find(|name| !Path::new(name).is_dir());
             return Err(unknown.map_or_else(
                 || {
-                    Error::usage(format!("there are no files to read in {at}"))
+                    Error::absent(format!("there are no files to read in {at}"))
                         .hint("check the path; names that start with . or _ are ignored")
                 },
                 |name| unknown_format(name),

@@ -61,7 +61,7 @@ impl Connector for Stores {
         found.retain(|(_, listing)| !listing.files.is_empty());
         if found.is_empty() {
             let url = connection.url.expose();
-            let error = Error::usage(format!("nothing has been written to {url} yet"));
+            let error = Error::absent(format!("nothing has been written to {url} yet"));
             let others = root.parent().names("")?.into_iter().filter(|name| *name != root.name());
             let others: Vec<String> = others.map(|name| format!("store.{name}")).collect();
             let hints = [
