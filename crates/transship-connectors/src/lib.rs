@@ -1,5 +1,6 @@
 //! A folder for each system, and the registry that picks one for a connection.
 
+pub mod aws;
 mod connection;
 mod context;
 pub mod fault;

@@ -91,7 +91,14 @@ struct Details {
 impl Error {
     pub fn new(kind: Kind, message: impl Display) -> Self {
         let message = message.to_string();
-        Self(Box::new(Details { kind, message, at: Place::default(), hints: Vec::new(), batch_row: None, is_absent: false }))
+        Self(Box::new(Details {
+            kind,
+            message,
+            at: Place::default(),
+            hints: Vec::new(),
+            batch_row: None,
+            is_absent: false,
+        }))
     }
 
     pub fn usage(message: impl Display) -> Self {

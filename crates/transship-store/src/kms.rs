@@ -11,17 +11,18 @@ use object_store::client::HttpRequest;
 use reqwest::Method;
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use serde_json::{Value, json};
+use transship_connectors::aws::{self, Variables};
 use transship_core::{Error, Kind, Result};
 
 use crate::http::{Server, aside};
-use crate::options::{MasterKeyOptions, variable};
+use crate::options::MasterKeyOptions;
 
 /// Without any of these, credentials come from the instance's metadata service.
 const CREDENTIAL_VARIABLES: [&str; 4] = [
-    "AWS_ACCESS_KEY_ID",
-    "AWS_WEB_IDENTITY_TOKEN_FILE",
-    "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
-    "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+    "aws_access_key_id",
+    "aws_web_identity_token_file",
+    "aws_container_credentials_relative_uri",
+    "aws_container_credentials_full_uri",
 ];
 
 pub struct Kms<'a> {
@@ -31,18 +32,21 @@ pub struct Kms<'a> {
     credential: Arc<AwsCredential>,
 }
 
-fn credential(region: &str) -> Result<Arc<AwsCredential>> {
+fn credential(region: &str, variables: &Variables) -> Result<Arc<AwsCredential>> {
     let missing = |why: &dyn std::fmt::Display| {
         Error::usage(format!("there are no AWS credentials for KMS: {why}"))
-            .hint("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or give the machine a role")
+            .hint("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or AWS_PROFILE, or give the machine a role")
     };
-    let is_disabled = variable("AWS_EC2_METADATA_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"));
-    if is_disabled && CREDENTIAL_VARIABLES.iter().all(|name| variable(name).is_none()) {
+    let is_disabled =
+        variables.get("aws_ec2_metadata_disabled").is_some_and(|value| value.eq_ignore_ascii_case("true"));
+    if is_disabled && CREDENTIAL_VARIABLES.iter().all(|name| !variables.contains_key(*name)) {
         return Err(missing(&"none are in the environment"));
     }
     let retry = RetryConfig { max_retries: 2, retry_timeout: Duration::from_secs(5), ..RetryConfig::default() };
     // Only a store finds credentials. Its bucket is never asked for.
-    let builder = AmazonS3Builder::from_env().with_bucket_name("none").with_region(region).with_retry(retry);
+    let known = variables.iter().filter_map(|(name, value)| Some((name.parse().ok()?, value.trim())));
+    let builder = known.fold(AmazonS3Builder::new(), |builder, (key, value)| builder.with_config(key, value));
+    let builder = builder.with_bucket_name("none").with_region(region).with_retry(retry);
     let credential = aside(|| {
         let store = builder.build().map_err(|cause| missing(&cause))?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::system)?;
@@ -55,19 +59,21 @@ fn credential(region: &str) -> Result<Arc<AwsCredential>> {
 
 impl<'a> Kms<'a> {
     pub fn new(key: &'a str, options: &MasterKeyOptions) -> Result<Self> {
+        let variables = aws::variables(true)?;
+        let variable = |name: &str| variables.get(name).cloned();
         let of_arn = key.strip_prefix("arn:").and_then(|arn| arn.split(':').nth(2)).map(str::to_owned);
-        let region = [of_arn, options.region.clone(), variable("AWS_REGION"), variable("AWS_DEFAULT_REGION")];
+        let region = [of_arn, options.region.clone(), variable("aws_region"), variable("aws_default_region")];
         let is_name = |region: &String| region.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
         let region = region.into_iter().flatten().next().filter(is_name).ok_or_else(|| {
             Error::usage("the KMS key has no valid region")
                 .hint("give the key's ARN, or set `master_key.region` or AWS_REGION")
         })?;
         let endpoint =
-            options.endpoint.clone().or_else(|| variable("AWS_ENDPOINT_URL_KMS").or(variable("AWS_ENDPOINT_URL")));
+            options.endpoint.clone().or_else(|| variable("aws_endpoint_url_kms").or(variable("aws_endpoint_url")));
         let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
         let endpoint = endpoint.unwrap_or_else(|| format!("https://kms.{region}.{domain}"));
-        let server = Server::new("KMS", &endpoint, variable("AWS_CA_BUNDLE").as_ref().map(AsRef::as_ref))?;
-        Ok(Self { server, key, credential: credential(&region)?, region })
+        let server = Server::new("KMS", &endpoint, variable("aws_ca_bundle").as_ref().map(AsRef::as_ref))?;
+        Ok(Self { server, key, credential: credential(&region, &variables)?, region })
     }
 
     fn call(&self, action: &str, field: &str, bytes: &[u8]) -> Result<Value> {

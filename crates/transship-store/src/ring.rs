@@ -1,6 +1,7 @@
 //! The master keys on this machine: `TRANSSHIP_KEY`, or a private file that is made on first need.
 //!
-//! The file has a key on each line, the newest first. Older ones stay, for other projects and for backups.
+//! After a line with its format, the file has a key on each line, the newest first.
+//! Older ones stay, for other projects and for backups.
 
 use std::fs::File;
 use std::io::{ErrorKind, Write};
@@ -19,6 +20,10 @@ const VARIABLE: &str = "TRANSSHIP_KEY";
 /// The key that a rotation moves to. While it is set, state opens under either.
 const NEXT_VARIABLE: &str = "TRANSSHIP_NEW_KEY";
 
+/// Keys that are exported or typed come without this line.
+const TITLE: &str = "# transship master keys, format ";
+const FORMAT: &str = "1";
+
 #[derive(Default)]
 pub struct Ring {
     given: Option<Key>,
@@ -36,7 +41,17 @@ fn decode(text: &str, origin: impl std::fmt::Display) -> Result<Key> {
 
 /// There is at least one.
 fn decode_lines(text: &str, origin: impl std::fmt::Display) -> Result<Vec<Key>> {
-    text.trim().split('\n').map(|line| decode(line, &origin)).collect()
+    let text = text.trim_start_matches('\u{feff}').trim();
+    let keys = match text.strip_prefix(TITLE).and_then(|rest| rest.split_once('\n')) {
+        Some((format, keys)) if format.trim() == FORMAT => keys,
+        Some(_) => {
+            return Err(
+                Error::usage(format!("{origin} was written by a later release of transship")).hint("upgrade transship")
+            );
+        }
+        None => text,
+    };
+    keys.split('\n').map(|line| decode(line, &origin)).collect()
 }
 
 pub fn encode(keys: &[Key]) -> Secret {
@@ -50,7 +65,12 @@ pub fn random() -> Result<Key> {
 impl Ring {
     /// Checks the variables now, so that a wrong one does not wait for a large input to show itself.
     pub fn from_environment() -> Result<Self> {
-        let read = |name| variable(name).map(|text| decode(&Zeroizing::new(text), name)).transpose();
+        let only = |name, text: String| match &decode_lines(&Zeroizing::new(text), name)?[..] {
+            [key] => Ok(key.clone()),
+            _ => Err(Error::usage(format!("{name} holds several keys"))
+                .hint("`transship key export` prints the one that opens a project")),
+        };
+        let read = |name| variable(name).map(|text| only(name, text)).transpose();
         Ok(Self { given: read(VARIABLE)?, next: read(NEXT_VARIABLE)?, created: OnceLock::new() })
     }
 
@@ -140,7 +160,7 @@ fn read(path: &Path) -> Result<Vec<Key>> {
 
 /// False if it may not replace the file that is there, which another process may have made in the same moment.
 fn write(path: &Path, keys: &[Key], may_replace: bool) -> Result<bool> {
-    match disk::write_private(path, may_replace, |file| writeln!(file, "{}", encode(keys).expose())) {
+    match disk::write_private(path, may_replace, |file| writeln!(file, "{TITLE}{FORMAT}\n{}", encode(keys).expose())) {
         Ok(()) => Ok(true),
         Err(cause) if cause.kind() == ErrorKind::AlreadyExists && path.exists() => Ok(false),
         Err(cause) => Err(or_use_variable(Error::io("create the master key", path.display(), cause))),

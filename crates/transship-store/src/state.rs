@@ -90,6 +90,12 @@ impl State {
         self.run(|database| database.query_row("select id from project", [], |row| row.get(0)))
     }
 
+    /// Whether the environment has a data key or has been run.
+    pub fn is_used(&self) -> Result<bool> {
+        let query = "select ? in (select environment from data_keys union select environment from runs)";
+        self.run(|database| database.query_row(query, [&self.environment], |row| row.get(0)))
+    }
+
     /// Forgets all that the environment has, and removes its files. The key goes first, so what is left is unreadable.
     pub fn erase(&self) -> Result<()> {
         let path = lock_path(&self.path, &[&self.environment]);

@@ -121,7 +121,12 @@ pub enum StateCommand {
 #[derive(Subcommand)]
 pub enum SecretCommand {
     /// Reads a secret's value from stdin
-    Set { name: String },
+    Set {
+        name: String,
+        /// Taken only to be refused without being shown.
+        #[arg(hide = true)]
+        value: Vec<String>,
+    },
     /// Lists the names
     List,
     /// Forgets a secret

@@ -34,7 +34,13 @@ pub fn secret(global: &Global, command: SecretCommand) -> Result<()> {
         SecretCommand::List => {
             state.secret_names().and_then(|names| answer(global, &json!({"status": "done", "secrets": names}), names))
         }
-        SecretCommand::Set { name } => {
+        SecretCommand::Set { name, value } => {
+            // Neither is quoted, since either may be the value.
+            if !value.is_empty() || name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "_-./".contains(c))
+            {
+                return Err(Error::usage("`secret set` takes only a name, of letters, digits, `_`, `-`, `.` and `/`")
+                    .hint("give the value on stdin, so that it stays out of the shell's history"));
+            }
             state.set_secret(&name, &read_value()?)?;
             project.key_notice().iter().for_each(|notice| log::notice(global, notice));
             confirm(global, &format!("The secret {name} is set in {place}."))
@@ -68,7 +74,7 @@ pub fn key(global: &Global, command: KeyCommand) -> Result<()> {
 pub fn erase(global: &Global) -> Result<()> {
     let unnamed = || Error::usage("name the environment to erase").hint("add `--env NAME`, which may be `default`");
     let environment = global.env.as_ref().ok_or_else(unnamed)?;
-    open(global, &Variables::default())?.state().erase()?;
+    Project::erase(&global.surroundings(&[]))?;
     confirm(global, &format!("All that the project kept for the environment {environment} is erased."))
 }
 

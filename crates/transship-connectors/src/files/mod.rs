@@ -122,8 +122,6 @@ impl Connector for Buckets {
     fn destination(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Destination>> {
         let (url, is_folder) = (connection.url.expose(), is_prefix(connection.url.expose())?);
         let (output, location) = (written_as(url, is_folder, connection)?, bucket::connect(connection)?);
-        // Leaves room in each lane for the parts that are on their way.
-        let output = Output { row_group_bytes: output.row_group_bytes * 5 / 8, ..output };
         Ok(match is_folder {
             true => Box::new(Folder::new(location, None, output, context)),
             false => Box::new(SingleFile::new(location, url, output, context)),

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use serde::Serialize;
-use transship_core::{Error, Kind, Notice, Place, Result, names, parallel, without_passwords};
+use transship_core::{Error, Notice, Place, Result, names, parallel, without_passwords};
 
 use super::values::Fetching;
 use super::{Project, Resolved};
@@ -48,14 +48,6 @@ fn explain((option, value, origin): (String, &str, &Place)) -> Explained {
     Explained { option, value, origin: origin.to_string() }
 }
 
-/// Whether a source fails only because nothing has been written there.
-fn is_absent(error: &Error) -> bool {
-    let message = error.message();
-    error.kind() == Kind::Usage
-        && (["there are no files", "nothing has been written"].iter().any(|start| message.starts_with(start))
-            || (message.ends_with("does not exist") && !message.ends_with("\" does not exist")))
-}
-
 impl Project {
     /// Checks every step, and says where each option comes from. Only with `connect` is any connection touched.
     pub fn check(&self, connect: Option<&Engine>) -> Result<Checked> {
@@ -71,7 +63,7 @@ impl Project {
 
     fn check_in(&self, connect: Option<&Engine>, scope: &mut Scope) -> Result<Checked> {
         let (file, mut checked, mut steps) = (&self.file, Checked::default(), Vec::new());
-        file.connections.iter().try_for_each(|(name, node)| file.check_connection(name, node))?;
+        file.check_spelling()?;
         if let Some(node) = &file.vars_from {
             file.check_connection("vars_from", &file.split_vars_from(node)?.0)?;
         }
@@ -96,7 +88,7 @@ impl Project {
         let mut unread = Vec::new();
         for (name, variable) in scope.variables() {
             match variable {
-                Variable::Written(node) | Variable::Fetched(node) => {
+                Variable::Written(node) | Variable::Plain(node) => {
                     checked.options.extend(node.leaves(&format!("vars.{name}")).into_iter().map(explain));
                 }
                 Variable::Unread => unread.push(name.clone()),
@@ -151,7 +143,7 @@ impl Project {
                 .source(connection, &context)
                 .and_then(|source| source.streams())
             {
-                Err(error) if is_written && is_absent(&error) => Ok(None),
+                Err(error) if is_written && error.is_absent() => Ok(None),
                 streams => streams.map(|streams| Some(streams.len())),
             }
         };

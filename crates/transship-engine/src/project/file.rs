@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use transship_core::{Error, Place, Result, names};
 
 use super::{DEFAULT_ENVIRONMENT, Surroundings};
-use crate::settings::node::{Map, Node};
+use crate::settings::node::{Map, Node, Value};
 use crate::settings::yaml;
 
 pub const FILE: &str = "transship.yaml";
@@ -24,18 +24,43 @@ pub struct ProjectFile {
     pub variables: Map,
     /// The variables from `--var` and the environment, which come before `vars_from`.
     pub pinned: HashSet<String>,
+    /// The variables from `--var`, in which no reference is filled in.
+    pub given: HashSet<String>,
     pub vars_from: Option<Node>,
     pub master_key: Option<Node>,
     pub secrets: Option<Node>,
     pub vault: Option<Node>,
     pub connections: Map,
     pub pipelines: IndexMap<String, Pipeline>,
+    /// The whole file, with all its environments.
+    pub written: Node,
 }
 
 #[derive(Clone)]
 pub struct Pipeline {
     pub steps: Map,
     pub notify: Node,
+}
+
+pub fn pipeline_parts(pipeline: &Node) -> Result<[Node; 2]> {
+    pipeline.fields("a pipeline", ["steps", "notify"])
+}
+
+/// Where an environment adds options to a connection that is a plain text, that text becomes their base.
+fn make_room(base: &mut Node, over: &Node, path: &[&str]) {
+    let is_connection =
+        matches!(path, ["vars_from"] | ["connections", _] | ["pipelines", _, "steps", _, "from" | "to"]);
+    match (&mut base.value, &over.value) {
+        (Value::Map(own), Value::Map(more)) => {
+            for (key, over) in more {
+                own.get_mut(key).into_iter().for_each(|base| make_room(base, over, &[path, &[key]].concat()));
+            }
+        }
+        (Value::Text(_), Value::Map(more)) if is_connection && !more.contains_key("url") => {
+            base.value = base.clone().under("use").value;
+        }
+        _ => {}
+    }
 }
 
 impl ProjectFile {
@@ -46,14 +71,19 @@ impl ProjectFile {
     pub fn read(around: &Surroundings) -> Result<Self> {
         let path = Self::path(around.folder);
         if !path.exists() {
-            return Err(Error::usage(format!("{} does not exist", path.display()))
-                .hint("go to the project's folder, or name it with `--project`"));
+            let hint = if path.with_extension("yml").exists() {
+                "rename transship.yml to that"
+            } else {
+                "go to the project's folder, or name that folder with `--project`"
+            };
+            return Err(Error::usage(format!("{} does not exist", path.display())).hint(hint));
         }
         Self::of(yaml::read(&path)?, around)
     }
 
     pub fn of(mut root: Node, &Surroundings { folder, environment, variables }: &Surroundings) -> Result<Self> {
         root.allow_only("the project", &[&SECTIONS[..], &["environments"]].concat())?;
+        let written = root.clone();
         let environments = root.take("environments").unwrap_or_default().entries("environments")?;
         environments.values().try_for_each(|overrides| overrides.allow_only("an environment", &SECTIONS))?;
         if environment != DEFAULT_ENVIRONMENT && !environments.contains_key(environment) {
@@ -62,6 +92,7 @@ impl ProjectFile {
                 .hint(names::suggest(environment, &known)));
         }
         let own = environments.get(environment).cloned().unwrap_or_default();
+        make_room(&mut root, &own, &[]);
         let layers =
             |key: &str| [&root, &own].into_iter().filter_map(|layer| layer.get(key).cloned()).collect::<Vec<_>>();
         let names = |key: &str| {
@@ -74,7 +105,7 @@ impl ProjectFile {
         };
         let options = |key: &str| layers(key).into_iter().reduce(Node::merge).filter(|node| !node.is_null());
         let pipeline = |(name, pipeline): (String, Node)| {
-            let [steps, notify] = pipeline.fields("a pipeline", ["steps", "notify"])?;
+            let [steps, notify] = pipeline_parts(&pipeline)?;
             Ok((name, Pipeline { steps: steps.entries("steps")?, notify }))
         };
         let pipelines = names("pipelines")?.into_iter().filter(|(_, pipeline)| !pipeline.is_null());
@@ -84,6 +115,8 @@ impl ProjectFile {
             environments: environments.keys().cloned().collect(),
             variables: names("vars")?,
             pinned: own.get("vars").cloned().unwrap_or_default().entries("vars")?.into_keys().collect(),
+            given: HashSet::new(),
+            written,
             vars_from: options("vars_from"),
             // Its options belong to one service, so an environment's are not mixed with the project's.
             master_key: layers("master_key").pop().filter(|node| !node.is_null()),
@@ -96,11 +129,21 @@ impl ProjectFile {
         Ok(file)
     }
 
+    /// What the file says for another environment. One that has left the file has what it says for all.
+    pub fn in_environment(&self, environment: &str, variables: &[(String, String)]) -> Result<Self> {
+        let is_known = self.environments.iter().any(|known| known == environment);
+        let named = if is_known { environment } else { DEFAULT_ENVIRONMENT };
+        let own =
+            Self::of(self.written.clone(), &Surroundings { folder: &self.folder, environment: named, variables })?;
+        Ok(Self { environment: environment.to_owned(), ..own })
+    }
+
     /// Sets variables above all that the file says.
     pub fn set_variables(&mut self, variables: &[(String, String)]) {
         for (name, value) in variables {
             self.variables.insert(name.clone(), Node { origin: Place::source("--var"), ..value.as_str().into() });
             self.pinned.insert(name.clone());
+            self.given.insert(name.clone());
         }
     }
 
@@ -117,6 +160,7 @@ impl ProjectFile {
         let known: Vec<&String> = self.pipelines.keys().collect();
         match (name, self.pipelines.first()) {
             (None, Some(only)) if known.len() == 1 => Ok(only),
+            (None, None) => Err(Error::usage("the project has no pipelines").hint("add one under `pipelines`")),
             (None, _) => Err(Error::usage("name the pipeline to run").hint(names::suggest("", &known))),
             (Some(name), _) => self.pipelines.get_key_value(name).ok_or_else(|| {
                 Error::usage(format!("there is no pipeline {name:?}")).hint(names::suggest(name, &known))

@@ -51,13 +51,7 @@ impl Project {
     /// Gives every environment's data key a new master key, and says where the new keys are.
     pub fn rotate_key(around: &Surroundings) -> Result<Vec<String>> {
         let file = ProjectFile::read(around)?;
-        let keys_of = |environment: &str| {
-            // One that has left the file has what the file says for all.
-            let is_known = file.environments.iter().any(|known| known == environment);
-            let named = if is_known { environment } else { DEFAULT_ENVIRONMENT };
-            let own = ProjectFile::read(&Surroundings { environment: named, ..*around })?;
-            ProjectFile { environment: environment.to_owned(), ..own }.keys()
-        };
+        let keys_of = |environment: &str| file.in_environment(environment, around.variables)?.keys();
         let state = State::open_sealed(&file.working_folder(), &file.environment, Arc::new(file.keys()?))?;
         let homes = state.rotate(keys_of, || fault::pass(Point::BeforeDecision))?;
         fault::pass(Point::AfterDecision);
@@ -70,6 +64,21 @@ impl Project {
             return Keys::from_environment()?.export(all);
         }
         Self::open(around)?.state.export_key()
+    }
+
+    /// Forgets all that is kept for an environment, also for one that has been taken out of the file.
+    pub fn erase(around: &Surroundings) -> Result<()> {
+        let common = ProjectFile::read(&Surroundings { environment: DEFAULT_ENVIRONMENT, ..*around })?;
+        if around.environment != DEFAULT_ENVIRONMENT && !common.environments.iter().any(|own| own == around.environment)
+        {
+            // Its master key may be in a service that the file no longer names.
+            let keys = Arc::new(Keys::from_environment()?);
+            let state = State::open_sealed(&common.working_folder(), around.environment, keys)?;
+            if state.is_used()? {
+                return state.erase();
+            }
+        }
+        Self::open(around)?.state.erase()
     }
 
     /// Works also when the present state cannot be opened.

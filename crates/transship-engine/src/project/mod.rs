@@ -15,6 +15,7 @@ mod rejects;
 mod resolve;
 mod save;
 mod schema;
+mod spelling;
 mod table;
 mod values;
 

@@ -106,7 +106,7 @@ impl<'a> PipelineRun<'a> {
                 None => self.note(Notice::note(format!("{name}: turned off"))),
             }
         }
-        Ok(steps)
+        self.project.file.check_spelling().map(|()| steps)
     }
 
     fn execute(&mut self, options: &RunOptions) -> Result<()> {

@@ -5,7 +5,7 @@ use transship_core::{Error, Result, id};
 
 use super::Project;
 use crate::settings::node::Node;
-use crate::settings::{self, Scope, unfilled};
+use crate::settings::{self, Scope, Variable, unfilled};
 use crate::{Connection, Step};
 
 const BETWEEN_TEXTS: &str = "\0";
@@ -66,7 +66,19 @@ impl Project {
         let places = [place(&mut step.from)?, place(&mut step.to)?];
         step.connections = self.unplaced_connections(&naming_texts(&composed), scope)?;
         let others = step.connections.values_mut().map(&mut place).collect::<Result<_>>()?;
+        if !scope.variables().values().any(|variable| matches!(variable, Variable::Unread)) {
+            self.check_destination(&step).map_err(|error| error.at(node.origin.clone()))?;
+        }
         Ok(Some(Resolved { composed, step, places, others }))
+    }
+
+    /// Finds a path of no known format. A server's connector would call its server, so it is left to the run.
+    fn check_destination(&self, step: &Step) -> Result<()> {
+        if step.to.url.expose().contains("://") {
+            return Ok(());
+        }
+        let to = Connection { format: step.format.or(step.to.format), ..step.to.clone() };
+        transship_connectors::find(&to)?.destination(&to, &self.home().context(1)).map(drop)
     }
 
     /// Gives the connection's label, and then starts its path from the project's folder.

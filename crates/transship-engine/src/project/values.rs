@@ -64,14 +64,15 @@ impl Lookup for Values<'_> {
                 let fetched =
                     project.fetched.get_or_init(|| project.fetch_variables(node)).as_ref().map_err(Error::clone)?;
                 if let Some(value) = fetched.get(name) {
-                    return Ok(Variable::Fetched(value.clone()));
+                    return Ok(Variable::Plain(value.clone()));
                 }
                 known.extend(fetched.keys());
             }
             (Some(_), Fetching::Offline) if written.is_none() => return Ok(Variable::Unread),
             _ => {}
         }
-        written.cloned().map(Variable::Written).ok_or_else(|| {
+        let kind = if self.file.given.contains(name) { Variable::Plain } else { Variable::Written };
+        written.cloned().map(kind).ok_or_else(|| {
             Error::usage(format!("${{var:{name}}} is not set"))
                 .hint(format!("set it under `vars`, or with `--var {name}=...`"))
                 .hint(names::suggest(name, &known))

@@ -150,7 +150,12 @@ impl<'de> Deserializer<'de> for Located {
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        visitor.visit_bool(self.parse("true or false")?)
+        // A database or a person may be the one who says it.
+        match self.parse::<String>("true or false")?.as_str() {
+            "true" | "yes" | "on" | "t" | "y" | "1" => visitor.visit_bool(true),
+            "false" | "no" | "off" | "f" | "n" | "0" => visitor.visit_bool(false),
+            _ => Err(de::Error::custom("it takes true or false")),
+        }
     }
 
     fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {

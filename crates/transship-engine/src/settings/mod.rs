@@ -29,7 +29,11 @@ fn fill(node: &Node, scope: &mut Scope, is_step: bool) -> Result<Node> {
     for (key, option) in &mut filled {
         match (key.as_str(), &mut option.value) {
             ("streams", Value::Map(streams)) if is_step => {
-                streams.values_mut().try_for_each(|own| fill(own, scope, false).map(|filled| *own = filled))?;
+                for (name, own) in std::mem::take(streams) {
+                    if streams.insert(scope.fill_name(&name, &own)?, fill(&own, scope, false)?).is_some() {
+                        return Err(own.error(format!("{name} names the same stream as another entry")));
+                    }
+                }
             }
             // Commas are part of a check.
             ("checks", Value::Text(_)) => option.value = Value::List(vec![option.clone()]),
@@ -67,6 +71,28 @@ fn stream_options(node: &Node, path: &str, neighbours: &[&str], scope: &mut Scop
         }
     }
     options.validate().map_err(|error| error.at(node.origin.clone())).map(|()| options)
+}
+
+/// The tree without the values that have references, which so have their defaults.
+pub fn without_references(node: &Node) -> Node {
+    match &node.value {
+        Value::Map(map) => {
+            node.with(Value::Map(map.iter().map(|(key, own)| (key.clone(), without_references(own))).collect()))
+        }
+        _ if node.leaves("").iter().any(|(_, text, _)| text.contains("${")) => node.with(Value::Null),
+        _ => node.clone(),
+    }
+}
+
+/// Checks the options of a step or a stream as it is written, apart from its connections and references.
+pub fn check_spelling(node: &Node, path: &str) -> Result<()> {
+    let mut node =
+        without_references(&node.with(Value::Map(node.entries(if path.is_empty() { "a step" } else { path })?)));
+    let own_keys = [&["use", "when"][..], if path.is_empty() { &STEP_KEYS } else { &[] }].concat();
+    let streams = node.get("streams").and_then(|streams| streams.entries("streams").ok()).unwrap_or_default();
+    own_keys.iter().for_each(|key| drop(node.take(key)));
+    from_node::<StreamOptions>(&node, path, &own_keys)?;
+    streams.iter().try_for_each(|(name, own)| check_spelling(own, &format!("streams.{name}")))
 }
 
 /// Makes a step from a tree in which connections are resolved.

@@ -71,7 +71,10 @@ impl Node {
         match &self.value {
             Value::Map(map) => Ok(map.clone()),
             Value::Null => Ok(Map::new()),
-            _ => Err(self.error(format!("{what} takes names with values, written like `name: value`"))),
+            Value::List(_) => Err(self
+                .error(format!("{what} takes names with values, and not a list"))
+                .hint("in place of each `-`, write a name and a colon")),
+            Value::Text(_) => Err(self.error(format!("{what} takes names with values, written like `name: value`"))),
         }
     }
 

@@ -12,6 +12,8 @@ const MOST_BYTES: usize = 1 << 20;
 /// Shorter values of environment variables are no secrets, and masking them would garble messages.
 const SHORTEST_MASKED: usize = 4;
 
+const KINDS: &str = "use ${var:x}, ${env:X}, ${secret:x} or ${run:env}";
+
 /// Stands in for a URL that is not known offline.
 const UNKNOWN_URL: &str = "unknown/";
 
@@ -26,8 +28,8 @@ pub trait Lookup {
 pub enum Variable {
     /// It may have references of its own.
     Written(Node),
-    /// It is data from a connection, and stays as it is.
-    Fetched(Node),
+    /// It is data from a connection or the caller, and stays as it is.
+    Plain(Node),
     /// It may be in a connection that is not to be read. An option that uses it is left at its default.
     Unread,
 }
@@ -55,6 +57,13 @@ fn reference(piece: &str) -> Option<(&str, &str, &str)> {
     kind.bytes().all(|byte| byte.is_ascii_lowercase()).then_some((kind, name, rest))
 }
 
+/// Whether `piece`, which is no reference, was meant as one, like `${HOME}` or `${env.HOME}`.
+fn is_mistyped(piece: &str) -> bool {
+    let inner = piece.split_once('}').map_or("", |(inner, _)| inner.trim());
+    inner.starts_with(|c: char| c.is_alphabetic() || c == '_')
+        && inner.chars().all(|c| c.is_alphanumeric() || "_-.: ".contains(c))
+}
+
 impl<'a> Scope<'a> {
     pub fn of_project(project: impl Lookup + 'a) -> Self {
         Self { project: Some(Box::new(project)), ..Self::default() }
@@ -80,6 +89,14 @@ impl<'a> Scope<'a> {
         Ok(node.with(if self.unread > unread { Value::Null } else { filled }))
     }
 
+    /// A name that is not known offline stays as it is written.
+    pub fn fill_name(&mut self, name: &str, entry: &Node) -> Result<String> {
+        match self.fill(&entry.with(Value::Text(name.to_owned())))?.value {
+            Value::Text(filled) => Ok(filled),
+            _ => Ok(name.to_owned()),
+        }
+    }
+
     /// Gives SQL the values of its references. Its text stays as it is.
     pub fn bind(&mut self, sql: &mut Sql) -> Result<()> {
         // One in a comment or a quoted name is not bound, and so needs no value.
@@ -102,6 +119,11 @@ impl<'a> Scope<'a> {
         for piece in pieces {
             match reference(piece) {
                 Some((kind, name, rest)) => expanded.extend([&self.look_up(kind, name, depth)?, rest]),
+                None if self.project.is_some() && is_mistyped(piece) => {
+                    return Err(
+                        Error::usage("a `${...}` here does not say what kind of value it stands for").hint(KINDS)
+                    );
+                }
                 None => expanded.extend(["${", piece]),
             }
             self.looked_up += 1;
@@ -131,7 +153,7 @@ impl<'a> Scope<'a> {
                 self.used.insert(name.to_owned(), variable.clone());
                 match variable {
                     Variable::Written(node) => return self.expand_at(node.text("a variable")?, depth + 1),
-                    Variable::Fetched(node) => return node.text("a variable").map(str::to_owned),
+                    Variable::Plain(node) => return node.text("a variable").map(str::to_owned),
                     Variable::Unread => {
                         self.unread += 1;
                         return Ok(String::new());
@@ -139,8 +161,7 @@ impl<'a> Scope<'a> {
                 }
             }
             (_, Some(_)) => {
-                return Err(Error::usage(format!("{reference} cannot be filled in"))
-                    .hint("use ${var:x}, ${env:X}, ${secret:x} or ${run:env}"));
+                return Err(Error::usage(format!("{reference} cannot be filled in")).hint(KINDS));
             }
             (_, None) => {
                 return Err(Error::usage(format!("{reference} cannot be filled in"))

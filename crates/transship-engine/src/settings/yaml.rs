@@ -112,8 +112,22 @@ impl Reader<'_> {
                 return Err(key.error(format!("{name} is set twice")).hint("remove one of them"));
             }
         }
-        Ok(map)
+        with_merged(map)
     }
+}
+
+/// YAML's `<<` brings in the entries of other maps. The map's own win, and then the first.
+fn with_merged(mut own: Map) -> Result<Map> {
+    let Some(merged) = own.shift_remove("<<") else { return Ok(own) };
+    let bases = if let Value::List(bases) = &merged.value { &bases[..] } else { std::slice::from_ref(&merged) };
+    let mut map = Map::new();
+    for base in bases {
+        for (key, node) in base.entries("`<<`")? {
+            map.entry(key).or_insert(node);
+        }
+    }
+    map.extend(own);
+    Ok(map)
 }
 
 const QUOTING_HINT: &str = "put double quotes around a value that has ${...} in it, or that starts with * or !";

@@ -16,8 +16,8 @@ use parquet::schema::types::SchemaDescriptor;
 use super::waiting::Waiting;
 use super::{Codec, ParquetOptions, encodings};
 
-/// Rows wait as Arrow arrays until there are this many bytes of them.
-pub const ROW_GROUP_BYTES: usize = 32 << 20;
+/// Rows wait as Arrow arrays until there are this many bytes of them. Three lanes and a bucket's buffers fit in 256 MB.
+pub const ROW_GROUP_BYTES: usize = 20 << 20;
 const ROW_GROUP_ROWS: usize = 1 << 20;
 
 /// Statistics keep two whole values, which for large ones costs memory and helps no reader.

@@ -30,7 +30,7 @@ fn large_stdin_makes_one_private_key() {
     let first = sandbox.run(PIPED).succeeds().says(&["master.key", "Back it up"]);
     let key = sandbox.read(KEY_FILE);
     assert_eq!(sandbox.path(KEY_FILE).metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    assert!(!first.stderr.contains(key.trim()));
+    assert!(!first.stderr.contains(key.lines().last().unwrap()));
     assert!(!sandbox.run(PIPED).succeeds().stderr.contains("master key"));
     assert_eq!(sandbox.read(KEY_FILE), key);
     assert_eq!(sandbox.files("../tmp"), [""; 0]);

@@ -81,3 +81,16 @@ fn a_vault_token_follows_no_redirect() {
     );
     assert_eq!(elsewhere.requests(), []);
 }
+
+#[test]
+fn the_key_file_has_a_format_and_a_bare_key_does_too() {
+    let sandbox = sealed("");
+    let title = sandbox.run(&format!("cp {KEY_FILE} whole; transship key export > bare; head -1 whole")).stdout;
+    assert_eq!(title, "# transship master keys, format 1\n");
+    for kept in ["whole", "bare"] {
+        sandbox.run(&format!("rm {KEY_FILE}; TRANSSHIP_KEY=$(cat {kept}) transship run")).succeeds();
+        sandbox.run(&format!("sed 's/$/\\r/' {kept} | transship key import && {BOTH}")).succeeds();
+        sandbox.run(&format!("cp {kept} {KEY_FILE} && {BOTH}")).succeeds();
+    }
+    sandbox.run(&format!("sed 's/format 1/format 2/' whole > {KEY_FILE}; transship run")).fails(2, &["later release"]);
+}

@@ -7,10 +7,12 @@ mod keys;
 mod listener;
 mod moto;
 mod postgres;
+mod profiles;
 mod state;
 mod variables;
 mod vault;
 mod watching;
+mod writing;
 
 use crate::support::Sandbox;
 

@@ -11,7 +11,7 @@ use object_store::{BackoffConfig, ObjectStore, RetryConfig};
 use transship_core::{Error, Result, Secret};
 use url::Url;
 
-use crate::Connection;
+use crate::{Connection, aws};
 
 const SCHEMES: [(&str, Service); 7] = [
     ("s3", Service::S3),
@@ -66,22 +66,11 @@ fn parse_endpoint(endpoint: &str) -> Result<Url> {
     })
 }
 
-/// The variables that start with `prefix` and are not empty, then the options, by the library's names for them.
+/// The variables, then the options, by the library's names for them. The last wins, and variables come in the order of
+/// their names, so AWS_ENDPOINT_URL_S3 wins over AWS_ENDPOINT_URL.
 struct Settings(Vec<(String, String)>);
 
 impl Settings {
-    fn from_environment(prefix: &str) -> Self {
-        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
-            Some((name.into_string().ok()?.to_ascii_lowercase(), value.into_string().ok()?))
-        };
-        let variables = std::env::vars_os().filter_map(text);
-        let mut variables: Vec<_> =
-            variables.filter(|(name, value)| name.starts_with(prefix) && !value.is_empty()).collect();
-        // So AWS_ENDPOINT_URL_S3 wins over AWS_ENDPOINT_URL, and AWS_REGION over AWS_DEFAULT_REGION.
-        variables.sort();
-        Self(variables)
-    }
-
     fn set(&mut self, name: &str, value: Option<&str>) {
         self.0.extend(value.map(|value| (name.to_owned(), value.to_owned())));
     }
@@ -94,6 +83,10 @@ impl Settings {
         let known = self.0.iter().filter_map(|(name, value)| Some((name.parse().ok()?, value.trim().to_owned())));
         known.fold(builder, |builder, (key, value)| with(builder, key, value))
     }
+}
+
+fn is_true(value: &str) -> bool {
+    value.eq_ignore_ascii_case("true")
 }
 
 fn check_s3(builder: &AmazonS3Builder, settings: &Settings, has_endpoint: bool) -> Result<()> {
@@ -114,17 +107,15 @@ fn check_s3(builder: &AmazonS3Builder, settings: &Settings, has_endpoint: bool) 
         S3::ContainerCredentialsFullUri,
         S3::MetadataEndpoint,
     ];
-    let is_on =
-        |wanted: &str| settings.last(|name| name == wanted).is_some_and(|value| value.eq_ignore_ascii_case("true"));
-    // The library would ask the machine for its role, and use that at any endpoint and in place of any profile.
-    let names_profile = settings.last(|name| name == "aws_profile").is_some();
-    let may_ask_machine = !has_endpoint && !names_profile && !is_on("aws_ec2_metadata_disabled");
+    let is_on = |wanted: &str| settings.last(|name| name == wanted).is_some_and(is_true);
+    // The library would ask the machine for its role, and use that at any endpoint.
+    let may_ask_machine = !has_endpoint && !is_on("aws_ec2_metadata_disabled");
     if may_ask_machine || is_on("aws_skip_signature") || sources.into_iter().any(|key| get(key).is_some()) {
         return Ok(());
     }
     Err(Error::usage("there are no keys for S3")
         .hint("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or the options `access_key_id` and `secret_access_key`")
-        .hint("profiles are not read; `aws configure export-credentials --format env` prints one's variables")
+        .hint("or name a profile of ~/.aws/credentials in AWS_PROFILE")
         .hint("for a public bucket, set AWS_SKIP_SIGNATURE=true"))
 }
 
@@ -136,7 +127,12 @@ pub fn client(root: &str, connection: &Connection) -> Result<(Arc<dyn ObjectStor
         Service::Google => ("google_", "google_base_url", "", "service_account_key", ""),
         Service::Azure => ("azure_", "azure_storage_endpoint", "account_name", "access_key", "sas_token"),
     };
-    let mut settings = Settings::from_environment(prefix);
+    let mut variables = aws::environment(prefix);
+    if service == Service::S3 {
+        let is_public = variables.get("aws_skip_signature").is_some_and(|value| is_true(value));
+        variables = aws::variables(connection.secret_access_key.is_none() && !is_public)?;
+    }
+    let mut settings = Settings(variables.into_iter().collect());
     if connection.secret_access_key.is_some() {
         // A token belongs to the keys that it came with.
         settings.0.retain(|(name, _)| !name.ends_with("token"));
