@@ -28,8 +28,8 @@ struct Stored {
     format: u32,
     /// In base64, for each file the hash of its name and then its [`Record`].
     files: String,
-    /// The origin of the folder's manifest, and the last commit that was taken.
-    commit: Option<(String, u64)>,
+    /// The origin of the folder's manifest, and the number and fence of the last commit that was taken.
+    commit: Option<(String, u64, String)>,
 }
 
 #[derive(Clone, Copy)]
@@ -143,11 +143,18 @@ pub fn sift(
 ) -> Result<(Listing, Position, Vec<Notice>)> {
     let stored: Stored = taken.map(|taken| versioned::parse(taken.0.as_bytes(), NAME)).transpose()?.unwrap_or_default();
     let (mut records, manifest) = (decode(&stored.files)?, &listing.manifest);
-    let last = stored.commit.as_ref().filter(|(origin, _)| *origin == manifest.origin).map_or(0, |(_, last)| *last);
-    if manifest.adopted > last.max(manifest.replaced) && !records.is_empty() {
-        return Err(Error::data("files that were taken have since been written again, together with new rows")
+    let taken_commit = stored.commit.as_ref().filter(|(origin, ..)| *origin == manifest.origin);
+    let last = taken_commit.map_or(0, |(_, last, _)| *last);
+    let untraceable = |why: &str| {
+        Error::data(why)
             .at(Place { source: listing.base.as_ref().map(ToString::to_string), ..Place::default() })
-            .hint("empty the destination and reset the step's state, or read the whole folder with `mode: replace`"));
+            .hint("empty the destination and reset the step's state, or read the whole folder with `mode: replace`")
+    };
+    if taken_commit.is_some_and(|(_, last, fence)| manifest.has_lost(*last, fence)) {
+        return Err(untraceable("the source was put back to an earlier state, so it is not known which rows are new"));
+    }
+    if manifest.adopted > last.max(manifest.replaced) && !records.is_empty() {
+        return Err(untraceable("files that were taken have since been written again, together with new rows"));
     }
     let is_stamped = |file: &DataFile| {
         records.get(&name_of(file)).is_some_and(|record| record.stamp == hash(file.revision.as_bytes()))
@@ -192,7 +199,9 @@ pub fn sift(
         warning(&twins, "taken for the new name, although the same content was taken before"),
         was_replaced.then(|| Notice::warning("the source was replaced since the last run, so all its rows are new")),
     ];
-    let commit = (manifest.number > 0).then(|| (manifest.origin.clone(), manifest.number)).or(stored.commit);
+    let commit = (manifest.number > 0)
+        .then(|| (manifest.origin.clone(), manifest.number, manifest.fence().to_owned()))
+        .or(stored.commit);
     let taken = Position(versioned::print(&Stored { format: FORMAT, files: encode(&records), commit })?);
     let (manifest, files): (_, Vec<_>) = (manifest.clone(), new.into_values().collect());
     let is_ours = listing.is_ours || files.iter().all(|file| file.written.is_some());

@@ -8,7 +8,7 @@ use arrow_schema::{Schema, SchemaRef};
 use transship_core::{ColumnType, Error, Load, Mode, Result, Staged, id, tag};
 use transship_formats::{Output, Syntax};
 
-use super::manifest::part_name;
+use super::manifest::{REMEMBERED_COMMITS, part_name};
 use super::stage::{self, Receipt};
 use super::{Manifest, StreamFolder, Written, compact};
 use crate::Context;
@@ -19,9 +19,6 @@ use crate::files::merge::{self, Merged};
 use crate::files::storage::Sink;
 use crate::files::versioned::FORMAT;
 use crate::files::writer::FileWriter;
-
-/// So many commits may pass between a writer's deciding write and its look at the outcome.
-const REMEMBERED_COMMITS: usize = 16;
 
 /// A file, and which of its rows stay if not all do.
 type Rows<'a> = (&'a DataFile, Option<&'a BooleanBuffer>);

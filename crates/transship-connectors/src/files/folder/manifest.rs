@@ -9,6 +9,9 @@ use transship_formats::Format;
 
 use crate::files::keys::KeyKind;
 
+/// So many commits may pass before a writer looks at its outcome, or a reader for the commit that it took last.
+pub const REMEMBERED_COMMITS: usize = 256;
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Manifest {
     pub format: u32,
@@ -77,6 +80,11 @@ pub fn is_part_name(name: &str) -> bool {
 impl Manifest {
     pub fn fence(&self) -> &str {
         self.commits.last().map_or("", String::as_str)
+    }
+
+    /// Whether it is known not to build on that commit, as after a backup was put back.
+    pub fn has_lost(&self, number: u64, fence: &str) -> bool {
+        self.number <= number + REMEMBERED_COMMITS as u64 && !self.commits.iter().any(|own| own == fence)
     }
 
     pub fn added(&self) -> impl Iterator<Item = &Written> {

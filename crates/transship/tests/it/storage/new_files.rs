@@ -113,3 +113,17 @@ fn an_emptied_folder_can_be_a_source_with_nothing_new() {
     let stream = &glob.streams().unwrap()[0];
     assert!(stream.name.table == "orders" && glob.new_files(stream, None).unwrap().source.is_none());
 }
+
+#[test]
+fn a_store_that_was_put_back_stops_its_reader() {
+    let sandbox = project("store.raw");
+    let land = |id: u8| format!("printf 'id\\n{id}\\n' > t.csv; transship copy t.csv store.raw --mode append");
+    assert_eq!(after(&sandbox, &format!("{}; transship state backup kept", land(1)), &[]), "1");
+    assert_eq!(after(&sandbox, "transship state restore kept --yes", &[]), "1");
+    assert_eq!(after(&sandbox, &land(2), &[]), "1 2");
+    sandbox.run("transship state restore kept --yes").succeeds();
+    for id in [3, 4] {
+        sandbox.run(&format!("{}; transship run", land(id))).fails(1, &["earlier state", "reset"]);
+    }
+    assert_eq!(after(&sandbox, "rm -r out; transship state reset --yes", &[]), "1 3 4");
+}
