@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
+use std::time::UNIX_EPOCH;
 
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode};
@@ -72,8 +73,18 @@ impl State {
             return Err(Error::usage(format!("{} was written by a later release of transship", self.path.display()))
                 .hint("upgrade transship"));
         };
-        let finish = format!("pragma user_version = {}; commit", MIGRATIONS.len());
+        let id = self.folder_identity().filter(|_| missing.len() == MIGRATIONS.len());
+        let naming = id.map(|id| format!("update project set id = '{id}';")).unwrap_or_default();
+        let finish = format!("{naming} pragma user_version = {}; commit", MIGRATIONS.len());
         self.run(|database| database.execute_batch(&(missing.concat() + &finish)))
+    }
+
+    /// A new state's id, so that one that is made again in the same project folder finds its positions in destinations.
+    /// The folder's birth time tells it from one of the same name on another machine.
+    fn folder_identity(&self) -> Option<String> {
+        let project = disk::folder_of(disk::folder_of(&self.path)).canonicalize().ok()?;
+        let born = project.metadata().ok()?.created().ok()?.duration_since(UNIX_EPOCH).ok()?.as_nanos();
+        (born > 0).then(|| id::digest(&format!("{} {born}", project.display())))
     }
 
     pub(crate) fn run<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {

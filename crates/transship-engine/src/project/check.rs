@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use transship_core::{Error, Notice, Place, Result, names, parallel, without_passwords};
 
+use super::credentials::{self, is_credential};
 use super::values::Fetching;
 use super::{Project, Resolved};
 use crate::settings::{Scope, Variable};
@@ -34,18 +35,18 @@ pub struct Tried {
     pub error: Option<Error>,
 }
 
-/// Whether an option's or a variable's name says that its value is a credential.
-pub(super) fn is_credential(path: &str) -> bool {
-    let name = path.rsplit('.').next().unwrap_or(path).to_lowercase();
-    ["password", "secret", "token", "webhook", "access_key", "account_key", "api_key"]
-        .iter()
-        .any(|word| name.contains(word))
-}
-
-fn explain((option, value, origin): (String, &str, &Place)) -> Explained {
-    let is_hidden = is_credential(&option) && !value.starts_with("${") && !option.contains(".columns.");
-    let value = if is_hidden { "***".to_owned() } else { without_passwords(value) };
-    Explained { option, value, origin: origin.to_string() }
+/// Hides credentials, also in the variables that give them. A variable comes after the option that uses it.
+fn explain(options: Vec<(String, &str, &Place)>) -> Vec<Explained> {
+    let mut hidden = String::new();
+    let one = |(option, value, origin): (String, &str, &Place)| {
+        let gives_one = option.strip_prefix("vars.").is_some_and(|name| hidden.contains(&format!("${{var:{name}}}")));
+        let is_whole = gives_one || (is_credential(&option) && !option.contains(".columns."));
+        hidden.extend(credentials::spans(&option, value).into_iter().map(|span| &value[span]));
+        hidden.extend(gives_one.then_some(value));
+        let value = if is_whole && !value.starts_with("${") { "***".to_owned() } else { without_passwords(value) };
+        Explained { option, value, origin: origin.to_string() }
+    };
+    options.into_iter().map(one).collect()
 }
 
 impl Project {
@@ -79,21 +80,23 @@ impl Project {
             ("vault", &file.vault),
         ];
         leaves.extend(sections.iter().flat_map(|(key, node)| node.iter().flat_map(|node| node.leaves(key))));
+        let mut paths = Vec::new();
         for (pipeline, name, node) in file.steps() {
             let Some(resolved) = self.step(node, scope)? else { continue };
-            checked.options.extend(resolved.composed.leaves(&format!("{pipeline}.{name}")).into_iter().map(explain));
+            paths.push(format!("{pipeline}.{name}"));
             steps.push(resolved);
         }
-        checked.options.extend(leaves.into_iter().map(explain));
+        leaves.splice(..0, steps.iter().zip(&paths).flat_map(|(step, path)| step.composed.leaves(path)));
         let mut unread = Vec::new();
         for (name, variable) in scope.variables() {
             match variable {
                 Variable::Written(node) | Variable::Plain(node) => {
-                    checked.options.extend(node.leaves(&format!("vars.{name}")).into_iter().map(explain));
+                    leaves.extend(node.leaves(&format!("vars.{name}")));
                 }
                 Variable::Unread => unread.push(name.clone()),
             }
         }
+        checked.options = explain(leaves);
         if file.vars_from.is_some() && connect.is_none() {
             let skipped = if unread.is_empty() {
                 String::new()

@@ -3,6 +3,7 @@
 mod check;
 mod compose;
 mod copy;
+mod credentials;
 mod data;
 mod event;
 mod file;

@@ -1,13 +1,12 @@
 //! `copy --save`: makes a copy a pipeline of the project, and runs it as that.
 
 use std::fs;
-use std::ops::Range;
 use std::path::Path;
 
 use transship_core::{Error, Notice, Result, Secret};
 
-use super::check::is_credential;
 use super::copy::{SIDES, url};
+use super::credentials;
 use super::file::{FILE, ProjectFile};
 use super::{Listener, Project, RunOptions, Surroundings};
 use crate::settings::node::{Map, Node, Value};
@@ -35,28 +34,6 @@ fn rebased(url: &str, project: &Path) -> Result<String> {
     let mut connection = Connection::new(url);
     connection.resolve_path(here.strip_prefix(&project).unwrap_or(&here));
     Ok(connection.url.expose().replacen(&format!("{}/", project.display()), "./", 1))
-}
-
-/// Where a URL has passwords: after the user's name, and in its query.
-fn password_spans(url: &str) -> Vec<Range<usize>> {
-    let Some(start) = url.find("://").map(|at| at + 3) else { return Vec::new() };
-    let mut spans = Vec::new();
-    // Taken up to the last `@`, so that no part of a password with an `@` or a `/` in it is left.
-    if let Some((end, colon)) = url.rfind('@').and_then(|end| Some((end, url.get(start..end)?.find(':')?))) {
-        let is_reference = url[start..start + colon].contains("${");
-        let colon = if is_reference { url[start..end].find("}:").map(|at| at + 1) } else { Some(colon) };
-        spans.extend(colon.map(|colon| start + colon + 1..end));
-    }
-    for (at, _) in url.match_indices('=') {
-        let (key, end) = (
-            url[..at].rsplit(['?', '&']).next().unwrap_or_default(),
-            url[at..].find('&').map_or(url.len(), |end| at + end),
-        );
-        if url[..at].contains('?') && (is_credential(key) || key == "sig") && spans.iter().all(|span| span.end <= at) {
-            spans.push(at + 1..end);
-        }
-    }
-    spans
 }
 
 impl Saved {
@@ -88,9 +65,7 @@ impl Saved {
                 map.iter_mut().for_each(|(key, node)| self.take_credentials(node, &format!("{path}.{key}")))
             }
             Value::Text(text) => {
-                let spans =
-                    if is_credential(path) { std::iter::once(0..text.len()).collect() } else { password_spans(text) };
-                for (index, span) in spans.into_iter().enumerate().rev() {
+                for (index, span) in credentials::spans(path, text).into_iter().enumerate().rev() {
                     if !text[span.clone()].starts_with("${") {
                         let number = if index > 0 { format!("_{index}") } else { String::new() };
                         let name = format!(
@@ -203,18 +178,5 @@ impl Engine {
         notices.iter().map(super::Event::Notice).for_each(listener);
         report.notices.extend(notices);
         Ok(report)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_part_of_a_password_in_a_url_is_found() {
-        let found = |url: &'static str| password_spans(url).into_iter().map(|span| &url[span]).collect::<Vec<_>>();
-        assert_eq!(found("postgres://u:a@b/c@host:1/db?sslmode=require&password=d&x=y"), ["a@b/c", "d"]);
-        assert_eq!(found("postgres://${env:USER}:a@host/db"), ["a"]);
-        assert_eq!(found("postgres://${env:USER}@host:1/db"), [""; 0]);
     }
 }

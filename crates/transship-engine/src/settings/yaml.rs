@@ -10,6 +10,8 @@ use super::node::{Map, Node, Value};
 
 /// Aliases count in full, so that a few lines cannot stand for billions of values.
 const MOST_VALUES: usize = 200_000;
+/// A long text counts as several values.
+const BYTES_OF_A_VALUE: usize = 32;
 const MOST_DEPTH: usize = 64;
 
 pub fn read(path: &Path) -> Result<Node> {
@@ -63,7 +65,7 @@ impl Reader<'_> {
         let (event, span) = next.map_err(|fault| self.malformed(fault.marker(), fault.info()))?;
         let (origin, before) = (self.place(&span.start), self.values);
         let refuse = |message: &str| Error::usage(message).at(origin.clone());
-        self.values += 1;
+        self.values += 1 + if let Event::Scalar(text, ..) = &event { text.len() / BYTES_OF_A_VALUE } else { 0 };
         if self.values > MOST_VALUES || depth > MOST_DEPTH {
             return Err(refuse(&format!(
                 "the file has more than {MOST_VALUES} values or {MOST_DEPTH} levels, counting aliases"

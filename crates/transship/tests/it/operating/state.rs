@@ -86,3 +86,17 @@ fn a_backup_brings_back_the_store_and_a_cursors_notes() {
     sandbox.run("transship state backup small --without-store && transship state restore kept --yes && transship state restore small --yes").succeeds();
     assert_eq!(rows("store.raw"), 50_000);
 }
+
+#[test]
+fn a_project_that_lost_its_state_or_was_moved_appends_no_file_twice() {
+    let sandbox = project("");
+    let step = "{from: a.csv, to: ../o.sqlite, new_files: true, mode: append}";
+    sandbox.write("one/transship.yaml", format!("pipelines: {{p: {{steps: {{s: {step}}}}}}}"));
+    let written = |script: &str| {
+        sandbox.run(&format!("{script}; transship run --json")).succeeds().report()["streams"][0]["written"].clone()
+    };
+    assert_eq!(written("cp a.csv one; cd one"), 1);
+    assert_eq!(written("cd one; rm -r .transship"), 0);
+    assert_eq!(written("mv one two; cd two"), 0);
+    assert_eq!(written("mkdir one; cp two/* one; cd one"), 1);
+}

@@ -92,3 +92,22 @@ fn an_environment_that_has_left_the_file_can_be_erased() {
     sandbox.run("transship erase --env gone --yes").succeeds();
     assert_eq!(sandbox.files(".transship/environments"), [""; 0]);
 }
+
+#[test]
+fn aliases_of_a_long_text_are_refused() {
+    let yaml = format!("vars: {{a: &a {}, b: [{}]}}", "x".repeat(1 << 20), "*a,".repeat(1000));
+    project(&yaml).run("transship check").fails(2, &["counting aliases"]);
+}
+
+#[test]
+fn explain_hides_a_variable_that_gives_a_password() {
+    let sandbox = project(
+        r#"vars: {a: "${var:b}", b: planted, host: shown}
+pipelines:
+  p:
+    steps:
+      s: {from: "postgres://u:${var:c}@${var:host}/db", to: {url: "postgres://u@h/db", password: "${var:a}"}}"#,
+    );
+    let told = sandbox.run("transship check --explain --var c=planted").succeeds();
+    assert!(told.stdout.contains("vars.host = shown") && !told.stdout.contains("planted"), "{told}");
+}

@@ -1,0 +1,51 @@
+//! Finds the credentials that are written out in options.
+
+use std::ops::Range;
+
+/// Whether an option's or a variable's name says that its value is a credential.
+pub fn is_credential(path: &str) -> bool {
+    let name = path.rsplit('.').next().unwrap_or(path).to_lowercase();
+    ["password", "secret", "token", "webhook", "access_key", "account_key", "api_key"]
+        .iter()
+        .any(|word| name.contains(word))
+}
+
+/// Where a URL has passwords: after the user's name, and in its query.
+fn password_spans(url: &str) -> Vec<Range<usize>> {
+    let Some(start) = url.find("://").map(|at| at + 3) else { return Vec::new() };
+    let mut spans = Vec::new();
+    // Taken up to the last `@`, so that no part of a password with an `@` or a `/` in it is left.
+    if let Some((end, colon)) = url.rfind('@').and_then(|end| Some((end, url.get(start..end)?.find(':')?))) {
+        let is_reference = url[start..start + colon].contains("${");
+        let colon = if is_reference { url[start..end].find("}:").map(|at| at + 1) } else { Some(colon) };
+        spans.extend(colon.map(|colon| start + colon + 1..end));
+    }
+    for (at, _) in url.match_indices('=') {
+        let (key, end) = (
+            url[..at].rsplit(['?', '&']).next().unwrap_or_default(),
+            url[at..].find('&').map_or(url.len(), |end| at + end),
+        );
+        if url[..at].contains('?') && (is_credential(key) || key == "sig") && spans.iter().all(|span| span.end <= at) {
+            spans.push(at + 1..end);
+        }
+    }
+    spans
+}
+
+/// The parts of an option's value that are credentials.
+pub fn spans(path: &str, text: &str) -> Vec<Range<usize>> {
+    if is_credential(path) { std::iter::once(0..text.len()).collect() } else { password_spans(text) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_part_of_a_password_in_a_url_is_found() {
+        let found = |url: &'static str| password_spans(url).into_iter().map(|span| &url[span]).collect::<Vec<_>>();
+        assert_eq!(found("postgres://u:a@b/c@host:1/db?sslmode=require&password=d&x=y"), ["a@b/c", "d"]);
+        assert_eq!(found("postgres://${env:USER}:a@host/db"), ["a"]);
+        assert_eq!(found("postgres://${env:USER}@host:1/db"), [""; 0]);
+    }
+}
