@@ -26,6 +26,6 @@ pub use destination::{
 pub use error::{Error, Kind, Place, Result, excerpt, set_flag};
 pub use secret::{DataKey, Secret, without_passwords};
 pub use source::{BadRow, Chunk, Emit, NativeRows, Nested, NewFiles, Reading, Source, Split, UNREAD, Wishes};
-pub use spool::{Blob, Spool, Spools};
+pub use spool::{Blob, Spool, Spooled, Spools};
 pub use sql::Sql;
 pub use stream::{Notice, Ref, Stream, StreamName};

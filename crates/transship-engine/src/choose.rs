@@ -1,6 +1,7 @@
 //! Which streams a step moves, with what options, and under what names.
 
 use std::collections::HashSet;
+use std::sync::{Arc, LazyLock};
 
 use transship_core::{Abilities, Error, Notice, Result, Stream, StreamName, names};
 use transship_transform::Patterns;
@@ -26,7 +27,13 @@ pub struct Chosen<'a> {
 }
 
 impl<'a> Chosen<'a> {
-    pub fn plain(input: Located, options: &'a StreamOptions) -> Self {
+    /// A stream that is only looked at.
+    pub fn as_it_is(input: Located) -> Self {
+        static NO_OPTIONS: LazyLock<StreamOptions> = LazyLock::new(StreamOptions::default);
+        Self::plain(input, &NO_OPTIONS)
+    }
+
+    fn plain(input: Located, options: &'a StreamOptions) -> Self {
         Self::new(input.stream.clone(), vec![(Vec::new(), input)], options)
     }
 
@@ -37,7 +44,7 @@ impl<'a> Chosen<'a> {
 
     /// The result of `query`, of `sql`, or of `sql` over that of `query`.
     fn computed(name: Option<&str>, options: &'a StreamOptions, sources: &Sources) -> Result<Self> {
-        let queried = |own: std::sync::Arc<Listed>| {
+        let queried = |own: Arc<Listed>| {
             let stream = Stream::new(StreamName::dotted(name.unwrap_or(RESULT)), 0);
             Located { query: options.query.clone(), ..own.located(&stream, true) }
         };
@@ -81,6 +88,19 @@ pub fn left_out(step: &Step, all: &[Stream]) -> Option<Notice> {
     (!shy.is_empty()).then(|| Notice::note(message()))
 }
 
+/// Says which streams of new files have none at all, since their names may be misspelt.
+pub fn awaited(step: &Step, chosen: &[Chosen]) -> Option<Notice> {
+    let is_chosen = |name: &str| {
+        let names = |chosen: &Chosen| [Some(chosen.stream.name.to_string()), chosen.stream.alias.clone()];
+        Patterns::is_pattern(name) || chosen.iter().flat_map(names).flatten().any(|own| own.eq_ignore_ascii_case(name))
+    };
+    let awaited = step.streams.iter().filter(|(name, own)| own.new_files && !is_chosen(name));
+    match &awaited.map(|(name, _)| name).collect::<Vec<_>>()[..] {
+        [] => (chosen.is_empty() && step.takes_new_files()).then(|| Notice::note("there are no files to read")),
+        names => Some(Notice::note(format!("there are no files of {}", names::listed(names)))),
+    }
+}
+
 fn listed<'a>(streams: impl Iterator<Item = &'a Stream>) -> String {
     names::listed(&streams.map(|stream| stream.name.to_string()).collect::<Vec<_>>())
 }
@@ -92,6 +112,12 @@ fn matching<'a>(step: &'a Step, mut rules: Vec<&'a (String, StreamOptions)>, own
         all.iter().map(|stream| [stream.name.to_string()].into_iter().chain(stream.alias.clone()).collect()).collect();
     let choose =
         |patterns: &[String]| Patterns::parse(patterns)?.choose("stream", &names, |index| all[index].only_by_name);
+    // A stream of new files is not there while it has none.
+    let had_rules = rules.iter().any(|(pattern, _)| !pattern.starts_with('!'));
+    rules.retain(|(pattern, own)| !own.new_files || choose(std::slice::from_ref(pattern)).is_ok());
+    if had_rules && rules.iter().all(|(pattern, _)| pattern.starts_with('!')) {
+        return Ok(Vec::new());
+    }
     let positions = choose(&rules.iter().map(|(pattern, _)| pattern.clone()).collect::<Vec<_>>())?;
     rules.retain(|(pattern, _)| !pattern.starts_with('!'));
     rules.sort_by_key(|(pattern, _)| !Patterns::is_pattern(pattern));
@@ -104,30 +130,36 @@ fn matching<'a>(step: &'a Step, mut rules: Vec<&'a (String, StreamOptions)>, own
 
 pub fn streams<'a>(step: &'a Step, sources: &Sources) -> Result<Vec<Chosen<'a>>> {
     let text = |options: &'a StreamOptions| [&options.sql, &options.query].map(|sql| sql.as_ref().map(|sql| &sql.text));
+    let has_sql = step.streams.iter().any(|(_, own)| own.is_computed())
+        || (step.streams.is_empty() && step.options.is_computed());
     let (computed, plain): (Vec<_>, Vec<_>) = step.streams.iter().partition(|(_, options)| options.is_computed());
     // A step's own SQL gives one result, however many streams are named for it to read.
     let (for_step, computed): (Vec<_>, Vec<_>) =
         computed.into_iter().partition(|(_, options)| text(options) == text(&step.options));
+    let compute = |name: Option<&str>, options: &'a StreamOptions| match Chosen::computed(name, options, sources) {
+        Err(error) if error.is_absent() && options.new_files && sources.connected_own().is_some() => Ok(Vec::new()),
+        computed => computed.map(|computed| vec![computed]),
+    };
     let mut chosen = match &for_step[..] {
-        [(name, options)] if !Patterns::is_pattern(name) => vec![Chosen::computed(Some(name), options, sources)?],
+        [(name, options)] if !Patterns::is_pattern(name) => compute(Some(name), options)?,
         [] if !(step.streams.is_empty() && step.options.is_computed()) => Vec::new(),
-        _ => vec![Chosen::computed(None, &step.options, sources)?],
+        _ => compute(None, &step.options)?,
     };
     for (name, options) in computed {
         if Patterns::is_pattern(name) {
             return Err(Error::usage(format!("{name:?} is a pattern, but SQL gives one stream")).hint("give it a name"));
         }
-        chosen.push(Chosen::computed(Some(name), options, sources)?);
+        chosen.extend(compute(Some(name), options)?);
     }
     let names_some = plain.iter().any(|(pattern, _)| !pattern.starts_with('!'));
-    if let Some(own) = if chosen.is_empty() || names_some { sources.own()? } else { None } {
+    if let Some(own) = if names_some || !has_sql { sources.own()? } else { None } {
         let is_computed = |plain: &Chosen| {
             chosen
                 .iter()
                 .any(|other| other.stream.name.to_string().eq_ignore_ascii_case(&plain.stream.name.to_string()))
         };
         let plain: Vec<Chosen> = matching(step, plain, &own)?.into_iter().filter(|plain| !is_computed(plain)).collect();
-        if plain.is_empty() && chosen.is_empty() && !own.streams.is_empty() {
+        if plain.is_empty() && chosen.is_empty() && !own.streams.is_empty() && !step.takes_new_files() {
             return Err(nothing_to_copy());
         }
         chosen.splice(..0, plain);
@@ -145,7 +177,7 @@ pub fn check(step: &Step, chosen: &[Chosen], abilities: &Abilities) -> Result<()
         Error::usage(format!("there are {} streams, but {why}", chosen.len()))
             .hint(format!("choose one with `--stream`: {}", listed(chosen.iter().map(|chosen| &chosen.stream))))
     };
-    if chosen.is_empty() && !abilities.many_streams {
+    if chosen.is_empty() && !abilities.many_streams && !step.takes_new_files() {
         return Err(nothing_to_copy());
     }
     let mut taken = HashSet::new();

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use transship_connectors::Context;
-use transship_core::{Error, Mode, Notice, Position, Result, id};
+use transship_core::{Error, Mode, Notice, Position, Result, Spooled, id};
 
 use crate::choose::Chosen;
 use crate::cursor::{Cursor, Reached, Setup, Shelf};
 use crate::home::Home;
 use crate::job::Job;
+use crate::rejects::lines::Lines;
+use crate::sources::Located;
 
 /// How far a stream's incremental reads have come.
 #[derive(Clone, Serialize, Deserialize)]
@@ -78,7 +80,15 @@ impl<'a> Remainder<'a> {
         }
         if options.new_files {
             let new = input.source.new_files(&input.stream, had_files)?;
-            let Some(source) = new.source else { return Ok(None) };
+            let Some(source) = new.source else {
+                if had_files.is_none_or(|had| *had == new.taken) {
+                    return Ok(None);
+                }
+                // Files were only touched or renamed. Noting that saves reading them again.
+                let source = Arc::new(Lines::new(input.stream.clone(), Spooled::new((context.spools)())));
+                let chosen = Chosen::as_it_is(Located { source, ..input.clone() });
+                return Ok(Some(Self { chosen, files: Some(new.taken), ..remainder }));
+            };
             let stream = source.streams()?.into_iter().find(|stream| stream.name == input.stream.name);
             (input.stream, input.source) = (stream.unwrap_or(input.stream.clone()), source.into());
             (remainder.files, remainder.notices) = (Some(new.taken), new.notices);

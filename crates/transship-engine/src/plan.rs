@@ -206,6 +206,13 @@ impl Planner<'_> {
         let cursor = cursor
             .filter(|_| self.mode == Some(Mode::Merge) && !self.chosen.has_unique_key() && self.chosen.child.is_none())
             .map(|at| columns[at].target.name().clone());
+        // A folder enforces no key, so it can pass on one that the source does not vouch for.
+        let passed_on =
+            names::line_up(&options.key_of(&self.chosen.stream, |_| false), &kept).into_iter().collect::<Option<_>>();
+        let passes_on = key.is_empty()
+            && self.destination.abilities().partitions
+            && !(options.cursor.is_some() && self.mode == Some(Mode::Append));
+        let key = passed_on.filter(|_| passes_on).unwrap_or(key);
         Ok(Plan { cursor, key: named(key), partition_by: named(partitions), columns, schema, notices })
     }
 }

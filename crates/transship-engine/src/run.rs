@@ -19,7 +19,7 @@ use crate::job::{Claim, Job, Purpose};
 use crate::parts::Lanes;
 use crate::sources::{Delivered, Sources};
 use crate::transfer::{Ready, Transfer};
-use crate::{Progress, Report, Status, Step, StreamOptions, StreamReport, children, record};
+use crate::{Progress, Report, Status, Step, StreamReport, children, record};
 
 pub struct Run<'a> {
     pub step: &'a Step,
@@ -56,8 +56,10 @@ struct Staging {
 impl<'a> Run<'a> {
     /// It is checked first, since opening a source may use up standard input.
     pub fn destination(&mut self) -> Result<(Box<dyn Destination>, Delivered)> {
-        let (from, to) =
+        let (from, mut to) =
             (&self.step.from, Connection { format: self.step.format.or(self.step.to.format), ..self.step.to.clone() });
+        // Beside the program itself, a row group is held as arrays and encoded, and must leave room for SQL.
+        to.parquet.row_group_bytes = usize::try_from((self.memory.saturating_sub(96 << 20) / 5).max(2 << 20)).ok();
         let writer = transship_connectors::find(&to)?;
         (self.report.from, self.report.to) = (transship_connectors::find(from)?.label(from)?, writer.label(&to)?);
         let destination = writer.destination(&to, self.context)?;
@@ -81,6 +83,7 @@ impl<'a> Run<'a> {
                 .extend(own.source.notices().into_iter().chain(choose::left_out(self.step, &own.streams)));
         }
         let chosen = chosen?;
+        self.report.notices.extend(choose::awaited(self.step, &chosen));
         choose::check(self.step, &chosen, &to.abilities)?;
         shared.is_one_of_many = chosen.len() > 1;
         let chosen = children::with_child_tables(chosen, (to, self.context), shared)?;
@@ -138,7 +141,13 @@ impl<'a> Run<'a> {
                 (id.pipeline, id.step) = (pipeline.clone(), step.clone());
                 (if pipeline.is_empty() { of_cursor } else { owner.clone() }, setting.clone())
             }
-            None => (of_cursor, format!("{} {}", self.report.from, self.report.to)),
+            None => {
+                // A copy's attempt is stored only until it ends.
+                let sql = options.sql.iter().chain(&options.query).chain(&options.checks);
+                let values: Vec<&str> = sql.flat_map(|sql| &sql.values).map(|(_, value)| value.expose()).collect();
+                let values = if options.is_incremental() { Vec::new() } else { values };
+                (of_cursor, format!("{} {} {values:?}", self.report.from, self.report.to))
+            }
         };
         let remembered = self.home.state.as_ref().map_or(Ok(None), |state| state.stream(&id))?;
         let attempt =
@@ -179,7 +188,7 @@ impl<'a> Run<'a> {
             self.progress.check()?;
         }
         let pending = self.pending(to, &jobs)?;
-        let (lanes, no_options) = (Lanes::new(self.context.threads), StreamOptions::default());
+        let lanes = Lanes::new(self.context.threads);
         let transfer = Transfer {
             destination,
             call: self.step.call.as_ref(),
@@ -189,7 +198,7 @@ impl<'a> Run<'a> {
             lanes,
         };
         let moved = jobs.iter().map(|job| (&job.chosen, job.target.mode)).collect();
-        let survey = Survey { sources: &sources, moved, destination: to, shared: &shared, no_options: &no_options };
+        let survey = Survey { sources: &sources, moved, destination: to, shared: &shared };
         self.report.is_untouched = to.abilities.stages_unseen;
         staging.ready = self.transfer(&transfer, &survey, &pending)?;
         if shared.is_one_of_many && staging.ready.len() == jobs.len() {

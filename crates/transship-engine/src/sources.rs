@@ -1,6 +1,7 @@
 //! The sources that a step reads, each connected on first need, and the streams that a name stands for.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -113,9 +114,12 @@ impl<'a> Sources<'a> {
 
     /// `None` for a query on its own, which has no `from`.
     pub fn own(&self) -> Result<Option<Arc<Listed>>> {
-        (!self.step.from.url.expose().is_empty() || self.connected_own().is_some())
-            .then(|| self.listed("", &self.step.from))
-            .transpose()
+        let (from, takes_new_files) = (&self.step.from, self.step.takes_new_files());
+        // A drop folder may be empty, but a folder that is not there is more likely misspelt.
+        let is_missing =
+            |path: &str| !path.contains("://") && !path.contains(['*', '?', '[']) && !Path::new(path).exists();
+        let from = Connection { may_be_empty: takes_new_files && !is_missing(from.url.expose()), ..from.clone() };
+        (!from.url.expose().is_empty() || self.connected_own().is_some()).then(|| self.listed("", &from)).transpose()
     }
 
     /// The connection that a dotted name starts with, and the rest of the name.
@@ -140,7 +144,7 @@ impl<'a> Sources<'a> {
         if let Some(found) = own.as_ref().and_then(|own| own.find(&name, true)) {
             return Ok(found);
         }
-        let missing = Error::usage(format!("there is no stream {name:?}"));
+        let missing = Error::absent(format!("there is no stream {name:?}"));
         let Some((connection_name, connection, rest)) = self.connection(parts) else {
             return Err(match own {
                 Some(own) => missing.hint(names::suggest(&name, &own.names())),

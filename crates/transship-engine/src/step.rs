@@ -102,6 +102,10 @@ impl Step {
         Self { from: Connection::new(from), to: Connection::new(to), ..Self::default() }
     }
 
+    pub(crate) fn takes_new_files(&self) -> bool {
+        self.streams.iter().map(|(_, own)| own).chain([&self.options]).any(|options| options.new_files)
+    }
+
     /// Refuses what is wrong whatever the source holds.
     pub fn validate(&self) -> Result<()> {
         self.streams.iter().map(|(_, options)| options).chain([&self.options]).try_for_each(StreamOptions::validate)?;

@@ -7,6 +7,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use transship_core::{Result, Split};
 
+use transship_core::Spooled;
+
 use crate::text::TextFile;
 use crate::{Encoding, Format};
 
@@ -29,6 +31,16 @@ pub trait Stored: Send + Sync {
             self.read_from(range.start)?.take(length).read_to_end(&mut bytes).map(|_| bytes.into())
         };
         ranges.iter().map(read).collect()
+    }
+}
+
+impl Stored for Arc<Spooled> {
+    fn size(&self) -> u64 {
+        Spooled::size(self)
+    }
+
+    fn read_from(&self, offset: u64) -> io::Result<Box<dyn Read + Send>> {
+        Ok(Box::new(self.clone().reader(offset)))
     }
 }
 

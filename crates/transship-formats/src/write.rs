@@ -47,7 +47,13 @@ impl Output {
                 Err(Error::usage("Parquet is compressed inside the file")
                     .hint("end the name in .parquet, and choose the codec with `--set to.parquet.compression=...`"))
             }
-            _ => Ok(Self { format, csv: csv.clone(), parquet, row_group_bytes: ROW_GROUP_BYTES, key: None }),
+            _ => Ok(Self {
+                format,
+                csv: csv.clone(),
+                parquet,
+                row_group_bytes: parquet.row_group_bytes.unwrap_or(ROW_GROUP_BYTES).min(ROW_GROUP_BYTES),
+                key: None,
+            }),
         }
     }
 

@@ -9,7 +9,6 @@ use transship_core::{Error, Mode, Ref, Result, Wishes, names};
 use transship_transform::ranks;
 
 use super::{Check, Suspects, keys, places};
-use crate::StreamOptions;
 use crate::choose::Chosen;
 use crate::feed::{Feed, Shared};
 use crate::sources::{Delivered, Sources};
@@ -32,8 +31,6 @@ pub struct Survey<'a> {
     pub moved: Vec<(&'a Chosen<'a>, Option<Mode>)>,
     pub destination: &'a Delivered,
     pub shared: &'a Shared<'a>,
-    /// For streams that are only looked at.
-    pub no_options: &'a StreamOptions,
 }
 
 impl<'a> Survey<'a> {
@@ -96,7 +93,7 @@ impl<'a> Survey<'a> {
 
     /// The stream as the destination has it now.
     fn delivered(&self, name: &str) -> Result<Option<Chosen<'a>>> {
-        Ok(self.destination.stream(name, self.sources.context)?.map(|found| Chosen::plain(found, self.no_options)))
+        Ok(self.destination.stream(name, self.sources.context)?.map(Chosen::as_it_is))
     }
 
     /// All of a stream, settled.
@@ -155,7 +152,7 @@ impl<'a> Survey<'a> {
             Some((chosen, _)) => parents.insert(0, (*chosen).clone()),
             None if parents.is_empty() => {
                 let parts: Vec<String> = name.split('.').map(str::to_owned).collect();
-                parents.push(Chosen::plain(self.sources.find(&parts)?, self.no_options));
+                parents.push(Chosen::as_it_is(self.sources.find(&parts)?));
             }
             None => {}
         }

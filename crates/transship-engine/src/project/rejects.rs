@@ -1,7 +1,7 @@
 //! The commands for rows that were set aside. A copy outside a project has its rejects in the working folder too.
 
 use serde::Serialize;
-use transship_core::{Error, Mode, Notice, Result, Source, Stream, StreamName, id};
+use transship_core::{Error, Mode, Notice, Result, Source, Spooled, Stream, StreamName, id};
 use transship_store::{KeptReject, State, StreamId};
 
 use super::copy::Call;
@@ -75,11 +75,9 @@ impl Rejects {
 
     /// Writes them with their causes, to any place that a copy can write.
     pub fn export(&self, engine: &Engine, to: &str, format: Option<&str>, progress: &Progress) -> Result<Report> {
-        let mut lines = String::new();
+        let mut lines = Spooled::new((self.home.context(1).spools)());
         for (id, _) in &self.streams {
-            self.each(id, (None, u32::MAX), |kept, reject| {
-                reject.exported(kept).map(|line| lines.extend([&line, "\n"]))
-            })?;
+            self.each(id, (None, u32::MAX), |kept, reject| lines.push(reject.exported(kept)?.as_bytes()))?;
         }
         let rows = Box::new(Lines::new(Stream::new(StreamName::plain("rejects"), 0), lines));
         Ok(engine.with_run(&writing(to, format)?, &self.home, progress, |run| run.execute(None, Some(rows))).0)
@@ -155,9 +153,10 @@ impl Retry<'_> {
     }
 
     fn send(&self, found: &Found, token: &str, report: &mut Report) -> Result<()> {
-        let (mut lines, mut ids, mut shape) = (String::new(), Vec::new(), Shape::default());
+        let (mut lines, mut ids, mut shape) =
+            (Spooled::new((self.rejects.home.context(1).spools)()), Vec::new(), Shape::default());
         self.rejects.each(self.id, (Some(token), u32::MAX), |kept, reject| {
-            lines.extend(reject.to_retry()?.map(|line| line + "\n"));
+            lines.push(reject.to_retry()?.unwrap_or_default().as_bytes())?;
             ids.push(kept.id);
             shape = reject.shape;
             Ok(())

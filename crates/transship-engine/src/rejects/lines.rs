@@ -1,33 +1,18 @@
 //! JSON Lines that the engine has made, as a source of one stream.
 
-use std::io::Read;
 use std::sync::Arc;
 
-use transship_core::{Reading, Result, Source, Stream, Wishes};
+use transship_core::{Reading, Result, Source, Spooled, Stream, Wishes};
 use transship_formats::{Input, Stored, Syntax, json};
 
 pub struct Lines {
     stream: Stream,
-    bytes: Arc<Held>,
-}
-
-struct Held(Arc<[u8]>);
-
-impl Stored for Held {
-    fn size(&self) -> u64 {
-        self.0.len() as u64
-    }
-
-    fn read_from(&self, offset: u64) -> std::io::Result<Box<dyn Read + Send>> {
-        let mut bytes = std::io::Cursor::new(self.0.clone());
-        bytes.set_position(offset);
-        Ok(Box::new(bytes))
-    }
+    bytes: Arc<dyn Stored>,
 }
 
 impl Lines {
-    pub fn new(stream: Stream, lines: String) -> Self {
-        Self { stream, bytes: Arc::new(Held(lines.into_bytes().into())) }
+    pub fn new(stream: Stream, lines: Spooled) -> Self {
+        Self { stream, bytes: Arc::new(Arc::new(lines)) }
     }
 }
 

@@ -27,7 +27,7 @@ fn text(value: &RawValue) -> Option<String> {
 
 /// Within JSON a line end can only be white space.
 fn line(row: &Row) -> Result<String> {
-    serde_json::to_string(row).map(|line| line.replace(['\n', '\r'], " ")).map_err(Error::system)
+    serde_json::to_string(row).map(|line| line.replace(['\n', '\r'], " ") + "\n").map_err(Error::system)
 }
 
 /// A row's own column that is named like a note gets another underscore in an export.

@@ -12,7 +12,7 @@ use transship_core::{Destination, Error, Mode, Result, Wishes, names, tag};
 use transship_formats::TEXT_SYSTEM;
 
 use self::side::{Compared, Comparison, Named, RECORD_BYTES, Side};
-use crate::StreamOptions;
+
 use crate::checks::Survey;
 use crate::choose::Chosen;
 use crate::run::Run;
@@ -119,16 +119,14 @@ impl Run<'_> {
         }
         let (sources, mut shared) = (Sources::new(self.step, self.context, None)?, self.shared());
         let chosen = self.choose(&sources, &to, &mut shared)?;
-        let (moved, no_options) =
-            (chosen.iter().map(|chosen| (chosen, chosen.mode())).collect(), StreamOptions::default());
-        let survey = Survey { sources: &sources, moved, destination: &to, shared: &shared, no_options: &no_options };
+        let moved = chosen.iter().map(|chosen| (chosen, chosen.mode())).collect();
+        let survey = Survey { sources: &sources, moved, destination: &to, shared: &shared };
         chosen.iter().map(|chosen| self.compare(chosen, &*destination, &survey)).collect()
     }
 
     fn compare<'s>(&self, chosen: &Chosen<'s>, destination: &dyn Destination, survey: &Survey<'s>) -> Result<Verified> {
-        let Survey { destination: to, no_options, .. } = *survey;
-        let delivered =
-            to.stream(&chosen.name.to_string(), self.context)?.map(|found| Chosen::plain(found, no_options));
+        let to = survey.destination;
+        let delivered = to.stream(&chosen.name.to_string(), self.context)?.map(Chosen::as_it_is);
         let open_theirs =
             |wishes: &Wishes| delivered.as_ref().map(|delivered| Side::open(delivered, wishes, survey)).transpose();
         let like = |side: Option<&Side>, system| Wishes {

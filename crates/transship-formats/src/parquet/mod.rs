@@ -21,6 +21,9 @@ pub(crate) use write::{Gathered, ROW_GROUP_BYTES, RowGroup, encode, file_writer}
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ParquetOptions {
+    /// How many bytes of rows make a row group at most, which follows from the memory.
+    #[serde(skip)]
+    pub row_group_bytes: Option<usize>,
     /// `zstd`, `snappy`, `gzip` or `none`.
     pub compression: Codec,
     /// Whether to keep to the plain and dictionary encodings, for readers such as Hive 2 that know no others.

@@ -1,6 +1,7 @@
 //! Keeping a destination in step: cursors, rejects, verification, and runs that are killed.
 
 mod cursors;
+mod files;
 #[cfg(debug_assertions)]
 mod kill;
 mod postgres;
