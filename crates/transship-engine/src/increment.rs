@@ -52,7 +52,8 @@ impl<'a> Remainder<'a> {
         let Some((_, input)) = remainder.chosen.inputs.first_mut().filter(|_| options.is_incremental()) else {
             return Ok(Some(remainder));
         };
-        if !input.stream.revision.is_empty() && last.is_some_and(|last| last.input == job.claim.input) {
+        // New files must also notice new names.
+        if !options.new_files && !input.stream.revision.is_empty() && last.is_some_and(|last| last.input == job.claim.input) {
             return Ok(None);
         }
         let appends = job.target.mode != Some(Mode::Merge) && job.chosen.mode() != Some(Mode::Merge);

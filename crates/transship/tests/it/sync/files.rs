@@ -5,7 +5,7 @@ use crate::support::Sandbox;
 fn a_drop_folder_may_be_empty_but_not_missing() {
     for streams in ["", "streams: [t]", "sql: select n from t"] {
         let sandbox = project(&format!("{{from: in/, to: out.sqlite, new_files: true, {streams}}}"));
-        sandbox.run("transship run").fails(2, &["no files"]);
+        sandbox.run("transship run").fails(2, &["does not exist"]);
         sandbox.run("mkdir in && transship run").succeeds().says(&["no files"]);
         assert_eq!(counts(sandbox.write("in/t/a.csv", "n\n1\n"), "run")[1], 1);
         sandbox.run("mv in/t done && transship run && mv done in/t && transship run").succeeds();
