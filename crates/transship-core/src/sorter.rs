@@ -30,6 +30,7 @@ impl<const N: usize> Sorter<N> {
     /// Visits, in order, each group of records that share their first `shared` bytes.
     pub fn groups(self, shared: usize, mut visit: impl FnMut(&[[u8; N]]) -> Result<()>) -> Result<()> {
         for (mut bytes, spilled) in self.buckets {
+            bytes.reserve_exact(spilled.iter().map(|blob| blob.length).sum());
             for blob in spilled {
                 bytes.extend(self.spool.get(blob)?);
             }

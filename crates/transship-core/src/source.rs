@@ -61,6 +61,11 @@ pub trait Reading: Send + Sync {
         Err(Error::system("the source has no bulk encoding"))
     }
 
+    /// Whether its rows name their own columns, so that a column which none names is only null.
+    fn is_sparse(&self) -> bool {
+        false
+    }
+
     fn is_settled(&self) -> bool {
         true
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow_schema::Schema;
+use arrow_schema::{Schema, SchemaRef};
 use parking_lot::Mutex;
 use transship_core::{Error, Nested, Reading, Result, Split, Sql, Wishes, names, parallel};
 use transship_sql::{Input, Resources};
@@ -12,7 +12,7 @@ use transship_transform::{ColumnRules, Patterns};
 
 use crate::checks::{Checks, Suspects};
 use crate::choose::Chosen;
-use crate::cursor::Cursor;
+use crate::cursor::{self, Cursor};
 use crate::rows::Rows;
 use crate::shaper::{self, Rules, Shaper};
 use crate::sql_input::Shaped;
@@ -35,24 +35,32 @@ pub struct Feed<'a> {
     /// The rules in `columns` that an input of SQL has used.
     pub used_by_sql: BTreeSet<String>,
     pub suspects: Vec<Arc<Suspects>>,
+    /// The destination's columns.
+    existing: Option<SchemaRef>,
     shared: &'a Shared<'a>,
 }
 
 /// `wishes` speak of the rows as they go on. This turns them into wishes for the source.
 fn before(rules: &Rules, wishes: &Wishes, inspects_all: bool) -> Wishes {
-    let cursor = rules.cursor.as_ref().map(|cursor| (cursor, rules.source_name(cursor.column())));
+    let order = rules.order.as_ref().map(|name| rules.source_name(name));
     let ruled: Vec<String> = rules.columns.keys().map(|name| name.to_lowercase()).collect();
     let is_ruled = move |name: &str| ruled.contains(&name.to_lowercase());
     let is_cursor = {
-        let cursor = cursor.as_ref().map(|(_, name)| name.to_lowercase());
-        move |name: &str| cursor.as_ref().is_some_and(|cursor| *cursor == name.to_lowercase())
+        let own: Vec<String> =
+            order.iter().flat_map(|name| [name.to_lowercase(), cursor::parts(name)[0].to_lowercase()]).collect();
+        move |name: &str| own.contains(&name.to_lowercase())
     };
     let is_retyped = |name: &str| {
         rules.columns.iter().any(|(own, rule)| own.to_lowercase() == name.to_lowercase() && rule.0.declared().is_some())
     };
     let is_as_read = |name: &str| !is_ruled(name) && rules.source_name(name) == name;
     let conditions = wishes.conditions.iter().filter(|condition| is_as_read(&condition.column)).cloned();
-    let of_cursor = cursor.filter(|(_, name)| !is_retyped(name)).and_then(|(cursor, name)| cursor.condition(&name));
+    let of_cursor = rules
+        .cursor
+        .as_ref()
+        .zip(order)
+        .filter(|(_, name)| !is_retyped(name))
+        .and_then(|(cursor, name)| cursor.condition(&name));
     let renamed_back = |schema: &Arc<Schema>| {
         let fields =
             schema.fields().iter().map(|field| field.as_ref().clone().with_name(rules.source_name(field.name())));
@@ -81,10 +89,17 @@ impl<'a> Feed<'a> {
         shared: &'a Shared<'a>,
     ) -> Result<Self> {
         let options = chosen.options;
-        let mut rules = Rules { cursor, select: Patterns::parse(&options.select)?, columns: options.columns.clone() };
+        let mut rules = Rules {
+            cursor,
+            order: options.cursor.clone(),
+            select: Patterns::parse(&options.select)?,
+            columns: options.columns.clone(),
+        };
         let (keeps_bad_rows, unnests) = (options.rejects() && options.sql.is_none(), options.nested != Nesting::Keep);
         // Conditions and flattening look inside objects, whatever the destination makes of them.
-        let looks_inside = (unnests && options.nested != Nesting::Json) || !options.checks.is_empty();
+        let looks_inside = (unnests && options.nested != Nesting::Json)
+            || !options.checks.is_empty()
+            || options.cursor.as_ref().is_some_and(|name| cursor::parts(name).len() > 1);
         let nested = if looks_inside { Nested::Typed } else { wishes.nested };
         let existing = wishes.existing.clone().filter(|_| chosen.child.is_none());
         let wishes = Wishes { keeps_bad_rows, nested, existing, threads: shared.threads, ..wishes.clone() };
@@ -96,7 +111,15 @@ impl<'a> Feed<'a> {
             }
             (None, _) => return Err(Error::system("a stream without SQL has one input")),
         };
-        Ok(Self { chosen: chosen.clone(), reading, rules, used_by_sql, suspects: Vec::new(), shared })
+        Ok(Self {
+            chosen: chosen.clone(),
+            reading,
+            rules,
+            used_by_sql,
+            suspects: Vec::new(),
+            existing: wishes.existing,
+            shared,
+        })
     }
 
     /// Whether `select` has gone before a query.
@@ -126,6 +149,12 @@ impl<'a> Feed<'a> {
                 )?;
             }
             shaper.checks = Checks::new(&options.checks, &shaper.schema, &self.suspects)?;
+            if options.nested == Nesting::Tables {
+                shaper.checks.require(
+                    &options.key_of(&self.chosen.stream, |name| shaper.schema.index_of(name).is_ok()),
+                    &shaper.schema,
+                );
+            }
         }
         shaper.rejects = options.rejects();
         Ok(shaper)
@@ -136,8 +165,14 @@ impl<'a> Feed<'a> {
         let (mut shaper, Chosen { stream, options, child, .. }) = (self.checked()?, &self.chosen);
         if options.nested != Nesting::Keep && !shaper.schema.fields().is_empty() {
             let key = options.key_of(stream, |name| shaper.schema.index_of(name).is_ok());
+            let earlier = self.existing.clone().filter(|_| merges);
             let child = child.clone().map(|(parent, path)| (parent, key, path));
-            shaper.unnest(Unnester { nesting: options.nested, marks_parents: merges && child.is_some(), child })?;
+            shaper.unnest(Unnester {
+                nesting: options.nested,
+                marks_parents: merges && child.is_some(),
+                child,
+                earlier,
+            })?;
         }
         Ok(shaper)
     }
@@ -169,7 +204,7 @@ fn open_sql(
     let select = if selected.is_some() { std::mem::take(&mut rules.select) } else { Patterns::default() };
     let input = |(index, (reference, input)): (usize, &(Vec<String>, crate::sources::Located))| {
         let select = if selected == Some(index) { select.clone() } else { Patterns::default() };
-        let own = Rules { cursor: cursor.clone(), select, columns: rules.columns.clone() };
+        let own = Rules { cursor: cursor.clone(), order: rules.order.clone(), select, columns: rules.columns.clone() };
         let (located, used, is_plain) = (input.clone(), used.clone(), is_plain(options));
         let open = move |wishes: &Wishes| -> Result<Box<dyn Reading>> {
             if is_plain {
@@ -189,6 +224,8 @@ fn open_sql(
     let reading = transship_sql::open(sql, inputs.iter().enumerate().map(input).collect(), wishes, &shared.resources)?;
     let used = used.lock().clone();
     rules.columns.retain(|name, _| !used.contains(name));
+    let is_in_result = |name: &String| names::line_up(&[name], &names::of(reading.schema().fields()))[0].is_some();
+    rules.order = options.cursor.as_ref().map(|name| options.renamed(name)).filter(is_in_result);
     Ok((reading, used))
 }
 

@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use transship_connectors::Context;
 use transship_core::{Error, Mode, Notice, Position, Result, Spooled, id};
 
 use crate::choose::Chosen;
 use crate::cursor::{Cursor, Reached, Setup, Shelf};
+use crate::drift::Outline;
 use crate::home::Home;
 use crate::job::Job;
+use crate::padded::Known;
 use crate::rejects::lines::Lines;
 use crate::sources::Located;
 
@@ -20,6 +23,10 @@ pub struct Increment {
     files: Option<Position>,
     /// [`crate::job::Claim::input`].
     input: String,
+    /// Stands for the source and its queries.
+    origin: String,
+    /// Those that the source has had, if a part of it may lack some.
+    columns: Outline,
     pub reset: i64,
     pub has_rows: bool,
 }
@@ -36,7 +43,13 @@ pub struct Remainder<'a> {
     pub chosen: Chosen<'a>,
     pub cursor: Option<Arc<Cursor>>,
     files: Option<Position>,
-    pub notices: Vec<Notice>,
+    known: Arc<Mutex<Outline>>,
+    notices: Vec<Notice>,
+}
+
+fn origin(job: &Job) -> String {
+    let queries = [&job.chosen.options.sql, &job.chosen.options.query].map(|sql| sql.as_ref().map(|sql| &sql.text));
+    id::digest(&format!("{} {queries:?}", job.claim.source))
 }
 
 pub fn shelf(job: &Job, home: &Home) -> Result<Shelf> {
@@ -48,12 +61,16 @@ impl<'a> Remainder<'a> {
     /// `None` if it shows without reading that nothing is new.
     pub fn of(job: &Job<'a>, home: &Home, context: &Context) -> Result<Option<Self>> {
         let (options, last) = (job.chosen.options, job.increment());
-        let mut remainder = Self { chosen: job.chosen.clone(), cursor: None, files: None, notices: Vec::new() };
+        let mut remainder =
+            Self { chosen: job.chosen.clone(), cursor: None, files: None, known: Arc::default(), notices: Vec::new() };
         let Some((_, input)) = remainder.chosen.inputs.first_mut().filter(|_| options.is_incremental()) else {
             return Ok(Some(remainder));
         };
         // New files must also notice new names.
-        if !options.new_files && !input.stream.revision.is_empty() && last.is_some_and(|last| last.input == job.claim.input) {
+        if !options.new_files
+            && !input.stream.revision.is_empty()
+            && last.is_some_and(|last| last.input == job.claim.input)
+        {
             return Ok(None);
         }
         let appends = job.target.mode != Some(Mode::Merge) && job.chosen.mode() != Some(Mode::Merge);
@@ -66,6 +83,13 @@ impl<'a> Remainder<'a> {
             return Err(Error::usage("earlier runs went by another cursor, so this one would append their rows again")
                 .hint("give the stream a `key`, or empty the destination first"));
         }
+        if had_cursor.is_some() && last.is_some_and(|last| last.origin != origin(job)) {
+            remainder.notices.push(Notice::warning(
+                "the source or its SQL has changed, but the cursor goes on where it was; for earlier rows, empty the destination or use `transship state reset`",
+            ));
+        }
+        *remainder.known.lock() = last.map(|last| last.columns.clone()).unwrap_or_default();
+        input.known = Some(Known { columns: remainder.known.clone(), may_lack: options.new_files });
         if let Some(column) = &options.cursor {
             let setup = Setup {
                 column: column.clone(),
@@ -86,15 +110,33 @@ impl<'a> Remainder<'a> {
                     return Ok(None);
                 }
                 // Files were only touched or renamed. Noting that saves reading them again.
-                let source = Arc::new(Lines::new(input.stream.clone(), Spooled::new((context.spools)())));
-                let chosen = Chosen::as_it_is(Located { source, ..input.clone() });
+                let source = Arc::new(Lines::new(input.stream.clone(), Spooled::new((context.spools)()), Vec::new()));
+                let chosen = Chosen::as_it_is(Located { source, known: None, ..input.clone() });
                 return Ok(Some(Self { chosen, files: Some(new.taken), ..remainder }));
             };
             let stream = source.streams()?.into_iter().find(|stream| stream.name == input.stream.name);
             (input.stream, input.source) = (stream.unwrap_or(input.stream.clone()), source.into());
-            (remainder.files, remainder.notices) = (Some(new.taken), new.notices);
+            remainder.files = Some(new.taken);
+            remainder.notices.extend(new.notices);
         }
         Ok(Some(remainder))
+    }
+
+    pub fn must_repeat(&self) -> bool {
+        self.cursor.as_ref().is_some_and(|cursor| cursor.must_repeat())
+    }
+
+    pub fn notices(&self) -> Vec<Notice> {
+        let passed_over =
+            self.cursor.as_ref().map(|cursor| cursor.passed_over()).filter(|count| *count > 0 && self.files.is_some());
+        let note =
+            passed_over.map(|count| Notice::note(format!("the cursor passed over {count} of the new files' rows")));
+        self.notices
+            .iter()
+            .cloned()
+            .chain(self.cursor.as_ref().and_then(|cursor| cursor.notice()))
+            .chain(note)
+            .collect()
     }
 
     /// Whether a commit would change nothing, once the rows are read.
@@ -107,6 +149,8 @@ impl<'a> Remainder<'a> {
             cursor: self.cursor.as_ref().map(|cursor| cursor.finish()).transpose()?,
             files: self.files.clone(),
             input: job.claim.input.clone(),
+            origin: origin(job),
+            columns: self.known.lock().clone(),
             reset: job.reset(),
             has_rows: written > 0 || job.finds_rows(),
         };

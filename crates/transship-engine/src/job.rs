@@ -1,7 +1,7 @@
 //! One stream, opened in the destination, and what its position there says.
 
 use serde::{Deserialize, Serialize};
-use transship_core::{Destination, Error, Mode, Opened, Position, Result, Target, id, names};
+use transship_core::{Destination, Error, Mode, Opened, Position, Result, Target, id};
 use transship_store::{StreamId, StreamRecord};
 
 use crate::choose::Chosen;
@@ -33,12 +33,14 @@ pub enum Purpose {
 pub struct Claim {
     pub purpose: Purpose,
     pub owner: String,
-    /// Stands for the destination.
+    /// These stand for the source and the destination.
+    pub source: String,
     pub place: String,
     /// Stands for the stream's options and input.
     pub input: String,
     /// Stands for those and the run.
     pub attempt: String,
+    pub is_in_store: bool,
     pub stream: StreamId,
     pub remembered: Option<StreamRecord>,
 }
@@ -65,8 +67,9 @@ impl Chosen<'_> {
         self.options.mode.or(self.options.is_incremental().then(incremental))
     }
 
-    pub fn cursor_among(&self, columns: &[&str]) -> Option<usize> {
-        names::line_up(&[self.options.renamed(self.options.cursor.as_ref()?)], columns)[0]
+    /// Whether it is made, row by row, of rows that the source keeps apart by a key.
+    pub fn reads_unique_key(&self) -> bool {
+        self.inputs.iter().all(|(_, input)| input.stream.key_is_enforced && !input.stream.key.is_empty())
     }
 
     /// Whether the source guarantees that the key which is used never repeats.

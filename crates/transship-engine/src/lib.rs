@@ -18,6 +18,7 @@ mod feed;
 mod home;
 mod increment;
 mod job;
+mod padded;
 mod parts;
 mod plan;
 mod progress;

@@ -80,7 +80,10 @@ impl Planner<'_> {
             // Such a table gathers the versions of a row, so its key repeats.
             () if options.cursor.is_some() && self.mode == Some(Mode::Append) => Ok(Vec::new()),
             () if !options.key.is_empty() || child.is_some() || (is_merge && !key.is_empty()) => {
-                names::require("the key", &key, kept)
+                names::require("the key", &key, kept).map_err(|error| match options.key.is_empty() {
+                    true => error.hint("that is the source's key: keep it, name another `key`, or use `mode: append`"),
+                    false => error,
+                })
             }
             () if !is_merge => {
                 let whole: Option<Vec<usize>> = names::line_up(&key, kept).into_iter().collect();
@@ -197,15 +200,25 @@ impl Planner<'_> {
                 has_yielded,
                 is_existing: existing.is_some(),
                 is_frozen,
+                may_replace: !options.is_incremental(),
                 meets_typed_keys,
             });
         }
         let named = |places: Vec<usize>| places.into_iter().map(|place| columns[place].target.name().clone()).collect();
         let schema = Arc::new(Schema::new(columns.iter().map(|column| column.target.clone()).collect::<Vec<_>>()));
-        let cursor = self.chosen.cursor_among(&kept);
-        let cursor = cursor
-            .filter(|_| self.mode == Some(Mode::Merge) && !self.chosen.has_unique_key() && self.chosen.child.is_none())
-            .map(|at| columns[at].target.name().clone());
+        let cursor = shaper.cursor_column().and_then(|name| kept.iter().position(|kept| kept == name));
+        let may_repeat = self.mode == Some(Mode::Merge) && !self.chosen.has_unique_key() && self.chosen.child.is_none();
+        if let Some(name) = options
+            .cursor
+            .as_ref()
+            .filter(|_| may_repeat && cursor.is_none() && options.sql.is_some() && !self.chosen.reads_unique_key())
+        {
+            return Err(Error::usage(format!(
+                "the SQL leaves out the cursor {name:?}, which says which row of a key is the latest"
+            ))
+            .hint("add it to the select list"));
+        }
+        let cursor = cursor.filter(|_| may_repeat).map(|at| columns[at].target.name().clone());
         // A folder enforces no key, so it can pass on one that the source does not vouch for.
         let passed_on =
             names::line_up(&options.key_of(&self.chosen.stream, |_| false), &kept).into_iter().collect::<Option<_>>();

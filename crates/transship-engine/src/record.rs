@@ -36,6 +36,7 @@ impl Outcome {
         let record = StreamRecord {
             columns: serde_json::to_string(outline).map_err(Error::system)?,
             position: increment.map(Increment::shown),
+            is_sealed: job.claim.is_in_store,
             appends: increment.is_some() && !merges,
             reset: job.reset(),
         };

@@ -7,6 +7,7 @@ use arrow_select::concat::concat_batches;
 use arrow_select::filter::{filter, filter_record_batch};
 use transship_core::{BadRow, Chunk, Error, Kind, Result};
 use transship_formats::value::{Renderer, Style};
+use transship_transform::{Ordinal, rank};
 
 /// For each row of a batch, its place in the batch that was read. `None` while they are the same.
 #[derive(Clone, Default)]
@@ -35,6 +36,8 @@ pub struct Rows {
     pub bad: Vec<BadRow>,
     /// By place in the batch that was read: whether an earlier run has dealt with the row.
     pub known: Vec<bool>,
+    /// Likewise its cursor, if that is needed.
+    pub order: Vec<Option<Ordinal>>,
 }
 
 /// Applies `work` to halves, quarters and so on, until each bad row stands alone.
@@ -76,11 +79,17 @@ impl Rows {
             origins: Origins::default(),
             bad,
             known: Vec::new(),
+            order: Vec::new(),
         }
     }
 
     pub fn len(&self) -> usize {
         self.batch.num_rows()
+    }
+
+    /// Bytes that sort as the row's cursor does.
+    pub fn rank(&self, row: usize) -> [u8; 16] {
+        rank(self.order.get(self.origins.of(row)).copied().flatten())
     }
 
     /// From here on a bad row stops the stream.

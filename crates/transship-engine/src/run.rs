@@ -152,7 +152,17 @@ impl<'a> Run<'a> {
         let remembered = self.home.state.as_ref().map_or(Ok(None), |state| state.stream(&id))?;
         let attempt =
             id::digest(&format!("{setting} {input} {:?}", remembered.as_ref().map_or(0, |record| record.reset)));
-        Ok(Claim { purpose, owner, place: id::digest(&places[1]), input, attempt, stream: id, remembered })
+        Ok(Claim {
+            purpose,
+            owner,
+            source: id::digest(&places[0]),
+            place: id::digest(&places[1]),
+            input,
+            attempt,
+            is_in_store: self.report.to.starts_with("store."),
+            stream: id,
+            remembered,
+        })
     }
 
     fn stage(
@@ -196,11 +206,13 @@ impl<'a> Run<'a> {
             context: self.context,
             shared: &shared,
             lanes,
+            idle_notices: Mutex::default(),
         };
         let moved = jobs.iter().map(|job| (&job.chosen, job.target.mode)).collect();
         let survey = Survey { sources: &sources, moved, destination: to, shared: &shared };
         self.report.is_untouched = to.abilities.stages_unseen;
         staging.ready = self.transfer(&transfer, &survey, &pending)?;
+        self.report.notices.extend(transfer.idle_notices.into_inner());
         if shared.is_one_of_many && staging.ready.len() == jobs.len() {
             let used: Vec<&String> = staging.ready.iter().flat_map(|(_, ready)| &ready.used_rules).collect();
             let columns: Vec<&String> =
@@ -264,10 +276,7 @@ impl<'a> Run<'a> {
                 return Ok(None);
             }
             let mut begun = transfer.begin(job)?;
-            begun
-                .iter_mut()
-                .try_for_each(|begun| survey.run(&mut begun.feed, job.target.mode, &[]))
-                .map(|()| Some(begun))
+            begun.iter_mut().try_for_each(|begun| begun.survey(survey, job.target.mode)).map(|()| Some(begun))
         };
         let prepare =
             |&(index, job)| Ok((index, job, Mutex::new(surveyed(job).map_err(|error| in_stream(job, error))?)));

@@ -22,6 +22,7 @@ pub struct ColumnPlan {
     pub has_yielded: bool,
     pub is_existing: bool,
     pub is_frozen: bool,
+    pub may_replace: bool,
     /// Whether it is a merge's key, read as text, that must match keys stored as numbers, dates or booleans.
     pub meets_typed_keys: bool,
 }
@@ -131,6 +132,8 @@ impl Plan {
         }
         Err(error.with_kind(Kind::Data).in_column(&column.name).hint(if column.is_frozen {
             "the schema is frozen: correct the value, or run once with `schema: evolve`".to_owned()
+        } else if column.is_existing && !column.may_replace {
+            "the destination has this column already: correct the value, or change the column's type there".to_owned()
         } else if column.is_existing {
             "the destination has this column already: correct the value, change the column's type there, or use \
              `--mode replace`, which changes it for you"

@@ -5,18 +5,20 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow_array::RecordBatch;
 use arrow_schema::{Schema, SchemaRef};
-use transship_core::{Chunk, Error, Reading, Result, Split, names};
+use transship_core::{Chunk, Error, Reading, Result, Split};
 use transship_transform::nested::Unnester;
 use transship_transform::{Column, ColumnRules, Columns, Patterns};
 
 use crate::checks::Checks;
-use crate::cursor::Cursor;
+use crate::cursor::{Cursor, Order};
 use crate::rows::Rows;
 
 /// `cursor`, `select` and `columns`, before it is known what the source holds.
 #[derive(Clone, Default)]
 pub struct Rules {
     pub cursor: Option<Arc<Cursor>>,
+    /// The cursor's column, also where no cursor leaves rows out.
+    pub order: Option<String>,
     pub select: Patterns,
     pub columns: ColumnRules,
 }
@@ -31,7 +33,8 @@ impl Rules {
 }
 
 pub struct Shaper {
-    cursor: Option<(Arc<Cursor>, Column)>,
+    cursor: Option<Arc<Cursor>>,
+    order: Option<Order>,
     pub columns: Columns,
     pub checks: Checks,
     unnester: Option<Unnester>,
@@ -46,16 +49,13 @@ pub struct Shaper {
 
 impl Shaper {
     pub fn new(source: &Schema, rules: &Rules) -> Result<Self> {
-        let (columns, known) = (Columns::new(source, &rules.select, &rules.columns)?, names::of(source.fields()));
-        let with_column = |cursor: Arc<Cursor>| {
-            let found = names::line_up(&[rules.source_name(cursor.column())], &known)[0];
-            let at = found.ok_or_else(|| names::missing("the cursor", cursor.column(), &known))?;
-            Ok::<_, Error>((cursor, Column::new(source, at, &rules.columns)))
-        };
-        let cursor = rules.cursor.clone().filter(|_| !known.is_empty()).map(with_column).transpose()?;
+        let columns = Columns::new(source, &rules.select, &rules.columns)?;
+        let order = rules.order.as_ref().filter(|_| !source.fields().is_empty());
+        let order = order.map(|name| Order::find(&rules.source_name(name), source, &rules.columns)).transpose()?;
         let (schema, checks) = (columns.schema.clone(), Checks::default());
         Ok(Self {
-            cursor,
+            cursor: rules.cursor.clone().filter(|_| order.is_some()),
+            order,
             columns,
             checks,
             unnester: None,
@@ -65,6 +65,12 @@ impl Shaper {
             parent_key: None,
             parents: AtomicU64::new(0),
         })
+    }
+
+    /// The name of the column in which the rows that go on show their cursor.
+    pub fn cursor_column(&self) -> Option<&String> {
+        let order = self.order.as_ref()?;
+        self.columns.kept.iter().find(|column| order.shows_in(column)).map(|column| column.field.name())
     }
 
     pub fn unnest(&mut self, unnester: Unnester) -> Result<()> {
@@ -77,7 +83,7 @@ impl Shaper {
     /// Whether rows go on exactly as they were read.
     pub fn is_idle(&self, source: &Schema) -> bool {
         let is_as_read = |(at, column): (usize, &Column)| column.source == at && !column.is_declared();
-        (self.cursor.is_none() && self.checks.is_empty() && self.unnester.is_none() && !self.rejects)
+        (self.order.is_none() && self.checks.is_empty() && self.unnester.is_none() && !self.rejects)
             && self.columns.kept.len() == source.fields().len()
             && self.columns.kept.iter().enumerate().all(is_as_read)
     }
@@ -91,12 +97,19 @@ impl Shaper {
         (index, split): (usize, &Split),
         take: &mut dyn FnMut(Rows, u64, u64) -> Result<()>,
     ) -> Result<(), (Error, Option<u64>)> {
-        let hashed: Vec<&str> = self.columns.kept.iter().map(|column| column.source_name.as_str()).collect();
+        let unselected = self
+            .order
+            .iter()
+            .map(|order| &order.column)
+            .filter(|own| self.columns.kept.iter().all(|kept| kept.source != own.source));
+        let hashed: Vec<&str> =
+            self.columns.kept.iter().chain(unselected).map(|column| column.source_name.as_str()).collect();
         let (mut first_row, mut checking) = (0, self.checks.begin(index));
         let mut read = |sift: &mut dyn FnMut(&mut Rows) -> Result<()>| {
             reading.read(split, &mut |chunk: Chunk| {
                 let (reached, count) = (chunk.reached, chunk.rows.num_rows() as u64);
                 let mut rows = Rows::new(chunk, self.rejects);
+                rows.order = self.order.as_ref().map_or(Ok(Vec::new()), |order| order.ordinals(&rows.batch))?;
                 sift(&mut rows)?;
                 rows.drop_stand_ins()?;
                 rows.map(|batch| self.columns.apply(batch))?;
@@ -108,9 +121,9 @@ impl Shaper {
                 Ok(())
             })
         };
-        let outcome = match &self.cursor {
-            Some((cursor, column)) => {
-                cursor.pass(split, |pass| read(&mut |rows| cursor.sift(pass, column, &hashed, rows)))
+        let outcome = match self.cursor.as_ref().zip(self.order.as_ref()) {
+            Some((cursor, order)) => {
+                cursor.pass(split, |pass| read(&mut |rows| cursor.sift(pass, order, &hashed, rows)))
             }
             None => read(&mut |_| Ok(())),
         };

@@ -9,6 +9,7 @@ use transship_connectors::{Connection, Context};
 use transship_core::{Abilities, Error, Reading, Result, Source, Sql, Stream, Wishes, names};
 
 use crate::Step;
+use crate::padded::Known;
 
 /// A stream, and where to read it.
 #[derive(Clone)]
@@ -19,14 +20,17 @@ pub struct Located {
     pub is_own: bool,
     /// What the source's database runs to give its rows.
     pub query: Option<Sql>,
+    /// For an incremental read.
+    pub known: Option<Known>,
 }
 
 impl Located {
     pub fn open(&self, wishes: &Wishes) -> Result<Box<dyn Reading>> {
-        match &self.query {
-            Some(query) => self.source.query(query, wishes),
-            None => self.source.open(&self.stream, wishes),
-        }
+        let reading = match &self.query {
+            Some(query) => self.source.query(query, wishes)?,
+            None => self.source.open(&self.stream, wishes)?,
+        };
+        Ok(self.known.iter().fold(reading, |reading, known| known.pad(reading)))
     }
 }
 
@@ -45,7 +49,7 @@ impl Listed {
     }
 
     pub fn located(&self, stream: &Stream, is_own: bool) -> Located {
-        Located { source: self.source.clone(), stream: stream.clone(), is_own, query: None }
+        Located { source: self.source.clone(), stream: stream.clone(), is_own, query: None, known: None }
     }
 
     /// The stream with this name or alias, in any letter case.

@@ -4,16 +4,18 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use parking_lot::Mutex;
 use transship_connectors::Context;
 use transship_core::{
     Commit, Destination, Error, Kind, Load, Mode, Notice, Result, Secret, Staged, Wishes, names, set_flag,
 };
 
+use crate::checks::Survey;
 use crate::drift::{self, Outline};
 use crate::feed::{self, Feed, Shared};
 use crate::home::Home;
 use crate::increment::Remainder;
-use crate::job::Job;
+use crate::job::{Job, Purpose};
 use crate::parts::{Attempt, Lanes};
 use crate::plan::{Planner, Yielded};
 use crate::progress::Tally;
@@ -30,12 +32,25 @@ pub struct Transfer<'a> {
     pub context: &'a Context,
     pub shared: &'a Shared<'a>,
     pub lanes: Lanes,
+    /// Those of streams that have nothing to commit.
+    pub idle_notices: Mutex<Vec<Notice>>,
 }
 
 /// A stream whose source is open.
 pub struct Begun<'a> {
-    pub feed: Feed<'a>,
+    feed: Feed<'a>,
     remainder: Remainder<'a>,
+}
+
+impl<'a> Begun<'a> {
+    pub fn survey(&mut self, survey: &Survey<'a>, mode: Option<Mode>) -> Result<()> {
+        survey.run(&mut self.feed, mode, &[])?;
+        if self.remainder.must_repeat() {
+            self.feed.suspects.clear();
+            survey.run(&mut self.feed, mode, &[])?;
+        }
+        Ok(())
+    }
 }
 
 /// A stream whose rows are all staged.
@@ -62,10 +77,11 @@ impl Job<'_> {
 
     /// A new file need not have every column, and no rows show none for sure.
     fn changes(&self, plan: &Plan) -> Vec<crate::SchemaChange> {
-        let may_lack = self.chosen.options.new_files
-            || self.claim.purpose == crate::job::Purpose::Retry
-            || plan.columns.is_empty();
-        self.last_outline().map_or_else(Vec::new, |last| drift::changes(&last, &drift::outline(&plan.schema), may_lack))
+        let may_lack = self.chosen.options.new_files || plan.columns.is_empty() || self.chosen.child.is_some();
+        // Rejects come back as JSON, whose types say nothing of the source.
+        self.last_outline()
+            .filter(|_| self.claim.purpose != Purpose::Retry)
+            .map_or_else(Vec::new, |last| drift::changes(&last, &drift::outline(&plan.schema), may_lack))
     }
 
     /// Where the state knows no columns, those of the destination are the frozen ones.
@@ -106,22 +122,30 @@ impl<'a> Transfer<'a> {
         let progress = self.shared.progress;
         progress.total.fetch_add(feed.reading.splits().iter().map(|split| split.weight).sum(), Relaxed);
         progress.total.fetch_sub(job.chosen.stream.weight, Relaxed);
-        let (plan, load, parts, tally, set_aside) = self.stage_feed(&mut feed, job).map_err(|error| {
+        let mut staged = self.stage_feed(&mut feed, job);
+        if staged.is_ok() && remainder.must_repeat() {
+            staged = staged.and_then(|(.., tally, _)| {
+                tally.take_back();
+                self.stage_feed(&mut feed, job)
+            });
+        }
+        let (plan, load, parts, tally, set_aside) = staged.map_err(|error| {
             // Why a column stayed text is often why it does not fit.
             let is_cause = |notice: &Notice| notice.text_column.is_some() && notice.text_column == error.place().column;
             let causes: Vec<Notice> = feed.reading.notices().into_iter().filter(is_cause).collect();
             causes.into_iter().fold(error, |error, notice| error.hint(notice.message))
         })?;
         if remainder.found_nothing() {
+            self.idle_notices
+                .lock()
+                .extend(remainder.notices().into_iter().map(|notice| notice.about(&job.target.name.to_string())));
             return Ok(None);
         }
         let (written, rejected) = (tally.rows(), set_aside.count);
         self.refuse_losses(job, &load, &parts, (written, rejected))?;
         let written = written - tally.parents.load(Relaxed);
         let mut notices = plan.notices(feed.reading.notices());
-        notices.extend(
-            remainder.cursor.as_ref().and_then(|cursor| cursor.notice()).into_iter().chain(remainder.notices.clone()),
-        );
+        notices.extend(remainder.notices());
         let (increment, schema_changes) = (remainder.finish(job, written)?, job.changes(&plan));
         let mut outline = job.last_outline().unwrap_or_default();
         outline.retain(|name, _| !schema_changes.iter().any(|change| change.column == *name));
@@ -203,7 +227,7 @@ impl<'a> Transfer<'a> {
             let mut failure = match attempt.run() {
                 Ok(parts) => {
                     let shape = Shape {
-                        typed: Shape::typed_columns(&reading.schema()),
+                        columns: Shape::columns(&reading.schema()),
                         ruled: feed.used_by_sql.iter().cloned().collect(),
                         selected: feed.has_selected(),
                         call: self.call.map(|call| call.expose().to_owned()),

@@ -113,7 +113,12 @@ impl Request {
             (0..all.len()).filter(|column| !used.contains(column)).map(|column| all[column].to_owned()).collect();
         let named = self.wishes.selects.clone();
         let selects = Arc::new(move |name: &str| named(name) && !unused.contains(name));
-        let narrow = (input.open)(&Wishes { selects, conditions, ..self.wishes.clone() })?;
+        let mut narrow = (input.open)(&Wishes { selects, conditions, ..self.wishes.clone() })?;
+        // Another pass pays only where the source does leave rows out.
+        let weight = |reading: &dyn Reading| reading.splits().iter().map(|split| split.weight).sum::<u64>();
+        if whole.is_settled() && !narrow.is_settled() && weight(&*narrow) < weight(&**whole) / 2 {
+            narrow.settle(0)?;
+        }
         let other = narrow.schema();
         let is_alike =
             names::of(other.fields()) == all && used.iter().all(|column| other.field(*column) == schema.field(*column));

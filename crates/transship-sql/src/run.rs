@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::runtime::SpawnedTask;
@@ -168,9 +168,11 @@ fn attempt(plan: &Plan, resources: &Resources, readings: &[Shared], gear: Gear, 
         let _context = runtime.enter();
         SpawnedTask::spawn(forward)
     };
-    let mut may_restart = !plan.is_partial;
+    let (mut may_restart, started) = (!plan.is_partial, Instant::now());
     loop {
-        let rows = match runtime.block_on(async { tokio::time::timeout(HEARTBEAT, receiver.recv()).await }) {
+        // Batches that are too large must be noticed before many are under way.
+        let patience = if started.elapsed() < HEARTBEAT { HEARTBEAT / 25 } else { HEARTBEAT };
+        let rows = match runtime.block_on(async { tokio::time::timeout(patience, receiver.recv()).await }) {
             Err(_) => match gear.narrower(inputs.row_bytes.load(Relaxed), resources.pool()) {
                 Some(narrower) if may_restart && plan.shape.reorders => return Ok(Some(narrower)),
                 _ => RecordBatch::new_empty(plan.schema.clone()),

@@ -86,7 +86,7 @@ impl JsonSchema for ColumnRule {
 }
 
 impl ColumnOptions {
-    fn writes_text(&self) -> bool {
+    pub fn writes_text(&self) -> bool {
         self.kind == Some(ColumnType::Text)
     }
 

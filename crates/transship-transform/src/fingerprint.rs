@@ -6,6 +6,7 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::{DataType, Field};
 use jiter::{Jiter, Peek};
 use transship_core::{Result, limits, tag};
+use transship_formats::json;
 use transship_formats::value::number::Number;
 use transship_formats::value::{self, Renderer, Style};
 use twox_hash::XxHash3_128;
@@ -38,7 +39,7 @@ pub fn of_text(text: &[u8]) -> u128 {
 /// `1.50` is `1.5`, a moment is its instant, and `TRUE` is `true`.
 fn of_meaning(text: &[u8]) -> u128 {
     if let Some(number) = Number::parse(text) {
-        let scale = number.scale();
+        let scale = if number.whole_digits() > 38 { 38 - i64::from(number.whole_digits()) } else { number.scale() };
         let digits = number.scaled(scale).map(|digits| [digits, scale.into()].map(i128::to_le_bytes));
         return digits.map_or_else(|| of_text(text), |digits| hash(Class::Number, digits.as_flattened()));
     }
@@ -86,7 +87,7 @@ pub struct Term<'a> {
     pub name: &'a str,
     pub field: &'a Field,
     pub values: &'a ArrayRef,
-    /// Whether text counts as the number, moment or JSON that it spells. Other types always do.
+    /// Whether text, and a JSON string, counts as the number, moment or JSON that it spells. Other types always do.
     pub reads_text: bool,
 }
 
@@ -101,10 +102,9 @@ pub fn of_rows<'a>(terms: impl IntoIterator<Item = Term<'a>>, rows: usize) -> Re
             let Some(text) = renderer.get(row, &mut printed) else { continue };
             let value = match text {
                 _ if is_verbatim => Some(of_text(text)),
-                [b'{' | b'[', ..] => of_document(text),
-                [b'"', ..] if is_json => Some(of_meaning(transship_formats::json::unquote(text, &mut Vec::new()))),
-                _ if is_json && text.trim_ascii() != text => of_document(text),
-                b"null" if is_json => None,
+                [b'"', .., b'"'] if reads_text => Some(of_meaning(json::unquote(text, &mut Vec::new()))),
+                [b'{' | b'[', ..] | b"null" => of_document(text),
+                _ if is_json => of_document(text),
                 _ => Some(of_meaning(text)),
             };
             *sum = value.map_or(*sum, |value| sum.wrapping_add(joined(Class::Member, name, value)));

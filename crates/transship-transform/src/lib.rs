@@ -12,5 +12,5 @@ mod spelling;
 pub use align::Aligner;
 pub use cast::cast;
 pub use columns::{Column, ColumnOptions, ColumnRule, ColumnRules, Columns};
-pub use ordinal::{Line, Ordinal, ordinals, ranks};
+pub use ordinal::{Line, Ordinal, ordinals, rank};
 pub use select::Patterns;

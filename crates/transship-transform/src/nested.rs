@@ -150,6 +150,8 @@ pub struct Unnester {
     pub child: Option<(String, Vec<String>, Vec<String>)>,
     /// Whether a child table also gets a row for each parent, as [`transship_core::Load::parent_key`] wants.
     pub marks_parents: bool,
+    /// In a merge, the destination's columns. A member that an object has lost must become null there.
+    pub earlier: Option<SchemaRef>,
 }
 
 pub struct Unnested {
@@ -184,6 +186,22 @@ impl Unnester {
             let json = tag::json(field.name()).with_nullable(field.is_nullable());
             *values = cast(values, field, &json, Latitude::Given)?;
             *field = json;
+        }
+        for field in self.earlier.iter().flat_map(|earlier| earlier.fields()).filter(|_| self.nesting != Nesting::Json)
+        {
+            let is_member = |own: &Arc<Field>| {
+                field.name().strip_prefix(own.name()).is_some_and(|rest| rest.starts_with(SEPARATOR))
+            };
+            if rows.schema_ref().fields().iter().any(is_member)
+                && columns.iter().all(|(own, _)| own.name() != field.name())
+            {
+                let field = if field.data_type().is_null() {
+                    tag::text(field.name())
+                } else {
+                    field.as_ref().clone().with_nullable(true)
+                };
+                columns.push((field.clone(), new_null_array(field.data_type(), origins.len())));
+            }
         }
         let key_length = key.len();
         let (fields, columns): (Vec<Field>, Vec<ArrayRef>) = key.into_iter().chain(columns).unzip();

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_array::{Array, ArrayRef};
 use arrow_schema::{DataType, Field};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -86,11 +86,9 @@ pub fn ordinals(field: &Field, array: &ArrayRef) -> Result<Vec<Option<Ordinal>>>
     Ok(ticks.as_primitive::<Int64Type>().iter().map(|ticks| ticks.map(ordinal)).collect())
 }
 
-/// Each row's value in `column`, in bytes that sort as it does. Without an order, or without a column, it is lowest.
-pub fn ranks(rows: &RecordBatch, column: Option<usize>) -> Result<Vec<[u8; 16]>> {
-    let Some(column) = column else { return Ok(vec![[0; 16]; rows.num_rows()]) };
-    let values = ordinals(rows.schema_ref().field(column), rows.column(column))?.into_iter();
-    Ok(values.map(|value| value.map_or(0, |value| value.value ^ i128::MIN).to_be_bytes()).collect())
+/// Bytes that sort as the ordinal does. Without one they are lowest.
+pub fn rank(ordinal: Option<Ordinal>) -> [u8; 16] {
+    ordinal.map_or(0, |ordinal| ordinal.value ^ i128::MIN).to_be_bytes()
 }
 
 #[cfg(test)]

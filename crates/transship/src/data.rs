@@ -63,6 +63,9 @@ pub enum RejectsCommand {
         /// What to write where no extension says
         #[arg(long)]
         format: Option<String>,
+        /// Overwrites an earlier export
+        #[arg(long, value_parser = ["replace"])]
+        mode: Option<String>,
     },
     /// Sends the rows through their step again. Those that still fail stay
     Retry {
@@ -123,7 +126,11 @@ fn verified(global: &Global, streams: &[Verified]) -> Result<Option<Report>> {
     let describe = |stream: &Verified| {
         let Verified { name, source_rows, destination_rows, missing, extra, changed, changed_columns, missing_columns } =
             stream;
-        let counts = format!("{} in the source, {destination_rows} in the destination", counted(*source_rows, "row"));
+        let counts = format!(
+            "{} in the source, {} in the destination",
+            counted(*source_rows, "row"),
+            counted(*destination_rows, "row")
+        );
         let mut lines =
             vec![format!("{name}: {}, with {counts}", if stream.agrees() { "the same" } else { "DIFFERENT" })];
         lines.extend(
@@ -167,12 +174,13 @@ fn rejects(command: RejectsCommand, global: &Global, engine: &Engine) -> Result<
             answer(global, &json!({"status": "done", "streams": streams}), streams.iter().flat_map(describe))
                 .map(|()| None)
         }
-        RejectsCommand::Export { which, to, format } => {
+        RejectsCommand::Export { which, to, format, mode } => {
             if let Some(file) = which.step.as_ref().filter(|step| step.ends_with(".csv") || step.ends_with(".jsonl")) {
                 return Err(Error::usage(format!("{file:?} is not a step")).hint(format!("write `--to {file}`")));
             }
             let rejects = open(which, &[])?;
-            watched(global, |progress| rejects.export(engine, &to, format.as_deref(), progress)).map(Some)
+            watched(global, |progress| rejects.export(engine, (&to, mode.is_some()), format.as_deref(), progress))
+                .map(Some)
         }
         RejectsCommand::Retry { which, from, variables } => {
             let rejects = open(which, &variables.pairs()?)?;

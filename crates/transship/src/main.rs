@@ -6,6 +6,7 @@ mod checking;
 mod data;
 mod keeping;
 mod log;
+mod memory;
 mod print;
 mod project;
 mod watch;

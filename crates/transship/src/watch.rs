@@ -4,10 +4,11 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use transship_engine::Progress;
 
 use crate::arguments::Global;
-use crate::{bar, log};
+use crate::{bar, log, memory};
 
 pub fn watched<T>(global: &Global, work: impl FnOnce(&Progress) -> T) -> T {
     let progress = Progress::default();
+    memory::keep_within(global.memory.as_u64());
     stop_on_signals(&progress, global.logs_json());
     bar::showing(&progress, !global.quiet && !global.logs_json(), || work(&progress))
 }

@@ -12,7 +12,7 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use transship_core::sorter::{self, Sorter};
 use transship_core::{Error, Kind, Load, Place, Result, Spool, id, names, tag};
 use transship_formats::{Output, Stored, Syntax, csv};
-use transship_transform::{Aligner, ranks};
+use transship_transform::{Aligner, ordinals, rank};
 
 use super::disk::OnPath;
 use super::earlier;
@@ -39,6 +39,11 @@ struct Hashes<const N: usize> {
     kinds: Vec<KeyKind>,
     sorter: Sorter<N>,
     rows: usize,
+}
+
+fn ranks(rows: &RecordBatch, column: Option<usize>) -> Result<Vec<[u8; 16]>> {
+    let Some(column) = column else { return Ok(vec![rank(None); rows.num_rows()]) };
+    Ok(ordinals(rows.schema_ref().field(column), rows.column(column))?.into_iter().map(rank).collect())
 }
 
 impl<const N: usize> Hashes<N> {
@@ -92,9 +97,9 @@ pub fn survivors(
     spool: &Arc<dyn Spool>,
 ) -> Result<Vec<BooleanBuffer>> {
     let rank = if load.cursor.is_some() || load.parent_key.is_some() {
-        rank::<RECORD_WITH_CURSOR_BYTES>
+        sift::<RECORD_WITH_CURSOR_BYTES>
     } else {
-        rank::<RECORD_BYTES>
+        sift::<RECORD_BYTES>
     };
     let (all, ranges) = rank(files, load, new_rows, output, spool)?;
     Ok(ranges.into_iter().map(|rows| all.slice(rows.start, rows.len())).collect())
@@ -103,7 +108,7 @@ pub fn survivors(
 /// Which rows of all files stay, and the rows of each file.
 type Ranked = (BooleanBuffer, Vec<Range<usize>>);
 
-fn rank<const N: usize>(
+fn sift<const N: usize>(
     files: &[Merged],
     load: &Load,
     new: u64,

@@ -23,7 +23,7 @@ pub fn ranks(load: &Load, rows: &RecordBatch) -> Result<Option<BinaryArray>> {
         rank.clear();
         if let Some(ordinal) = ordinal {
             rank.push(2);
-            rank.extend((ordinal.value ^ i128::MIN).to_be_bytes());
+            rank.extend(transship_transform::rank(Some(ordinal)));
         } else if !texts.is_null(row) {
             rank.push(1);
             texts.write(row, &mut rank);

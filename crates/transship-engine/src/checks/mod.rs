@@ -40,7 +40,7 @@ impl<'a> Check<'a> {
     pub fn validate(&self) -> Result<()> {
         let Self::Condition(sql) = self else { return Ok(()) };
         transship_sql::check_condition(sql).map_err(|error| {
-            error.hint("a check is an SQL condition, `not_null(columns)`, `unique(columns)` or `no_orphans`")
+            error.hint("a check is one SQL condition, `not_null(columns)`, `unique(columns)` or `no_orphans`")
         })
     }
 
@@ -128,6 +128,11 @@ impl Checks {
         self.0.is_empty()
     }
 
+    /// Adds a check that a key has its values.
+    pub fn require(&mut self, key: &[String], schema: &Schema) {
+        self.0.extend(places(key, schema).unwrap_or_default().into_iter().map(|at| (Test::NotNull, vec![at])));
+    }
+
     /// Leaves only what drops the older versions of a row.
     pub fn keep_only_latest(&mut self) {
         self.0.retain(|(test, _)| matches!(test, Test::Survey(suspects) if suspects.fault.is_none()));
@@ -156,8 +161,12 @@ impl Checking<'_> {
             };
             match test {
                 Test::Condition(text, predicate) => {
-                    // As in a database, a condition that is null holds.
-                    let holds = predicate.test(&batch)?;
+                    // A row that cannot be tested is bad. As in a database, a condition that is null holds.
+                    let holds = predicate.test(&batch).or_else(|_| {
+                        rows.map(|batch| predicate.test(batch).map(|_| batch.clone()))?;
+                        predicate.test(&rows.batch)
+                    })?;
+                    let batch = rows.batch.clone();
                     rows.refuse(|row| {
                         let fails = holds.is_valid(row) && !holds.value(row);
                         fails.then(|| fault(format!("the check `{text}` fails for {}", shown(&batch, columns, row))))
@@ -167,7 +176,7 @@ impl Checking<'_> {
                     let nulls = batch.column(columns[0]).logical_nulls();
                     let is_null = |row| nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
                     rows.refuse(|row| {
-                        is_null(row).then(|| fault("a value is missing, and the check not_null wants one".to_owned()))
+                        is_null(row).then(|| fault("a value is missing, and the column must have one".to_owned()))
                     })?;
                 }
                 Test::Survey(suspects) => {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use transship_core::sorter::{Sorter, part};
-use transship_core::{Error, Mode, Ref, Result, Wishes, names};
-use transship_transform::ranks;
+use transship_core::{Error, Mode, Ref, Result, Wishes, names, tag};
 
 use super::{Check, Suspects, keys, places};
 use crate::choose::Chosen;
+use crate::cursor;
 use crate::feed::{Feed, Shared};
 use crate::sources::{Delivered, Sources};
 
@@ -34,20 +34,29 @@ pub struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    /// A child table must have the items of only that version of its parent which wins the merge.
-    fn needs_latest(chosen: &Chosen) -> bool {
-        chosen.child.is_some() && chosen.mode() == Some(Mode::Merge) && !chosen.has_unique_key()
+    /// Whether the destination may be unable to tell which row of a key wins its merge.
+    fn may_need_latest(chosen @ Chosen { options, .. }: &Chosen) -> bool {
+        let may_hide_cursor = options.cursor.as_ref().is_some_and(|name| {
+            !options.select.is_empty()
+                || cursor::parts(name).len() > 1
+                || options.columns.values().any(|rule| rule.0.format.is_some())
+        });
+        let is_hidden = chosen.child.is_some() || (may_hide_cursor && options.sql.is_none());
+        is_hidden && chosen.mode() == Some(Mode::Merge) && !chosen.has_unique_key()
     }
 
     pub fn is_needed(chosen: &Chosen) -> bool {
-        Self::needs_latest(chosen) || chosen.options.checks.iter().any(|check| Check::parse(check).needs_survey())
+        Self::may_need_latest(chosen) || chosen.options.checks.iter().any(|check| Check::parse(check).needs_survey())
     }
 
     /// Gives the feed its suspects. `above` are the streams whose own surveys wait for this one.
     pub fn run(&self, feed: &mut Feed<'a>, mode: Option<Mode>, above: &[String]) -> Result<()> {
         let Chosen { stream, options, .. } = feed.chosen.clone();
         let checks: Vec<Check> = options.checks.iter().map(Check::parse).filter(Check::needs_survey).collect();
-        if !Self::is_needed(&feed.chosen) {
+        let shows_cursor =
+            feed.chosen.child.is_none() && feed.checked().is_ok_and(|shaper| shaper.cursor_column().is_some());
+        let needs_latest = Self::may_need_latest(&feed.chosen) && !shows_cursor;
+        if checks.is_empty() && !needs_latest {
             return Ok(());
         }
         feed.settle(0)?;
@@ -80,7 +89,7 @@ impl<'a> Survey<'a> {
             let suspects = self.repeats(feed, if columns.is_empty() { key() } else { columns.clone() }, mode)?;
             feed.suspects.push(Arc::new(suspects));
         }
-        if Self::needs_latest(&feed.chosen) {
+        if needs_latest {
             let suspects = self.latest(feed, key())?;
             feed.suspects.push(Arc::new(suspects));
         }
@@ -159,6 +168,7 @@ impl<'a> Survey<'a> {
         let above = [above, &[feed.chosen.name.to_string()]].concat();
         let mut columns: Vec<String> =
             found.parent_columns.iter().map(|name| parents[0].options.renamed(name)).collect();
+        let mut opened = Vec::new();
         for parent in &parents {
             let mut parent = self.open(parent, &Wishes::default())?;
             if !above.contains(&parent.chosen.name.to_string()) {
@@ -183,17 +193,25 @@ impl<'a> Survey<'a> {
                 ))
                 .hint(format!("give {name} a `key`, or write it like `{name}(id)`")));
             }
-            gather(&parent, &columns, true, &values, |_| ELSEWHERE)?;
+            opened.push(parent);
         }
-        gather(feed, &found.columns, true, &values, |_| 1)?;
+        let mut reads_text = !is_text(feed, &found.columns)?;
+        opened.iter().try_for_each(|parent| is_text(parent, &columns).map(|is_text| reads_text |= !is_text))?;
+        opened.iter().try_for_each(|parent| gather(parent, &columns, reads_text, &values, |_| ELSEWHERE))?;
+        gather(feed, &found.columns, reads_text, &values, |_| 1)?;
         let orphans = suspects(values, |group| (split_of(&group[0]) != ELSEWHERE).then_some(None))?;
         Ok(Suspects {
             columns: found.columns.clone(),
-            reads_text: true,
+            reads_text,
             found: orphans,
             fault: Some(format!("is an orphan: {name} has no such row")),
         })
     }
+}
+
+fn is_text(feed: &Feed, columns: &[String]) -> Result<bool> {
+    let schema = feed.checked()?.schema;
+    Ok(places(columns, &schema)?.into_iter().all(|at| tag::is_plain_text(schema.field(at))))
 }
 
 fn only(columns: &[String]) -> Wishes {
@@ -210,12 +228,12 @@ fn gather(
 ) -> Result<()> {
     let shaper = feed.checked()?;
     let columns = places(columns, &shaper.schema)?;
-    let cursor = feed.chosen.cursor_among(&names::of(shaper.schema.fields()));
     feed.scan(&shaper, |rows, (split, first_row)| {
-        let (keys, ranks) = (keys(&rows.batch, &columns, reads_text)?, ranks(&rows.batch, cursor)?);
+        let keys = keys(&rows.batch, &columns, reads_text)?;
         let (split, mut values) = (number(split).to_be_bytes(), values.lock());
-        keys.into_iter().zip(ranks).zip(first_row..).try_for_each(|((key, rank), row)| {
-            key.map_or(Ok(()), |key| values.push(&[&key.to_be_bytes(), &split, &row.to_be_bytes(), &rank]))
+        keys.into_iter().enumerate().try_for_each(|(row, key)| {
+            let (number, rank) = ((first_row + row as u64).to_be_bytes(), rows.rank(row));
+            key.map_or(Ok(()), |key| values.push(&[&key.to_be_bytes(), &split, &number, &rank]))
         })
     })
 }

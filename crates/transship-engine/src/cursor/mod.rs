@@ -3,23 +3,25 @@
 //! A row whose cursor is null, or neither a number nor a moment, is always beyond the bound.
 
 mod lookback;
+mod order;
 mod window;
 
 use std::cmp::Ordering;
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use arrow_array::{Array, RecordBatch};
+use arrow_array::RecordBatch;
 use arrow_select::filter::filter_record_batch;
 pub use lookback::Lookback;
+pub use order::{Order, parts};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use transship_core::sorter::{Sorter, part};
 use transship_core::{Bound, Condition, Notice, Result, Split, Spool, names};
 use transship_transform::fingerprint::{self, Term};
-use transship_transform::{Column, Line, Ordinal, ordinals};
+use transship_transform::{Line, Ordinal};
 pub use window::Shelf;
 
 use self::window::{Entry, HASH_BYTES, Hash, Saved, Window, Writer};
@@ -28,6 +30,8 @@ use crate::rows::Rows;
 const DEFAULT_LOOKBACK: i128 = 600 * Ordinal::ONE;
 /// Clocks differ by so much before a moment counts as in the future.
 const CLOCK_SLACK: i128 = 60 * Ordinal::ONE;
+/// So far ahead, a moment is a stand-in for "never", even if there is no other.
+const FAR_AHEAD: i128 = 20 * 365 * 86_400 * Ordinal::ONE;
 /// A hash, a mark, a count, and the pass that saw it.
 const RECORD_BYTES: usize = HASH_BYTES + 8 + 4 + 4;
 const EARLIER_RUNS: u32 = u32::MAX;
@@ -60,7 +64,7 @@ pub struct Setup {
     pub last: Option<Reached>,
     /// Whether delivering a row twice would double it.
     pub appends: bool,
-    /// Whether a key cannot repeat in the source. Where it can, a late old row must meet the newer one in the merge.
+    /// Whether a key cannot repeat in the source.
     pub has_unique_key: bool,
     /// [`transship_core::Source::oldest_open_transaction`].
     pub horizon: Option<i64>,
@@ -75,6 +79,10 @@ pub struct Pass {
     claims: Vec<u32>,
     new_rows: u64,
     unordered: u64,
+    /// The rows before the bound.
+    passed_over: u64,
+    /// Whether a new row is older than one that was delivered.
+    is_late: bool,
 }
 
 /// What the passes have found.
@@ -95,6 +103,7 @@ pub struct Cursor {
     window: Window,
     found: Mutex<Found>,
     next_pass: AtomicU32,
+    repeats_known: AtomicBool,
 }
 
 fn mark(value: i128) -> i64 {
@@ -135,12 +144,9 @@ impl Cursor {
             window,
             found: Mutex::new(Found::new(&setup)),
             next_pass: AtomicU32::new(0),
+            repeats_known: AtomicBool::new(false),
             setup,
         })
-    }
-
-    pub fn column(&self) -> &str {
-        &self.setup.column
     }
 
     /// Lets the source pass over the rows before the bound.
@@ -178,23 +184,6 @@ impl Cursor {
         bound.max(self.from.unwrap_or(i128::MIN))
     }
 
-    /// A value that does not fit its declared type has no place in the order. Its error comes later.
-    fn values(&self, column: &Column, batch: &RecordBatch) -> Result<Vec<Option<i128>>> {
-        let on_line = |ordinal: Option<Ordinal>| {
-            ordinal
-                .filter(|ordinal| *self.line.get_or_init(|| ordinal.line) == ordinal.line)
-                .map(|ordinal| ordinal.value)
-        };
-        match (column.values(batch), batch.num_rows()) {
-            (Ok(values), _) => Ok(ordinals(&column.field, &values)?.into_iter().map(on_line).collect()),
-            (Err(_), count @ 0..=1) => Ok(vec![None; count]),
-            (Err(_), count) => {
-                let halves = [batch.slice(0, count / 2), batch.slice(count / 2, count - count / 2)];
-                Ok([self.values(column, &halves[0])?, self.values(column, &halves[1])?].concat())
-            }
-        }
-    }
-
     /// Raises the highest values, and gives the bound so far, below which no row need be remembered.
     fn advance(&self, values: &[Option<i128>]) -> i128 {
         let is_moment = self.line.get() == Some(&Line::Moments);
@@ -220,11 +209,12 @@ impl Cursor {
     }
 
     /// Leaves the rows that are to be delivered. `hashed` are the columns that go on.
-    pub fn sift(&self, pass: &mut Pass, column: &Column, hashed: &[&str], rows: &mut Rows) -> Result<()> {
-        let values = self.values(column, &rows.batch)?;
-        let written = rows.batch.column(column.source);
+    pub fn sift(&self, pass: &mut Pass, order: &Order, hashed: &[&str], rows: &mut Rows) -> Result<()> {
+        let on_line = |ordinal: &Ordinal| *self.line.get_or_init(|| ordinal.line) == ordinal.line;
+        let values: Vec<Option<i128>> =
+            rows.order.iter().map(|ordinal| ordinal.filter(on_line).map(|ordinal| ordinal.value)).collect();
         let ordered = values.iter().flatten().count();
-        pass.unordered += (written.len() - written.logical_null_count()).saturating_sub(ordered) as u64;
+        pass.unordered += order.present(&rows.batch).saturating_sub(ordered) as u64;
         let (bound, last) = (self.advance(&values), self.setup.last.as_ref());
         let is_read = |value: &Option<i128>| value.is_none_or(|value| Some(value) >= self.from);
         let may_be_known = |value: i128| last.is_some_and(|last| Some(value) <= last.top);
@@ -252,6 +242,9 @@ impl Cursor {
             pass.claims.extend(claim);
         }
         pass.new_rows += rows.known.iter().filter(|known| !**known).count() as u64;
+        pass.passed_over += values.iter().filter(|value| !is_read(value)).count() as u64;
+        pass.is_late |=
+            values.iter().zip(&rows.known).any(|(value, known)| !known && *value < last.and_then(|last| last.top));
         let mut found = self.found.lock();
         if found.hashed.is_empty() {
             found.hashed = hashed.iter().map(|name| (*name).to_owned()).collect();
@@ -262,12 +255,8 @@ impl Cursor {
             found.records.push(&[&short(hash), &mark, &1u32.to_be_bytes(), &pass.number.to_be_bytes()])?;
         }
         drop(found);
-        let drops_known = self.setup.appends || self.setup.has_unique_key;
-        rows.keep(if drops_known {
-            rows.known.iter().map(|known| !known).collect()
-        } else {
-            values.iter().map(is_read).collect()
-        })
+        let repeats = |value: &Option<i128>| value.is_some() && is_read(value) && self.repeats_known.load(Relaxed);
+        rows.keep(values.iter().zip(&rows.known).map(|(value, known)| !known || repeats(value)).collect())
     }
 
     /// Whether the destination has every row that was read.
@@ -275,12 +264,23 @@ impl Cursor {
         self.setup.last.is_some() && self.found.lock().passes.values().all(|pass| pass.new_rows == 0)
     }
 
+    pub fn passed_over(&self) -> u64 {
+        self.found.lock().passes.values().map(|pass| pass.passed_over).sum()
+    }
+
+    /// Says, once, that the rows must be read again: a late row must meet any newer one with its key in the merge.
+    pub fn must_repeat(&self) -> bool {
+        let may_lose = !self.setup.appends && !self.setup.has_unique_key;
+        may_lose
+            && self.found.lock().passes.values().any(|pass| pass.is_late)
+            && !self.repeats_known.swap(true, Relaxed)
+    }
+
     pub fn notice(&self) -> Option<Notice> {
         let count: u64 = self.found.lock().passes.values().map(|pass| pass.unordered).sum();
         (count > 0).then(|| {
             Notice::warning(format!(
-                "{count} values of the cursor {:?} have no order, so every run compares their rows; if they are dates, set \
-                 the column's `format`",
+                "the cursor {:?} has no order in {count} of its rows, so every run compares those; if they are dates, set the column's `format`",
                 self.setup.column
             ))
         })
@@ -290,7 +290,9 @@ impl Cursor {
     pub fn finish(&self) -> Result<Reached> {
         let Found { high, top, hashed, mut records, passes } =
             std::mem::replace(&mut *self.found.lock(), Found::new(&self.setup));
-        let from = high.or(top).map(|high| self.bound(high));
+        let from = high
+            .or(top.map(|top| if top > self.now + FAR_AHEAD { self.now } else { top }))
+            .map(|high| self.bound(high));
         let mut is_current = vec![false; self.next_pass.load(Relaxed) as usize];
         passes.values().for_each(|pass| is_current[pass.number as usize] = true);
         // An appended row that is missing from this read may be in the next. A merged one may have changed, and change back.

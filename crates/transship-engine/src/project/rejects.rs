@@ -10,7 +10,7 @@ use super::resolve::Found;
 use super::{Project, Surroundings};
 use crate::home::Home;
 use crate::rejects::lines::Lines;
-use crate::rejects::{Reject, Shape, mend};
+use crate::rejects::{Held, Reject, Shape, mend};
 use crate::run::Membership;
 use crate::settings::Scope;
 use crate::{Connection, Engine, OnError, Progress, Report, Status, Step, StreamOptions};
@@ -74,13 +74,21 @@ impl Rejects {
     }
 
     /// Writes them with their causes, to any place that a copy can write.
-    pub fn export(&self, engine: &Engine, to: &str, format: Option<&str>, progress: &Progress) -> Result<Report> {
+    pub fn export(
+        &self,
+        engine: &Engine,
+        (to, replaces): (&str, bool),
+        format: Option<&str>,
+        progress: &Progress,
+    ) -> Result<Report> {
         let mut lines = Spooled::new((self.home.context(1).spools)());
         for (id, _) in &self.streams {
             self.each(id, (None, u32::MAX), |kept, reject| lines.push(reject.exported(kept)?.as_bytes()))?;
         }
-        let rows = Box::new(Lines::new(Stream::new(StreamName::plain("rejects"), 0), lines));
-        Ok(engine.with_run(&writing(to, format)?, &self.home, progress, |run| run.execute(None, Some(rows))).0)
+        let rows = Box::new(Lines::new(Stream::new(StreamName::plain("rejects"), 0), lines, Vec::new()));
+        let mut step = writing(to, format)?;
+        step.options = StreamOptions { mode: replaces.then_some(Mode::Replace), allow_empty: true, ..step.options };
+        Ok(engine.with_run(&step, &self.home, progress, |run| run.execute(None, Some(rows))).0)
     }
 
     /// Gives how many there were.
@@ -93,6 +101,7 @@ impl Rejects {
         let (mut scope, mut report) =
             (self.project.as_ref().map_or_else(Scope::default, Project::scope), Report::default());
         let Some(state) = &self.home.state else { return Ok(report) };
+        let started = std::time::Instant::now();
         let mut retry = || {
             let pipelines: std::collections::BTreeSet<&String> =
                 self.streams.iter().map(|(id, _)| &id.pipeline).collect();
@@ -108,7 +117,7 @@ impl Rejects {
         if let Err(error) = retry() {
             (report.status, report.error) = (Status::Failed, Some(error));
         }
-        Ok(report.rewritten(|text| scope.mask(text)))
+        Ok(Report { seconds: started.elapsed().as_secs_f64(), ..report }.rewritten(|text| scope.mask(text)))
     }
 }
 
@@ -142,8 +151,7 @@ impl Retry<'_> {
         };
         if unread > 0 {
             report.status = Status::Flagged;
-            let warning =
-                format!("{unread} rejects stay, since their values cannot be told apart; export and mend them");
+            let warning = format!("the values of {unread} of its rejects cannot be told apart; export and mend them");
             report.notices.push(Notice::warning(warning).about(&self.id.to_string()));
         }
         self.state.unfinished_retry(self.id)?.map_or(Ok(()), |token| self.send(&found, &token, report))?;
@@ -172,7 +180,9 @@ impl Retry<'_> {
             finished: None,
         };
         let sent = self.step(&found.step, &shape).map(|(step, stream)| {
-            let rows: Box<dyn Source> = Box::new(Lines::new(stream, lines));
+            let json = shape.columns.iter().filter(|(_, held)| **held == Held::Json);
+            let rows: Box<dyn Source> =
+                Box::new(Lines::new(stream, lines, json.map(|(name, _)| name.clone()).collect()));
             self.engine
                 .with_run(&step, &self.rejects.home, self.progress, |run| run.execute(Some(membership), Some(rows)))
                 .0

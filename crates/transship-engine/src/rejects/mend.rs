@@ -7,7 +7,7 @@ use transship_core::{Error, Nested, Result, UNREAD, Wishes};
 use transship_formats::value::{self, number::Number};
 use transship_store::{KeptReject, State};
 
-use super::Reject;
+use super::{Held, Reject};
 use crate::rows::objects;
 use crate::sources::Listed;
 
@@ -76,29 +76,45 @@ impl Reject {
         if row.values().all(|value| value.get() == "null") && self.row.contains(UNREAD) {
             return Ok(None);
         }
-        for (_, value) in row.iter_mut().filter(|(name, _)| self.shape.typed.contains(name)) {
+        for (_, value) in row.iter_mut().filter(|(name, _)| self.shape.columns.get(*name) == Some(&Held::Typed)) {
             *value = text(value).and_then(spelt).unwrap_or(value.clone());
         }
         line(&row).map(Some)
     }
 
-    /// Takes the values of a row of an export.
-    fn mended(self, mut row: Row) -> Result<Self> {
-        let earlier = self.values()?;
+    /// Takes the values of a row of an export. `is_text` says that its cells are all text, as in CSV.
+    fn mended(self, mut row: Row, is_text: bool) -> Result<Self> {
+        let mut values = self.values()?;
+        let was_unread = values.contains_key(UNREAD);
         row.retain(|name, _| !NOTES.contains(&name.as_str()));
-        let own = |(name, value): (String, _)| (if is_like_note(&name) { name[1..].to_owned() } else { name }, value);
-        // An export has the columns of all its rejects, and a spreadsheet may have lost some.
-        let is_meant = |(name, value): &(String, Box<RawValue>)| value.get() != "null" || earlier.contains_key(name);
-        let changes: Vec<_> = row.into_iter().map(own).filter(is_meant).collect();
-        let keeps_others = !earlier.contains_key(UNREAD) || changes.is_empty();
-        Ok(Self { row: line(&earlier.into_iter().filter(|_| keeps_others).chain(changes).collect())?, ..self })
+        for (name, value) in row {
+            let name = if is_like_note(&name) { name[1..].to_owned() } else { name };
+            let plain = |value: &RawValue| text(value).unwrap_or_else(|| value.get().to_owned());
+            let is_same = |earlier: &RawValue| {
+                is_text && [plain(earlier), earlier.get().to_owned()].contains(&plain(&value)) && value.get() != "null"
+            };
+            match (values.get(&name), self.shape.columns.get(&name)) {
+                // An export has the columns of all its rejects.
+                (None, _) if value.get() == "null" => {}
+                (Some(earlier), _) if is_same(earlier) => {}
+                (None, None) if !(was_unread && self.shape.columns.is_empty()) => {
+                    return Err(Error::usage(format!("the export has a column {name:?}, which its rejects have not"))
+                        .hint("remove it"));
+                }
+                (_, Some(Held::Json)) if is_text => {
+                    drop(values.insert(name, text(&value).and_then(spelt).unwrap_or(value)))
+                }
+                _ => drop(values.insert(name, value)),
+            }
+        }
+        Ok(Self { row: line(&values)?, ..self })
     }
 }
 
 /// Puts the rows of a mended export in the place of the rejects that they name, and gives those numbers.
 pub fn take_back(state: &State, file: &Connection, context: &Context) -> Result<Vec<i64>> {
     let (listed, mut mended) = (Listed::connect(file, context)?, Vec::new());
-    let mut take = |line: &[u8]| {
+    let mut take = |line: &[u8], is_text: bool| {
         let row: Row = serde_json::from_slice(line).map_err(Error::data)?;
         let id: i64 = row.get(ID).and_then(|id| id.get().trim_matches('"').trim().parse().ok()).ok_or_else(|| {
             Error::usage(format!("a row has no number in the column {ID}"))
@@ -106,7 +122,7 @@ pub fn take_back(state: &State, file: &Connection, context: &Context) -> Result<
         })?;
         let unknown =
             || Error::usage(format!("there is no reject {id}")).hint("it may have been retried; export them again");
-        let reject = Reject::of(&state.reject(id)?.ok_or_else(unknown)?)?.mended(row)?;
+        let reject = Reject::of(&state.reject(id)?.ok_or_else(unknown)?)?.mended(row, is_text)?;
         serde_json::to_vec(&reject).map(|content| mended.push((id, content))).map_err(Error::system)
     };
     for stream in &listed.streams {
@@ -116,7 +132,8 @@ pub fn take_back(state: &State, file: &Connection, context: &Context) -> Result<
         for split in reading.splits() {
             reading.read(&split, &mut |chunk| {
                 let (objects, mut line) = (objects(&chunk.rows)?, Vec::new());
-                (0..chunk.rows.num_rows()).try_for_each(|row| take(objects.get(row, &mut line).unwrap_or_default()))
+                (0..chunk.rows.num_rows())
+                    .try_for_each(|row| take(objects.get(row, &mut line).unwrap_or_default(), !reading.is_sparse()))
             })?;
         }
     }

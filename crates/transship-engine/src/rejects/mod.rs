@@ -6,6 +6,7 @@ pub mod mend;
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Schema};
+use indexmap::IndexMap;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use transship_core::{BadRow, Blob, Error, Place, Reading, Result, Split, Spool, tag};
@@ -29,8 +30,7 @@ pub struct Reject {
 /// What a retry must know of the rows as they were read.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Shape {
-    /// The columns that were neither text nor moments. In a CSV file they are text all the same.
-    pub typed: Vec<String>,
+    pub columns: IndexMap<String, Held>,
     /// For the result of SQL: the rules in `columns` that went before the query, and whether `select` did.
     pub ruled: Vec<String>,
     pub selected: bool,
@@ -38,13 +38,31 @@ pub struct Shape {
     pub call: Option<String>,
 }
 
+/// What a column held. In a CSV file all of it is text.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Held {
+    Text,
+    /// Numbers, booleans, objects or lists.
+    Typed,
+    Json,
+}
+
 impl Shape {
-    pub fn typed_columns(schema: &Schema) -> Vec<String> {
-        let is_typed = |field: &Field| match field.data_type() {
-            DataType::Utf8 => !tag::is_plain_text(field),
-            other => other.is_numeric() || other.is_nested() || other == &DataType::Boolean,
+    pub fn columns(schema: &Schema) -> IndexMap<String, Held> {
+        let held = |field: &Field| match field.data_type() {
+            _ if tag::is_json(field) => Held::Json,
+            other
+                if other.is_numeric()
+                    || other.is_nested()
+                    || other == &DataType::Boolean
+                    || tag::is_long_number(field) =>
+            {
+                Held::Typed
+            }
+            _ => Held::Text,
         };
-        schema.fields().iter().filter(|field| is_typed(field)).map(|field| field.name().clone()).collect()
+        schema.fields().iter().map(|field| (field.name().clone(), held(field))).collect()
     }
 }
 

@@ -84,7 +84,7 @@ impl Verified {
         };
         let is_changed = match (ours, theirs) {
             ([ours], [theirs]) => ours[RECORD_BYTES - 16..] != theirs[RECORD_BYTES - 16..],
-            _ => ours.len() == theirs.len() && contents(ours) != contents(theirs),
+            _ => !comparison.key.is_empty() && ours.len() == theirs.len() && contents(ours) != contents(theirs),
         };
         self.missing.add(ours.len().saturating_sub(theirs.len()), [ours.last(), None]);
         self.extra.add(theirs.len().saturating_sub(ours.len()), [None, theirs.last()]);
@@ -147,18 +147,23 @@ impl Run<'_> {
         let known = names::of(ours.shaper.schema.fields());
         let there = theirs.as_ref().map_or_else(|| Schema::empty().into(), |theirs| theirs.shaper.schema.clone());
         let stored = destination.fit(fields.clone());
-        let matches = names::line_up(&stored.iter().map(Field::name).collect::<Vec<_>>(), &names::of(there.fields()));
+        let matches = match to.connection.csv.header {
+            true => names::line_up(&stored.iter().map(Field::name).collect::<Vec<_>>(), &names::of(there.fields())),
+            false => (0..stored.len()).map(|at| (at < there.fields().len()).then_some(at)).collect(),
+        };
         let mut key = chosen.options.key_of(&chosen.stream, |name| known.contains(&name));
         if chosen.child.is_some() {
             key.clone_from(&ours.shaper.child_key);
         } else if key.is_empty() {
             key = delivered.as_ref().map(|delivered| delivered.stream.key.clone()).unwrap_or_default();
         }
+        let is_json = |field: &Field| tag::is_json(field) || field.data_type().is_nested();
         let compared = |(ours, at): (&Field, &Option<usize>)| {
             let (kind, theirs) = (ours.data_type(), at.map_or(ours, |at| there.field(at)));
             Compared {
                 name: ours.name().clone(),
-                reads_text: !(tag::is_plain_text(ours) && tag::is_plain_text(theirs)),
+                reads_text: !([ours, theirs].into_iter().all(tag::is_plain_text)
+                    || [ours, theirs].into_iter().all(is_json)),
                 widens: kind.is_floating() && theirs.data_type().is_floating() && kind != theirs.data_type(),
             }
         };
@@ -166,7 +171,6 @@ impl Run<'_> {
         let comparison = Comparison {
             columns: fields.iter().zip(&matches).map(compared).collect(),
             merges: chosen.mode() == Some(Mode::Merge) && !key.is_empty(),
-            cursor: chosen.cursor_among(&known),
             key,
         };
         let lacking = known.iter().zip(&matches).filter(|(_, at)| at.is_none() && theirs.is_some());

@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use transship_core::sorter::Sorter;
 use transship_core::{Result, Wishes};
 use transship_formats::value::Latitude;
+use transship_transform::cast;
 use transship_transform::fingerprint::{self, Term};
-use transship_transform::{cast, ranks};
 
 use crate::checks::{self, Survey};
 use crate::choose::Chosen;
@@ -32,8 +32,6 @@ pub struct Compared {
 pub struct Comparison {
     pub columns: Vec<Compared>,
     pub key: Vec<usize>,
-    /// In a merge, the column that says which of the source's rows with one key wins.
-    pub cursor: Option<usize>,
     pub merges: bool,
 }
 
@@ -108,11 +106,10 @@ impl<'a> Side<'a> {
         let counts = Mutex::new((0, 0));
         self.feed.scan(&self.shaper, |rows, (split, first_row)| {
             let fingerprints = self.fingerprints(comparison, &rows.batch)?;
-            let ranks = ranks(&rows.batch, comparison.cursor.filter(|_| side == 0))?;
             let (mut records, mut counts) = (records.lock(), counts.lock());
             *counts = (counts.0 + (rows.len() + rows.bad.len()) as u64, counts.1 + rows.bad.len() as u64);
-            fingerprints.into_iter().zip(ranks).zip(first_row..).try_for_each(|(((key, content), rank), row)| {
-                let number = (split as u64) << 40 | row;
+            fingerprints.into_iter().enumerate().try_for_each(|(row, (key, content))| {
+                let (number, rank) = ((split as u64) << 40 | (first_row + row as u64), rows.rank(row));
                 records.push(&[&key.to_be_bytes(), &[side], &rank, &number.to_be_bytes(), &content.to_be_bytes()])
             })
         })?;

@@ -215,7 +215,11 @@ pub fn plan(
             None => change.write_again(&[(file, survives)])?,
         }
     }
-    if kept.is_empty() && change.added.is_empty() && !load.schema.fields().is_empty() {
+    let removed: HashSet<_> = change.manifest.removed.iter().collect();
+    if kept.iter().all(|file| removed.contains(&file.relative))
+        && change.added.is_empty()
+        && !load.schema.fields().is_empty()
+    {
         change.schema = earlier::file_schema(&Load { partition_by: Vec::new(), ..load.clone() }, output);
         let bytes = folder.create(&load.fence.0, "empty.part", output, &change.schema)?.finish()?;
         change.add(change.written("empty.part".to_owned(), bytes, Vec::new()), Path::new(""));

@@ -52,3 +52,22 @@ fn a_merged_parent_replaces_all_its_children() {
         assert_eq!(rows(&sandbox, &format!("{to} --stream t__tags")), ["1,1,7", "4,1,6"]);
     }
 }
+
+#[test]
+fn a_merge_empties_the_members_of_an_object_that_has_become_null() {
+    for to in ["out.sqlite", "out/"] {
+        let sandbox = Sandbox::new();
+        for line in [r#"{"id":1,"a":{"z":1}}"#, r#"{"id":1,"a":null}"#] {
+            sandbox.write("t.jsonl", line).copy(&format!("t.jsonl {to} --key id --mode merge --set nested=flatten"));
+        }
+        assert_eq!(rows(&sandbox, &format!("{to} --select id,a__z")), ["1,"]);
+    }
+}
+
+#[test]
+fn a_child_table_that_loses_its_last_item_is_still_a_stream() {
+    let sandbox = project("{from: t.jsonl, to: out/, key: id, cursor: u, nested: tables}");
+    counts(sandbox.write("t.jsonl", r#"{"id":1,"u":1,"items":[{"s":"a"}]}"#), "run");
+    counts(sandbox.write("t.jsonl", r#"{"id":1,"u":2,"items":[]}"#), "run");
+    assert_eq!(rows(&sandbox, "out/ --stream t__items"), [""; 0]);
+}

@@ -181,3 +181,79 @@ fn any_history_within_the_lookback_ends_as_a_full_copy() {
     };
     runner.run(&histories, check).unwrap();
 }
+
+#[test]
+fn a_cursor_counts_although_it_is_not_written() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("t.csv", "id,u,v\n1,9,new\n1,8,old\n")
+        .copy("t.csv a.sqlite --cursor u --key id --select id,v --set lookback=5");
+    sandbox
+        .write("t.csv", "id,u,v\n1,9,new\n1,8,old\n1,7,late\n")
+        .copy("t.csv a.sqlite --cursor u --key id --select id,v --set lookback=5");
+    assert_eq!(rows(&sandbox, "a.sqlite"), ["1,new"]);
+    sandbox
+        .try_copy("t.csv b.sqlite --cursor u --key id --sql 'select id, v from t'")
+        .fails(2, &["leaves out the cursor"]);
+    for u in [1, 2] {
+        assert_eq!(
+            counts(sandbox.write("t.csv", format!("u,v\n{u},a\n")), "copy t.csv c.sqlite --cursor u --select v")[1],
+            1
+        );
+    }
+}
+
+#[test]
+fn a_cursor_may_be_a_member_of_an_object() {
+    let (sandbox, command) = (Sandbox::new(), "copy t.jsonl out.sqlite --cursor meta.at --key id --select id,v");
+    let line = |at: u8| format!("{{\"id\":1,\"v\":{at},\"meta\":{{\"at\":{at}}}}}\n");
+    counts(sandbox.write("t.jsonl", line(5) + &line(4)), command);
+    assert_eq!(counts(sandbox.write("t.jsonl", line(3)), command)[1], 0);
+    assert_eq!(rows(&sandbox, "out.sqlite"), ["1,5"]);
+}
+
+#[test]
+fn a_delivered_row_does_not_come_back_over_a_newer_one() {
+    let (sandbox, command) = (Sandbox::new(), "copy t.csv out.sqlite --cursor u --key id --set lookback=5");
+    let first = "id,u,v\n1,,old\n1,1,new\n2,50,x\n";
+    counts(sandbox.write("t.csv", first), command);
+    assert_eq!(counts(sandbox.write("t.csv", format!("{first}3,51,y\n")), command)[1], 1);
+    counts(sandbox.write("t.csv", format!("{first}3,51,y\n4,49,late\n")), command);
+    assert_eq!(rows(&sandbox, "out.sqlite"), ["1,1,new", "2,50,x", "3,51,y", "4,49,late"]);
+}
+
+#[test]
+fn a_date_that_means_never_does_not_move_even_a_new_cursor() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.csv", "u\n9999-12-31\n").copy("t.csv out/ --cursor u");
+    sandbox.run("date -u -d tomorrow +%F >> t.csv").succeeds();
+    assert_eq!(counts(&sandbox, "copy t.csv out/ --cursor u")[1], 1);
+}
+
+#[test]
+fn a_key_that_the_new_json_lacks_is_null() {
+    for to in ["out/", "out.sqlite"] {
+        let options = "cursor: u, key: id, schema: freeze, columns: {a: integer}, select: [id, u, a], checks: [a > 0]";
+        let sandbox = project(&format!("{{from: t.jsonl, to: {to}, {options}}}"));
+        counts(sandbox.write("t.jsonl", r#"{"id":1,"u":1,"a":"1"}"#), "run");
+        counts(sandbox.write("t.jsonl", r#"{"id":1,"u":2}"#), "run");
+        assert_eq!(rows(&sandbox, to), ["1,2,"]);
+    }
+}
+
+#[test]
+fn a_changed_query_is_pointed_out_and_a_stored_cursor_stays_sealed() {
+    let step =
+        |least: u8| format!("{{from: t.csv, to: store.raw, cursor: u, sql: 'select u from t where u > {least}'}}");
+    let sandbox = project(&step(5));
+    counts(sandbox.write("t.csv", "u\n1\n77310044\n"), "run");
+    set_step(&sandbox, &step(0));
+    sandbox.run("transship run").succeeds().says(&["SQL has changed"]);
+    assert!(
+        sandbox
+            .run("! grep -r -a 77310044 .transship && transship state show")
+            .succeeds()
+            .stdout
+            .contains("u = 77310044")
+    );
+}

@@ -110,3 +110,22 @@ fn the_result_of_sql_is_retried_without_its_query() {
     assert_eq!(counts(&sandbox, "rejects retry"), [1, 1, 0]);
     assert_eq!(rows(&sandbox, "out/"), ["3.0", "9.0"]);
 }
+
+#[test]
+fn a_retry_changes_no_value() {
+    let sandbox = project("{from: t.jsonl, to: out.jsonl, on_error: reject, checks: [id < 2]}");
+    let lines = "{\"id\":1,\"m\":1}\n{\"id\":2,\"m\":\"7\"}\n{\"id\":3,\"m\":\"TRUE\"}\n{\"id\":4,\"m\":[1]}\n";
+    counts(sandbox.write("t.jsonl", lines), "run");
+    set_step(&sandbox, "{from: t.jsonl, to: out.jsonl, on_error: reject}");
+    sandbox.run("transship rejects export --to bad.csv && sed '1s/$/,mine/; 2,$s/$/,x/' bad.csv > more.csv").succeeds();
+    sandbox.run("transship rejects retry --from more.csv").fails(2, &["\"mine\""]);
+    assert_eq!(counts(&sandbox, "rejects retry --from bad.csv"), [3, 3, 0]);
+    assert_eq!(sandbox.read("out.jsonl"), lines);
+}
+
+#[test]
+fn a_row_that_cannot_be_checked_or_has_no_key_for_its_children_is_bad() {
+    let sandbox =
+        project("{from: t.csv, to: out/, on_error: reject, key: id, nested: tables, checks: [a > 0, 6 / b > 0]}");
+    assert_eq!(counts(sandbox.write("t.csv", "id,a,b\n1,1,1\n2,x,1\n3,1,0\n,1,1\n"), "run"), [4, 1, 3]);
+}

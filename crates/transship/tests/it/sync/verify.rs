@@ -46,3 +46,17 @@ fn rows_without_a_key_are_counted() {
         "{told}"
     );
 }
+
+#[test]
+fn huge_numbers_json_strings_and_files_without_a_header_are_compared_rightly() {
+    for to in ["out.sqlite", "out/", "{url: out.csv, csv: {header: false}}", "out.jsonl"] {
+        let sandbox = project(&format!("{{from: t.jsonl, to: {to}}}"));
+        let lines = "{\"b\":0.1,\"m\":1}\n{\"b\":1e39,\"m\":\"7\"}\n";
+        sandbox.write("t.jsonl", lines).run("transship run && transship verify load").succeeds();
+        let changed = sandbox.write("t.jsonl", lines.replace("1e39", "1e38")).run("transship verify load");
+        assert_eq!(changed.code, 3, "{to}");
+    }
+    let sandbox = project("{from: t.jsonl, to: out/}");
+    counts(sandbox.write("t.jsonl", "{\"m\":true}\n{\"m\":\"7\"}"), "run");
+    sandbox.write("t.jsonl", "{\"m\":true}\n{\"m\":7}").run("transship verify load").fails(3, &[]);
+}
