@@ -9,6 +9,7 @@ use transship_formats::Format;
 use transship_formats::csv::CsvOptions;
 use transship_formats::json::JsonOptions;
 use transship_formats::parquet::ParquetOptions;
+use transship_formats::xlsx::XlsxOptions;
 
 /// A place to read or write.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -38,6 +39,7 @@ pub struct Connection {
     pub csv: CsvOptions,
     pub json: JsonOptions,
     pub parquet: ParquetOptions,
+    pub xlsx: XlsxOptions,
     /// Whether a folder or a glob without files is a source, as it is for `new_files`. A glob then has its one stream.
     #[serde(skip)]
     pub may_be_empty: bool,

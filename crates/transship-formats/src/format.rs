@@ -16,6 +16,7 @@ pub enum Syntax {
     Json,
     Parquet,
     Singer,
+    Xlsx,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,16 +26,18 @@ pub enum Compression {
 }
 
 /// The first extension of each is the one that is written.
-const SYNTAXES: [(&str, Syntax); 9] = [
+const SYNTAXES: [(&str, Syntax); 11] = [
     ("csv", Syntax::Csv),
     ("tsv", Syntax::Tsv),
     ("jsonl", Syntax::Jsonl),
     ("json", Syntax::Json),
     ("parquet", Syntax::Parquet),
+    ("xlsx", Syntax::Xlsx),
     ("singer", Syntax::Singer),
     ("tab", Syntax::Tsv),
     ("ndjson", Syntax::Jsonl),
     ("pq", Syntax::Parquet),
+    ("xlsm", Syntax::Xlsx),
 ];
 const COMPRESSIONS: [(&str, Compression); 4] =
     [("gz", Compression::Gzip), ("zst", Compression::Zstd), ("gzip", Compression::Gzip), ("zstd", Compression::Zstd)];
@@ -77,7 +80,7 @@ impl Syntax {
     pub fn nested(self) -> Nested {
         match self {
             Self::Parquet => Nested::Typed,
-            Self::Csv | Self::Tsv => Nested::Text,
+            Self::Csv | Self::Tsv | Self::Xlsx => Nested::Text,
             Self::Jsonl | Self::Json | Self::Singer => Nested::Json,
         }
     }
@@ -95,7 +98,7 @@ impl FromStr for Format {
     fn from_str(text: &str) -> Result<Self, String> {
         let name = format!(".{text}");
         Some(FileName::parse(&name)).filter(|name| name.stem.is_empty()).and_then(|name| name.format(None)).ok_or_else(
-            || format!("{text:?} is not a format; {}", names::suggest(text, &SYNTAXES.map(|(name, _)| name)[..6])),
+            || format!("{text:?} is not a format; {}", names::suggest(text, &SYNTAXES.map(|(name, _)| name)[..7])),
         )
     }
 }

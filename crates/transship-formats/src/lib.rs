@@ -10,6 +10,7 @@ pub mod singer;
 mod text;
 pub mod value;
 mod write;
+pub mod xlsx;
 
 pub use format::{Compression, FileName, Format, Syntax};
 pub use input::{Input, Stored};

@@ -13,6 +13,7 @@ use crate::parquet::{
     EncryptedFile, Gathered, ParquetOptions, ROW_GROUP_BYTES, RowGroup, Waiting, encode, file_writer,
 };
 use crate::value::Object;
+use crate::xlsx::{self, Cells, SheetWriter, XlsxOptions};
 use crate::{Format, Input, Syntax};
 
 const PIECE_BYTES: usize = 1 << 20;
@@ -29,6 +30,8 @@ pub struct Output {
     pub row_group_bytes: usize,
     /// Encrypts a Parquet file.
     pub key: Option<DataKey>,
+    /// The name of a workbook's sheet.
+    pub sheet: Option<String>,
 }
 
 impl Output {
@@ -47,14 +50,29 @@ impl Output {
                 Err(Error::usage("Parquet is compressed inside the file")
                     .hint("end the name in .parquet, and choose the codec with `--set to.parquet.compression=...`"))
             }
+            Syntax::Xlsx if format.compression.is_some() => {
+                Err(Error::usage("a workbook is compressed inside the file").hint("end the name in .xlsx"))
+            }
             _ => Ok(Self {
                 format,
                 csv: csv.clone(),
                 parquet,
                 row_group_bytes: parquet.row_group_bytes.unwrap_or(ROW_GROUP_BYTES).min(ROW_GROUP_BYTES),
                 key: None,
+                sheet: None,
             }),
         }
+    }
+
+    pub fn with_xlsx(self, options: &XlsxOptions) -> Result<Self> {
+        if *options != (XlsxOptions { sheet: options.sheet.clone(), ..XlsxOptions::default() }) {
+            return Err(Error::usage("`to.xlsx` takes only sheet").hint("settings for reading go under `from.xlsx`"));
+        }
+        if let Some(name) = options.sheet.as_ref().filter(|name| xlsx::sheet_name(name) != **name) {
+            return Err(Error::usage(format!("Excel does not allow a sheet to be called {name:?}"))
+                .hint(r"use up to 31 characters, and none of [ ] : * ? / \"));
+        }
+        Ok(Self { sheet: options.sheet.clone(), ..self })
     }
 
     fn delimiter(&self) -> u8 {
@@ -74,6 +92,7 @@ pub struct Piece(Encoded);
 enum Encoded {
     Text(Vec<u8>),
     RowGroup(RowGroup),
+    Cells(Cells),
     /// A row group that only its encrypted file can encode, and its bytes.
     Columns(Vec<Waiting>, usize),
 }
@@ -83,6 +102,7 @@ impl Piece {
         match &self.0 {
             Encoded::Text(text) => text.capacity(),
             Encoded::Columns(_, bytes) => *bytes,
+            Encoded::Cells(cells) => cells.bytes,
             Encoded::RowGroup(columns) => {
                 columns.iter().map(|column| column.close().bytes_written as usize + CHUNK_BYTES).sum()
             }
@@ -122,6 +142,7 @@ impl Encoder {
                 let full = if self.gathered.is_full(self.output.row_group_bytes) { self.row_group()? } else { None };
                 return self.gathered.push(batch).map(|()| full).map_err(unwritable);
             }
+            Syntax::Xlsx => return xlsx::prepare(batch).map(|cells| Some(Piece(Encoded::Cells(cells)))),
             Syntax::Csv | Syntax::Tsv => csv::rows(batch, self.output.delimiter(), &mut self.text)?,
             syntax => {
                 let object = Object::new(batch.schema_ref().fields(), batch.columns())?;
@@ -157,6 +178,7 @@ enum File<W: Write + Send> {
     Text(W),
     Parquet(Box<SerializedFileWriter<W>>),
     Encrypted(Box<EncryptedFile<W>>),
+    Sheet(Box<SheetWriter<W>>),
 }
 
 /// Keeps the kind of a failed write, which tells a full disk from a closed pipe.
@@ -177,6 +199,11 @@ impl<W: Write + Send> Assembler<W> {
                     None => File::Parquet(Box::new(file_writer(out, schema, output.parquet).map_err(io_error)?)),
                 };
                 return Ok(Self { output: output.clone(), file, is_empty: true });
+            }
+            Syntax::Xlsx => {
+                let sheet =
+                    SheetWriter::new(out, &xlsx::sheet_name(output.sheet.as_deref().unwrap_or_default()), schema)?;
+                return Ok(Self { output: output.clone(), file: File::Sheet(Box::new(sheet)), is_empty: true });
             }
             Syntax::Csv | Syntax::Tsv => {
                 head.extend(if output.csv.bom { "\u{feff}" } else { "" }.as_bytes());
@@ -223,6 +250,7 @@ impl<W: Write + Send> Assembler<W> {
                 group.close().map(drop).map_err(io_error)
             }
             (File::Encrypted(file), Encoded::Columns(columns, _)) => file.append(columns).map_err(io_error),
+            (File::Sheet(sheet), Encoded::Cells(cells)) => sheet.append(cells),
             _ => Err(io::Error::other("the piece is of another format")),
         }
     }
@@ -231,6 +259,7 @@ impl<W: Write + Send> Assembler<W> {
         let mut out = match self.file {
             File::Parquet(writer) => writer.into_inner().map_err(io_error)?,
             File::Encrypted(file) => file.finish().map_err(io_error)?,
+            File::Sheet(sheet) => sheet.finish()?,
             File::Text(out) => out,
         };
         if self.output.format.syntax == Syntax::Json {

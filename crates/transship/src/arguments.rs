@@ -262,7 +262,7 @@ pub struct Copy {
     /// Copy only the columns that match: a name, a glob or /regex/; `!` leaves out. May be repeated
     #[arg(long, value_name = "PATTERN")]
     select: Vec<String>,
-    /// What to write where no extension says: csv, tsv, jsonl, json or parquet. Add .gz or .zst to compress
+    /// What to write where no extension says: csv, tsv, jsonl, json, parquet or xlsx. Add .gz or .zst to compress
     #[arg(long)]
     format: Option<String>,
     /// Any other setting, such as columns.zip=text, from.csv.delimiter=';' or 'to.password=${env:PW}'. May be repeated

@@ -22,7 +22,7 @@ pub enum DataCommand {
     /// Prints the result of SQL over `connection.stream`, `store.NAME.stream` or "a/file.csv"
     Query {
         sql: String,
-        /// csv, tsv, jsonl, json or parquet [default: csv on a terminal, and otherwise jsonl]
+        /// csv, tsv, jsonl, json, parquet or xlsx [default: csv on a terminal, and otherwise jsonl]
         #[arg(long)]
         format: Option<String>,
         #[command(flatten)]

@@ -8,9 +8,10 @@ use arrow_array::BooleanArray;
 use arrow_schema::{Fields, Schema, SchemaRef};
 use transship_core::widen::{unite, widen_or_text};
 use transship_core::{
-    BadRow, Chunk, Condition, Emit, Notice, Place, Reading, Result, Split, UNREAD, Wishes, limits, parallel,
+    BadRow, Chunk, Condition, Emit, Error, Notice, Place, Reading, Result, Split, UNREAD, Wishes, limits, parallel,
 };
 use transship_formats::csv::CsvOptions;
+use transship_formats::xlsx::{self, XlsxOptions};
 use transship_formats::{Input, Syntax, csv, json, parquet};
 use transship_transform::Aligner;
 
@@ -66,6 +67,18 @@ impl Dataset {
             && !files.is_empty()
         {
             members.push(Member { reading: json::open(&inputs, &connection.json, wishes)?, files });
+        }
+        if let books @ [_, ..] = &of(&[Syntax::Xlsx]).0[..] {
+            let unlisted = || Err(Error::usage("a workbook cannot be read from here"));
+            let sheets = books.iter().map(|book| files[*book].sheet.clone().unwrap_or_else(unlisted));
+            let mut options = connection.xlsx.clone();
+            // A file that a person has edited is no longer as it was written.
+            if listing.is_ours && files.iter().all(|file| file.written.is_some()) {
+                let (skip_lines, skip_footer) = (options.skip_lines.or(Some(0)), options.skip_footer.or(Some(0)));
+                options = XlsxOptions { skip_lines, skip_footer, ..options };
+            }
+            let reading = xlsx::open(&sheets.collect::<Result<Vec<_>>>()?, &options, wishes)?;
+            members.push(Member { reading, files: books.to_vec() });
         }
         // A file without wanted rows is opened only for columns that may not be known yet.
         let (mut tables, mut known) = (of(&[Syntax::Parquet]).0, HashSet::new());

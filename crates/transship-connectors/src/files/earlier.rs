@@ -20,8 +20,14 @@ pub fn is_delimited(output: &Output) -> bool {
     matches!(output.format.syntax, Syntax::Csv | Syntax::Tsv)
 }
 
+pub fn is_workbook(output: &Output) -> bool {
+    output.format.syntax == Syntax::Xlsx
+}
+
+/// Whether earlier files are lined up with new rows, and so may be written again. A workbook never is, since it may
+/// hold more than its rows.
 pub fn names_columns(output: &Output) -> bool {
-    output.csv.header || !is_delimited(output)
+    (output.csv.header || !is_delimited(output)) && !is_workbook(output)
 }
 
 /// Columns other than `only` may be delivered as nulls.
@@ -52,7 +58,7 @@ pub fn scan(
     reading.splits().iter().try_for_each(|split| reading.read(split, &mut |chunk| visit(chunk.rows)))
 }
 
-/// A file that cannot be read counts as having rows, and so does a line of text that might not be a header.
+/// A file that cannot be read counts as having rows. So does a workbook, and a line of text that might not be a header.
 fn has_rows(file: &DataFile, output: &Output, mode: Option<Mode>) -> bool {
     if let Some(written) = &file.written {
         return written.rows() > 0;
@@ -61,7 +67,11 @@ fn has_rows(file: &DataFile, output: &Output, mode: Option<Mode>) -> bool {
         let reading = open(&Listing::of_file(file.clone()), output, None)?;
         reading.splits().iter().try_for_each(|split| reading.read(split, &mut |_| Err(Error::cancelled())))
     };
-    let is_vouched_for = mode.is_some() || !matches!(file.input.format.syntax, Syntax::Csv | Syntax::Tsv);
+    let is_vouched_for = match file.input.format.syntax {
+        Syntax::Xlsx => false,
+        Syntax::Csv | Syntax::Tsv => mode.is_some(),
+        _ => true,
+    };
     file.input.bytes.size() > 0 && !(is_vouched_for && is_empty().is_ok())
 }
 
@@ -103,6 +113,10 @@ pub fn keeps_rows(mode: Option<Mode>) -> bool {
 /// Only Parquet has types. The text formats have only names to line up with.
 pub fn describe(listing: &Listing, output: &Output, target: &Target) -> Result<Option<Existing>> {
     let mode = target.mode;
+    if is_workbook(output) && mode == Some(Mode::Merge) {
+        return Err(Error::usage("rows cannot be merged into a workbook")
+            .hint("merge into a database or a Parquet file, and copy that to the workbook with `--mode replace`"));
+    }
     let mut filled = Listing {
         files: listing.files.iter().filter(|file| file.input.bytes.size() > 0).cloned().collect(),
         ..listing.clone()

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use transship_core::{DataKey, Error, Place, Result};
-use transship_formats::{FileName, Format, Input};
+use transship_formats::xlsx::Sheet;
+use transship_formats::{FileName, Format, Input, Syntax};
 
 use super::file_name;
 use super::folder::{Manifest, StreamFolder, Written};
@@ -28,6 +29,8 @@ pub struct DataFile {
     pub written: Option<Written>,
     /// What is to be read, if not all of it.
     pub portion: Option<Portion>,
+    /// Of a workbook that is a source: the sheet that is read, or why none can be.
+    pub sheet: Option<Result<Sheet>>,
 }
 
 #[derive(Clone)]
@@ -46,7 +49,7 @@ impl DataFile {
 
     pub fn of(input: Input, revision: String, relative: &Path) -> Self {
         let (partitions, relative) = (hive::partitions(relative), relative.to_owned());
-        Self { input, revision, relative, partitions, key: None, written: None, portion: None }
+        Self { input, revision, relative, partitions, key: None, written: None, portion: None, sheet: None }
     }
 
     pub fn size(&self) -> u64 {
@@ -105,7 +108,10 @@ impl Listing {
     }
 
     pub fn add(&mut self, at: &Location, stat: Stat, relative: &Path, stated: Option<Format>) {
-        match FileName::parse(&file_name(relative)).format(stated) {
+        let name = file_name(relative);
+        match FileName::parse(&name).format(stated) {
+            // Excel keeps such a file beside each workbook that is open.
+            Some(format) if format.syntax == Syntax::Xlsx && name.starts_with("~$") => {}
             Some(format) => self.files.push(DataFile::new(at, stat, relative, format)),
             None => self.skipped.push(at.to_string()),
         }

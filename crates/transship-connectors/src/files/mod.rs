@@ -13,6 +13,7 @@ mod ordered;
 mod partitions;
 mod pipe;
 mod seal;
+mod sheets;
 mod single;
 mod source;
 mod storage;
@@ -55,7 +56,7 @@ pub fn missing(path: &Path) -> Error {
 }
 
 fn output(format: Format, connection: &Connection) -> Result<Output> {
-    Output::new(format, &connection.csv, connection.parquet)
+    Output::new(format, &connection.csv, connection.parquet)?.with_xlsx(&connection.xlsx)
 }
 
 /// What a destination called `text` is written as: a folder's files or one file.
@@ -64,9 +65,12 @@ fn written_as(text: &str, is_folder: bool, connection: &Connection) -> Result<Ou
     let is_path = text.contains(std::path::is_separator) || text.contains('.');
     match FileName::parse(&file_name(text.as_ref())).format(connection.format).filter(|_| is_path) {
         _ if is_folder => output(connection.format.unwrap_or(Syntax::Parquet.into()), connection),
+        Some(_) if text.to_lowercase().ends_with(".xlsm") => {
+            Err(Error::usage("a workbook with macros can be read, but not written").hint("end the name in .xlsx"))
+        }
         Some(format) => output(format, connection),
         None => Err(Error::usage(format!("it is not clear what {text:?} is to be"))
-            .hint(format!("for a file, end the name in .csv, .tsv, .jsonl, .json{last}, or add `--format`"))
+            .hint(format!("for a file, end the name in .csv, .tsv, .jsonl, .json, .xlsx{last}, or add `--format`"))
             .hint(format!("for a folder, write {text}/"))),
     }
 }

@@ -11,6 +11,7 @@ use transship_formats::{Assembler, Encoder, Output, Piece, Syntax, TEXT_SYSTEM};
 use transship_transform::Aligner;
 
 use super::storage::Sink;
+use super::writer;
 
 /// How much may be encoded ahead of its turn.
 const WAITING_BYTES: usize = 48 << 20;
@@ -77,7 +78,7 @@ impl OrderedFile {
         if cause.kind() == std::io::ErrorKind::BrokenPipe {
             return Error::new(transship_core::Kind::Closed, format!("the program reading {} has stopped", self.name));
         }
-        Error::io("write", &self.name, cause)
+        writer::failed(&self.name, cause)
     }
 
     fn deliver(&self, part: usize, piece: Option<Piece>, is_last: bool) -> Result<()> {

@@ -190,7 +190,15 @@ impl Destination for SingleFile {
         state.writing = None;
         self.check(&load.fence)?;
         let kept = state.earlier.as_ref().filter(|_| earlier::keeps_rows(load.target.mode) && load.existing.is_some());
-        let output = kept.map_or(Ok(self.output.clone()), |kept| earlier::continuing(&self.output, kept))?;
+        if kept.is_some() && earlier::is_workbook(&self.output) {
+            return Err(Error::usage(format!(
+                "rows cannot be added to {}, which would lose its formulas and formats",
+                self.shown
+            ))
+            .hint("write to a new file, or append to a folder with `--format xlsx`, which adds a workbook each time"));
+        }
+        let mut output = kept.map_or(Ok(self.output.clone()), |kept| earlier::continuing(&self.output, kept))?;
+        output.sheet.get_or_insert_with(|| load.target.name.table.clone());
         let schema = earlier::file_schema(load, &output);
         let assembler = self.start(load, kept, &output, &schema)?;
         state.writing = Some((OrderedFile::new(self.shown.clone(), &output, &schema, assembler), output));

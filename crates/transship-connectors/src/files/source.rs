@@ -15,7 +15,7 @@ use super::folder::{PRIVATE, StreamFolder};
 use super::listing::{self, DataFile, Listing};
 use super::seal::Seal;
 use super::storage::{Entry, Location};
-use super::{PIPE, file_name, hive, pipe, taken};
+use super::{PIPE, file_name, hive, pipe, sheets, taken};
 use crate::{Connection, Context};
 
 pub struct FileSource {
@@ -26,14 +26,18 @@ pub struct FileSource {
     singer: Listing,
     recording: Recording,
     recorded: Vec<Stream>,
-    skipped: Vec<String>,
+    notices: Vec<Notice>,
 }
 
-type Found = (StreamName, Listing);
+pub type Found = (StreamName, Listing);
 
 fn unknown_format(name: &str) -> Error {
+    if [".xls", ".xlsb", ".ods"].iter().any(|end| name.to_lowercase().ends_with(end)) {
+        return Error::usage(format!("{name} is a kind of spreadsheet that cannot be read"))
+            .hint("open it, and save it as an Excel workbook (.xlsx)");
+    }
     Error::usage(format!("the name {name:?} does not tell its format")).hint(format!(
-        "name it, as in {}; the formats are csv, tsv, jsonl, json, parquet and singer",
+        "name it, as in {}; the formats are csv, tsv, jsonl, json, parquet, xlsx and singer",
         set_flag("from.format", "csv")
     ))
 }
@@ -96,13 +100,15 @@ impl FileSource {
         let format = FileName::parse(&file_name(&relative)).format(connection.format).unwrap_or(Syntax::Jsonl.into());
         let (bytes, revision) = pipe::spool((text != PIPE).then_some(text.as_ref()), context)?;
         let input = Input { name: if text == PIPE { "stdin" } else { text }.to_owned(), format, bytes };
-        Self::new(vec![one_file(DataFile::of(input, revision, &relative))], connection, context.threads)
+        Self::with_sheets(vec![one_file(DataFile::of(input, revision, &relative))], true, connection, context.threads)
     }
 
     /// A file, a folder or a glob.
     pub fn at(at: &Location, is_folder: bool, connection: &Connection, context: &Context) -> Result<Self> {
         let (stated, name) = (connection.format, at.name());
-        let found = match if is_folder { None } else { at.stat()? } {
+        let stat = if is_folder { None } else { at.stat()? };
+        let is_alone = stat.is_some();
+        let found = match stat {
             Some(stat) => {
                 let format = FileName::parse(&name).format(stated).ok_or_else(|| unknown_format(&at.to_string()))?;
                 vec![one_file(DataFile::new(at, stat, Path::new(&name), format))]
@@ -125,10 +131,17 @@ impl FileSource {
             ));
         }
         let names: Vec<StreamName> = found.iter().map(|(name, _)| name.clone()).collect();
-        let mut source = Self::new(found, connection, context.threads)?;
+        let mut source = Self::with_sheets(found, is_alone, connection, context.threads)?;
         if source.streams.is_empty() && source.singer.files.is_empty() && !is_folder {
             source.streams.extend(names.into_iter().map(|name| (name, Listing::default())));
         }
+        Ok(source)
+    }
+
+    fn with_sheets(found: Vec<Found>, is_alone: bool, connection: &Connection, threads: usize) -> Result<Self> {
+        let (found, notices) = sheets::sort(found, is_alone, &connection.xlsx, threads)?;
+        let mut source = Self::new(found, connection, threads)?;
+        source.notices.extend(notices);
         Ok(source)
     }
 
@@ -149,7 +162,9 @@ impl FileSource {
         let inputs: Vec<Input> = singer.files.iter().map(|file| file.input.clone()).collect();
         let recording = Recording::index(&inputs, &connection.json, threads)?;
         let recorded = recording.streams();
-        Ok(Self { connection: connection.clone(), threads, streams, singer, recording, recorded, skipped })
+        let warning = || Notice::warning(format!("skipped, being of no known format: {}", names::listed(&skipped)));
+        let notices = Vec::from_iter((!skipped.is_empty()).then(warning));
+        Ok(Self { connection: connection.clone(), threads, streams, singer, recording, recorded, notices })
     }
 }
 
@@ -191,8 +206,6 @@ impl Source for FileSource {
     }
 
     fn notices(&self) -> Vec<Notice> {
-        let warning =
-            || Notice::warning(format!("skipped, being of no known format: {}", names::listed(&self.skipped)));
-        Vec::from_iter((!self.skipped.is_empty()).then(warning))
+        self.notices.clone()
     }
 }

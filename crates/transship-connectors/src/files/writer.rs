@@ -1,14 +1,20 @@
 //! A file that one thread writes from start to end.
 
 use std::fmt::Display;
+use std::io;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use transship_core::Result;
+use transship_core::{Error, Result};
 use transship_formats::{Assembler, Encoder, Output, Piece};
 
 use super::disk::OnPath;
 use super::storage::Sink;
+
+/// An assembler may also refuse rows, with an error of our own.
+pub fn failed(name: &str, cause: io::Error) -> Error {
+    cause.downcast().unwrap_or_else(|cause| Error::io("write", name, cause))
+}
 
 pub struct FileWriter {
     name: String,
@@ -25,7 +31,7 @@ impl FileWriter {
     }
 
     fn append(&mut self, piece: Option<Piece>) -> Result<()> {
-        piece.map_or(Ok(()), |piece| self.assembler.append(piece)).on("write", &self.name)
+        piece.map_or(Ok(()), |piece| self.assembler.append(piece)).map_err(|cause| failed(&self.name, cause))
     }
 
     pub fn write(&mut self, rows: &RecordBatch) -> Result<()> {

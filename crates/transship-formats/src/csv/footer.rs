@@ -1,12 +1,25 @@
 //! Tells notes and totals below a table from its rows.
 
 use super::evidence::looks_typed;
-use super::rows::Table;
-use super::tokens::Row;
 
 /// The most rows at the end that are taken for notes.
 pub const MOST_NOTES: usize = 20;
 const COMPARED_ROWS: usize = 1000;
+
+/// The last rows of a table, from delimited text or a sheet.
+pub trait Grid {
+    type Row: Copy;
+
+    fn width(&self) -> usize;
+
+    /// What each cell shows, without padding or quotes.
+    fn cells(&self, row: Self::Row) -> impl Iterator<Item = &[u8]>;
+
+    /// How many cells have a value.
+    fn written_fields(&self, row: Self::Row) -> usize;
+
+    fn follows_blank(&self, row: Self::Row) -> bool;
+}
 
 fn words(text: &[u8]) -> usize {
     text.split(|byte| *byte == b' ').filter(|word| !word.is_empty()).count()
@@ -34,7 +47,7 @@ fn starts_like_note(text: &[u8]) -> bool {
 
 /// How many of the file's last `rows` are notes that are as wide as the table, as a spreadsheet pads them:
 /// each fills a single cell, with text unlike that column's values.
-pub fn notes(table: &Table, rows: &[Row]) -> usize {
+pub fn notes<Row: Copy>(table: &impl Grid<Row = Row>, rows: &[Row]) -> usize {
     let filled = |row: Row| table.cells(row).enumerate().filter(|(_, cell)| !cell.is_empty());
     // A note's own commas may spread it over the columns.
     let is_spread = |row: Row, text: &[u8]| starts_like_note(text) && text.contains(&b':') && table.follows_blank(row);
@@ -52,7 +65,7 @@ pub fn notes(table: &Table, rows: &[Row]) -> usize {
         let is_set_apart = table.follows_blank(row) && !above.iter().any(|row| table.follows_blank(*row));
         let is_announced = starts_like_note(note) && words(note) > 1 && !values().any(starts_like_note);
         let longer_by = words(note).saturating_sub(values().map(words).max().unwrap_or(0));
-        match (table.layout.named, values().next().is_some() && values().all(looks_typed)) {
+        match (table.width(), values().next().is_some() && values().all(looks_typed)) {
             (1, true) => is_announced || (is_set_apart && longer_by > 1),
             (1, false) => is_announced && is_set_apart,
             (_, true) => is_announced || is_set_apart || longer_by > 1,
@@ -67,7 +80,7 @@ pub fn notes(table: &Table, rows: &[Row]) -> usize {
     (1..=lone_rows).rev().find(is_first_note).unwrap_or(0)
 }
 
-pub fn is_total(table: &Table, row: Row) -> bool {
+pub fn is_total<Row>(table: &impl Grid<Row = Row>, row: Row) -> bool {
     const LABELS: [&[u8]; 6] = [b"total", b"totals", b"grand total", b"sum", b"summe", b"gesamt"];
     let label = table.cells(row).find(|cell| !cell.is_empty()).unwrap_or_default();
     LABELS.iter().any(|known| known.eq_ignore_ascii_case(label.strip_suffix(b":").unwrap_or(label)))

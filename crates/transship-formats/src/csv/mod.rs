@@ -12,7 +12,9 @@ mod trial;
 mod write;
 
 pub use evidence::looks_typed;
+pub(crate) use footer::{Grid, is_total, notes};
 pub use layout::Layout;
 pub use options::{CsvOptions, DecimalMark, Delimiter, Quote};
 pub use read::{layout, open};
+pub(crate) use trial::find_header;
 pub(crate) use write::{header, rows};

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use transship_core::{Error, Result, Split, excerpt, set_flag};
 
 use super::tokens::{Row, Tokens};
-use super::{CsvOptions, Layout, footer};
+use super::{CsvOptions, Grid, Layout, footer};
 use crate::text::{Block, End, TextFile};
 use crate::value::trim;
 
@@ -40,11 +40,28 @@ pub fn broken_quotes(field: &[u8]) -> Error {
         .hint(format!("if quotes are ordinary text in this file, use {}", set_flag("from.csv.quote", "none")))
 }
 
-impl<'a> Table<'a> {
-    pub fn cells(&self, row: Row) -> impl Iterator<Item = &'a [u8]> {
+impl Grid for Table<'_> {
+    type Row = Row;
+
+    fn width(&self) -> usize {
+        self.layout.named
+    }
+
+    fn cells(&self, row: Row) -> impl Iterator<Item = &[u8]> {
         self.tokens.fields(self.block.bytes, row).map(|field| self.layout.dialect.bare(field))
     }
 
+    fn written_fields(&self, row: Row) -> usize {
+        self.written(row).count()
+    }
+
+    fn follows_blank(&self, row: Row) -> bool {
+        let before = &self.tokens.rows[..self.tokens.rows.partition_point(|other| other.start < row.start)];
+        before.last().is_some_and(|before| self.is_blank(*before))
+    }
+}
+
+impl<'a> Table<'a> {
     pub fn offset(&self, row: Row) -> u64 {
         self.block.offset + u64::from(row.start)
     }
@@ -99,20 +116,11 @@ impl<'a> Table<'a> {
         self.written(row).next().is_none()
     }
 
-    pub fn written_fields(&self, row: Row) -> usize {
-        self.written(row).count()
-    }
-
     /// `""` counts, unless even empty fields are quoted.
     fn written(&self, row: Row) -> impl Iterator<Item = &[u8]> {
         let is_blank =
             |field| if self.layout.all_quoted { self.layout.dialect.is_blank(field) } else { trim(field).is_empty() };
         self.tokens.fields(self.block.bytes, row).filter(move |field| !is_blank(field))
-    }
-
-    pub fn follows_blank(&self, row: Row) -> bool {
-        let before = &self.tokens.rows[..self.tokens.rows.partition_point(|other| other.start < row.start)];
-        before.last().is_some_and(|before| self.is_blank(*before))
     }
 
     fn is_ragged(&self, row: Row) -> bool {

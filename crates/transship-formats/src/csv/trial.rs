@@ -19,6 +19,24 @@ pub struct Trial<'a> {
     pub header: usize,
 }
 
+/// Judges a sheet's first rows as their CSV would be. Each comes with whether a blank one precedes it, and is not blank.
+///
+/// Gives the header's place among them, and whether it may itself be a title.
+pub fn find_header<'a>(rows: impl Iterator<Item = (bool, impl Iterator<Item = &'a [u8]>)>) -> (usize, bool) {
+    let mut text = Vec::new();
+    for (follows_blank, cells) in rows {
+        text.extend(follows_blank.then_some(b'\n'));
+        for cell in cells {
+            text.extend(cell.iter().map(|byte| if b"\t\r\n".contains(byte) { b'_' } else { *byte }));
+            text.push(b'\t');
+        }
+        text.pop();
+        text.push(b'\n');
+    }
+    let trial = Trial::new(&text, true, Dialect { delimiter: b'\t', quote: None, spaced: false }, true);
+    (trial.header, trial.header_may_be_title())
+}
+
 impl<'a> Trial<'a> {
     pub fn new(bytes: &'a [u8], is_whole: bool, dialect: Dialect, find_title: bool) -> Self {
         let mut trial = Self { bytes, dialect, tokens: Tokens::default(), rows: Vec::new(), header: 0 };

@@ -237,7 +237,7 @@ fn integer(value: impl itoa::Integer, out: &mut Vec<u8>) {
     out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
 }
 
-fn float<F: ryu::Float + Into<f64>>(value: F, style: Style, out: &mut Vec<u8>) {
+pub(crate) fn float<F: ryu::Float + Into<f64>>(value: F, style: Style, out: &mut Vec<u8>) {
     let name = match value.into() {
         f64::INFINITY => "Infinity",
         f64::NEG_INFINITY => "-Infinity",
@@ -280,7 +280,7 @@ fn two_digits(value: u32) -> [u8; 2] {
     [b'0' + (value / 10 % 10) as u8, b'0' + (value % 10) as u8]
 }
 
-fn date(days: i64, out: &mut Vec<u8>) {
+pub(crate) fn date(days: i64, out: &mut Vec<u8>) {
     let (year, month, day) = moment::civil(days);
     match u32::try_from(year) {
         Ok(year @ 1..=9999) => out.extend([two_digits(year / 100), two_digits(year)].as_flattened()),
@@ -290,7 +290,7 @@ fn date(days: i64, out: &mut Vec<u8>) {
     out.extend_from_slice(&[b'-', m1, m2, b'-', d1, d2]);
 }
 
-fn clock(seconds: i64, nanos: i64, out: &mut Vec<u8>) {
+pub(crate) fn clock(seconds: i64, nanos: i64, out: &mut Vec<u8>) {
     let [[h1, h2], [m1, m2], [s1, s2]] =
         [seconds / 3600, seconds / 60 % 60, seconds % 60].map(|n| two_digits(n as u32));
     out.extend_from_slice(&[h1, h2, b':', m1, m2, b':', s1, s2]);

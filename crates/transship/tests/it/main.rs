@@ -30,3 +30,4 @@ mod sqlite;
 mod storage;
 mod support;
 mod sync;
+mod xlsx;

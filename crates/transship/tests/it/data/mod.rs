@@ -4,6 +4,7 @@ mod csv;
 mod json;
 mod parquet;
 pub mod relational;
+mod xlsx;
 
 use serde_json::Value;
 

@@ -1,0 +1,167 @@
+//! A workbook's zip archive: its bytes, and its parts checked before the library loads them without limits.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use quick_xml::XmlVersion;
+use quick_xml::events::Event;
+use transship_core::{Error, Place, Result};
+use zip::ZipArchive;
+
+use super::scan::{self, Budget, Findings};
+use crate::Input;
+
+/// A part that unpacks to more than this many bytes, and this many times its size, is taken for a zip bomb.
+const BOMB_BYTES: u64 = 256 << 20;
+const BOMB_RATIO: u64 = 200;
+/// The ends of the names of the parts that are loaded whole.
+const LOADED: [&str; 4] = ["sharedstrings.xml", "styles.xml", "theme1.xml", ".rels"];
+
+/// A file that is read a block at a time, from anywhere.
+#[derive(Clone)]
+pub struct Blocks {
+    pub input: Input,
+    position: u64,
+    block: (u64, Bytes),
+    /// The libraries do not tell a failed read from damage.
+    failure: Arc<Mutex<Option<io::Error>>>,
+}
+
+impl Blocks {
+    pub fn new(input: &Input) -> Self {
+        Self { input: input.clone(), position: 0, block: (u64::MAX, Bytes::new()), failure: Arc::default() }
+    }
+
+    pub fn damaged(&self, cause: impl Display) -> Error {
+        if let Some(failure) = self.failure.lock().take() {
+            return Error::io("read", &self.input.name, failure);
+        }
+        Error::data(format!("the file is cut short, damaged or not an xlsx workbook: {cause}"))
+            .at(Place::source(&self.input.name))
+            .hint("fetch it again, or open it and save it as an Excel workbook (.xlsx)")
+    }
+}
+
+impl Read for Blocks {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.position >= self.input.bytes.size() {
+            return Ok(0);
+        }
+        let size = if self.input.bytes.is_remote() { 4 << 20 } else { 64 << 10 };
+        let start = self.position - self.position % size;
+        if self.block.0 != start {
+            let fail = |cause: io::Error| io::Error::other(self.failure.lock().insert(cause).to_string());
+            let mut read = self.input.bytes.read_ranges(std::slice::from_ref(&(start..start + size))).map_err(fail)?;
+            self.block = (start, read.pop().unwrap_or_default());
+        }
+        let count = self.block.1.get((self.position - start) as usize..).unwrap_or_default().read(buffer)?;
+        self.position += count as u64;
+        Ok(count)
+    }
+}
+
+impl Seek for Blocks {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::End(offset) => self.input.bytes.size().checked_add_signed(offset),
+            SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
+        };
+        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.position)
+    }
+}
+
+type Attributes = HashMap<String, String>;
+
+pub struct Archive {
+    zip: ZipArchive<Blocks>,
+    blocks: Blocks,
+    /// Each part's place, by its [`plain`] name.
+    parts: HashMap<String, usize>,
+    budget: Budget,
+}
+
+fn plain(path: &str) -> String {
+    path.replace('\\', "/").trim_start_matches('/').to_ascii_lowercase()
+}
+
+impl Archive {
+    pub fn open(blocks: &Blocks) -> Result<Self> {
+        let zip = ZipArchive::new(blocks.clone()).map_err(|cause| blocks.damaged(cause))?;
+        let names = zip.file_names_raw().map(|name| plain(&String::from_utf8_lossy(name)));
+        let parts: HashMap<String, usize> = names.zip(0..).collect();
+        if parts.len() < zip.len() {
+            return Err(blocks.damaged("two of its parts have one name"));
+        }
+        Ok(Self { zip, blocks: blocks.clone(), parts, budget: Budget::default() })
+    }
+
+    fn place(&self, path: &str) -> Result<usize> {
+        self.parts.get(&plain(path)).copied().ok_or_else(|| self.blocks.damaged(format!("it has no {path:?}")))
+    }
+
+    /// Reads a part to its end, where its checksum is.
+    fn check(&mut self, place: usize, is_sheet: bool) -> Result<Findings> {
+        let part = self.zip.by_index(place).map_err(|cause| self.blocks.damaged(cause))?;
+        let (size, packed) = (part.size(), part.compressed_size().min(self.blocks.input.bytes.size()));
+        let scanned = match size > BOMB_BYTES && size / BOMB_RATIO > packed {
+            true => Err(scan::too_large(format!("{packed} bytes of it unpack to {} MiB", size >> 20))),
+            false => scan::part(part, size, is_sheet, &mut self.budget, |cause| self.blocks.damaged(cause)),
+        };
+        scanned.map_err(|error| error.at(Place::source(&self.blocks.input.name)))
+    }
+
+    /// The attributes of each element of a name.
+    fn elements(&mut self, path: &str, name: &str) -> Result<Vec<Attributes>> {
+        let place = self.place(path)?;
+        self.check(place, false)?;
+        let mut read = || -> Result<_, Box<dyn std::error::Error>> {
+            let mut xml = quick_xml::Reader::from_reader(BufReader::new(self.zip.by_index(place)?));
+            let (mut buffer, mut elements) = (Vec::new(), Vec::new());
+            loop {
+                buffer.clear();
+                match xml.read_event_into(&mut buffer)? {
+                    Event::Start(element) | Event::Empty(element) if element.local_name().as_ref() == name => {
+                        let mut attributes = Attributes::new();
+                        for attribute in element.attributes() {
+                            let attribute = attribute?;
+                            let value = attribute.normalized_value(XmlVersion::Implicit1_0)?.into_owned();
+                            attributes.insert(attribute.key.local_name().as_ref().to_owned(), value);
+                        }
+                        elements.push(attributes);
+                    }
+                    Event::Eof => return Ok(elements),
+                    _ => {}
+                }
+            }
+        };
+        read().map_err(|cause| self.blocks.damaged(cause))
+    }
+
+    /// Checks every part that is read, and gives what was found in each sheet, in the workbook's order.
+    pub fn sheets(&mut self) -> Result<Vec<Findings>> {
+        let is_loaded = |name: &String| LOADED.iter().any(|end| name.ends_with(end));
+        let loaded: Vec<usize> = self.parts.iter().filter(|(name, _)| is_loaded(name)).map(|(_, at)| *at).collect();
+        loaded.into_iter().try_for_each(|place| self.check(place, false).map(drop))?;
+        let target = |links: &[Attributes], key: &str, fits: &dyn Fn(&String) -> bool| {
+            let link = links.iter().rfind(|link| link.get(key).is_some_and(fits));
+            link.and_then(|link| link.get("Target").cloned()).unwrap_or_default()
+        };
+        let links = self.elements("_rels/.rels", "Relationship")?;
+        let book = target(&links, "Type", &|kind| kind.ends_with("/relationships/officeDocument"));
+        let (folder, name) = book.split_at(book.rfind('/').map_or(0, |at| at + 1));
+        let links = self.elements(&format!("{folder}_rels/{name}.rels"), "Relationship")?;
+        let sheets = self.elements(&book, "sheet")?;
+        let check = |sheet: Attributes| {
+            let path = target(&links, "Id", &|id| Some(id) == sheet.get("id"));
+            let place = self.place(&if path.starts_with('/') { path } else { format!("{folder}{path}") })?;
+            self.check(place, true)
+        };
+        sheets.into_iter().map(check).collect()
+    }
+}

@@ -1,0 +1,207 @@
+//! The table on a sheet: its header below any title, and its rows above any notes.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use calamine::Dimensions;
+use transship_core::{Error, Result, excerpt, names, set_flag};
+
+use super::cell::{Kind, Row};
+use super::{Sheet, XlsxOptions, rows};
+use crate::csv::{self, Grid};
+
+/// So many of the first rows, and so many bytes of them, are looked at for the header.
+const HEAD_ROWS: usize = 75;
+/// So many of the last rows are compared, to tell notes from data.
+const TAIL_ROWS: usize = 100;
+const HELD_BYTES: usize = 4 << 20;
+
+pub struct Table {
+    pub sheet: Sheet,
+    /// The number of the last row that is not data.
+    above: u32,
+    /// The header's texts, by column. They are empty where it has none.
+    written: Vec<String>,
+    pub has_title: bool,
+    pub may_be_title: bool,
+    /// Whether no cell of the header is text.
+    pub may_be_data: bool,
+}
+
+/// A row of the table, with the share of the sheet that has been read. A note comes with the error that it is.
+pub type Visit<'a> = &'a mut dyn FnMut(&Row, f64, Option<Error>) -> Result<bool>;
+
+struct Tail<'a>(&'a VecDeque<Row>, usize);
+
+impl Grid for Tail<'_> {
+    type Row = usize;
+
+    fn width(&self) -> usize {
+        self.1
+    }
+
+    fn cells(&self, row: usize) -> impl Iterator<Item = &[u8]> {
+        self.0[row].shown(0..self.0[row].cells.last().map_or(0, |last| last.column + 1))
+    }
+
+    fn written_fields(&self, row: usize) -> usize {
+        self.0[row].filled().count()
+    }
+
+    fn follows_blank(&self, row: usize) -> bool {
+        self.0[row].follows_blank
+    }
+}
+
+/// The place among `head` of the header, and whether it may itself be a title.
+fn find_header(head: &[Row]) -> (usize, bool) {
+    let filled = || head.iter().flat_map(Row::filled).map(|cell| cell.column);
+    let columns = filled().min().unwrap_or(0)..filled().max().map_or(0, |last| last + 1);
+    let shown: Vec<usize> = (0..head.len()).filter(|at| head[*at].filled().next().is_some()).collect();
+    let lines = shown.iter().map(|at| (head[*at].follows_blank, head[*at].shown(columns.clone())));
+    let (found, may_be_title) = csv::find_header(lines);
+    // A sheet knows its numbers from its texts: below a title and more text, a full row of text heads typed values.
+    let is_text = |at: &usize| head[*at].filled().all(|cell| cell.kind == Kind::Text);
+    let width = head.iter().map(|row| row.filled().count()).max().unwrap_or(0);
+    let is_full = |at: &usize| width > 2 && head[*at].filled().count() == width;
+    let texts = shown.iter().take_while(|at| is_text(at)).count();
+    match shown.iter().position(is_full) {
+        Some(full) if (may_be_title || (found > 0 && full > found + 1)) && full + 1 == texts && texts < shown.len() => {
+            (shown[full], false)
+        }
+        _ => (shown.get(found).copied().unwrap_or(0), may_be_title),
+    }
+}
+
+/// Gives the cells of merged ranges the values of their first.
+struct Filler<'a> {
+    waiting: &'a [Dimensions],
+    /// By first column.
+    open: BTreeMap<u32, (Dimensions, Kind, Vec<u8>)>,
+}
+
+impl Filler<'_> {
+    fn fill(&mut self, sheet: &Sheet, row: &mut Row) -> Result<()> {
+        let (index, started) = (row.number - 1, self.waiting.partition_point(|range| range.start.0 < row.number));
+        self.open.retain(|_, (range, ..)| range.end.0 >= index);
+        for range in self.waiting.split_off(..started).unwrap_or_default() {
+            if let Some(first) = row.at(range.start.1 as usize).filter(|_| range.start.0 == index) {
+                self.open.insert(range.start.1, (*range, first.kind, row.text(first).to_vec()));
+            }
+        }
+        let (mut filled, mut next) = (row.clone(), 0);
+        for (range, kind, text) in self.open.values() {
+            let columns = next.max(range.start.1 as usize)..range.end.1 as usize + 1;
+            next = next.max(columns.end);
+            for column in columns.filter(|column| row.at(*column).is_none()) {
+                filled.push(column, |out| {
+                    out.extend_from_slice(text);
+                    Some(*kind)
+                });
+                rows::check_size(sheet, &filled)?;
+            }
+        }
+        filled.cells.sort_unstable_by_key(|cell| cell.column);
+        *row = filled;
+        Ok(())
+    }
+}
+
+pub fn unsaved(column: &str) -> Error {
+    Error::data("a formula has no saved value")
+        .in_column(column)
+        .hint("open the workbook in Excel or LibreOffice and save it, which works out every formula")
+}
+
+impl Table {
+    pub fn find(sheet: &Sheet, options: &XlsxOptions) -> Result<Self> {
+        let skipped = u32::try_from(options.skip_lines.unwrap_or(0)).unwrap_or(u32::MAX);
+        let mut table = Self {
+            sheet: sheet.clone(),
+            above: skipped,
+            written: Vec::new(),
+            has_title: false,
+            may_be_title: false,
+            may_be_data: false,
+        };
+        if !options.header {
+            return Ok(table);
+        }
+        let (mut head, mut bytes) = (Vec::new(), 0);
+        rows::walk(sheet, |row, _| {
+            if row.number > skipped {
+                bytes += row.bytes();
+                head.push(std::mem::take(row));
+            }
+            Ok(head.len() < HEAD_ROWS && bytes < HELD_BYTES)
+        })?;
+        let (at, may_be_title) = if options.skip_lines.is_none() { find_header(&head) } else { (0, false) };
+        let Some(header) = head.get(at) else { return Ok(table) };
+        if let Some(cell) = header.cells.iter().find(|cell| cell.kind == Kind::Unsaved) {
+            return Err(unsaved(&format!("column_{}", cell.column + 1)).at(sheet.place(header.number)));
+        }
+        let names = header.shown(0..header.filled().last().map_or(0, |last| last.column + 1));
+        table.written = names.map(|name| String::from_utf8_lossy(name).into_owned()).collect();
+        let has_title = head[..at].iter().any(|row| row.filled().next().is_some());
+        let may_be_data = options.skip_lines.is_none() && header.filled().all(|cell| cell.kind != Kind::Text);
+        Ok(Self { above: header.number, has_title, may_be_title, may_be_data, ..table })
+    }
+
+    /// The header's text above a column, if any.
+    pub fn written(&self, column: usize) -> Option<&str> {
+        self.written.get(column).map(String::as_str).filter(|name| !name.is_empty())
+    }
+
+    /// The names of the header's columns, and of any others before `width`.
+    pub fn names(&self, width: usize) -> Vec<String> {
+        let written = (0..width.max(self.written.len())).map(|column| self.written(column).unwrap_or_default());
+        names::distinct(&written.collect::<Vec<_>>(), str::to_owned)
+    }
+
+    pub fn has_merged_rows(&self) -> bool {
+        self.sheet.findings.merged.iter().any(|range| range.start.0 >= self.above)
+    }
+
+    /// Visits the rows until `visit` says false. Says whether the last looks like a total.
+    pub fn walk(&self, options: &XlsxOptions, visit: Visit) -> Result<bool> {
+        let skipped = options.skip_footer.unwrap_or(0);
+        let mut filler = Filler { waiting: &self.sheet.findings.merged, open: BTreeMap::new() };
+        let (mut held, mut bytes, mut goes_on) = (VecDeque::new(), 0, true);
+        rows::walk(&self.sheet, |row, reached| {
+            if row.number <= self.above {
+                return Ok(true);
+            }
+            if options.fill_merged {
+                filler.fill(&self.sheet, row)?;
+            }
+            bytes += row.bytes();
+            held.push_back(std::mem::take(row));
+            while goes_on && held.len() > skipped && (held.len() > TAIL_ROWS || bytes > HELD_BYTES) {
+                *row = held.pop_front().unwrap_or_default();
+                bytes -= row.bytes();
+                goes_on = visit(row, reached, None)?;
+            }
+            Ok(goes_on)
+        })?;
+        held.truncate(held.len().saturating_sub(skipped));
+        let named = self.written.iter().filter(|name| !name.is_empty()).count();
+        let width = held.iter().map(|row| row.filled().count()).fold(named, usize::max);
+        let (tail, all) = (Tail(&held, width), Vec::from_iter(0..held.len()));
+        let notes = if options.skip_footer.is_none() { csv::notes(&tail, &all) } else { 0 };
+        let mut with_text = all.iter().rev().filter(|at| tail.written_fields(**at) > 0);
+        let first_note = notes.checked_sub(1).and_then(|last| with_text.nth(last)).map_or(held.len(), |at| *at);
+        let note = |row: &Row| {
+            let text = excerpt(row.text(row.filled().next()?));
+            let skip = set_flag("from.xlsx.skip_footer", held.len() - first_note);
+            Some(
+                Error::data(format!("{text} looks like a note below the table"))
+                    .hint(format!("to skip notes below the table, use {skip}"))
+                    .hint(format!("to keep it as a row, use {}", set_flag("from.xlsx.skip_footer", 0))),
+            )
+        };
+        for (at, row) in held.iter().enumerate() {
+            goes_on = goes_on && visit(row, 1.0, if at >= first_note { note(row) } else { None })?;
+        }
+        let ends_in_total = all.last().is_some_and(|last| csv::is_total(&tail, *last));
+        Ok(goes_on && options.skip_footer.is_none() && width > 1 && ends_in_total)
+    }
+}
