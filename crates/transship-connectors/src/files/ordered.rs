@@ -125,10 +125,9 @@ struct PartWriter {
 
 impl Stager for PartWriter {
     fn write(&mut self, rows: &RecordBatch) -> Result<()> {
+        let piece = self.encoder.push(&self.aligner.apply(rows)?)?;
         self.rows += rows.num_rows() as u64;
-        self.encoder
-            .push(&self.aligner.apply(rows)?)?
-            .map_or(Ok(()), |piece| self.file.deliver(self.part, Some(piece), false))
+        piece.map_or(Ok(()), |piece| self.file.deliver(self.part, Some(piece), false))
     }
 
     fn finish(mut self: Box<Self>) -> Result<Staged> {

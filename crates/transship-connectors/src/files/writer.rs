@@ -36,7 +36,12 @@ impl FileWriter {
 
     pub fn write(&mut self, rows: &RecordBatch) -> Result<()> {
         self.rows += rows.num_rows() as u64;
-        self.encoder.push(rows).and_then(|piece| self.append(piece))
+        // A folder regroups its rows, so a place among these would blame another row of the source.
+        let without_row = |error: Error| match error.batch_row() {
+            Some(_) => Error::data(error.message()).at(error.place().clone()).hint("write CSV or Parquet"),
+            None => error,
+        };
+        self.encoder.push(rows).map_err(without_row).and_then(|piece| self.append(piece))
     }
 
     /// Writes out what is buffered.

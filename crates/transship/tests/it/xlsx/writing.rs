@@ -38,6 +38,9 @@ fn what_a_sheet_cannot_hold_stops_the_copy() {
     let sandbox = Sandbox::new();
     sandbox.write("long.csv", format!("a\n{}\n{}\n", "é".repeat(32_767), "x".repeat(32_768)));
     sandbox.refuses("long.csv out.xlsx", 1, &["32,767 characters", "line 3, column \"a\""]);
+    sandbox.try_copy("long.csv out/ --format xlsx --set on_error=reject").fails(1, &["32,767", "column \"a\""]);
+    sandbox.try_copy("long.csv short.xlsx --set on_error=reject").fails(3, &[]);
+    assert_eq!(sandbox.copy("short.xlsx -").rows(), [json!({"a": "é".repeat(32_767)})]);
     sandbox.write("many.csv", format!("a\n{}", "1\n".repeat(1 << 20)));
     sandbox.refuses("many.csv out.xlsx", 1, &["1,048,575", "CSV or Parquet"]);
 }
