@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use transship_core::Secret;
@@ -10,6 +11,8 @@ use transship_formats::csv::CsvOptions;
 use transship_formats::json::JsonOptions;
 use transship_formats::parquet::ParquetOptions;
 use transship_formats::xlsx::XlsxOptions;
+
+use crate::http::{Auth, Endpoint, JsonPath, Paginate, Rate, Size, Span, Tls};
 
 /// A place to read or write.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -40,6 +43,39 @@ pub struct Connection {
     pub json: JsonOptions,
     pub parquet: ParquetOptions,
     pub xlsx: XlsxOptions,
+    /// How to prove to an API who is calling.
+    pub auth: Auth,
+    /// Headers for every request to an API.
+    pub headers: IndexMap<String, String>,
+    /// Query parameters for every stream of an API.
+    pub params: IndexMap<String, String>,
+    /// Other origins that may be sent an API's credentials, such as `https://files.example.com`.
+    pub origins: Vec<String>,
+    /// The most requests to an API in any such time, as in `50/10s` or `200/s`.
+    #[schemars(with = "Option<String>")]
+    pub rate: Option<Rate>,
+    /// The most requests to an API at once, if not 16.
+    pub concurrency: Option<u64>,
+    /// How often to repeat a request after a failure that may pass, if not 8 times.
+    pub retries: Option<u64>,
+    /// How long an API may be silent, if not `60s`.
+    #[schemars(with = "Option<String>")]
+    pub timeout: Option<Span>,
+    /// The size of an API's largest reply, if not `256 MB`, or `16 GB` for an export.
+    #[schemars(with = "Option<String>")]
+    pub max_reply: Option<Size>,
+    /// The proxy for an API, as in `http://user:password@host:3128`, if it is not `HTTPS_PROXY` or `HTTP_PROXY`.
+    #[schemars(with = "Option<String>")]
+    pub proxy: Option<Secret>,
+    /// Certificates for an API.
+    pub tls: Tls,
+    /// How an API's pages follow each other: `link`, `none`, or a map with `next`, `cursor`, `page` or `offset`.
+    pub paginate: Option<Paginate>,
+    /// Where the rows are in an API's JSON replies, such as `$.data`.
+    #[schemars(with = "Option<String>")]
+    pub rows: Option<JsonPath>,
+    /// An API's streams, each with its request. See [apis.md](apis.md).
+    pub streams: IndexMap<String, Endpoint>,
     /// Whether a folder or a glob without files is a source, as it is for `new_files`. A glob then has its one stream.
     #[serde(skip)]
     pub may_be_empty: bool,
@@ -48,6 +84,7 @@ pub struct Connection {
 impl Connection {
     /// Takes a relative path as starting from `folder`.
     pub fn resolve_path(&mut self, folder: &Path) {
+        self.tls.resolve_paths(folder);
         let url = self.url.expose();
         let scheme =
             ["sqlite://", "sqlite:", "file://"].into_iter().find(|scheme| url.starts_with(scheme)).unwrap_or_default();

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use transship_core::{DataKey, Result, Spools};
+use transship_core::{DataKey, Memory, Result, Spools};
 
 #[derive(Clone)]
 pub struct Context {
@@ -13,10 +13,11 @@ pub struct Context {
     pub store: Option<Store>,
 }
 
-/// Where an environment's `store.NAME` connections are kept.
+/// Where an environment's `store.NAME` connections are kept, and what else its connectors remember.
 #[derive(Clone)]
 pub struct Store {
     pub folder: PathBuf,
     /// Makes the key on first need.
     pub key: Arc<dyn Fn() -> Result<DataKey> + Send + Sync>,
+    pub memory: Option<Arc<dyn Memory>>,
 }

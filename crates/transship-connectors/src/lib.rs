@@ -5,12 +5,14 @@ mod connection;
 mod context;
 pub mod fault;
 mod files;
+mod http;
 mod postgres;
 mod sql;
 mod sqlite;
 
 pub use connection::Connection;
 pub use context::{Context, Store};
+pub use http::{CLOCK_COLUMN, PACKS};
 use transship_core::{Destination, Error, Result, Source};
 
 /// One system. Adding one takes a folder and a line in [`CONNECTORS`].
@@ -28,8 +30,8 @@ pub trait Connector: Sync {
 }
 
 /// The first that accepts a URL serves it.
-const CONNECTORS: [&dyn Connector; 5] =
-    [&files::Stores, &files::Buckets, &postgres::Postgres, &sqlite::Sqlite, &files::Files];
+const CONNECTORS: [&dyn Connector; 6] =
+    [&http::Http, &files::Stores, &files::Buckets, &postgres::Postgres, &sqlite::Sqlite, &files::Files];
 
 pub fn find(connection: &Connection) -> Result<&'static dyn Connector> {
     let url = connection.url.expose();
@@ -41,10 +43,11 @@ pub fn find(connection: &Connection) -> Result<&'static dyn Connector> {
             Error::usage("that is not a PostgreSQL URL").hint("write it like postgres://user@host:5432/database")
         );
     }
+    http::refuse_stray_options(connection)?;
     CONNECTORS.into_iter().find(|connector| connector.accepts(url)).ok_or_else(|| {
         // The rest of the URL may hold a password.
         let scheme = url.split_once("://").map_or("", |(scheme, _)| scheme);
         Error::usage(format!("there is no connector for {scheme}://"))
-            .hint("use a path, `-`, store.NAME, or a postgres://, sqlite://, s3://, gs:// or az:// URL")
+            .hint("use a path, `-`, store.NAME, or an https://, postgres://, sqlite://, s3://, gs:// or az:// URL")
     })
 }

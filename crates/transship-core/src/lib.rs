@@ -6,6 +6,7 @@ mod destination;
 mod error;
 pub mod id;
 pub mod limits;
+mod memory;
 pub mod names;
 pub mod parallel;
 pub mod queue;
@@ -24,6 +25,7 @@ pub use destination::{
     Abilities, Commit, Destination, Existing, Fence, Load, Mode, Opened, Position, Staged, Stager, Target,
 };
 pub use error::{Error, Kind, Place, Result, excerpt, set_flag};
+pub use memory::{Journal, Memory};
 pub use secret::{DataKey, Secret, without_passwords};
 pub use source::{BadRow, Chunk, Emit, NativeRows, Nested, NewFiles, Reading, Source, Split, UNREAD, Wishes};
 pub use spool::{Blob, Spool, Spooled, Spools};

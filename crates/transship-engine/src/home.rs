@@ -44,6 +44,7 @@ impl Home {
         let keys = self.keys.clone();
         let store = |state: Arc<State>| Store {
             folder: state.folder().join("store"),
+            memory: Some(state.clone()),
             key: Arc::new(move || state.key_for("transship store 1")),
         };
         Context {

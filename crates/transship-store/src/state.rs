@@ -18,8 +18,12 @@ pub(crate) const ENVIRONMENTS: &str = "environments";
 pub(crate) const SHARED_LOCK: &str = "lock";
 
 /// The state's format is the number of these that it has had. A release may only add to them.
-const MIGRATIONS: [&str; 3] =
-    [include_str!("migrations/1.sql"), include_str!("migrations/2.sql"), include_str!("migrations/3.sql")];
+const MIGRATIONS: [&str; 4] = [
+    include_str!("migrations/1.sql"),
+    include_str!("migrations/2.sql"),
+    include_str!("migrations/3.sql"),
+    include_str!("migrations/4.sql"),
+];
 
 /// One environment's view of the state.
 pub struct State {
@@ -125,8 +129,10 @@ impl State {
             }
             transaction.commit()
         })?;
-        let folder = self.folder();
-        disk::absent_is_fine(fs::remove_dir_all(&folder)).map_err(|cause| Error::io("remove", folder.display(), cause))
+        [self.folder(), self.journals()].iter().try_for_each(|folder| {
+            disk::absent_is_fine(fs::remove_dir_all(folder))
+                .map_err(|cause| Error::io("remove", folder.display(), cause))
+        })
     }
 
     /// Keeps other runs of the pipeline out of this environment, until the file is dropped or the process dies.

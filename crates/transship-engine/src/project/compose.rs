@@ -1,6 +1,8 @@
 //! Puts a step together from its connections and whatever it and they `use`.
 
-use transship_connectors::Connection;
+mod api;
+
+use transship_connectors::{Connection, PACKS};
 use transship_core::{Result, names};
 
 use super::file::ProjectFile;
@@ -59,6 +61,7 @@ impl ProjectFile {
             wanted.sort_by_key(|name, _| name.starts_with('!'));
             *streams = wanted;
         }
+        api::cascade_cursors(&mut entries, scope)?;
         Ok(Some(step.with(Value::Map(entries))))
     }
 
@@ -82,16 +85,20 @@ impl ProjectFile {
     pub(super) fn connection(&self, node: &Node, depth: usize) -> Result<Node> {
         let mut own = node.clone();
         if let Some(base) = own.take("use") {
-            let base = match used(&base, depth)? {
-                name if is_file(name) => self.used_file(name, &base)?,
-                _ => base,
-            };
-            let mut base = self.connection(&base, depth + 1)?;
+            let name = used(&base, depth)?;
             own.entries("a connection")?;
+            let is_taken = self.connections.get(name).is_some_and(|named| !std::ptr::eq(named, node));
+            // A pack holds no credential, so all of it is inherited.
+            if let Some((_, pack)) = PACKS.iter().find(|(pack, _)| *pack == name && !is_taken) {
+                return Ok(api::overlay(yaml::parse(pack, format!("the pack {name}").as_ref())?, own));
+            }
+            let base = if is_file(name) { self.used_file(name, &base)? } else { base };
+            let mut base = self.connection(&base, depth + 1)?;
             for key in withheld(&base, &own) {
                 base.take(key);
             }
-            return Ok(base.merge(own));
+            api::withhold(&mut base, &own);
+            return Ok(api::overlay(base, own));
         }
         let Value::Text(text) = &node.value else {
             return node.entries("a connection").map(|entries| node.with(Value::Map(entries)));
@@ -127,16 +134,17 @@ impl ProjectFile {
     }
 }
 
+/// Whether `own` is set, and may not start with the same `parts` between slashes as `base`. Of a URL, the first is the
+/// scheme, and the third the user and the host.
+fn leads_elsewhere(base: Option<&Node>, own: Option<&Node>, parts: usize) -> bool {
+    let start = |node: &Node| node.text("").ok().map(|text| text.split('/').take(parts).collect::<Vec<_>>().join("/"));
+    let is_open = |node: &Node| node.text("").is_ok_and(|text| text.contains(['?', '$']));
+    own.is_some_and(|own| base.and_then(start) != start(own) || (parts > 1 && is_open(own)))
+}
+
 /// The credentials of `base` that `own` does not inherit, since they go only to the server that they were given for.
 fn withheld(base: &Node, own: &Node) -> Vec<&'static str> {
-    // For `url`, the first of its parts between slashes is the scheme, and the third the user and the host.
-    let differs = |key: &str, parts: usize| {
-        let start =
-            |node: &Node| node.text(key).ok().map(|text| text.split('/').take(parts).collect::<Vec<_>>().join("/"));
-        let may_lead_elsewhere = |node: &Node| node.text(key).is_ok_and(|text| text.contains(['?', '$']));
-        own.get(key)
-            .is_some_and(|own| base.get(key).and_then(start) != start(own) || (parts > 1 && may_lead_elsewhere(own)))
-    };
+    let differs = |key, parts| leads_elsewhere(base.get(key), own.get(key), parts);
     let password = differs("url", 3).then_some(["password"]);
     let keys = (differs("url", 1) || differs("endpoint", 3)).then_some([
         "access_key_id",

@@ -67,7 +67,7 @@ fn with_keys<T: JsonSchema>(more: Value) -> Value {
 pub fn schema() -> Value {
     let file = json!({"description": "A `.yaml` file of options to start from.", "type": "string"});
     let when = json!({"description": "Whether to run it: `true` or `false`, usually from a variable.", "type": ["boolean", "string"]});
-    let base = json!({"description": "Another connection, or a `.yaml` file, to start from.", "type": "string"});
+    let base = json!({"description": "Another connection, a pack such as `greenhouse`, or a `.yaml` file, to start from.", "type": "string"});
     let names = json!({"type": "array", "items": {"type": "string"}});
     let place =
         |description: &str| json!({"description": description, "anyOf": [{"type": "string"}, defined("connection")]});

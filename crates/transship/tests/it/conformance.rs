@@ -111,7 +111,7 @@ impl Subject {
     fn new(system: System) -> Self {
         let spools = || Arc::new(MemorySpool::default()) as Arc<dyn Spool>;
         let place = Place::new(system);
-        let store = Store { folder: place.sandbox.path("to"), key: Arc::new(|| Ok([7; 32].into())) };
+        let store = Store { folder: place.sandbox.path("to"), key: Arc::new(|| Ok([7; 32].into())), memory: None };
         Self { place, context: Context { spools: Arc::new(spools), threads: 2, store: Some(store) } }
     }
 

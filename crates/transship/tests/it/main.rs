@@ -11,6 +11,7 @@ mod conformance;
 mod data;
 mod headers;
 mod hints;
+mod http;
 // Release builds have no fault points.
 #[cfg(debug_assertions)]
 mod kill;

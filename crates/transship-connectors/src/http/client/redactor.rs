@@ -1,0 +1,64 @@
+//! Takes a connection's secrets out of what its server says.
+
+use parking_lot::Mutex;
+use transship_core::id;
+use url::Url;
+
+use super::decoded;
+use crate::Connection;
+use crate::http::json::quoted;
+
+const HIDDEN: &str = "***";
+const EXCERPT_CHARACTERS: usize = 300;
+/// Any header or parameter may be a key, unless it is shorter than this.
+const SHORTEST_KEY: usize = 8;
+
+pub struct Redactor {
+    /// The longest first.
+    spellings: Mutex<Vec<String>>,
+    /// A digest of the secrets that were configured.
+    pub identity: String,
+}
+
+impl Redactor {
+    pub fn of(connection: &Connection, base: &Url) -> Self {
+        let proxy = connection.proxy.as_ref().and_then(|proxy| Url::parse(proxy.expose()).ok());
+        let passwords = proxy.iter().chain([base]).filter_map(Url::password).map(decoded);
+        let mut maybe: Vec<String> = base.query_pairs().map(|(_, value)| value.into_owned()).collect();
+        maybe.extend(connection.params.values().cloned());
+        maybe.extend(connection.headers.values().flat_map(|value| value.split(' ')).map(str::to_owned));
+        maybe.retain(|value| value.len() >= SHORTEST_KEY);
+        let own = connection.auth.secrets().into_iter().map(str::to_owned);
+        let secrets: Vec<String> = own.chain(passwords).chain(maybe).collect();
+        let redactor = Self { spellings: Mutex::default(), identity: id::digest(&format!("{secrets:?}")) };
+        secrets.iter().for_each(|secret| redactor.add(secret));
+        redactor
+    }
+
+    pub fn add(&self, secret: &str) {
+        let secret = secret.trim();
+        let json = quoted(secret);
+        let json = &json[1..json.len() - 1];
+        let mut spellings = self.spellings.lock();
+        for spelling in [secret.to_owned(), secret.replace(' ', "+"), json.to_owned(), json.replace('/', r"\/")] {
+            if !spelling.is_empty() && !spellings.contains(&spelling) {
+                spellings.push(spelling);
+            }
+        }
+        spellings.sort_by_key(|spelling| std::cmp::Reverse(spelling.len()));
+    }
+
+    /// The result is percent-decoded, so that no secret, known here or not, slips by in that form.
+    pub fn redact(&self, text: &str) -> String {
+        let spellings = self.spellings.lock();
+        let hide = |text: String| spellings.iter().fold(text, |text, secret| text.replace(secret, HIDDEN));
+        hide(decoded(&hide(decoded(&hide(text.to_owned())))))
+    }
+
+    /// One line. It is cut between words, since half a secret would not be recognised later.
+    pub fn excerpt(&self, text: &str) -> String {
+        let text = self.redact(text).replace(char::is_control, " ");
+        let Some((end, _)) = text.char_indices().nth(EXCERPT_CHARACTERS) else { return text.trim().to_owned() };
+        format!("{}...", text[..text[..end].rfind([' ', '"']).unwrap_or(0)].trim())
+    }
+}

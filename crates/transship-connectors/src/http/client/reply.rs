@@ -1,0 +1,147 @@
+//! A reply whose body is yet to be read.
+
+use std::io::Read;
+use std::time::{Duration, Instant};
+
+use chrono::{DateTime, NaiveDateTime, Utc};
+use reqwest::StatusCode;
+use reqwest::blocking::Response;
+use reqwest::header::{HeaderMap, LINK};
+use transship_core::{Error, Kind, Result};
+use url::Url;
+
+use super::limiter::Permit;
+use super::transport::first_cause;
+use super::{Failure, Outcome, web_url};
+
+/// Once the timeout has passed, a body must have come at least this fast, or it is taken for endless.
+const SLOWEST_BYTES_A_SECOND: u64 = 20_000;
+
+pub struct Reply {
+    /// The method and the place, for messages.
+    pub label: String,
+    pub url: Url,
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    /// How many bytes of the body have been read.
+    pub received: u64,
+    response: Response,
+    deadline: Instant,
+    _permit: Option<Permit>,
+}
+
+pub fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    std::str::from_utf8(headers.get(name)?.as_bytes()).ok().map(str::trim)
+}
+
+/// In any of HTTP's three spellings.
+pub fn date(text: &str) -> Option<DateTime<Utc>> {
+    let formats = ["%a, %d %b %Y %T GMT", "%A, %d-%b-%y %T GMT", "%a %b %e %T %Y"];
+    formats.iter().find_map(|format| NaiveDateTime::parse_from_str(text, format).ok()).map(|time| time.and_utc())
+}
+
+/// The server's clock, or else ours.
+pub fn clock(headers: &HeaderMap) -> DateTime<Utc> {
+    header(headers, "date").and_then(date).unwrap_or_else(Utc::now)
+}
+
+/// Cuts at the first `separator` that is not within quotes.
+fn cut(text: &str, separator: char) -> (&str, &str) {
+    let (mut is_quoted, mut is_escaped) = (false, false);
+    let found = text.split_once(|next| {
+        is_quoted ^= next == '"' && !is_escaped;
+        is_escaped = next == '\\' && !is_escaped;
+        next == separator && !is_quoted
+    });
+    found.unwrap_or((text, ""))
+}
+
+/// The target that has this relation in a `Link` header.
+fn related<'a>(mut links: &'a str, relation: &str) -> Option<&'a str> {
+    loop {
+        let (target, rest) = links.split_once('<')?.1.split_once('>')?;
+        let mut parameters;
+        (parameters, links) = cut(rest, ',');
+        while !parameters.is_empty() {
+            let parameter;
+            (parameter, parameters) = cut(parameters, ';');
+            if let Some((name, value)) = parameter.split_once('=')
+                && name.trim().eq_ignore_ascii_case("rel")
+                && value.split(['"', '\'', ' ']).any(|own| own.eq_ignore_ascii_case(relation))
+            {
+                return Some(target);
+            }
+        }
+    }
+}
+
+impl Reply {
+    pub(super) fn new(label: String, mut response: Response, permit: Option<Permit>, timeout: Duration) -> Self {
+        let (url, status, headers) =
+            (response.url().clone(), response.status(), std::mem::take(response.headers_mut()));
+        Self { label, url, status, headers, received: 0, response, deadline: Instant::now() + timeout, _permit: permit }
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        header(&self.headers, name)
+    }
+
+    pub fn clock(&self) -> DateTime<Utc> {
+        clock(&self.headers)
+    }
+
+    /// An address that the reply gives, which may be relative.
+    pub fn link(&self, target: &str) -> Result<Url> {
+        let what = format!("a link from {}", self.label);
+        web_url(&what, self.url.join(target.trim())).map_err(|error| error.with_kind(Kind::Data))
+    }
+
+    /// What the `Link` headers give as `next` or `last`.
+    pub fn related(&self, relation: &str) -> Result<Option<Url>> {
+        let mut all = self.headers.get_all(LINK).iter().map(|links| String::from_utf8_lossy(links.as_bytes()));
+        all.find_map(|links| related(&links, relation).map(|target| self.link(target))).transpose()
+    }
+
+    /// The next `size` bytes of the body, and fewer only at its end.
+    pub fn block(&mut self, size: usize) -> Outcome<Vec<u8>> {
+        let (mut block, mut buffer) = (Vec::new(), [0; 32 << 10]);
+        while block.len() < size {
+            let room = buffer.len().min(size - block.len());
+            let count = self.response.read(&mut buffer[..room]).map_err(|cause| {
+                Failure::Passing(Error::system(format!(
+                    "the reply to {} was cut off: {}",
+                    self.label,
+                    first_cause(&cause)
+                )))
+            })?;
+            if count == 0 {
+                break;
+            }
+            block.extend_from_slice(&buffer[..count]);
+            self.received += count as u64;
+            if Instant::now() > self.deadline + Duration::from_secs(self.received / SLOWEST_BYTES_A_SECOND) {
+                let error = Error::data(format!("the reply to {} trickles on and does not end", self.label));
+                return Err(error.hint("if the server is only slow, raise the connection's `timeout`").into());
+            }
+        }
+        Ok(block)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn links_may_have_commas_and_several_relations() {
+        let links = r#"</a?ids=1,2>; title="x, <y>; rel=next"; rel=prev, </b;c>; REL="Last NEXT""#;
+        assert_eq!(["prev", "next", "first"].map(|own| related(links, own)), [Some("/a?ids=1,2"), Some("/b;c"), None]);
+    }
+
+    #[test]
+    fn dates_have_three_spellings() {
+        let spellings =
+            ["Tue, 05 Jan 2027 08:00:01 GMT", "Tuesday, 05-Jan-27 08:00:01 GMT", "Tue Jan  5 08:00:01 2027"];
+        assert_eq!(spellings.map(|text| date(text).map(|time| time.timestamp())), [Some(1_799_136_001); 3]);
+    }
+}

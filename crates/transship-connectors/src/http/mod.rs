@@ -1,0 +1,65 @@
+//! HTTP APIs: a client that knows nothing of rows, and the source that is built on it.
+
+mod client;
+mod json;
+mod source;
+mod template;
+mod units;
+
+use transship_core::{Destination, Error, Result, Source};
+
+pub use self::client::{Auth, Tls};
+pub use self::json::JsonPath;
+pub use self::source::{CLOCK_COLUMN, Endpoint, Paginate};
+pub use self::units::{Rate, Size, Span};
+use crate::{Connection, Connector, Context};
+
+/// Connections that `use` can name, as YAML.
+pub const PACKS: [(&str, &str); 3] = [
+    ("gitea", include_str!("packs/gitea.yaml")),
+    ("greenhouse", include_str!("packs/greenhouse.yaml")),
+    ("lever", include_str!("packs/lever.yaml")),
+];
+
+pub struct Http;
+
+impl Connector for Http {
+    fn accepts(&self, url: &str) -> bool {
+        url.split_once("://").is_some_and(|(scheme, _)| ["http", "https"].contains(&scheme.to_lowercase().as_str()))
+    }
+
+    /// Also refuses what is wrong with the settings, as far as that shows offline.
+    fn label(&self, connection: &Connection) -> Result<String> {
+        let client = client::Client::new(connection, None)?;
+        source::plan(connection, &client).map(|_| client.shown(&client.base))
+    }
+
+    fn source(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Source>> {
+        Ok(Box::new(source::ApiSource::new(connection, context)?))
+    }
+
+    fn destination(&self, _: &Connection, _: &Context) -> Result<Box<dyn Destination>> {
+        Err(Error::usage("an HTTP API can be read, but not written"))
+    }
+}
+
+/// Another system would ignore them, and a `tls` or a `proxy` that is ignored is no protection.
+pub fn refuse_stray_options(connection: &Connection) -> Result<()> {
+    let Connection { url, auth, tls, proxy, rate, streams, headers, paginate, rows, .. } = connection;
+    let options = [
+        ("auth", auth.ways() > 0),
+        ("tls", *tls != Tls::default()),
+        ("proxy", proxy.is_some()),
+        ("rate", rate.is_some()),
+        ("headers", !headers.is_empty()),
+        ("paginate", paginate.is_some()),
+        ("rows", rows.is_some()),
+        ("streams", !streams.is_empty()),
+    ];
+    // That URL stands in for one that is not known offline.
+    match options.iter().find(|(_, is_set)| *is_set && !Http.accepts(url.expose()) && url.expose() != "unknown/") {
+        Some((name, _)) => Err(Error::usage(format!("a connection's `{name}` is for HTTP APIs, and this is none"))
+            .hint("an API's `url` starts with https:// or http://")),
+        None => Ok(()),
+    }
+}
