@@ -129,6 +129,16 @@ impl<'a> Json<'a> {
         found.collect::<Option<Vec<_>>>().map(|found| found.concat())
     }
 
+    pub fn member(&self, key: &str) -> Option<&'a str> {
+        let Self::Object(_, members) = self else { return None };
+        members.get(key).map(|value| value.get())
+    }
+
+    /// A member that is neither empty nor false.
+    pub fn telling(&self, key: &str) -> Option<&'a str> {
+        self.member(key).filter(|value| !["null", "false", "\"\"", "0", "{}", "[]"].contains(value))
+    }
+
     pub fn keys(&self) -> Vec<&str> {
         match self {
             Self::Object(_, members) => members.keys().map(AsRef::as_ref).collect(),

@@ -6,7 +6,7 @@ mod source;
 mod template;
 mod units;
 
-use transship_core::{Destination, Error, Result, Source};
+use transship_core::{Destination, Error, Result, Source, id};
 
 pub use self::client::{Auth, Tls};
 pub use self::json::JsonPath;
@@ -31,7 +31,10 @@ impl Connector for Http {
     /// Also refuses what is wrong with the settings, as far as that shows offline.
     fn label(&self, connection: &Connection) -> Result<String> {
         let client = client::Client::new(connection, None)?;
-        source::plan(connection, &client).map(|_| client.shown(&client.base))
+        source::plan(connection, &client)?;
+        // The query may hold a key, but it also tells one copy's cursor from another's.
+        let query = client.base.query().map(|query| format!("?...{}", &id::digest(query)[..6]));
+        Ok(client.shown(&client.base) + &query.unwrap_or_default())
     }
 
     fn source(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Source>> {

@@ -34,8 +34,8 @@ pub struct Auth {
     pub oauth2: Option<OAuth2>,
 }
 
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct Basic {
     /// The user, or a key that stands for one.
     #[schemars(with = "String")]
@@ -46,8 +46,8 @@ pub struct Basic {
     password: Option<Secret>,
 }
 
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct ApiKey {
     /// The header that carries the key.
     header: Option<String>,
@@ -140,6 +140,13 @@ impl Authenticator {
         let fixed = match &auth {
             _ if auth.ways() > 1 => {
                 return Err(Error::usage("`auth` takes only one of bearer, basic, api_key, login and oauth2"));
+            }
+            Auth { bearer: Some(secret), .. }
+            | Auth { basic: Some(Basic { user: secret, password: None }), .. }
+            | Auth { api_key: Some(ApiKey { value: secret, .. }), .. }
+                if secret.expose().trim().is_empty() =>
+            {
+                return Err(Error::usage("`auth` has no value for `bearer`, `basic.user` or `api_key.value`"));
             }
             Auth { bearer: Some(token), .. } => {
                 Some(Credential::in_header("authorization", &format!("Bearer {}", token.expose().trim()))?)

@@ -10,8 +10,8 @@ use crate::http::json::quoted;
 
 const HIDDEN: &str = "***";
 const EXCERPT_CHARACTERS: usize = 300;
-/// Any header or parameter may be a key, unless it is shorter than this.
-const SHORTEST_KEY: usize = 8;
+/// Any header, cookie or parameter may be a key, unless it is shorter than this.
+pub const SHORTEST_KEY: usize = 8;
 
 pub struct Redactor {
     /// The longest first.

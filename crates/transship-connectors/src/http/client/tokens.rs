@@ -16,20 +16,19 @@ use transship_core::{Error, Memory, Result, Secret, id};
 use url::Url;
 
 use super::auth::Credential;
+use super::redactor::SHORTEST_KEY;
 use super::{Client, Failure, Outcome, Request, header, web_url};
 use crate::http::json::{Json, JsonPath, plain};
 
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct Login {
     /// The path to log in at.
     post: String,
     /// The fields to send as JSON.
-    #[serde(default)]
     #[schemars(with = "IndexMap<String, String>")]
     body: IndexMap<String, Secret>,
     /// The fields to send as a form.
-    #[serde(default)]
     #[schemars(with = "IndexMap<String, String>")]
     form: IndexMap<String, Secret>,
     /// Where the reply has the session's token, such as `$.token`. Without it, the reply's cookies are the session.
@@ -39,8 +38,8 @@ pub struct Login {
     header: Option<String>,
 }
 
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct OAuth2 {
     /// Where tokens are fetched.
     #[schemars(with = "String")]
@@ -60,7 +59,6 @@ pub struct OAuth2 {
     /// A signed assertion to exchange for tokens.
     jwt: Option<Jwt>,
     /// More fields for the token request, such as `audience`.
-    #[serde(default)]
     params: IndexMap<String, String>,
 }
 
@@ -71,8 +69,8 @@ enum ClientAuth {
     Body,
 }
 
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 struct Jwt {
     /// An RSA private key, as PEM text.
     #[schemars(with = "String")]
@@ -106,8 +104,8 @@ impl Login {
         if !client.trusts(&url) {
             return Err(Error::usage("`auth.login` is at another origin than `url`").hint("list it in `origins`"));
         }
-        if self.body.is_empty() == self.form.is_empty() {
-            return Err(Error::usage("`auth.login` takes either `body` or `form`"));
+        if self.post.is_empty() || self.body.is_empty() == self.form.is_empty() {
+            return Err(Error::usage("`auth.login` takes `post`, and either `body` or `form`"));
         }
         let mut request = post_form(url, self.form.iter().map(|(name, value)| (name.as_str(), value.expose())));
         if !self.body.is_empty() {
@@ -126,7 +124,7 @@ impl Login {
             let cookies =
                 headers.get_all(SET_COOKIE).iter().filter_map(|cookie| cookie.to_str().ok()?.split(';').next());
             let cookies: IndexMap<&str, &str> = cookies.filter_map(|cookie| cookie.split_once('=')).collect();
-            cookies.values().for_each(|value| client.redactor.add(value));
+            cookies.values().filter(|value| value.len() >= SHORTEST_KEY).for_each(|value| client.redactor.add(value));
             let pairs: Vec<String> = cookies.iter().map(|(name, value)| format!("{name}={value}")).collect();
             return if pairs.is_empty() {
                 Err(lacks("no cookie"))

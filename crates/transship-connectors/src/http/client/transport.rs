@@ -122,6 +122,9 @@ pub fn failure(label: &str, cause: reqwest::Error, redactor: &Redactor) -> Failu
     ];
     match lasting.iter().find(|(words, _)| cause.contains(words)) {
         Some((_, hint)) => Failure::Final(error.hint(hint)),
+        None if cause.contains("tunnel") => {
+            Failure::Passing(error.hint("the proxy did not let it through: check `proxy`, and its user and password"))
+        }
         None => Failure::Passing(error),
     }
 }

@@ -55,20 +55,18 @@ pub enum Carrier {
     Body,
 }
 
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct Cursor {
     /// The column that grows as rows are added or changed.
     pub column: Option<String>,
     /// Whether to go by the server's clock instead, because its filter follows no column.
-    #[serde(default)]
     pub clock: bool,
     /// The parameter that takes the lower bound.
     pub param: String,
     /// The parameter's text around the bound, such as `gte|{value}`.
     pub template: Option<String>,
     /// How a moment is written: `iso`, `date`, `epoch` or `epoch_ms`.
-    #[serde(default)]
     pub format: Spelling,
     /// How far back to read again, unless the step says.
     pub lookback: Option<String>,
@@ -87,8 +85,8 @@ pub enum Spelling {
     EpochMs,
 }
 
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct Export {
     /// The path to ask how far it is, such as `exports/{export.id}`, if the first reply has no `Location`.
     pub poll: Option<String>,
@@ -96,10 +94,8 @@ pub struct Export {
     #[schemars(with = "Option<String>")]
     pub status: Option<JsonPath>,
     /// The states in which it is done.
-    #[serde(default)]
     pub done: Vec<String>,
     /// The states in which it has failed, beside `failed`, `error`, `aborted`, `canceled` and `cancelled`.
-    #[serde(default)]
     pub failed: Vec<String>,
     /// The path or the link of the result, such as `{export.url}`.
     pub download: String,

@@ -196,10 +196,7 @@ impl Paging {
 }
 
 fn sign_of_more(reply: &Reply, json: Option<&Json>, rows: u64) -> Option<String> {
-    let is_set = |key: &&&str| {
-        let Some(Json::Object(_, members)) = json else { return false };
-        members.get(**key).is_some_and(|value| !["null", "false", "\"\"", "0", "{}"].contains(&value.get()))
-    };
+    let is_set = |key: &&&str| json.is_some_and(|json| json.telling(key).is_some());
     let total = reply.header("x-total-count").and_then(|total| total.parse::<u64>().ok());
     let counted = (json.is_some() && total > Some(rows)).then_some("X-Total-Count");
     let linked = reply.related("next").ok().flatten().map(|_| "its Link header");

@@ -79,6 +79,8 @@ impl Plan {
         headers.iter().try_for_each(|(name, value)| header(name, value).map(drop))?;
         let carriers = [cursor.as_ref().and_then(|cursor| cursor.carrier), self.paging.options.carrier];
         let rules = [
+            (cursor.as_ref().is_some_and(|cursor| cursor.param.is_empty()), "a `cursor` needs `param`"),
+            (export.as_ref().is_some_and(|export| export.download.is_empty()), "an `export` needs `download`"),
             (carriers.contains(&Some(Carrier::Body)) && body.is_none(), "`in: body` needs a `body`"),
             (
                 ignore.iter().any(|status| !matches!(status.parse(), Ok(400..500))),

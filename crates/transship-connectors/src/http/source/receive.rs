@@ -194,29 +194,31 @@ impl Walk<'_> {
     }
 
     fn rows_of<'a>(&self, reply: &Reply, json: &Json<'a>) -> Result<Vec<&'a str>> {
-        let Some(path) = &self.plan.endpoint.rows else {
-            let holds_rows = |key: &&&str| {
-                let list = (**key).to_owned().try_into().ok().and_then(|path| json.find(&path));
-                list.and_then(|list| list.strip_prefix('['))
-                    .is_some_and(|rest| rest.trim_start().starts_with(['{', ']']))
+        let (endpoint, quote) = (&self.plan.endpoint, |text: &str| self.api.client.quote(text.as_bytes()));
+        let complaint = ["error", "errors"].iter().find_map(|key| json.telling(key));
+        let Some(path) = &endpoint.rows else {
+            let holds_rows = |key: &&str| {
+                let inside = json.member(key).and_then(|list| list.strip_prefix('['));
+                inside.is_some_and(|inside| inside.trim_start().starts_with(['{', ']']))
             };
-            let is_record = self.plan.endpoint.key.iter().any(|key| json.keys().contains(&key.as_str()));
-            return match ENVELOPES.iter().find(holds_rows).filter(|_| !is_record) {
-                Some(key) => Err(Error::usage(format!("the reply to {} has a list under {key:?}", reply.label))
-                    .hint(format!("if those are the rows, set `rows: $.{key}`; if the reply is one row, `rows: $`"))),
-                None => Ok(json.rows(&JsonPath::default()).unwrap_or_default()),
+            let is_record = endpoint.key.iter().any(|key| json.member(key).is_some());
+            let error = match (complaint, ENVELOPES.into_iter().chain([self.plan.name.as_str()]).find(holds_rows)) {
+                (Some(said), _) if !is_record => {
+                    Error::data(format!("{} answered {} with an error: {}", reply.label, reply.status, quote(said)))
+                }
+                (_, Some(key)) if !is_record => {
+                    Error::usage(format!("the reply to {} has a list under {key:?}", reply.label))
+                        .hint(format!("if those are the rows, set `rows: $.{key}`"))
+                }
+                _ => return Ok(json.rows(&JsonPath::default()).unwrap_or_default()),
             };
+            return Err(error.hint("if the whole reply is one row, set `rows: $`"));
         };
         // Some APIs answer with a bare empty list where they have nothing to wrap.
         let rows = json.rows(path).or((json.text() == "[]").then(Vec::new));
-        let member = |key: &&str| json.value(&(*key).to_owned().try_into().ok()?);
-        let complaint =
-            ["error", "errors"].iter().filter_map(member).find(|said| !["[]", "{}", "false", "0"].contains(said));
         rows.filter(|rows| !rows.is_empty() || complaint.is_none()).ok_or_else(|| {
             let error = Error::data(format!("the reply to {} has nothing at {path}", reply.label));
-            let quote = |text: &str| self.api.client.quote(text.as_bytes());
-            let said = complaint.or_else(|| member(&"message"));
-            match (said, &json.keys()[..]) {
+            match (complaint.or_else(|| json.telling("message")), &json.keys()[..]) {
                 (Some(said), _) => error.hint(format!("the server says {}", quote(said))),
                 (_, []) => error.hint("if the reply itself is the rows, set `rows: $`"),
                 (_, keys) => error.hint(format!("it has {}; check `rows`", quote(&names::listed(keys)))),

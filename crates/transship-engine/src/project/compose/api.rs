@@ -9,6 +9,9 @@ use crate::project::check::is_credential;
 use crate::settings::node::{Map, Node, Value};
 use crate::settings::{Scope, from_node};
 
+/// An entry of a step's `streams`: its name or pattern, that as it is written, and its options.
+type Rule = (String, String, Node);
+
 fn map_under<'a>(node: &'a mut Node, key: &str) -> Option<&'a mut Map> {
     let Value::Map(entries) = &mut node.value else { return None };
     match &mut entries.get_mut(key)?.value {
@@ -75,9 +78,12 @@ pub fn cascade_cursors(step: &mut Map, scope: &mut Scope) -> Result<()> {
     if streams.keys().all(|name| name.starts_with('!')) {
         streams.shift_insert(0, "*".to_owned(), Node::default());
     }
-    let (rules, mut is_changed) = (streams.clone(), false);
+    let rule = |(key, options): (&String, &Node)| Ok((scope.fill_name(key, options)?, key.clone(), options.clone()));
+    let (rules, mut is_changed) = (streams.iter().map(rule).collect::<Result<Vec<Rule>>>()?, false);
     for (name, endpoint) in &endpoints {
-        let (Some(cursor), Some((rule, options))) = (endpoint.get("cursor"), rule_for(name, &rules)) else { continue };
+        let (Some(cursor), Some((rule, key, options))) = (endpoint.get("cursor"), rule_for(name, &rules)) else {
+            continue;
+        };
         let option = |key: &str| options.get(key).or(step.get(key));
         let is_set = |key: &str| option(key).is_some_and(|option| !option.is_null());
         let mode = option("mode").map(|mode| scope.fill(mode)).transpose()?;
@@ -91,7 +97,7 @@ pub fn cascade_cursors(step: &mut Map, scope: &mut Scope) -> Result<()> {
         if let Some(lookback) = cursor.get("lookback").filter(|_| option("lookback").is_none()) {
             own.insert("lookback".to_owned(), lookback.clone());
         }
-        streams.insert(if is_pattern(rule) { name } else { rule }.clone(), options.with(Value::Map(own)));
+        streams.insert(if is_pattern(rule) { name } else { key }.clone(), options.with(Value::Map(own)));
         is_changed = true;
     }
     if is_changed {
@@ -102,14 +108,14 @@ pub fn cascade_cursors(step: &mut Map, scope: &mut Scope) -> Result<()> {
 }
 
 /// The entry that gives a stream its options: its name, or else the last pattern. `None` if it is not moved.
-fn rule_for<'a>(name: &str, rules: &'a Map) -> Option<(&'a String, &'a Node)> {
+fn rule_for<'a>(name: &str, rules: &'a [Rule]) -> Option<&'a Rule> {
     let matches = |rule: &str| {
         let chosen = Patterns::parse(&[rule.to_owned()])
             .and_then(|patterns| patterns.choose("stream", &[vec![name.to_owned()]], |_| false));
         chosen.is_ok_and(|chosen| !chosen.is_empty())
     };
-    if rules.keys().any(|rule| rule.strip_prefix('!').is_some_and(matches)) {
+    if rules.iter().any(|(rule, ..)| rule.strip_prefix('!').is_some_and(matches)) {
         return None;
     }
-    rules.iter().filter(|(rule, _)| !rule.starts_with('!') && matches(rule)).max_by_key(|(rule, _)| !is_pattern(rule))
+    rules.iter().filter(|(rule, ..)| !rule.starts_with('!') && matches(rule)).max_by_key(|(rule, ..)| !is_pattern(rule))
 }

@@ -64,13 +64,14 @@ fn the_connections_cursor_yields_to_the_step() {
         ("streams: {T: {select: [id]}}", &["/t", "/t?since=6"]),
         (r#"streams: ["!u"]"#, &["/t", "/t?since=6"]),
         (r#"streams: {"*": {}, t: {when: false}}"#, &["/u", "/u"]),
+        (r#"streams: {"${env:NAME}": {}}"#, &["/t", "/t?since=6"]),
         ("streams: [u]", &["/u", "/u"]),
         ("streams: {t: {cursor: null}}", &["/t", "/t"]),
         ("streams: [t], mode: replace", &["/t", "/t"]),
         (r#"sql: "select count(*) as n from t where id >= 3""#, &["/t", "/t"]),
     ];
     check_each(cases, |step, targets| {
-        let (mock, sandbox) = (Mock::new(|_| ok(rows(5..8))), Sandbox::new());
+        let (mock, sandbox) = (Mock::new(|_| ok(rows(5..8))), Sandbox::new().with("NAME", "t"));
         let streams = "streams: {t: {get: t, cursor: {column: id, param: since}}, u: {get: u}}";
         configure(&sandbox, &format!("url: \"{}\", {streams}", mock.url), step);
         sandbox.run("transship run && transship run").succeeds();
@@ -152,4 +153,14 @@ fn an_export_is_started_polled_and_downloaded() {
     assert_eq!(files.asked("")[0].header("authorization"), "");
     copy("bad", "1m").fails(1, &["has failed", "too large"]);
     copy("slow", "50ms").fails(1, &["is not done after 50ms"]);
+}
+
+#[test]
+fn copies_of_urls_that_differ_in_their_query_have_their_own_cursors() {
+    let mock = Mock::new(|asked| ok(rows(asked.number("from", 0)..asked.number("from", 0) + 2)));
+    let sandbox = Sandbox::new().with("URL", &mock.url);
+    for from in [5, 1, 5] {
+        sandbox.copy(&format!("\"$URL/t?from={from}\" t.sqlite --cursor id --mode append"));
+    }
+    assert_eq!(sandbox.copy("t.sqlite - --format csv").stdout, "id\n5\n6\n1\n2\n");
 }
