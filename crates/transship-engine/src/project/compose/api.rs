@@ -5,7 +5,7 @@ use transship_core::Result;
 use transship_transform::Patterns;
 
 use super::{is_pattern, leads_elsewhere};
-use crate::project::check::is_credential;
+use crate::project::credentials::is_credential;
 use crate::settings::node::{Map, Node, Value};
 use crate::settings::{Scope, from_node};
 
