@@ -15,7 +15,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use transship_core::{Error, Reading, Ref, Result, Source, Stream, StreamName, Wishes, names, parallel};
-use transship_formats::{Input, Syntax, csv, json, parquet};
+use transship_formats::{Input, Syntax, csv, json, parquet, xlsx};
 
 pub use self::options::{Endpoint, Paginate};
 use self::plan::Plan;
@@ -57,8 +57,23 @@ fn read(inputs: &[Input], connection: &Connection, wishes: &Wishes) -> Result<Bo
         _ if all(&[Syntax::Json, Syntax::Jsonl]) => json::open(inputs, &connection.json, wishes),
         _ if all(&[Syntax::Csv, Syntax::Tsv]) => csv::open(inputs, &connection.csv, wishes),
         [only] if all(&[Syntax::Parquet]) => parquet::open(only, None, wishes),
-        _ => Err(Error::data("a stream's replies must be all JSON, all CSV, or one Parquet file")),
+        [only] if all(&[Syntax::Xlsx]) => xlsx::open(&[sheet(only, &connection.xlsx)?], &connection.xlsx, wishes),
+        _ => Err(Error::data("a stream's replies must be all JSON, all CSV, one Parquet file or one workbook")),
     }
+}
+
+/// The one that is named, or else the only one that shows any values.
+fn sheet(book: &Input, options: &xlsx::XlsxOptions) -> Result<xlsx::Sheet> {
+    let mut sheets = xlsx::Shelf::default().sheets(book)?;
+    let all: Vec<String> = sheets.iter().map(|sheet| sheet.name.clone()).collect();
+    sheets.retain(|sheet| match &options.sheet {
+        Some(name) => name.to_lowercase() == sheet.name.to_lowercase(),
+        None => all.len() == 1 || !(sheet.is_hidden || sheet.is_empty()),
+    });
+    sheets.pop().filter(|_| sheets.is_empty()).ok_or_else(|| {
+        Error::usage(format!("the workbook has the sheets {}", names::listed(&all)))
+            .hint("name one of them in the connection's `xlsx.sheet`")
+    })
 }
 
 impl ApiSource {

@@ -47,6 +47,7 @@ fn format_of(reply: &Reply, stated: Option<Format>) -> Format {
         ("csv", Syntax::Csv),
         ("tab-separated", Syntax::Tsv),
         ("parquet", Syntax::Parquet),
+        ("spreadsheetml", Syntax::Xlsx),
     ];
     let typed = known.iter().find(|(word, _)| media_type.contains(word)).map(|(_, syntax)| *syntax);
     let name =

@@ -115,7 +115,7 @@ fn values_keep_every_digit_whatever_the_page() {
 fn replies_may_be_in_any_format_and_of_many_blocks() {
     let sandbox = Sandbox::new();
     sandbox.run("(echo id,text; seq -f '%.0f,some text that takes room' 60000) > t.csv").succeeds();
-    let names = ["t.tsv", "t.jsonl", "t.json", "t.parquet", "t.csv.gz", "t.jsonl.zst"];
+    let names = ["t.tsv", "t.jsonl", "t.json", "t.parquet", "t.xlsx", "t.csv.gz", "t.jsonl.zst"];
     names.iter().for_each(|name| drop(sandbox.copy(&format!("t.csv {name}"))));
     let folder = sandbox.path("");
     let mock =
