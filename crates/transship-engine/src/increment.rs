@@ -21,7 +21,7 @@ use crate::sources::Located;
 pub struct Increment {
     pub cursor: Option<Reached>,
     files: Option<Position>,
-    /// [`crate::job::Claim::input`].
+    /// [`crate::claim::Claim::input`].
     input: String,
     /// Stands for the source and its queries.
     origin: String,

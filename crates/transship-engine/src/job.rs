@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 use transship_core::{Destination, Error, Mode, Opened, Position, Result, Target, id};
-use transship_store::{StreamId, StreamRecord};
 
 use crate::choose::Chosen;
+use crate::claim::{Claim, Purpose};
 use crate::increment::Increment;
 
 /// What a commit leaves as its position.
@@ -18,31 +18,6 @@ struct Landed {
     owned: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     increment: Option<Increment>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
-    Copy,
-    /// A pipeline's step, which owns what it made.
-    Step,
-    /// Adds a step's rejects to what it wrote, and leaves the rest of its position alone.
-    Retry,
-}
-
-/// Who writes a stream, and what.
-pub struct Claim {
-    pub purpose: Purpose,
-    pub owner: String,
-    /// These stand for the source and the destination.
-    pub source: String,
-    pub place: String,
-    /// Stands for the stream's options and input.
-    pub input: String,
-    /// Stands for those and the run.
-    pub attempt: String,
-    pub is_in_store: bool,
-    pub stream: StreamId,
-    pub remembered: Option<StreamRecord>,
 }
 
 pub struct Job<'a> {

@@ -10,6 +10,7 @@
 mod checks;
 mod children;
 mod choose;
+mod claim;
 mod cursor;
 mod discover;
 mod drift;

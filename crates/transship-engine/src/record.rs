@@ -4,11 +4,12 @@ use transship_core::{Error, Mode, Result};
 use transship_store::{StreamId, StreamRecord};
 
 use crate::SchemaChange;
+use crate::claim::Purpose;
 use crate::cursor::{Reached, Shelf};
 use crate::drift::Outline;
 use crate::home::Home;
 use crate::increment::{self, Increment};
-use crate::job::{Job, Purpose};
+use crate::job::Job;
 use crate::rejects::SetAside;
 
 pub struct Outcome {

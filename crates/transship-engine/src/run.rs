@@ -1,7 +1,6 @@
 //! Runs a step: opens every stream, stages them side by side, and only then commits them.
 
 use std::collections::BTreeSet;
-use std::path::{Component, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
@@ -9,13 +8,14 @@ use parking_lot::Mutex;
 use transship_connectors::fault::{self, Point};
 use transship_connectors::{Connection, Context};
 use transship_core::{Destination, Error, Fence, Kind, Notice, Place, Result, Source, Target, id, parallel};
-use transship_store::StreamId;
 
 use crate::checks::Survey;
 use crate::choose::{self, Chosen};
+pub use crate::claim::Membership;
+use crate::claim::Purpose;
 use crate::feed::Shared;
 use crate::home::Home;
-use crate::job::{Claim, Job, Purpose};
+use crate::job::Job;
 use crate::parts::Lanes;
 use crate::sources::{Delivered, Sources};
 use crate::transfer::{Ready, Transfer};
@@ -28,18 +28,6 @@ pub struct Run<'a> {
     pub memory: u64,
     pub progress: &'a Progress,
     pub report: Report,
-}
-
-/// What makes a step part of a pipeline's run. Unlike a copy, it owns what it made, and so keeps its positions.
-pub struct Membership {
-    /// Empty for the retry of a copy.
-    pub pipeline: String,
-    pub step: String,
-    pub owner: String,
-    /// Stands for the run and the step's two places. A run that continues another has the same.
-    pub setting: String,
-    /// The attempt with which such a run has finished this step.
-    pub finished: Option<String>,
 }
 
 /// What is left of a step once its sources are closed.
@@ -121,48 +109,6 @@ impl<'a> Run<'a> {
             destination.release(&staging.attempt)?;
         }
         Ok(staging.attempt)
-    }
-
-    /// Digests of a stream's options and input let a rerun find its own unfinished work, and no other's.
-    fn claim(&self, chosen: &Chosen, membership: Option<&Membership>, purpose: Purpose) -> Result<Claim> {
-        let (Step { from, to, format, .. }, Chosen { stream, name, options, .. }) = (self.step, chosen);
-        // Secrets print as a placeholder, so a password changes nothing here, wherever it is given.
-        let connections = [from, to].map(|connection| Connection { password: None, ..connection.clone() });
-        let input =
-            id::digest(&format!("{connections:?} {format:?} {options:?} {name} {} {}", stream.name, stream.revision));
-        let places = [&self.report.from, &self.report.to].map(|label| identity(label));
-        let origin = Some(&stream.name).filter(|_| options.rename.is_some());
-        let (of_cursor, of_places) =
-            (id::digest(&format!("{} {origin:?}", places[0])), id::digest(&format!("{places:?}")));
-        let mut id =
-            StreamId { pipeline: String::new(), step: format!("copy-{}", &of_places[..6]), stream: name.to_string() };
-        let (owner, setting) = match membership {
-            Some(Membership { pipeline, step, owner, setting, .. }) => {
-                (id.pipeline, id.step) = (pipeline.clone(), step.clone());
-                (if pipeline.is_empty() { of_cursor } else { owner.clone() }, setting.clone())
-            }
-            None => {
-                // A copy's attempt is stored only until it ends.
-                let sql = options.sql.iter().chain(&options.query).chain(&options.checks);
-                let values: Vec<&str> = sql.flat_map(|sql| &sql.values).map(|(_, value)| value.expose()).collect();
-                let values = if options.is_incremental() { Vec::new() } else { values };
-                (of_cursor, format!("{} {} {values:?}", self.report.from, self.report.to))
-            }
-        };
-        let remembered = self.home.state.as_ref().map_or(Ok(None), |state| state.stream(&id))?;
-        let attempt =
-            id::digest(&format!("{setting} {input} {:?}", remembered.as_ref().map_or(0, |record| record.reset)));
-        Ok(Claim {
-            purpose,
-            owner,
-            source: id::digest(&places[0]),
-            place: id::digest(&places[1]),
-            input,
-            attempt,
-            is_in_store: self.report.to.starts_with("store."),
-            stream: id,
-            remembered,
-        })
     }
 
     fn stage(
@@ -326,18 +272,4 @@ impl<'a> Run<'a> {
         }
         record::remember(self.home, outcomes)
     }
-}
-
-/// A place's label, with a path spelt the same from whichever folder the command is run.
-fn identity(label: &str) -> String {
-    let absolute = std::path::absolute(label).ok().filter(|_| !label.contains("://") && !label.starts_with("store."));
-    let step = |mut path: PathBuf, part: Component| {
-        if part == Component::ParentDir {
-            _ = path.pop()
-        } else {
-            path.push(part)
-        }
-        path
-    };
-    absolute.map_or_else(|| label.to_owned(), |path| path.components().fold(PathBuf::new(), step).display().to_string())
 }

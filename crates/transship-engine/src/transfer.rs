@@ -11,11 +11,12 @@ use transship_core::{
 };
 
 use crate::checks::Survey;
+use crate::claim::Purpose;
 use crate::drift::{self, Outline};
 use crate::feed::{self, Feed, Shared};
 use crate::home::Home;
 use crate::increment::Remainder;
-use crate::job::{Job, Purpose};
+use crate::job::Job;
 use crate::parts::{Attempt, Lanes};
 use crate::plan::{Planner, Yielded};
 use crate::progress::Tally;
