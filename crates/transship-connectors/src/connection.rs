@@ -90,7 +90,8 @@ impl Connection {
             ["sqlite://", "sqlite:", "file://"].into_iter().find(|scheme| url.starts_with(scheme)).unwrap_or_default();
         let path = &url[scheme.len()..];
         if path != "-" && !path.contains("://") && crate::files::store_name(url).is_none() {
-            self.url = format!("{scheme}{}", folder.join(path).display()).into();
+            let at_home = path.strip_prefix("~/").and_then(|rest| Some(dirs::home_dir()?.join(rest)));
+            self.url = format!("{scheme}{}", at_home.unwrap_or_else(|| folder.join(path)).display()).into();
         }
     }
 

@@ -2,12 +2,13 @@
 
 mod api;
 
-use transship_connectors::{Connection, PACKS};
+use transship_connectors::PACKS;
 use transship_core::{Result, names};
+use transship_transform::Patterns;
 
 use super::file::ProjectFile;
 use crate::settings::node::{Map, Node, Value};
-use crate::settings::{Scope, from_node, yaml};
+use crate::settings::{Scope, cascade, from_node, yaml};
 
 /// A longer chain of `use` is a cycle.
 const MOST_DEPTH: usize = 32;
@@ -16,10 +17,6 @@ const MOST_DEPTH: usize = 32;
 fn is_wanted(node: &mut Node, scope: &mut Scope) -> Result<bool> {
     let when = node.take("when").map(|when| scope.fill(&when)).transpose()?;
     when.filter(|when| !when.is_null()).map_or(Ok(true), |when| from_node(&when, "when", &[]))
-}
-
-fn is_pattern(name: &str) -> bool {
-    name.contains(['*', '?', '/']) || name.starts_with('!')
 }
 
 fn is_file(name: &str) -> bool {
@@ -40,7 +37,12 @@ impl ProjectFile {
         let mut entries = step.entries("a step")?;
         for side in ["from", "to"] {
             if let Some(connection) = entries.get_mut(side) {
-                *connection = self.connection(connection, 0)?;
+                // A variable may stand for a connection's name.
+                let is_variable =
+                    connection.text(side).is_ok_and(|text| text.starts_with("${var:") && text.ends_with('}'));
+                let filled = is_variable.then(|| scope.fill(connection).ok()).flatten();
+                let named = filled.filter(|filled| filled.text(side).is_ok_and(|name| self.has_connection(name)));
+                *connection = self.connection(named.as_ref().unwrap_or(connection), 0)?;
             }
         }
         if let Some(Node { value: Value::Map(streams), .. }) = entries.get_mut("streams") {
@@ -49,7 +51,7 @@ impl ProjectFile {
                 let mut stream = self.with_files(stream, 0)?;
                 if is_wanted(&mut stream, scope)? {
                     wanted.insert(name.clone(), stream);
-                } else if !is_pattern(name) && streams.keys().any(|other| is_pattern(other)) {
+                } else if !Patterns::is_pattern(name) && streams.keys().any(|other| Patterns::is_pattern(other)) {
                     // A pattern beside it must not bring it back.
                     wanted.insert(format!("!{name}"), Node::default());
                 }
@@ -130,7 +132,7 @@ impl ProjectFile {
             .leaves("")
             .iter()
             .all(|(path, text, _)| ["url", "password"].contains(&path.as_str()) || !text.contains("${"));
-        if is_plain { from_node::<Connection>(&composed, name, &["use"]).map(drop) } else { Ok(()) }
+        if is_plain { cascade::connection(&composed, name).map(drop) } else { Ok(()) }
     }
 }
 

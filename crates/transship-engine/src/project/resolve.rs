@@ -101,7 +101,7 @@ impl Project {
     }
 
     fn unplaced(&self, name: &str, scope: &mut Scope) -> Result<Connection> {
-        settings::from_node(&scope.fill(&self.file.named(name)?)?, name, &[])
+        settings::cascade::connection(&scope.fill(&self.file.named(name)?)?, name)
     }
 
     /// A connection by its name, URL or path.

@@ -11,6 +11,7 @@ use transship_store::{MasterKeyOptions, SecretsOptions, VaultOptions};
 use super::notify::NotifyOptions;
 use super::values::VariableRows;
 use crate::StreamOptions;
+use crate::settings::cascade::{WHEN_READ, WHEN_WRITTEN};
 
 /// Any option may be written as a reference, or be cleared with a null.
 fn allow_references(schema: &mut Schema) {
@@ -64,6 +65,19 @@ fn with_keys<T: JsonSchema>(more: Value) -> Value {
     object(keys.collect())
 }
 
+/// Adds the options of streams that a connection may have.
+fn handing_down(mut connection: Value) -> Value {
+    let options = of::<StreamOptions>();
+    for key in WHEN_READ.iter().chain(&WHEN_WRITTEN) {
+        connection["properties"][key] = options["properties"][key].clone();
+    }
+    let endpoints = connection["properties"]["streams"].take();
+    let description = "For each stream that is read, its options; or an API's requests.";
+    let forms: Vec<Value> = [endpoints, named(&defined("stream"))].into_iter().filter(|form| !form.is_null()).collect();
+    connection["properties"]["streams"] = json!({"description": description, "anyOf": forms});
+    connection
+}
+
 pub fn schema() -> Value {
     let file = json!({"description": "A `.yaml` file of options to start from.", "type": "string"});
     let when = json!({"description": "Whether to run it: `true` or `false`, usually from a variable.", "type": ["boolean", "string"]});
@@ -96,7 +110,7 @@ pub fn schema() -> Value {
     project["$schema"] = "http://json-schema.org/draft-07/schema#".into();
     let connection = with_keys::<Connection>(json!({"use": base}));
     project["definitions"] = json!({
-        "connection": connection,
+        "connection": handing_down(connection.clone()),
         "vars_from": with_keys::<VariableRows>(connection["properties"].clone()),
         "notify": with_keys::<NotifyOptions>(Value::Null),
         "master_key": with_keys::<MasterKeyOptions>(Value::Null),

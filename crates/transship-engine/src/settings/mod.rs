@@ -1,5 +1,6 @@
 //! Options as people write them: a tree of texts, which get their types only from the structs that they fill.
 
+pub mod cascade;
 mod deserialize;
 pub mod edit;
 mod flags;
@@ -97,7 +98,7 @@ pub fn check_spelling(node: &Node, path: &str) -> Result<()> {
 
 /// Makes a step from a tree in which connections are resolved.
 pub fn step(node: &Node, scope: &mut Scope) -> Result<Step> {
-    let mut node = fill(node, scope, true)?;
+    let mut node = fill(&cascade::inherit(node)?, scope, true)?;
     let [from, to, format, streams] = STEP_KEYS.map(|key| node.take(key));
     let connection = |connection: Option<Node>, side: &str| {
         let missing = || node.error(format!("the step has no `{side}`")).hint("name a connection, a path or a URL");

@@ -39,7 +39,7 @@ fn the_options_page_is_current() {
          ## Of `master_key`\n\n{}\n## Of `secrets`\n\n{}\n## Of `vault`\n\n{}",
         table("step", &|key| !of_stream(key)),
         table("stream", &|_| true),
-        table("connection", &|_| true),
+        table("connection", &|key| key == "use" || !of_stream(key)),
         table("vars_from", &|key| definitions["connection"]["properties"].get(key).is_none()),
         table("notify", &|_| true),
         table("master_key", &|_| true),

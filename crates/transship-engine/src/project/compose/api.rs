@@ -4,13 +4,10 @@ use transship_connectors::CLOCK_COLUMN;
 use transship_core::Result;
 use transship_transform::Patterns;
 
-use super::{is_pattern, leads_elsewhere};
+use super::leads_elsewhere;
 use crate::project::credentials::is_credential;
 use crate::settings::node::{Map, Node, Value};
-use crate::settings::{Scope, from_node};
-
-/// An entry of a step's `streams`: its name or pattern, that as it is written, and its options.
-type Rule = (String, String, Node);
+use crate::settings::{Scope, cascade};
 
 fn map_under<'a>(node: &'a mut Node, key: &str) -> Option<&'a mut Map> {
     let Value::Map(entries) = &mut node.value else { return None };
@@ -66,24 +63,17 @@ pub fn cascade_cursors(step: &mut Map, scope: &mut Scope) -> Result<()> {
     if is_piped || endpoints.values().all(|endpoint| endpoint.get("cursor").is_none()) {
         return Ok(());
     }
-    let mut streams = match step.get("streams") {
-        None | Some(Node { value: Value::Null, .. }) => Map::new(),
-        Some(Node { value: Value::Map(streams), .. }) => streams.clone(),
-        Some(names) => match from_node::<Vec<String>>(&scope.fill(names)?, "streams", &[]) {
-            Ok(names) if !names.is_empty() => names.into_iter().map(|name| (name, Node::default())).collect(),
-            // The step's own checks say what is wrong.
-            _ => return Ok(()),
-        },
-    };
-    if streams.keys().all(|name| name.starts_with('!')) {
-        streams.shift_insert(0, "*".to_owned(), Node::default());
-    }
-    let rule = |(key, options): (&String, &Node)| Ok((scope.fill_name(key, options)?, key.clone(), options.clone()));
-    let (rules, mut is_changed) = (streams.iter().map(rule).collect::<Result<Vec<Rule>>>()?, false);
+    let names = step
+        .get("streams")
+        .filter(|streams| !matches!(streams.value, Value::Map(_)))
+        .map(|names| scope.fill(names))
+        .transpose()?;
+    let mut streams = cascade::entries(names.as_ref().or(step.get("streams")))?;
+    let filled = streams.iter().map(|(key, options)| scope.fill_name(key, options)).collect::<Result<Vec<_>>>()?;
+    let (rules, mut is_changed) = (streams.clone(), false);
     for (name, endpoint) in &endpoints {
-        let (Some(cursor), Some((rule, key, options))) = (endpoint.get("cursor"), rule_for(name, &rules)) else {
-            continue;
-        };
+        let found = cascade::rule_for(name, &filled).and_then(|at| Some((&filled[at], rules.get_index(at)?)));
+        let (Some(cursor), Some((rule, (key, options)))) = (endpoint.get("cursor"), found) else { continue };
         let option = |key: &str| options.get(key).or(step.get(key));
         let is_set = |key: &str| option(key).is_some_and(|option| !option.is_null());
         let mode = option("mode").map(|mode| scope.fill(mode)).transpose()?;
@@ -97,7 +87,7 @@ pub fn cascade_cursors(step: &mut Map, scope: &mut Scope) -> Result<()> {
         if let Some(lookback) = cursor.get("lookback").filter(|_| option("lookback").is_none()) {
             own.insert("lookback".to_owned(), lookback.clone());
         }
-        streams.insert(if is_pattern(rule) { name } else { key }.clone(), options.with(Value::Map(own)));
+        streams.insert(if Patterns::is_pattern(rule) { name } else { key }.clone(), options.with(Value::Map(own)));
         is_changed = true;
     }
     if is_changed {
@@ -105,17 +95,4 @@ pub fn cascade_cursors(step: &mut Map, scope: &mut Scope) -> Result<()> {
         step.insert("streams".to_owned(), Value::Map(streams).into());
     }
     Ok(())
-}
-
-/// The entry that gives a stream its options: its name, or else the last pattern. `None` if it is not moved.
-fn rule_for<'a>(name: &str, rules: &'a [Rule]) -> Option<&'a Rule> {
-    let matches = |rule: &str| {
-        let chosen = Patterns::parse(&[rule.to_owned()])
-            .and_then(|patterns| patterns.choose("stream", &[vec![name.to_owned()]], |_| false));
-        chosen.is_ok_and(|chosen| !chosen.is_empty())
-    };
-    if rules.iter().any(|(rule, ..)| rule.strip_prefix('!').is_some_and(matches)) {
-        return None;
-    }
-    rules.iter().filter(|(rule, ..)| !rule.starts_with('!') && matches(rule)).max_by_key(|(rule, ..)| !is_pattern(rule))
 }
