@@ -24,7 +24,7 @@ use crate::http::json::{Json, JsonPath, plain};
 #[serde(default, deny_unknown_fields)]
 pub struct Login {
     /// The path to log in at.
-    post: String,
+    post: Option<String>,
     /// The fields to send as JSON.
     #[schemars(with = "IndexMap<String, String>")]
     body: IndexMap<String, Secret>,
@@ -100,11 +100,11 @@ impl Login {
     }
 
     pub fn request(&self, client: &Client) -> Result<Request> {
-        let url = client.resolve(&self.post)?;
+        let url = client.resolve(self.post.as_deref().unwrap_or_default())?;
         if !client.trusts(&url) {
             return Err(Error::usage("`auth.login` is at another origin than `url`").hint("list it in `origins`"));
         }
-        if self.post.is_empty() || self.body.is_empty() == self.form.is_empty() {
+        if self.post.is_none() || self.body.is_empty() == self.form.is_empty() {
             return Err(Error::usage("`auth.login` takes `post`, and either `body` or `form`"));
         }
         let mut request = post_form(url, self.form.iter().map(|(name, value)| (name.as_str(), value.expose())));
