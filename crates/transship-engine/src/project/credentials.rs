@@ -4,10 +4,12 @@ use std::ops::Range;
 
 /// Whether an option's or a variable's name says that its value is a credential.
 pub fn is_credential(path: &str) -> bool {
-    let name = path.rsplit('.').next().unwrap_or(path).to_lowercase();
-    ["password", "secret", "token", "webhook", "access_key", "account_key", "api_key"]
-        .iter()
-        .any(|word| name.contains(word))
+    let path = path.to_lowercase();
+    let parts: Vec<&str> = path.split('.').collect();
+    let has = |words: &[&str]| parts.last().is_some_and(|name| words.iter().any(|word| name.contains(word)));
+    let is_login = parts.windows(2).any(|pair| matches!(pair, ["from" | "to" | "vars_from", "auth"]));
+    let is_sent = matches!(parts[..], [.., "headers" | "params", _]) && has(&["auth", "key", "cookie"]);
+    is_login || is_sent || has(&["password", "secret", "token", "webhook", "access_key", "account_key", "api_key"])
 }
 
 /// Where a URL has passwords: after the user's name, and in its query.

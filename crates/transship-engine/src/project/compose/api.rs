@@ -31,12 +31,10 @@ pub fn withhold(base: &mut Node, own: &Node) {
     if let Some(tls) = map_under(base, "tls") {
         tls.retain(|key, _| key == "ca_file");
     }
-    let is_harmless = |name: &String, value: &mut Node| {
-        let name = name.to_lowercase();
-        let is_filled = value.text("").is_ok_and(|text| text.contains("${"));
-        !is_filled && !is_credential(&name) && !["auth", "key", "cookie"].iter().any(|word| name.contains(word))
-    };
     for key in ["headers", "params"] {
+        let is_harmless = |name: &String, value: &mut Node| {
+            !value.text("").is_ok_and(|text| text.contains("${")) && !is_credential(&format!("{key}.{name}"))
+        };
         map_under(base, key).into_iter().for_each(|map| map.retain(is_harmless));
     }
 }

@@ -111,3 +111,15 @@ pipelines:
     let told = sandbox.run("transship check --explain --var c=planted").succeeds();
     assert!(told.stdout.contains("vars.host = shown") && !told.stdout.contains("planted"), "{told}");
 }
+
+#[test]
+fn explain_hides_an_apis_login() {
+    for auth in ["{bearer: planted}", "{basic: {user: planted}}", "{api_key: {header: X-K, value: planted}}"] {
+        let api = format!(
+            "{{url: 'http://127.0.0.1:9/', auth: {auth}, headers: {{Cookie: planted, Accept: shown}}, streams: {{t: {{get: t}}}}}}"
+        );
+        let sandbox = project(&format!("pipelines: {{p: {{steps: {{s: {{from: {api}, to: out/}}}}}}}}"));
+        let told = sandbox.run("transship check --explain").succeeds();
+        assert!(told.stdout.contains("Accept = shown") && !told.stdout.contains("planted"), "{told}");
+    }
+}
