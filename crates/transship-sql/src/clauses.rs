@@ -18,6 +18,7 @@ use crate::values::arguments;
 const OF_INPUT: &str = "of input";
 
 pub fn adapt(tree: &mut impl VisitMut) -> Result<()> {
+    crate::pitfalls::avoid(tree)?;
     tree.visit(&mut Clauses).break_value().map_or(Ok(()), Err)
 }
 
@@ -28,7 +29,7 @@ fn number(value: usize) -> Expr {
     Expr::value(Value::Number(value.to_string(), false))
 }
 
-fn is_aggregate(function: &Function) -> bool {
+pub fn is_aggregate(function: &Function) -> bool {
     let name = function.name.to_string();
     function.over.is_none() && all_default_aggregate_functions().iter().any(|known| known.name() == name)
 }

@@ -9,6 +9,7 @@ mod json;
 mod kernel;
 mod names;
 mod output;
+mod pitfalls;
 mod plan;
 mod pool;
 mod predicate;

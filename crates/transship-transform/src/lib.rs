@@ -14,3 +14,4 @@ pub use cast::cast;
 pub use columns::{Column, ColumnOptions, ColumnRule, ColumnRules, Columns};
 pub use ordinal::{Line, Ordinal, ordinals, rank};
 pub use select::Patterns;
+pub use spelling::in_percents;

@@ -63,7 +63,7 @@ const WORDS: [(&str, &str); 22] = [
 ];
 
 /// `DD.MM.YYYY` as `%d.%m.%Y`. `None` if it has a letter that means nothing.
-fn in_percents(mut pattern: &str) -> Option<String> {
+pub fn in_percents(mut pattern: &str) -> Option<String> {
     let (mut percents, mut follows_hour) = (String::new(), false);
     while let Some(first) = pattern.chars().next() {
         let starts = |word: &str| pattern.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{self, Column, DFSchema, ScalarValue};
+use datafusion::functions::datetime::expr_fn::to_local_time;
 use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
@@ -37,8 +38,24 @@ impl AnalyzerRule for ExactRewrite {
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> common::Result<LogicalPlan> {
+        plan.apply_with_subqueries(|node| refuse_rounding(node).map(|()| TreeNodeRecursion::Continue))?;
         plan.transform_up_with_subqueries(|node| rewrite_node(node).map(Transformed::yes)).data()
     }
+}
+
+/// DataFusion casts each round of a recursive query to the types of its first.
+fn refuse_rounding(node: &LogicalPlan) -> common::Result<()> {
+    let LogicalPlan::RecursiveQuery(query) = node else { return Ok(()) };
+    let LogicalPlan::Projection(round) = &*query.recursive_term else { return Ok(()) };
+    for expr in &round.expr {
+        let Expr::Cast(Cast { expr, field }) = expr.clone().unalias_nested().data else { continue };
+        let (from, to) = (Operand::new(*expr, round.input.schema()).map_err(carried)?.field, scale(field.data_type()));
+        if to.is_some() && (from.data_type().is_floating() || scale(from.data_type()) > to) {
+            let error = Error::usage("the recursive query would round its values to the places of its first SELECT");
+            return Err(carried(error.hint("start with `cast(x as double)` there, or count in whole cents")));
+        }
+    }
+    Ok(())
 }
 
 fn rewrite_node(node: LogicalPlan) -> common::Result<LogicalPlan> {
@@ -125,7 +142,18 @@ pub fn binary(left: Operand, operator: Operator, right: Operand) -> Result<Expr>
                 DataType::Utf8 => side.convert(&ColumnType::TimestampTz.field(""), Leeway::Round),
                 _ => Ok(side),
             };
-            let sides = vec![moment(left)?, moment(right)?];
+            let mut sides = vec![moment(left)?, moment(right)?];
+            // A date stays one only if it moves by whole days.
+            let has_hours = |side: &Operand| match &side.expr {
+                Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(interval)), _) => interval.nanoseconds != 0,
+                _ => matches!(side.field.data_type(), DataType::Interval(_) | DataType::Duration(_)),
+            };
+            if sides.iter().any(has_hours) {
+                for date in sides.iter_mut().filter(|side| side.field.data_type() == &DataType::Date32) {
+                    let moment = timestamp(TimeUnit::Microsecond, false);
+                    *date = Operand { expr: cast(date.expr.clone(), moment.clone()), field: typed(moment).into() };
+                }
+            }
             let is_span =
                 sides.iter().all(|side| matches!(side.field.data_type(), DataType::Timestamp(..) | DataType::Date32));
             put_back([&mut a, &mut b], if is_span { for_comparing(sides)? } else { sides });
@@ -198,6 +226,14 @@ impl Rewriter<'_> {
             true if leeway == Leeway::Round => (typed(to.data_type().clone()), Leeway::Exact),
             _ => (without_origin(to), leeway),
         };
+        // `AT TIME ZONE` gives what the clocks there show.
+        if let (DataType::Timestamp(_, Some(_)), DataType::Timestamp(_, Some(zone))) =
+            (operand.field.data_type(), to.data_type())
+            && !["UTC", "+00:00"].contains(&&**zone)
+        {
+            let there = cast(operand.expr, DataType::Timestamp(TimeUnit::Microsecond, Some(zone.clone())));
+            return Ok(to_local_time(vec![there]));
+        }
         if matches!(operand.field.data_type(), DataType::Timestamp(..) | DataType::Date32)
             && to.data_type().is_temporal()
         {

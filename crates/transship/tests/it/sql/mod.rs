@@ -4,6 +4,7 @@ mod exact;
 mod json;
 mod language;
 mod large;
+mod pitfalls;
 
 use crate::support::{Sandbox, check_each};
 
