@@ -9,6 +9,7 @@ use crate::settings::{check_spelling, without_references};
 impl ProjectFile {
     /// Looks no reference up.
     pub(super) fn check_spelling(&self) -> Result<()> {
+        self.refuse_stray_variables()?;
         self.connections.iter().try_for_each(|(name, node)| self.check_connection(name, node))?;
         let environments = self.written.get("environments").cloned().unwrap_or_default().entries("environments")?;
         [&self.written].into_iter().chain(environments.values()).try_for_each(|layer| self.check_layer(layer))

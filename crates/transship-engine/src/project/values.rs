@@ -11,7 +11,7 @@ use super::file::ProjectFile;
 use super::table::{self, Table};
 use crate::Connection;
 use crate::settings::node::{Map, Node, Value};
-use crate::settings::{Lookup, Scope, Variable, from_node};
+use crate::settings::{Lookup, Scope, Variable, from_node, variables_in};
 
 const COLUMNS: [&str; 2] = ["name", "value"];
 
@@ -81,6 +81,20 @@ impl Lookup for Values<'_> {
 }
 
 impl ProjectFile {
+    /// With a misspelt `--var`, a run would take the default of the one that was meant.
+    pub(super) fn refuse_stray_variables(&self) -> Result<()> {
+        let mut known = variables_in(&self.written);
+        if let Some(Value::Map(declared)) = self.written.get("vars").map(|node| &node.value) {
+            known.extend(declared.keys().map(String::as_str));
+        }
+        known.sort_unstable();
+        known.dedup();
+        self.given.iter().filter(|name| !known.contains(&name.as_str())).min().map_or(Ok(()), |name| {
+            Err(Error::usage(format!("`--var` sets {name:?}, but the project has no such variable"))
+                .hint(names::suggest(name, &known)))
+        })
+    }
+
     /// The connection of `vars_from`, and which of its rows to read.
     pub(super) fn split_vars_from(&self, node: &Node) -> Result<(Node, VariableRows)> {
         let mut connection = node.clone();

@@ -10,7 +10,7 @@ pub mod yaml;
 
 pub use deserialize::from_node;
 pub use flags::Settings;
-pub use references::{Lookup, Scope, Variable, unfilled};
+pub use references::{Lookup, Scope, Variable, unfilled, variables_in};
 use transship_core::{Error, Place, Result};
 use transship_transform::Patterns;
 

@@ -50,6 +50,19 @@ pub fn unfilled(text: &str) -> Sql {
     Sql { text: text.to_owned(), values: found.map(|own| (own.clone(), own.into())).collect() }
 }
 
+/// The names of the variables that `node` refers to, in its keys too.
+pub fn variables_in(node: &Node) -> Vec<&str> {
+    fn in_text(text: &str) -> impl Iterator<Item = &str> {
+        text.split("${").skip(1).filter_map(reference).filter_map(|(kind, name, _)| (kind == "var").then_some(name))
+    }
+    match &node.value {
+        Value::Null => Vec::new(),
+        Value::Text(text) => in_text(text).collect(),
+        Value::List(items) => items.iter().flat_map(variables_in).collect(),
+        Value::Map(map) => map.iter().flat_map(|(key, node)| in_text(key).chain(variables_in(node))).collect(),
+    }
+}
+
 /// The kind and name of the reference that `piece` starts with, after its `${`, and the rest.
 fn reference(piece: &str) -> Option<(&str, &str, &str)> {
     let (reference, rest) = piece.split_once('}')?;

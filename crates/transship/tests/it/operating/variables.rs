@@ -73,3 +73,17 @@ pipelines: {p: {steps: {
     sandbox.write("b.csv", "id\n33\n");
     assert_eq!(row("b", "second"), "b,second,33");
 }
+
+#[test]
+fn a_misspelt_flag_does_not_leave_the_default_in_force() {
+    let sandbox = project(
+        "vars: {region: east, spare: null}
+pipelines: {p: {steps: {s: {from: a.csv, to: \"${var:region}.csv\"}}}}
+environments: {e: {connections: {c: \"${var:elsewhere}\"}}}",
+    );
+    for command in ["run", "check"] {
+        sandbox.run(&format!("transship {command} --var regoin=west")).fails(2, &["regoin", "mean \"region\""]);
+    }
+    sandbox.run("transship run --var region=west --var spare=1 --var elsewhere=2").succeeds();
+    sandbox.run("test -f west.csv && test ! -e east.csv").succeeds();
+}
