@@ -46,14 +46,14 @@ pub struct Scope<'a> {
 
 /// SQL in which each reference has itself as its value.
 pub fn unfilled(text: &str) -> Sql {
-    let found = text.split("${").skip(1).filter_map(reference).map(|(kind, name, _)| format!("${{{kind}:{name}}}"));
+    let found = references(text).map(|(kind, name)| format!("${{{kind}:{name}}}"));
     Sql { text: text.to_owned(), values: found.map(|own| (own.clone(), own.into())).collect() }
 }
 
 /// The names of the variables that `node` refers to, in its keys too.
 pub fn variables_in(node: &Node) -> Vec<&str> {
     fn in_text(text: &str) -> impl Iterator<Item = &str> {
-        text.split("${").skip(1).filter_map(reference).filter_map(|(kind, name, _)| (kind == "var").then_some(name))
+        references(text).filter_map(|(kind, name)| (kind == "var").then_some(name))
     }
     match &node.value {
         Value::Null => Vec::new(),
@@ -61,6 +61,11 @@ pub fn variables_in(node: &Node) -> Vec<&str> {
         Value::List(items) => items.iter().flat_map(variables_in).collect(),
         Value::Map(map) => map.iter().flat_map(|(key, node)| in_text(key).chain(variables_in(node))).collect(),
     }
+}
+
+/// The kind and name of each reference in `text`.
+fn references(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    text.split("${").skip(1).filter_map(reference).map(|(kind, name, _)| (kind, name))
 }
 
 /// The kind and name of the reference that `piece` starts with, after its `${`, and the rest.
