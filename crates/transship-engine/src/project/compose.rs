@@ -2,6 +2,8 @@
 
 mod api;
 
+use std::collections::HashSet;
+
 use transship_connectors::PACKS;
 use transship_core::{Result, names};
 use transship_transform::Patterns;
@@ -77,6 +79,20 @@ impl ProjectFile {
         }
         let file = self.used_file(name, &base)?;
         Ok(self.with_files(&file, depth + 1)?.merge(own))
+    }
+
+    /// The project file and each file that it uses, through others or directly. A step reports one that cannot be read.
+    pub(super) fn with_all_files(&self) -> Vec<Node> {
+        let (mut files, mut seen, mut next) = (vec![self.written.clone()], HashSet::new(), 0);
+        while let Some(file) = files.get(next) {
+            let leaves = file.leaves("").into_iter();
+            let names = leaves.filter(|(path, name, _)| path.rsplit('.').next() == Some("use") && is_file(name));
+            let new = names.filter(|(_, name, _)| seen.insert((*name).to_owned()));
+            let read: Vec<Node> = new.filter_map(|(_, name, _)| self.used_file(name, file).ok()).collect();
+            files.extend(read);
+            next += 1;
+        }
+        files
     }
 
     fn used_file(&self, name: &str, mention: &Node) -> Result<Node> {

@@ -83,7 +83,11 @@ impl Lookup for Values<'_> {
 impl ProjectFile {
     /// With a misspelt `--var`, a run would take the default of the one that was meant.
     pub(super) fn refuse_stray_variables(&self) -> Result<()> {
-        let mut known = variables_in(&self.written);
+        if self.given.is_empty() {
+            return Ok(());
+        }
+        let files = self.with_all_files();
+        let mut known: Vec<&str> = files.iter().flat_map(variables_in).collect();
         if let Some(Value::Map(declared)) = self.written.get("vars").map(|node| &node.value) {
             known.extend(declared.keys().map(String::as_str));
         }

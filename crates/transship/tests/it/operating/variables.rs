@@ -87,3 +87,10 @@ environments: {e: {connections: {c: \"${var:elsewhere}\"}}}",
     sandbox.run("transship run --var region=west --var spare=1 --var elsewhere=2").succeeds();
     sandbox.run("test -f west.csv && test ! -e east.csv").succeeds();
 }
+
+#[test]
+fn a_flag_may_set_a_variable_that_only_a_used_file_has() {
+    let sandbox = project("pipelines: {p: {steps: {s: {use: outer.yaml}}}}");
+    sandbox.write("outer.yaml", "{use: inner.yaml, from: a.csv}").write("inner.yaml", "to: \"${var:region}.csv\"");
+    sandbox.run("transship run --var region=west && test -f west.csv").succeeds();
+}
