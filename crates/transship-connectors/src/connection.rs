@@ -13,6 +13,7 @@ use transship_formats::parquet::ParquetOptions;
 use transship_formats::xlsx::XlsxOptions;
 
 use crate::http::{Auth, Endpoint, JsonPath, Paginate, Rate, Size, Span, Tls};
+use crate::singer::Program;
 
 /// A place to read or write.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -74,11 +75,26 @@ pub struct Connection {
     /// Where the rows are in an API's JSON replies, such as `$.data`.
     #[schemars(with = "Option<String>")]
     pub rows: Option<JsonPath>,
+    /// Where an API's reply gives the id of a record that it has made, such as `$.id`.
+    #[schemars(with = "Option<String>")]
+    pub new_id: Option<JsonPath>,
+    /// The header in which an API takes a key that makes a repeated request harmless, such as `Idempotency-Key`.
+    pub idempotency_header: Option<String>,
+    /// How long the API remembers such a key, if not `24h`.
+    #[schemars(with = "Option<String>")]
+    pub idempotency_expiry: Option<Span>,
+    /// A Singer tap to read. See [singer.md](singer.md).
+    pub tap: Option<Program>,
+    /// A Singer target to write to.
+    pub target: Option<Program>,
     /// An API's streams, each with its request. See [apis.md](apis.md).
     pub streams: IndexMap<String, Endpoint>,
     /// Whether a folder or a glob without files is a source, as it is for `new_files`. A glob then has its one stream.
     #[serde(skip)]
     pub may_be_empty: bool,
+    /// Whether it is a step's `to`. An API's `post` then writes.
+    #[serde(skip)]
+    pub is_written: bool,
 }
 
 impl Connection {
@@ -93,6 +109,11 @@ impl Connection {
             let at_home = path.strip_prefix("~/").and_then(|rest| Some(dirs::home_dir()?.join(rest)));
             self.url = format!("{scheme}{}", at_home.unwrap_or_else(|| folder.join(path)).display()).into();
         }
+    }
+
+    /// The other connections that its options name.
+    pub fn named_connections(&self) -> impl Iterator<Item = &String> {
+        self.streams.values().filter_map(|stream| stream.upload.as_ref()).map(|upload| &upload.from)
     }
 
     pub fn new(url: impl Into<String>) -> Self {

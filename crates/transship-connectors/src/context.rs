@@ -3,7 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use transship_core::{DataKey, Memory, Result, Spools};
+
+use crate::Connection;
 
 #[derive(Clone)]
 pub struct Context {
@@ -11,6 +14,25 @@ pub struct Context {
     pub threads: usize,
     /// Only a project has a store.
     pub store: Option<Store>,
+    /// The project's connections that the step's options name.
+    pub connections: Arc<IndexMap<String, Connection>>,
+}
+
+impl Context {
+    /// For a connector that is used apart from any project.
+    pub fn new(spools: Spools, threads: usize) -> Self {
+        Self { spools, threads, store: None, connections: Arc::default() }
+    }
+
+    /// Only a project has one.
+    pub fn memory(&self) -> Option<Arc<dyn Memory>> {
+        self.store.as_ref()?.memory.clone()
+    }
+
+    /// The connection that an option gives by its name, URL or path.
+    pub fn connection(&self, name: &str) -> Connection {
+        self.connections.get(name).cloned().unwrap_or_else(|| Connection::new(name))
+    }
 }
 
 /// Where an environment's `store.NAME` connections are kept, and what else its connectors remember.

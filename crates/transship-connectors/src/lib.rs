@@ -4,9 +4,10 @@ pub mod aws;
 mod connection;
 mod context;
 pub mod fault;
-mod files;
-mod http;
+pub mod files;
+pub mod http;
 mod postgres;
+pub mod singer;
 mod sql;
 mod sqlite;
 
@@ -30,8 +31,15 @@ pub trait Connector: Sync {
 }
 
 /// The first that accepts a URL serves it.
-const CONNECTORS: [&dyn Connector; 6] =
-    [&http::Http, &files::Stores, &files::Buckets, &postgres::Postgres, &sqlite::Sqlite, &files::Files];
+const CONNECTORS: [&dyn Connector; 7] = [
+    &singer::Singer,
+    &http::Http,
+    &files::Stores,
+    &files::Buckets,
+    &postgres::Postgres,
+    &sqlite::Sqlite,
+    &files::Files,
+];
 
 pub fn find(connection: &Connection) -> Result<&'static dyn Connector> {
     let url = connection.url.expose();

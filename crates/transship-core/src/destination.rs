@@ -65,6 +65,8 @@ pub struct Abilities {
     pub partitions: bool,
     /// False for a pipe, where staged rows are seen at once. Types are then settled before the first row is written.
     pub stages_unseen: bool,
+    /// Whether it takes rows one at a time, and knows them by their key in a ledger. They cannot be read back as a stream.
+    pub keeps_ledger: bool,
     /// Whether parts can be staged side by side.
     pub parallel: bool,
     /// The most split weight that one part should have.

@@ -24,6 +24,8 @@ pub enum Kind {
     Cancelled,
     /// The program that reads our output has ended, as `head` does.
     Closed,
+    /// A person must map a value or approve a step first.
+    Waiting,
     /// A disk, network or server failed or refused.
     System,
 }
@@ -118,6 +120,10 @@ impl Error {
 
     pub fn system(message: impl Display) -> Self {
         Self::new(Kind::System, message)
+    }
+
+    pub fn waiting(message: impl Display) -> Self {
+        Self::new(Kind::Waiting, message)
     }
 
     pub fn surprise() -> Self {

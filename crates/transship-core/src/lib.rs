@@ -25,7 +25,7 @@ pub use destination::{
     Abilities, Commit, Destination, Existing, Fence, Load, Mode, Opened, Position, Staged, Stager, Target,
 };
 pub use error::{Error, Kind, Place, Result, excerpt, set_flag};
-pub use memory::{Journal, Memory};
+pub use memory::{Journal, Memory, Table};
 pub use secret::{DataKey, Secret, without_passwords};
 pub use source::{BadRow, Chunk, Emit, NativeRows, Nested, NewFiles, Reading, Source, Split, UNREAD, Wishes};
 pub use spool::{Blob, Spool, Spooled, Spools};

@@ -7,6 +7,7 @@ use transship_core::{Abilities, Error, Notice, Result, Stream, StreamName, names
 use transship_transform::Patterns;
 use transship_transform::nested::Nesting;
 
+use crate::addition::Additions;
 use crate::sources::{Listed, Located, Sources};
 use crate::{Step, StreamOptions};
 
@@ -24,6 +25,7 @@ pub struct Chosen<'a> {
     pub inputs: Vec<(Vec<String>, Located)>,
     /// For a child table: its parent's name in the destination, and the path of its list.
     pub child: Option<(String, Vec<String>)>,
+    pub additions: Additions,
 }
 
 impl<'a> Chosen<'a> {
@@ -39,7 +41,7 @@ impl<'a> Chosen<'a> {
 
     fn new(stream: Stream, inputs: Vec<(Vec<String>, Located)>, options: &'a StreamOptions) -> Self {
         let name = options.rename.as_deref().map_or_else(|| stream.name.clone(), StreamName::dotted);
-        Self { stream, name, options, inputs, child: None }
+        Self { stream, name, options, inputs, child: None, additions: Additions::default() }
     }
 
     /// The result of `query`, of `sql`, or of `sql` over that of `query`.

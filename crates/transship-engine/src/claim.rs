@@ -50,11 +50,13 @@ pub struct Claim {
 impl Run<'_> {
     /// Digests of a stream's options and input let a rerun find its own unfinished work, and no other's.
     pub fn claim(&self, chosen: &Chosen, membership: Option<&Membership>, purpose: Purpose) -> Result<Claim> {
-        let (Step { from, to, format, .. }, Chosen { stream, name, options, .. }) = (self.step, chosen);
+        let (Step { from, to, format, sample, .. }, Chosen { stream, name, options, .. }) = (self.step, chosen);
         // Secrets print as a placeholder, so a password changes nothing here, wherever it is given.
         let connections = [from, to].map(|connection| Connection { password: None, ..connection.clone() });
-        let input =
-            id::digest(&format!("{connections:?} {format:?} {options:?} {name} {} {}", stream.name, stream.revision));
+        let input = id::digest(&format!(
+            "{connections:?} {format:?} {sample:?} {options:?} {name} {} {}",
+            stream.name, stream.revision
+        ));
         let places = [&self.report.from, &self.report.to].map(|label| identity(label));
         let origin = Some(&stream.name).filter(|_| options.rename.is_some());
         let (of_cursor, of_places) =

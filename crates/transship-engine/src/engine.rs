@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use transship_connectors::Connection;
+use transship_connectors::{Connection, Context};
 use transship_core::{Result, parallel};
 
 use crate::home::Home;
@@ -76,12 +76,12 @@ impl Engine {
         progress: &Progress,
         work: impl FnOnce(&mut Run) -> Result<T>,
     ) -> (Report, Option<T>) {
-        let context = home.context(self.threads());
+        let context = Context { connections: step.connections.clone().into(), ..home.context(self.threads()) };
         let report = Report { is_untouched: true, ..Report::default() };
         let mut run = Run { step, home, context: &context, memory: self.memory, progress, report };
         match parallel::guarded(|| work(&mut run)) {
             Ok(result) => (run.report, Some(result)),
-            Err(error) => (Report { status: Status::Failed, error: Some(error), ..run.report }, None),
+            Err(error) => (Report { status: Status::of(&error), error: Some(error), ..run.report }, None),
         }
     }
 }

@@ -67,13 +67,17 @@ fn before(rules: &Rules, wishes: &Wishes, inspects_all: bool) -> Wishes {
         Arc::new(Schema::new(fields.collect::<Vec<_>>()))
     };
     let (select, wanted, inspected) = (rules.select.clone(), wishes.selects.clone(), wishes.inspects.clone());
-    let (is_read, is_whole) = (is_cursor.clone(), wishes.keeps_bad_rows);
+    // What comes after an addition says nothing of what that needs.
+    let is_added_to = !rules.additions.is_empty();
+    let (is_read, is_whole, conditions) =
+        (is_cursor.clone(), wishes.keeps_bad_rows, conditions.filter(|_| !is_added_to));
     Wishes {
         declared: rules.columns.iter().filter_map(|(name, rule)| Some((name.clone(), rule.0.to_read()?))).collect(),
         existing: wishes.existing.as_ref().map(renamed_back),
+        nested: if is_added_to { Nested::Typed } else { wishes.nested },
         conditions: conditions.chain(of_cursor).collect(),
         selects: Arc::new(move |name| {
-            is_whole || is_read(name) || (select.may_choose(name) && (wanted(name) || is_ruled(name)))
+            is_whole || is_read(name) || (select.may_choose(name) && (is_added_to || wanted(name) || is_ruled(name)))
         }),
         inspects: Arc::new(move |name| inspects_all || is_cursor(name) || inspected(name)),
         ..wishes.clone()
@@ -94,11 +98,16 @@ impl<'a> Feed<'a> {
             order: options.cursor.clone(),
             select: Patterns::parse(&options.select)?,
             columns: options.columns.clone(),
+            additions: match options.sql {
+                Some(_) => chosen.additions.after_sql.clone(),
+                None => chosen.additions.all().cloned().collect(),
+            },
         };
         let (keeps_bad_rows, unnests) = (options.rejects() && options.sql.is_none(), options.nested != Nesting::Keep);
         // Conditions and flattening look inside objects, whatever the destination makes of them.
         let looks_inside = (unnests && options.nested != Nesting::Json)
             || !options.checks.is_empty()
+            || !rules.additions.is_empty()
             || options.cursor.as_ref().is_some_and(|name| cursor::parts(name).len() > 1);
         let nested = if looks_inside { Nested::Typed } else { wishes.nested };
         let existing = wishes.existing.clone().filter(|_| chosen.child.is_none());
@@ -204,8 +213,10 @@ fn open_sql(
     let select = if selected.is_some() { std::mem::take(&mut rules.select) } else { Patterns::default() };
     let input = |(index, (reference, input)): (usize, &(Vec<String>, crate::sources::Located))| {
         let select = if selected == Some(index) { select.clone() } else { Patterns::default() };
-        let own = Rules { cursor: cursor.clone(), order: rules.order.clone(), select, columns: rules.columns.clone() };
-        let (located, used, is_plain) = (input.clone(), used.clone(), is_plain(options));
+        let additions = if selected == Some(index) { chosen.additions.before_sql.clone() } else { Vec::new() };
+        let (located, used, is_plain) = (input.clone(), used.clone(), is_plain(options) && additions.is_empty());
+        let (order, columns) = (rules.order.clone(), rules.columns.clone());
+        let own = Rules { cursor: cursor.clone(), order, select, columns, additions };
         let open = move |wishes: &Wishes| -> Result<Box<dyn Reading>> {
             if is_plain {
                 return located.open(wishes);
@@ -230,7 +241,7 @@ fn open_sql(
 }
 
 /// The input that `select` is about: the only one, or the one that the result is named for.
-fn selected_input(Chosen { stream, inputs, .. }: &Chosen) -> Option<usize> {
+pub fn selected_input(Chosen { stream, inputs, .. }: &Chosen) -> Option<usize> {
     inputs.iter().position(|(_, input)| inputs.len() == 1 || (input.is_own && input.stream.name == stream.name))
 }
 

@@ -51,6 +51,7 @@ impl Home {
             spools: Arc::new(move || Arc::new(EncryptedSpool::new(keys.clone()))),
             threads,
             store: self.state.clone().map(store),
+            connections: Arc::default(),
         }
     }
 }

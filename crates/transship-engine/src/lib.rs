@@ -7,10 +7,13 @@
 //! assert!(report.error.is_none());
 //! ```
 
+mod addition;
+pub mod attachments;
 mod checks;
 mod children;
 mod choose;
 mod claim;
+mod commit;
 mod cursor;
 mod discover;
 mod drift;
@@ -19,6 +22,10 @@ mod feed;
 mod home;
 mod increment;
 mod job;
+mod load;
+pub mod lookup;
+pub mod mapping;
+pub mod meltano;
 mod padded;
 mod parts;
 mod plan;
@@ -29,9 +36,12 @@ mod rejects;
 mod report;
 mod rows;
 mod run;
+pub mod runner;
+pub mod sample;
 mod settings;
 mod shape;
 mod shaper;
+pub mod singer;
 mod sources;
 mod sql_input;
 mod step;

@@ -222,8 +222,9 @@ impl Planner<'_> {
         // A folder enforces no key, so it can pass on one that the source does not vouch for.
         let passed_on =
             names::line_up(&options.key_of(&self.chosen.stream, |_| false), &kept).into_iter().collect::<Option<_>>();
+        let abilities = self.destination.abilities();
         let passes_on = key.is_empty()
-            && self.destination.abilities().partitions
+            && (abilities.partitions || abilities.keeps_ledger)
             && !(options.cursor.is_some() && self.mode == Some(Mode::Append));
         let key = passed_on.filter(|_| passes_on).unwrap_or(key);
         Ok(Plan { cursor, key: named(key), partition_by: named(partitions), columns, schema, notices })

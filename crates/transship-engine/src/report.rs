@@ -10,7 +10,15 @@ pub enum Status {
     Done,
     /// Done, but rows were set aside, or a verification found differences.
     Flagged,
+    /// A person must map a value or approve a step, and then the run can go on.
+    Waiting,
     Failed,
+}
+
+impl Status {
+    pub(crate) fn of(error: &Error) -> Self {
+        if error.kind() == Kind::Waiting { Self::Waiting } else { Self::Failed }
+    }
 }
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -24,6 +32,8 @@ pub struct Report {
     pub seconds: f64,
     pub streams: Vec<StreamReport>,
     pub notices: Vec<Notice>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub samples: Vec<crate::sample::Sampled>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Error>,
     /// Whether the destination is known to be as it was.
@@ -50,6 +60,15 @@ pub struct StreamReport {
     /// In a merge, the rows that were merged, whether they were new or not.
     pub written: u64,
     pub rejected: u64,
+    /// The rows that an API had already, as they are now.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub unchanged: u64,
+    /// How many of the written rows changed a record that an API had.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub updated: u64,
+    /// How many of the rejected rows only wait for a row that they refer to.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub waiting: u64,
     /// Roughly how much of the source was read.
     pub bytes: u64,
     /// The time that all threads together spent reading the source.
@@ -63,6 +82,10 @@ pub struct StreamReport {
     pub resumed: bool,
     /// Each column's name and type.
     pub columns: indexmap::IndexMap<String, String>,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 /// A column that was added, removed or given another type.
@@ -82,6 +105,7 @@ impl Report {
         self.streams
             .extend(report.streams.into_iter().map(|stream| StreamReport { step: Some(step.to_owned()), ..stream }));
         self.notices.extend(report.notices.into_iter().map(|notice| notice.about(step)));
+        self.samples.extend(report.samples);
         if report.status == Status::Flagged {
             self.status = Status::Flagged;
         }
@@ -102,6 +126,6 @@ impl Report {
     }
 
     pub fn failed(error: Error) -> Self {
-        Self { status: Status::Failed, error: Some(error), is_untouched: true, ..Self::default() }
+        Self { status: Status::of(&error), error: Some(error), is_untouched: true, ..Self::default() }
     }
 }

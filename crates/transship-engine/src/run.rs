@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
 
 use parking_lot::Mutex;
 use transship_connectors::fault::{self, Point};
 use transship_connectors::{Connection, Context};
-use transship_core::{Destination, Error, Fence, Kind, Notice, Place, Result, Source, Target, id, parallel};
+use transship_core::{Destination, Error, Fence, Notice, Place, Result, Source, Target, id, parallel};
 
 use crate::checks::Survey;
 use crate::choose::{self, Chosen};
@@ -16,10 +15,11 @@ use crate::claim::Purpose;
 use crate::feed::Shared;
 use crate::home::Home;
 use crate::job::Job;
+use crate::load::approval;
 use crate::parts::Lanes;
 use crate::sources::{Delivered, Sources};
 use crate::transfer::{Ready, Transfer};
-use crate::{Progress, Report, Status, Step, StreamReport, children, record};
+use crate::{Progress, Report, Status, Step, StreamReport, children};
 
 pub struct Run<'a> {
     pub step: &'a Step,
@@ -46,6 +46,7 @@ impl<'a> Run<'a> {
     pub fn destination(&mut self) -> Result<(Box<dyn Destination>, Delivered)> {
         let (from, mut to) =
             (&self.step.from, Connection { format: self.step.format.or(self.step.to.format), ..self.step.to.clone() });
+        to.is_written = true;
         // Beside the program itself, a row group is held as arrays and encoded, and must leave room for SQL.
         to.parquet.row_group_bytes = usize::try_from((self.memory.saturating_sub(96 << 20) / 5).max(2 << 20)).ok();
         let writer = transship_connectors::find(&to)?;
@@ -70,10 +71,13 @@ impl<'a> Run<'a> {
                 .notices
                 .extend(own.source.notices().into_iter().chain(choose::left_out(self.step, &own.streams)));
         }
-        let chosen = chosen?;
+        let mut chosen = chosen?;
         self.report.notices.extend(choose::awaited(self.step, &chosen));
         choose::check(self.step, &chosen, &to.abilities)?;
         shared.is_one_of_many = chosen.len() > 1;
+        if !self.report.is_dry_run {
+            self.add_stages(&mut chosen, sources, shared)?;
+        }
         let chosen = children::with_child_tables(chosen, (to, self.context), shared)?;
         choose::check(self.step, &chosen, &to.abilities)?;
         let entry = |chosen: &Chosen| StreamReport { name: chosen.name.to_string(), ..StreamReport::default() };
@@ -82,6 +86,7 @@ impl<'a> Run<'a> {
     }
 
     pub fn preview(&mut self) -> Result<()> {
+        self.report.is_dry_run = true;
         let (_, to) = self.destination()?;
         self.choose(&Sources::new(self.step, self.context, None)?, &to, &mut self.shared()).map(drop)
     }
@@ -111,6 +116,15 @@ impl<'a> Run<'a> {
         Ok(staging.attempt)
     }
 
+    /// Stages every stream for `look` to see, and commits none.
+    pub fn rehearse<T>(&mut self, look: impl FnOnce(&dyn Destination, Vec<Ready>) -> Result<T>) -> Result<T> {
+        let ((destination, to), mut staging) = (self.destination()?, Staging::default());
+        let staged = self.stage(&*destination, &to, (None, None), &mut staging);
+        let seen = staged.and_then(|()| look(&*destination, staging.ready.into_iter().map(|(_, own)| own).collect()));
+        staging.opened.iter().for_each(|(target, fence)| destination.abandon(target, fence));
+        seen
+    }
+
     fn stage(
         &mut self,
         destination: &dyn Destination,
@@ -132,6 +146,7 @@ impl<'a> Run<'a> {
             self.report.notices.push(Notice::note("finished by the run that this one continues"));
             return Ok(());
         }
+        approval::require(self, membership, &chosen, &shared)?;
         let mut jobs = Vec::new();
         for (chosen, mut claim) in chosen.into_iter().zip(claims) {
             if purpose == Purpose::Copy && !chosen.options.is_incremental() {
@@ -169,6 +184,8 @@ impl<'a> Run<'a> {
                 return Err(transship_core::names::missing("`columns`", unused, &columns));
             }
         }
+        let own = jobs.iter().filter(|job| job.chosen.child.is_none());
+        own.flat_map(|job| job.chosen.additions.all()).try_for_each(|addition| addition.finish(&mut self.report))?;
         fault::pass(Point::AllStaged);
         Ok(())
     }
@@ -233,43 +250,5 @@ impl<'a> Run<'a> {
             Ok(ready.map_err(|error| in_stream(job, error))?.map(|ready| (*index, ready)))
         })?;
         Ok(ready.into_iter().flatten().collect())
-    }
-
-    fn commit(&mut self, destination: &dyn Destination, ready: Vec<(usize, Ready)>) -> Result<()> {
-        let (mut commits, mut outcomes, mut reports, mut notices) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for (index, Ready { commit, outcome, report, notices: own, .. }) in ready {
-            let changes = report.schema_changes.iter().map(|change| Notice::note(format!("the column {change}")));
-            let is_one_of_many = self.report.streams.len() > 1;
-            notices.extend(
-                own.into_iter()
-                    .chain(changes)
-                    .map(|notice| if is_one_of_many { notice.about(&report.name) } else { notice }),
-            );
-            commits.push(commit);
-            outcomes.push((outcome, report.schema_changes.clone()));
-            reports.push((index, report));
-        }
-        self.progress.check()?;
-        if commits.is_empty() {
-            return Ok(());
-        }
-        self.progress.committing.store(true, Relaxed);
-        outcomes.iter().try_for_each(|(outcome, _)| outcome.keep_rejects(self.home))?;
-        let (started, committed) = (Instant::now(), destination.commit(&commits));
-        if committed.as_ref().is_err_and(|error| error.kind() != Kind::System) {
-            outcomes.iter().for_each(|(outcome, _)| outcome.withdraw(self.home));
-        } else {
-            self.report.is_untouched = false;
-        }
-        notices.extend(committed?);
-        self.report.notices.extend(notices);
-        let seconds_a_row =
-            started.elapsed().as_secs_f64() / reports.iter().map(|(_, report)| report.read + 1).sum::<u64>() as f64;
-        for (index, report) in reports {
-            let destination_seconds = report.destination_seconds + seconds_a_row * (report.read + 1) as f64;
-            self.report.streams[index] =
-                StreamReport { written: report.read - report.rejected, destination_seconds, ..report };
-        }
-        record::remember(self.home, outcomes)
     }
 }

@@ -9,11 +9,12 @@ use transship_core::{Chunk, Error, Reading, Result, Split};
 use transship_transform::nested::Unnester;
 use transship_transform::{Column, ColumnRules, Columns, Patterns};
 
+use crate::addition::{Addition, Apply};
 use crate::checks::Checks;
 use crate::cursor::{Cursor, Order};
 use crate::rows::Rows;
 
-/// `cursor`, `select` and `columns`, before it is known what the source holds.
+/// `cursor`, `select`, `columns` and the additions, before it is known what the source holds.
 #[derive(Clone, Default)]
 pub struct Rules {
     pub cursor: Option<Arc<Cursor>>,
@@ -21,6 +22,7 @@ pub struct Rules {
     pub order: Option<String>,
     pub select: Patterns,
     pub columns: ColumnRules,
+    pub additions: Vec<Arc<dyn Addition>>,
 }
 
 impl Rules {
@@ -36,6 +38,7 @@ pub struct Shaper {
     cursor: Option<Arc<Cursor>>,
     order: Option<Order>,
     pub columns: Columns,
+    additions: Vec<Apply>,
     pub checks: Checks,
     unnester: Option<Unnester>,
     pub rejects: bool,
@@ -52,11 +55,17 @@ impl Shaper {
         let columns = Columns::new(source, &rules.select, &rules.columns)?;
         let order = rules.order.as_ref().filter(|_| !source.fields().is_empty());
         let order = order.map(|name| Order::find(&rules.source_name(name), source, &rules.columns)).transpose()?;
-        let (schema, checks) = (columns.schema.clone(), Checks::default());
+        let (mut schema, mut additions, checks) = (columns.schema.clone(), Vec::new(), Checks::default());
+        for addition in rules.additions.iter().filter(|_| !source.fields().is_empty()) {
+            let bound = addition.clone().bind(&schema)?;
+            schema = bound.schema;
+            additions.push(bound.apply);
+        }
         Ok(Self {
             cursor: rules.cursor.clone().filter(|_| order.is_some()),
             order,
             columns,
+            additions,
             checks,
             unnester: None,
             rejects: false,
@@ -74,7 +83,7 @@ impl Shaper {
     }
 
     pub fn unnest(&mut self, unnester: Unnester) -> Result<()> {
-        let empty = unnester.apply(&RecordBatch::new_empty(self.columns.schema.clone()))?;
+        let empty = unnester.apply(&RecordBatch::new_empty(self.schema.clone()))?;
         self.parent_key = unnester.child.as_ref().filter(|_| unnester.marks_parents).map(|(_, key, _)| key.len());
         (self.schema, self.child_key, self.unnester) = (empty.rows.schema(), empty.key, Some(unnester));
         Ok(())
@@ -84,6 +93,7 @@ impl Shaper {
     pub fn is_idle(&self, source: &Schema) -> bool {
         let is_as_read = |(at, column): (usize, &Column)| column.source == at && !column.is_declared();
         (self.order.is_none() && self.checks.is_empty() && self.unnester.is_none() && !self.rejects)
+            && self.additions.is_empty()
             && self.columns.kept.len() == source.fields().len()
             && self.columns.kept.iter().enumerate().all(is_as_read)
     }
@@ -113,6 +123,7 @@ impl Shaper {
                 sift(&mut rows)?;
                 rows.drop_stand_ins()?;
                 rows.map(|batch| self.columns.apply(batch))?;
+                self.additions.iter().try_for_each(|apply| apply(&mut rows))?;
                 checking.apply(&mut rows)?;
                 self.parents.fetch_add(self.parent_key.map_or(0, |_| rows.len() as u64), Relaxed);
                 self.unnester.iter().try_for_each(|unnester| unnest(unnester, &mut rows))?;

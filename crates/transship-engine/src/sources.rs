@@ -74,7 +74,8 @@ pub struct Delivered {
 impl Delivered {
     /// `None` if there is nothing to read yet.
     pub fn listed(&self, context: &Context) -> Result<Option<Listed>> {
-        match self.abilities.stages_unseen.then(|| Listed::connect(&self.connection, context)) {
+        let is_readable = self.abilities.stages_unseen && !self.abilities.keeps_ledger;
+        match is_readable.then(|| Listed::connect(&self.connection, context)) {
             Some(Err(error)) if error.is_absent() => Ok(None),
             listed => listed.transpose(),
         }

@@ -9,8 +9,12 @@ use transship_formats::Format;
 use transship_transform::ColumnRules;
 use transship_transform::nested::Nesting;
 
+use crate::attachments::Attachment;
 use crate::checks::Check;
 use crate::cursor::Lookback;
+use crate::lookup::Lookup;
+use crate::mapping::Mappings;
+use crate::sample::Sample;
 
 /// Moves streams from one connection to another.
 #[derive(Debug, Clone, Default)]
@@ -24,7 +28,13 @@ pub struct Step {
     pub streams: Vec<(String, StreamOptions)>,
     /// For every stream, if `streams` names none or only leaves some out.
     pub options: StreamOptions,
-    /// The connections that SQL may name, as in `connection.stream`.
+    /// Moves only some roots, and the rows that belong to them.
+    pub sample: Option<Sample>,
+    /// Whether it waits until a person has approved its rows.
+    pub approve: bool,
+    /// The project's, if a stream has `map`.
+    pub mappings: Option<Mappings>,
+    /// The connections that its options name, and that SQL may name as in `connection.stream`.
     pub connections: IndexMap<String, Connection>,
     /// For a copy, how it was called. That is sealed with its rejects, so that they can be retried.
     pub call: Option<Secret>,
@@ -56,16 +66,22 @@ pub struct StreamOptions {
     pub select: Vec<String>,
     /// For each column a type, where the inferred one will not do, or a map with `type`, `as` and `format`.
     pub columns: ColumnRules,
+    /// For each column that links to a file, where to keep that file. See [attachments.md](attachments.md).
+    pub attachments: IndexMap<String, Attachment>,
     /// A query whose result is moved. It sees the step's source streams by name, and others as `connection.stream`.
     pub sql: Option<Sql>,
+    /// For each column, the table or service that normalises its values. See [lookups.md](lookups.md).
+    pub lookup: IndexMap<String, Lookup>,
+    /// For each column, the list in the mapping workbook that translates its values. See [mappings.md](mappings.md).
+    pub map: IndexMap<String, String>,
     /// What must hold for every row: an SQL condition, `not_null(columns)`, `unique(columns)` or `no_orphans`.
     pub checks: Vec<Sql>,
     /// What becomes of objects and lists: `keep`, `flatten`, `json`, or child `tables`.
     pub nested: Nesting,
     /// Whether the columns may change from run to run: `evolve` or `freeze`.
     pub schema: SchemaRule,
-    /// What a bad row does: `stop` the step, or `reject` it, which sets it aside.
-    pub on_error: OnError,
+    /// What a bad row does: `stop` the step, or `reject` it, which sets it aside and is the default for an API.
+    pub on_error: Option<OnError>,
     /// The columns whose values name a folder's sub-folders.
     pub partition_by: Vec<String>,
     /// Whether a source without rows may replace rows.
@@ -82,11 +98,10 @@ pub enum SchemaRule {
     Freeze,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum OnError {
-    /// Nothing is written.
-    #[default]
+    /// Nothing more is written.
     Stop,
     /// The row is set aside with its cause, and the rest are written.
     Reject,
@@ -102,32 +117,23 @@ impl Step {
         Self { from: Connection::new(from), to: Connection::new(to), ..Self::default() }
     }
 
+    /// The connections that its options give by a name, a URL or a path, apart from `from` and `to`.
+    pub(crate) fn named_connections(&self) -> Vec<String> {
+        let of_stream = |own: &StreamOptions| -> Vec<String> {
+            let files = own.attachments.values().flat_map(Attachment::connections);
+            files.chain(own.lookup.values().flat_map(Lookup::connections)).cloned().collect()
+        };
+        let of_streams = self.streams.iter().map(|(_, own)| own).chain([&self.options]).flat_map(of_stream);
+        of_streams.chain(self.to.named_connections().cloned()).collect()
+    }
+
     pub(crate) fn takes_new_files(&self) -> bool {
         self.streams.iter().map(|(_, own)| own).chain([&self.options]).any(|options| options.new_files)
     }
 
     /// Refuses what is wrong whatever the source holds.
     pub fn validate(&self) -> Result<()> {
-        self.streams.iter().map(|(_, options)| options).chain([&self.options]).try_for_each(StreamOptions::validate)?;
-        // Streams that refer to none of the rest are taken away, until only those in or above a cycle are left.
-        let mut left: Vec<&(String, StreamOptions)> = self.streams.iter().collect();
-        let refers = |(name, options): &(String, StreamOptions), (other, theirs): &(String, StreamOptions)| {
-            let is_other = |parent: &str| {
-                [Some(other), theirs.rename.as_ref()].into_iter().flatten().any(|own| own.eq_ignore_ascii_case(parent))
-            };
-            name != other && options.declared_refs().iter().any(|found| is_other(&found.parent.to_string()))
-        };
-        while let Some(free) = left.iter().position(|one| {
-            !left.iter().any(|other| refers(one, other)) || !left.iter().any(|other| refers(other, one))
-        }) {
-            left.remove(free);
-        }
-        if left.is_empty() {
-            return Ok(());
-        }
-        let names: Vec<&str> = left.iter().map(|(name, _)| name.as_str()).collect();
-        Err(Error::usage(format!("the `refs` of these streams form a cycle: {}", names.join(", ")))
-            .hint("remove one of them, so that the streams have an order"))
+        self.streams.iter().map(|(_, options)| options).chain([&self.options]).try_for_each(StreamOptions::validate)
     }
 }
 
@@ -155,7 +161,7 @@ impl StreamOptions {
     }
 
     pub(crate) fn rejects(&self) -> bool {
-        self.on_error == OnError::Reject
+        self.on_error == Some(OnError::Reject)
     }
 
     /// The name that a column of the source goes on under.

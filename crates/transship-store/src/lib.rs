@@ -3,6 +3,7 @@
 mod archive;
 mod backup;
 mod data_keys;
+mod database;
 mod disk;
 mod history;
 pub mod http;
@@ -18,6 +19,7 @@ mod secrets;
 mod spool;
 mod state;
 mod streams;
+mod table;
 mod vault;
 
 pub use history::{Begun, RunRecord};

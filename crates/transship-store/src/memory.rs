@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rusqlite::OptionalExtension;
-use transship_core::{Error, Journal, Memory, Result, Secret, id};
+use transship_core::{Error, Journal, Memory, Result, Secret, Table, id};
 
 use crate::State;
 use crate::journal::{self, JournalFile};
 use crate::key::cipher;
 use crate::secrets::{seal, unseal};
+use crate::table::KeptTable;
 
 impl State {
     /// Apart from the environment's other files, since a backup has no use for them.
@@ -54,5 +55,15 @@ impl Memory for State {
         journal::sweep(&folder);
         let cipher = cipher(&self.key_for(&format!("transship journal 1 {name} {runs:?}"))?[..])?;
         Ok(JournalFile::open(folder.join(self.veiled(name)?), cipher)?.map(|journal| Arc::new(journal) as _))
+    }
+
+    fn table(&self, name: &str) -> Result<Arc<dyn Table>> {
+        let (name, mut open) = (self.veiled(name)?, self.tables.lock());
+        if let Some(table) = open.get(&name).and_then(std::sync::Weak::upgrade) {
+            return Ok(table);
+        }
+        let table = Arc::new(KeptTable::open(self, &name)?);
+        open.insert(name, Arc::downgrade(&table));
+        Ok(table)
     }
 }

@@ -1,14 +1,17 @@
 //! A project's state: one SQLite file in its working folder.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::UNIX_EPOCH;
 
 use parking_lot::Mutex;
-use rusqlite::{Connection, ErrorCode};
-use transship_core::{DataKey, Error, Place, Result, id};
+use rusqlite::Connection;
+use transship_core::{DataKey, Error, Result, id};
 
+use crate::database::Database;
+use crate::table::KeptTable;
 use crate::vault::Fields;
 use crate::{Keys, disk, lock};
 
@@ -18,16 +21,19 @@ pub(crate) const ENVIRONMENTS: &str = "environments";
 pub(crate) const SHARED_LOCK: &str = "lock";
 
 /// The state's format is the number of these that it has had. A release may only add to them.
-const MIGRATIONS: [&str; 4] = [
+const MIGRATIONS: [&str; 5] = [
     include_str!("migrations/1.sql"),
     include_str!("migrations/2.sql"),
     include_str!("migrations/3.sql"),
     include_str!("migrations/4.sql"),
+    include_str!("migrations/5.sql"),
 ];
 
 /// One environment's view of the state.
 pub struct State {
-    database: Mutex<Connection>,
+    pub(crate) database: Database,
+    /// The tables that are open, by their veiled names.
+    pub(crate) tables: Mutex<HashMap<String, Weak<KeptTable>>>,
     pub(crate) environment: String,
     pub(crate) keys: Arc<Keys>,
     pub(crate) path: PathBuf,
@@ -54,7 +60,8 @@ impl State {
         let state = Self {
             environment_lock: lock::shared(&lock_path(&path, &[environment]))?,
             project_lock,
-            database: Mutex::new(Connection::open(&path).map_err(|cause| failed(&path, &cause))?),
+            database: Database::open(&path)?,
+            tables: Mutex::default(),
             environment: environment.to_owned(),
             keys,
             path,
@@ -92,7 +99,7 @@ impl State {
     }
 
     pub(crate) fn run<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        work(&self.database.lock()).map_err(|cause| failed(&self.path, &cause))
+        self.database.run(work)
     }
 
     /// Holds the files that the environment keeps for itself.
@@ -144,14 +151,4 @@ impl State {
 
 fn lock_path(state: &Path, names: &[&str]) -> PathBuf {
     state.with_file_name(format!("lock-{}", id::digest(&format!("{names:?}"))))
-}
-
-fn failed(path: &Path, cause: &rusqlite::Error) -> Error {
-    let error = Error::system(format!("the state cannot be used: {cause}")).at(Place::source(path.display()));
-    match cause.sqlite_error_code() {
-        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
-            error.hint("put a backup in its place with `transship state restore`")
-        }
-        _ => error,
-    }
 }

@@ -19,7 +19,8 @@ Examples:
   transship copy export.csv out/ --set from.csv.encoding=windows-1252 --set partition_by=country
   cat rows.csv | transship copy - shop.sqlite --as rows --set from.format=csv
 
-Exit codes: 0 done, 1 failed, 2 wrong call or setting, 3 done with rejected rows or a failed verification.";
+Exit codes: 0 done, 1 failed, 2 wrong call or setting, 3 done with rejected rows or a failed verification,
+4 waiting for a mapping or an approval.";
 
 /// Moves data exactly, safely and fast.
 #[derive(Parser)]
@@ -36,8 +37,10 @@ pub enum Command {
     /// Copies rows between files, folders, pipes, SQLite and PostgreSQL
     #[command(after_help = EXAMPLES)]
     Copy(Box<Copy>),
-    /// Makes a small working project in the project folder
-    Init,
+    /// Runs a whole migration on built-in local services, and leaves its project to explore
+    Demo(crate::demo::Demo),
+    /// Makes a working project in the project folder
+    Init(crate::init::Init),
     /// Lists a connection's streams, with their keys and columns
     Discover {
         /// A connection's name, a URL or a path
@@ -93,6 +96,8 @@ pub enum Command {
     State(StateCommand),
     #[command(flatten)]
     Data(data::DataCommand),
+    #[command(flatten)]
+    Singer(crate::singer::SingerCommand),
 }
 
 #[derive(Subcommand)]

@@ -4,11 +4,14 @@ mod arguments;
 mod bar;
 mod checking;
 mod data;
+mod demo;
+mod init;
 mod keeping;
 mod log;
 mod memory;
 mod print;
 mod project;
+mod singer;
 mod watch;
 
 use std::io::Write;
@@ -39,7 +42,8 @@ fn execute() -> i32 {
     if !global.verbose {
         std::panic::set_hook(Box::new(|_| {}));
     }
-    let rows_on_stdout = matches!(&command, Command::Copy(copy) if copy.writes_to_stdout());
+    let rows_on_stdout =
+        matches!(&command, Command::Copy(copy) if copy.writes_to_stdout()) || matches!(command, Command::Singer(_));
     let outcome = dispatch(command, &global);
     let report = match outcome.unwrap_or_else(|error| Outcome::Report(Report::failed(error).into())) {
         Outcome::Report(report) => report,
@@ -52,6 +56,7 @@ fn execute() -> i32 {
         None if report.status == Status::Flagged => 3,
         None | Some(Kind::Closed) => 0,
         Some(Kind::Usage) => 2,
+        Some(Kind::Waiting) => 4,
         Some(_) => 1,
     }
 }
@@ -94,7 +99,9 @@ fn dispatch(command: Command, global: &Global) -> Result<Outcome> {
         Command::Test { cases, update, variables } => {
             return checking::test(global, &variables, &engine, &cases, update).map(Outcome::Answered);
         }
-        Command::Init => project::init(global),
+        Command::Singer(command) => return singer::execute(command, global, &engine).map(Outcome::from),
+        Command::Demo(demo) => demo::run(&demo, global, &engine),
+        Command::Init(init) => init::run(&init, global),
         Command::Discover { connection: Some(connection), changes: false, variables } => {
             project::discover(global, &variables, &engine, &connection)
         }

@@ -77,6 +77,7 @@ fn for_people(report: &Report, global: &Global) -> Result<String, std::fmt::Erro
     let to = if report.to == "-" { "stdout" } else { &report.to };
     match &report.error {
         Some(error) if error.kind() == Kind::Closed => {}
+        Some(error) if error.kind() == Kind::Waiting => writeln!(text, "waiting: {error}")?,
         Some(error) => {
             writeln!(text, "error: {error}")?;
             if report.is_untouched && error.kind() != Kind::Usage && !to.is_empty() {

@@ -32,34 +32,6 @@ pub fn confirm(global: &Global, message: &str) -> Result<()> {
     answer(global, &json!({"status": "done"}), [])
 }
 
-macro_rules! example {
-    ($name:literal) => {
-        ($name, include_str!(concat!("../../../examples/shop/", $name)))
-    };
-}
-
-pub fn init(global: &Global) -> Result<()> {
-    const FILES: [(&str, &str); 6] = [
-        example!("in/countries.csv"),
-        example!("in/orders.csv"),
-        example!("tests/totals/in/countries.csv"),
-        example!("tests/totals/in/orders.csv"),
-        example!("tests/totals/want/totals.csv"),
-        example!("transship.yaml"),
-    ];
-    let files = FILES.map(|(name, text)| (global.project.join(name), text));
-    if let Some((path, _)) = files.iter().rfind(|(path, _)| path.exists()) {
-        return Err(
-            Error::usage(format!("{} exists already", path.display())).hint("name an empty folder with `--project`")
-        );
-    }
-    for (path, text) in files {
-        let written = path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(&path, text));
-        written.map_err(|cause| Error::io("write", path.display(), cause))?;
-    }
-    confirm(global, "Made transship.yaml, two files in in/ and a test. Try `transship run` and `transship test` there.")
-}
-
 pub fn discover(global: &Global, variables: &Variables, engine: &Engine, name: &str) -> Result<()> {
     let streams = if Project::exists(&global.project) {
         open(global, variables)?.discover(engine, name)?

@@ -31,7 +31,8 @@ pub use self::disk::{create_folders, parent, remove_empty};
 use self::folder::Folder;
 use self::single::SingleFile;
 use self::source::FileSource;
-use self::storage::{Location, bucket};
+pub use self::storage::Location;
+use self::storage::bucket;
 pub use self::store::{Stores, store_name};
 use crate::{Connection, Connector, Context};
 
@@ -49,6 +50,18 @@ fn path_of(connection: &Connection) -> &str {
 
 fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// The file or folder of any file connection.
+pub fn locate(connection: &Connection, _: &Context) -> Result<Location> {
+    match connection.url.expose() {
+        url if bucket::accepts(url) => bucket::connect(connection),
+        url if Files.accepts(url) && url != PIPE && store_name(url).is_none() => {
+            Ok(Location::local(path_of(connection)))
+        }
+        _ => Err(Error::usage(format!("{} cannot hold files", crate::find(connection)?.label(connection)?))
+            .hint("name a folder or a bucket")),
+    }
 }
 
 pub fn missing(path: &Path) -> Error {

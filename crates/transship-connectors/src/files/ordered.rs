@@ -26,6 +26,7 @@ pub fn abilities(output: &Output) -> Abilities {
         many_streams: false,
         partitions: false,
         stages_unseen: true,
+        keeps_ledger: false,
         parallel: true,
         // About one row group, or as much text as can wait for its turn.
         part_weight: if is_parquet { 20 << 20 } else { 4 << 20 },

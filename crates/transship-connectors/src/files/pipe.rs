@@ -54,7 +54,7 @@ impl Pipe {
 
 impl Destination for Pipe {
     fn abilities(&self) -> Abilities {
-        Abilities { stages_unseen: false, ..ordered::abilities(&self.output) }
+        Abilities { stages_unseen: false, keeps_ledger: false, ..ordered::abilities(&self.output) }
     }
 
     fn open(&self, target: &Target) -> Result<Opened> {

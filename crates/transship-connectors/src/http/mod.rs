@@ -1,9 +1,11 @@
-//! HTTP APIs: a client that knows nothing of rows, and the source that is built on it.
+//! HTTP APIs: a client that knows nothing of rows, and the source and the destination that are built on it.
 
-mod client;
-mod json;
+pub mod client;
+mod destination;
+pub mod fetch;
+pub mod json;
 mod source;
-mod template;
+pub mod template;
 mod units;
 
 use transship_core::{Destination, Error, Result, Source, id};
@@ -31,7 +33,9 @@ impl Connector for Http {
     /// Also refuses what is wrong with the settings, as far as that shows offline.
     fn label(&self, connection: &Connection) -> Result<String> {
         let client = client::Client::new(connection, None)?;
-        source::plan(connection, &client)?;
+        if !connection.is_written {
+            source::plan(connection, &client)?;
+        }
         // The query may hold a key, but it also tells one copy's cursor from another's.
         let query = client.base.query().map(|query| format!("?...{}", &id::digest(query)[..6]));
         Ok(client.shown(&client.base) + &query.unwrap_or_default())
@@ -60,7 +64,8 @@ pub fn refuse_stray_options(connection: &Connection) -> Result<()> {
         ("streams", !streams.is_empty()),
     ];
     // That URL stands in for one that is not known offline.
-    match options.iter().find(|(_, is_set)| *is_set && !Http.accepts(url.expose()) && url.expose() != "unknown/") {
+    let speaks_http = Http.accepts(url.expose()) || url.expose().starts_with("sharepoint://");
+    match options.iter().find(|(_, is_set)| *is_set && !speaks_http && url.expose() != "unknown/") {
         Some((name, _)) => Err(Error::usage(format!("a connection's `{name}` is for HTTP APIs, and this is none"))
             .hint("an API's `url` starts with https:// or http://")),
         None => Ok(()),

@@ -1,4 +1,4 @@
-//! `{stream.column}` in a request, filled in and escaped for its place.
+//! `{column}` and `{stream.column}` in a request, filled in and escaped for its place.
 
 use std::sync::LazyLock;
 
@@ -14,7 +14,7 @@ use super::json::{Json, plain, quoted};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
-static PLACEHOLDER: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\{([\w-]+\.[\w.@\[\]-]+)\}").ok());
+static PLACEHOLDER: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\{[\w-][\w .@\[\]-]*\}").ok());
 
 /// For each placeholder's name, its value as JSON.
 pub type Values = IndexMap<String, String>;
@@ -23,8 +23,17 @@ pub fn escaped(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
 }
 
-/// Each placeholder's offset and name.
+fn is_dotted(name: &str) -> bool {
+    name.contains('.') && !name.contains(' ')
+}
+
+/// The offset and name of each `{stream.column}`. Other braces may be GraphQL's.
 pub fn placeholders(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    columns(text).filter(|(_, name)| is_dotted(name))
+}
+
+/// The offset and name of each placeholder, `{column}` too.
+pub fn columns(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let found = PLACEHOLDER.iter().flat_map(move |pattern| pattern.find_iter(text));
     found.map(|found| (found.start(), found.as_str().trim_matches(['{', '}'])))
 }
@@ -37,7 +46,7 @@ pub fn whole<'a>(text: &str, values: &'a Values) -> Option<&'a String> {
 /// `escape` is given the template up to the placeholder, and the value.
 fn fill_with(text: &str, values: &Values, escape: impl Fn(&str, String) -> Result<String>) -> Result<String> {
     let (mut filled, mut done) = (String::new(), 0);
-    for (at, name) in placeholders(text) {
+    for (at, name) in columns(text).filter(|(_, name)| is_dotted(name) || values.contains_key(*name)) {
         let value = values.get(name).ok_or_else(|| Error::data(format!("there is no value for {{{name}}}")))?;
         filled.extend([&text[done..at], &escape(&text[..at], plain(value))?]);
         done = at + name.len() + 2;

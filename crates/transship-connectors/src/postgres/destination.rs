@@ -180,6 +180,7 @@ impl Destination for PostgresDestination {
             many_streams: true,
             partitions: false,
             stages_unseen: true,
+            keeps_ledger: false,
             parallel: true,
             part_weight: 8 << 20,
         }

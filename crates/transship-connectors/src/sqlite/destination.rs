@@ -100,6 +100,7 @@ impl Destination for SqliteDestination {
             many_streams: true,
             partitions: false,
             stages_unseen: true,
+            keeps_ledger: false,
             parallel: false,
             part_weight: u64::MAX,
         }

@@ -10,6 +10,7 @@ mod file;
 mod fixtures;
 mod history;
 mod keys;
+mod loads;
 mod notify;
 mod pipeline;
 mod rejects;

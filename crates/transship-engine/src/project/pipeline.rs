@@ -51,7 +51,7 @@ impl Project {
             PipelineRun { project: self, engine, progress, listener, scope, report, notifier: None, about, written };
         if let Err(error) = run.execute(options) {
             (run.report.status, run.report.error) =
-                (Status::Failed, Some(error.rewritten(|text| run.scope.mask(text))));
+                (Status::of(&error), Some(error.rewritten(|text| run.scope.mask(text))));
         }
         let undelivered = run.notifier.as_ref().map(|notifier| notifier.tell(&run.report, &run.about));
         self.key_notice().into_iter().chain(undelivered.into_iter().flatten()).for_each(|notice| run.note(notice));

@@ -1,5 +1,6 @@
 //! The commands for rows that were set aside. A copy outside a project has its rejects in the working folder too.
 
+use indexmap::IndexMap;
 use serde::Serialize;
 use transship_core::{Error, Mode, Notice, Result, Source, Spooled, Stream, StreamName, id};
 use transship_store::{KeptReject, State, StreamId};
@@ -115,7 +116,7 @@ impl Rejects {
             })
         };
         if let Err(error) = retry() {
-            (report.status, report.error) = (Status::Failed, Some(error));
+            (report.status, report.error) = (Status::of(&error), Some(error));
         }
         Ok(Report { seconds: started.elapsed().as_secs_f64(), ..report }.rewritten(|text| scope.mask(text)))
     }
@@ -226,15 +227,17 @@ impl Retry<'_> {
         let mode = Some(mode.filter(|mode| *mode == Mode::Merge).unwrap_or(Mode::Append));
         let options = StreamOptions {
             mode,
+            // With SQL, the rejects are rows of its result.
+            attachments: if options.sql.is_some() { IndexMap::new() } else { options.attachments.clone() },
             sql: None,
             query: None,
             cursor: None,
             new_files: false,
-            on_error: OnError::Reject,
+            on_error: Some(OnError::Reject),
             ..options
         };
         Ok((
-            Step { streams: Vec::new(), options, ..step.clone() },
+            Step { streams: Vec::new(), options, sample: None, approve: false, ..step.clone() },
             Stream { revision: String::new(), only_by_name: false, ..stream },
         ))
     }

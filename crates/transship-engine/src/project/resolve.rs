@@ -65,6 +65,10 @@ impl Project {
             |connection: &mut Connection| self.place(connection).map_err(|error| error.at(node.origin.clone()));
         let places = [place(&mut step.from)?, place(&mut step.to)?];
         step.connections = self.unplaced_connections(&naming_texts(&composed), scope)?;
+        for name in step.named_connections() {
+            let named = self.unplaced(&name, scope).map_err(|error| error.at(node.origin.clone()))?;
+            step.connections.insert(name, named);
+        }
         let others = step.connections.values_mut().map(&mut place).collect::<Result<_>>()?;
         if !scope.variables().values().any(|variable| matches!(variable, Variable::Unread)) {
             self.check_destination(&step).map_err(|error| error.at(node.origin.clone()))?;

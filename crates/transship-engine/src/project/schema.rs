@@ -93,6 +93,8 @@ pub fn schema() -> Value {
             "description": "The streams to move, by name or pattern: a list, or a map to each one's options. All of them if absent.",
             "anyOf": [names, named(&defined("stream"))],
         },
+        "sample": {"description": "Moves only the best roots, and the rows that belong to them. See [migrations.md](migrations.md).", "allOf": [of::<crate::sample::Sample>()]},
+        "approve": {"description": "Whether it waits until a person has approved its rows. See [loading.md](loading.md).", "type": ["boolean", "string"]},
         "use": file,
         "when": when,
     }));

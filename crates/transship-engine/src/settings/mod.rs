@@ -11,6 +11,8 @@ pub mod yaml;
 pub use deserialize::from_node;
 pub use flags::Settings;
 pub use references::{Lookup, Scope, Variable, unfilled, variables_in};
+use transship_connectors::Connector;
+use transship_connectors::http::Http;
 use transship_core::{Error, Place, Result};
 use transship_transform::Patterns;
 
@@ -18,7 +20,7 @@ use self::node::{Node, Value};
 use crate::{Connection, Step, StreamOptions};
 
 /// The keys of a step that are not a stream's too.
-const STEP_KEYS: [&str; 4] = ["from", "to", "format", "streams"];
+const STEP_KEYS: [&str; 6] = ["from", "to", "format", "streams", "sample", "approve"];
 
 /// Their references are bound as values, and never become part of the text.
 const SQL_KEYS: [&str; 3] = ["sql", "query", "checks"];
@@ -99,12 +101,16 @@ pub fn check_spelling(node: &Node, path: &str) -> Result<()> {
 /// Makes a step from a tree in which connections are resolved.
 pub fn step(node: &Node, scope: &mut Scope) -> Result<Step> {
     let mut node = fill(&cascade::inherit(node)?, scope, true)?;
-    let [from, to, format, streams] = STEP_KEYS.map(|key| node.take(key));
+    let [from, to, format, streams, sample, approve] = STEP_KEYS.map(|key| node.take(key));
     let connection = |connection: Option<Node>, side: &str| {
         let missing = || node.error(format!("the step has no `{side}`")).hint("name a connection, a path or a URL");
         let connection: Connection = from_node(&connection.ok_or_else(missing)?, side, &[])?;
         if connection.url.expose().is_empty() { Err(missing()) } else { Ok(connection) }
     };
+    let (from, to) = (connection(from, "from")?, Connection { is_written: true, ..connection(to, "to")? });
+    if Http.accepts(to.url.expose()) && node.get("on_error").is_none_or(Node::is_null) {
+        node = node.clone().merge(node.with(Value::Text("reject".to_owned())).under("on_error"));
+    }
     let options = stream_options(&node, "", &STEP_KEYS, scope)?;
     let streams: Vec<(String, StreamOptions)> = match streams {
         None => Vec::new(),
@@ -127,8 +133,10 @@ pub fn step(node: &Node, scope: &mut Scope) -> Result<Step> {
     Patterns::parse(&patterns.cloned().collect::<Vec<_>>()).map_err(|error| error.at(node.origin.clone()))?;
     let format = format.map(|format| from_node(&format, "format", &[])).transpose()?;
     let step = Step {
-        from: connection(from, "from")?,
-        to: connection(to, "to")?,
+        from,
+        to,
+        sample: sample.map(|sample| from_node(&sample, "sample", &[])).transpose()?,
+        approve: approve.map_or(Ok(false), |approve| from_node(&approve, "approve", &[]))?,
         format,
         streams,
         options,

@@ -112,7 +112,7 @@ impl Subject {
         let spools = || Arc::new(MemorySpool::default()) as Arc<dyn Spool>;
         let place = Place::new(system);
         let store = Store { folder: place.sandbox.path("to"), key: Arc::new(|| Ok([7; 32].into())), memory: None };
-        Self { place, context: Context { spools: Arc::new(spools), threads: 2, store: Some(store) } }
+        Self { place, context: Context { store: Some(store), ..Context::new(Arc::new(spools), 2) } }
     }
 
     fn destination(&self) -> Box<dyn Destination> {

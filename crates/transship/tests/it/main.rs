@@ -1,14 +1,17 @@
 //! Tests of the built binary and of the connectors.
 //!
-//! The modules `data` and `postgres` need more than Rust, so they are ignored until `scripts/test` runs them.
+//! The module `data` and those named for a server need more than Rust, so they are ignored until `scripts/test` runs them.
 
 #![cfg(unix)]
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod airflow;
+mod attachments;
 mod bad_input;
 mod cases;
 mod conformance;
 mod data;
+mod demo;
 mod headers;
 mod hints;
 mod http;
@@ -16,19 +19,28 @@ mod http;
 #[cfg(debug_assertions)]
 mod kill;
 mod large;
+mod loading;
+mod lookups;
+mod mappings;
 mod merges;
 mod operating;
 mod postgres;
 mod projects;
 mod reading;
+mod redmine;
 mod reference;
 mod round_trip;
+mod runners;
+mod samples;
 mod saved_files;
 mod secrets;
 mod shaping;
+mod singer;
 mod sql;
 mod sqlite;
 mod storage;
 mod support;
 mod sync;
+mod taps;
+mod targets;
 mod xlsx;

@@ -2,16 +2,18 @@
 
 mod auth;
 mod limiter;
+mod payload;
 mod redactor;
 mod reply;
 mod tokens;
 mod transport;
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue, LOCATION};
 use reqwest::{Method, StatusCode};
 use transship_core::{Error, Memory, Result, id};
 use url::{Origin, Url};
@@ -19,6 +21,7 @@ use url::{Origin, Url};
 pub use self::auth::Auth;
 use self::auth::{Authenticator, Credential};
 use self::limiter::{LONGEST_WAIT, Limiter};
+pub use self::payload::Payload;
 use self::redactor::Redactor;
 pub use self::reply::Reply;
 pub use self::transport::Tls;
@@ -40,8 +43,7 @@ pub struct Request {
     pub url: Url,
     /// They may hold credentials, and go only where those do.
     pub headers: HeaderMap,
-    /// The media type, and the text.
-    pub body: Option<(&'static str, String)>,
+    pub body: Option<Payload>,
 }
 
 impl Request {
@@ -87,6 +89,12 @@ impl<T: Into<Failure>> From<T> for Setback {
             other => Self::Failed(other),
         }
     }
+}
+
+/// Follows a request that must not be repeated blindly.
+struct Departure<'a> {
+    announce: &'a dyn Fn() -> Result<()>,
+    may_have_arrived: Cell<bool>,
 }
 
 /// It blocks, so it is not for the threads of an asynchronous runtime.
@@ -200,32 +208,63 @@ impl Client {
     /// Hands `read` a successful reply. If it fails with [`Failure::Passing`], the request is sent again.
     pub fn call<T>(&self, request: &Request, read: impl Fn(Reply) -> Outcome<T>) -> Outcome<T> {
         let mut renewals = 0;
+        self.persist(|| Ok(read(self.exchange(request, &mut renewals, None)?)?))
+    }
+
+    /// Like [`Self::call`], but the request is sent again only while it is sure to have had no effect. The inner error
+    /// says why that is in doubt. `announce` is called just before each sending.
+    pub fn call_once<T>(
+        &self,
+        request: &Request,
+        announce: &dyn Fn() -> Result<()>,
+        read: impl Fn(Reply) -> Outcome<T>,
+    ) -> Outcome<Result<T>> {
+        let (mut renewals, departure) = (0, Departure { announce, may_have_arrived: Cell::new(false) });
         self.persist(|| {
-            loop {
-                let credential = self.trusts(&request.url).then(|| self.auth.credential(self)).transpose()?;
-                let reply = self.follow(request, credential.as_deref())?;
-                if let Some(used) = credential.filter(|_| self.trusts(&reply.url)) {
-                    let most = if used.has_served() { MOST_RENEWALS } else { 1 };
-                    if reply.status != StatusCode::UNAUTHORIZED {
-                        used.note_served();
-                    } else if used.is_renewable && renewals < most {
-                        renewals += 1;
-                        // Its turn must be free for the token's request.
-                        drop(reply);
-                        self.auth.forget(&used);
-                        continue;
-                    }
+            departure.may_have_arrived.set(false);
+            match self.exchange(request, &mut renewals, Some(&departure)) {
+                Ok(reply) => Ok(read(reply).map_err(Error::from)),
+                Err(Setback::Busy(asked, doubt)) if departure.may_have_arrived.get() => {
+                    std::thread::sleep(asked.unwrap_or_default().min(LONGEST_WAIT));
+                    Ok(Err(doubt))
                 }
-                return Ok(read(self.accept(reply)?)?);
+                Err(setback) => Err(setback),
             }
         })
+    }
+
+    /// Repeats `attempt` as it would a request, while that fails with [`Failure::Passing`].
+    pub fn retry<T>(&self, mut attempt: impl FnMut() -> Outcome<T>) -> Outcome<T> {
+        self.persist(|| Ok(attempt()?))
+    }
+
+    /// One successful reply, with a new token if the old one has lapsed.
+    fn exchange(&self, request: &Request, renewals: &mut u32, departure: Option<&Departure>) -> Result<Reply, Setback> {
+        loop {
+            let credential = self.trusts(&request.url).then(|| self.auth.credential(self)).transpose()?;
+            let reply = self.follow(request, credential.as_deref(), departure)?;
+            if let Some(used) = credential.filter(|_| self.trusts(&reply.url)) {
+                let most = if used.has_served() { MOST_RENEWALS } else { 1 };
+                if reply.status != StatusCode::UNAUTHORIZED {
+                    used.note_served();
+                } else if used.is_renewable && *renewals < most {
+                    *renewals += 1;
+                    // Its turn must be free for the token's request.
+                    drop(reply);
+                    departure.inspect(|departure| departure.may_have_arrived.set(false));
+                    self.auth.forget(&used);
+                    continue;
+                }
+            }
+            return self.accept(reply, departure.is_some());
+        }
     }
 
     /// A request for a token. It follows no redirect, since its body is a credential.
     fn call_for_token(&self, request: &Request) -> Outcome<(HeaderMap, Vec<u8>)> {
         self.persist(|| {
-            let reply = self.send(request, true)?;
-            let mut reply = if reply.status.is_redirection() { reply } else { self.accept(reply)? };
+            let reply = self.send(request, true, None)?;
+            let mut reply = if reply.status.is_redirection() { reply } else { self.accept(reply, false)? };
             Ok((reply.headers.clone(), reply.block(1 << 20)?))
         })
     }
@@ -254,7 +293,12 @@ impl Client {
     }
 
     /// Follows redirects. Once one has led elsewhere, no later one is sent a credential.
-    fn follow(&self, request: &Request, mut credential: Option<&Credential>) -> Outcome<Reply> {
+    fn follow(
+        &self,
+        request: &Request,
+        mut credential: Option<&Credential>,
+        departure: Option<&Departure>,
+    ) -> Outcome<Reply> {
         let mut request = request.clone();
         for _ in 0..=MOST_REDIRECTS {
             credential = credential.filter(|_| self.trusts(&request.url));
@@ -267,14 +311,17 @@ impl Client {
                 }
                 None => self.disarm(&mut sent)?,
             }
-            let mut reply = self.send(&sent, credential.is_some())?;
-            let location = reply.header(LOCATION.as_str()).filter(|_| reply.status.is_redirection());
+            let mut reply = self.send(&sent, credential.is_some(), departure)?;
+            let keeps_method = matches!(reply.status.as_u16(), 307 | 308);
+            // The answer to a GET would be taken for that to the change.
+            let is_followed = keeps_method || (reply.status.is_redirection() && departure.is_none());
+            let location = reply.header(LOCATION.as_str()).filter(|_| is_followed);
             let Some(location) = location else {
                 reply.url = request.url;
                 return Ok(reply);
             };
             request.url = reply.link(location)?;
-            if !matches!(reply.status.as_u16(), 307 | 308) {
+            if !keeps_method {
                 (request.method, request.body) = (Method::GET, None);
             }
         }
@@ -292,22 +339,25 @@ impl Client {
         }
     }
 
-    fn send(&self, request: &Request, is_trusted: bool) -> Outcome<Reply> {
+    fn send(&self, request: &Request, is_trusted: bool, departure: Option<&Departure>) -> Outcome<Reply> {
         let label = format!("{} {}", request.method, self.shown(&request.url));
         let client = self.transport.client(&request.url, is_trusted)?;
         let mut builder = client.request(request.method.clone(), request.url.clone());
-        if let Some((media_type, text)) = &request.body {
-            builder = builder.header(CONTENT_TYPE, *media_type).body(text.clone());
+        if let Some(body) = &request.body {
+            builder = body.attach(builder, self.transport.timeout)?;
         }
         let mut permit = self.trusts(&request.url).then(|| self.limiter.admit());
+        departure.map_or(Ok(()), |departure| (departure.announce)())?;
         let response = builder.headers(request.headers.clone()).send();
+        let has_left = !response.as_ref().is_err_and(|cause| cause.is_connect() || cause.is_builder());
+        departure.inspect(|departure| departure.may_have_arrived.set(has_left));
         let response = response.map_err(|cause| transport::failure(&label, cause, &self.redactor))?;
         permit.iter_mut().for_each(|permit| permit.answered(response.status(), response.headers()));
         Ok(Reply::new(label, response, permit, self.transport.timeout))
     }
 
     /// Lets only a success through.
-    fn accept(&self, mut reply: Reply) -> Result<Reply, Setback> {
+    fn accept(&self, mut reply: Reply, is_change: bool) -> Result<Reply, Setback> {
         let (status, asked) = (reply.status, limiter::asked_wait(&reply.headers));
         if status.is_success() {
             return Ok(reply);
@@ -321,6 +371,8 @@ impl Client {
             429 => Setback::Throttled(asked, error.hint("set the connection's `rate`, or lower it")),
             // Some servers refuse in this way once the allowance is used up.
             403 if asked.is_some() => Setback::Throttled(asked, error),
+            // A server that names a time to come back has not done the work.
+            503 if is_change && asked.is_some() => Setback::Throttled(asked, error),
             408 | 425 | 500 | 502.. => Setback::Busy(asked, error),
             401 | 403 if !self.trusts(&reply.url) && self.auth.is_set() && !self.auth.is_token_url(&reply.url) => {
                 refused(error.hint("credentials go to another origin only if the connection's `origins` lists it"))

@@ -15,7 +15,7 @@ use super::transport::first_cause;
 use super::{Failure, Outcome, web_url};
 
 /// Once the timeout has passed, a body must have come at least this fast, or it is taken for endless.
-const SLOWEST_BYTES_A_SECOND: u64 = 20_000;
+pub(super) const SLOWEST_BYTES_A_SECOND: u64 = 20_000;
 
 pub struct Reply {
     /// The method and the place, for messages.

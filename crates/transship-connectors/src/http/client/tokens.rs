@@ -17,7 +17,7 @@ use url::Url;
 
 use super::auth::Credential;
 use super::redactor::SHORTEST_KEY;
-use super::{Client, Failure, Outcome, Request, header, web_url};
+use super::{Client, Failure, Outcome, Payload, Request, header, web_url};
 use crate::http::json::{Json, JsonPath, plain};
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -87,7 +87,11 @@ struct Jwt {
 
 fn post_form<'a>(url: Url, fields: impl Iterator<Item = (&'a str, &'a str)>) -> Request {
     let form = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
-    Request { method: Method::POST, body: Some(("application/x-www-form-urlencoded", form)), ..Request::get(url) }
+    Request {
+        method: Method::POST,
+        body: Some(Payload::of("application/x-www-form-urlencoded", form)),
+        ..Request::get(url)
+    }
 }
 
 fn text_at(reply: &[u8], path: &JsonPath) -> Option<String> {
@@ -110,7 +114,7 @@ impl Login {
         let mut request = post_form(url, self.form.iter().map(|(name, value)| (name.as_str(), value.expose())));
         if !self.body.is_empty() {
             let body: Value = self.body.iter().map(|(name, value)| (name, value.expose())).collect();
-            request.body = Some(("application/json", body.to_string()));
+            request.body = Some(Payload::json(body.to_string()));
         }
         Ok(Request { headers: client.headers.clone(), ..request })
     }

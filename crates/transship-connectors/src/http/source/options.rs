@@ -10,6 +10,7 @@ use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use transship_formats::Format;
 
+use crate::http::destination::options::{Batch, Call, Upload};
 use crate::http::template::Body;
 use crate::http::{JsonPath, Span};
 
@@ -18,13 +19,15 @@ use crate::http::{JsonPath, Span};
 pub struct Endpoint {
     /// The path to GET, below the connection's URL. With `{stream.column}`, it is asked once for each row of that stream.
     pub get: Option<String>,
-    /// The path to POST to, for an API that is read in that way.
+    /// The path to POST to: for each new record, or for an API that is read in that way.
     pub post: Option<String>,
+    /// The path to PUT each new record to.
+    pub put: Option<String>,
     /// Query parameters.
     pub params: IndexMap<String, String>,
     /// Headers.
     pub headers: IndexMap<String, String>,
-    /// What to POST: a map, or JSON text.
+    /// What to send: a map, or JSON text. Without it, a record is its whole row.
     #[schemars(with = "Option<serde_json::Value>")]
     pub body: Option<Body>,
     /// Where the rows are in a JSON reply, such as `$.data`.
@@ -46,6 +49,23 @@ pub struct Endpoint {
     pub cursor: Option<Cursor>,
     /// For a request that starts an export: how to wait for it, and where to download it.
     pub export: Option<Export>,
+    /// Where the reply gives a new record's id, if not as the connection says.
+    #[schemars(with = "Option<String>")]
+    pub new_id: Option<JsonPath>,
+    /// The header for a key that makes a repeated request harmless, if not the connection's.
+    pub idempotency_header: Option<String>,
+    /// How to look for a row's record when it is not known whether it was made.
+    pub find: Option<Call>,
+    /// How to read the record `{new_id}` back for `verify`, if not with `find`.
+    pub read: Option<Call>,
+    /// How to change the record `{new_id}` when its row has changed.
+    pub update: Option<Call>,
+    /// How `undo` removes the record `{new_id}`.
+    pub undo: Option<Call>,
+    /// For an API that takes many new records in one request.
+    pub batch: Option<Batch>,
+    /// The file that is sent with each row.
+    pub upload: Option<Upload>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]

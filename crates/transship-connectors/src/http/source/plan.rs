@@ -45,12 +45,15 @@ fn all_placeholders<'a>(texts: impl IntoIterator<Item = &'a String>) -> Vec<Stri
 impl Plan {
     fn new(name: &str, own: &Endpoint, connection: &Connection, client: &Client) -> Result<Self> {
         let (method, path) = match (&own.get, &own.post) {
-            (Some(path), None) if own.body.is_none() => (Method::GET, path.clone()),
-            (Some(_), None) => return Err(Error::usage("a `body` needs `post`")),
+            // Beside `get`, `post` and its `body` are for writing.
+            (Some(path), post) if own.body.is_none() || post.is_some() || own.put.is_some() => {
+                (Method::GET, path.clone())
+            }
+            (Some(_), _) => return Err(Error::usage("a `body` needs `post`")),
             (None, Some(path)) => (Method::POST, path.clone()),
-            _ => return Err(Error::usage("an API's stream takes either `get` or `post`")),
+            _ => return Err(Error::usage("an API's stream is read with `get` or `post`")),
         };
-        let mut endpoint = own.clone();
+        let mut endpoint = Endpoint { body: own.body.clone().filter(|_| own.get.is_none()), ..own.clone() };
         if client.trusts(&client.resolve(&path)?) {
             endpoint.params = connection.params.clone().into_iter().chain(endpoint.params).collect();
         }
@@ -58,7 +61,8 @@ impl Plan {
         let inherits = own.export.is_none();
         endpoint.rows = endpoint.rows.or(connection.rows.clone().filter(|_| inherits));
         let paging = Paging::of(own.paginate.as_ref().or(connection.paginate.as_ref().filter(|_| inherits)))?;
-        let texts = endpoint.params.values().chain(own.headers.values()).chain(own.body.iter().flat_map(Body::texts));
+        let texts =
+            endpoint.params.values().chain(own.headers.values()).chain(endpoint.body.iter().flat_map(Body::texts));
         let plan = Self {
             name: name.to_owned(),
             required: all_placeholders(texts.chain([&path])),

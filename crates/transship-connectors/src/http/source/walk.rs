@@ -15,7 +15,7 @@ use super::paging::Position;
 use super::plan::Plan;
 use super::receive::Received;
 use super::shelf::{Mark, Page, Shelf, Walked};
-use crate::http::client::{Failure, Outcome, Request, header};
+use crate::http::client::{Failure, Outcome, Payload, Request, header};
 use crate::http::json::plain;
 use crate::http::template::{Values, fill_text, fill_url, set_param};
 
@@ -89,7 +89,7 @@ impl Walk<'_> {
             method: method.clone(),
             url,
             headers: headers.collect::<Result<_>>()?,
-            body: body.map(|body| body.filled(&self.values)).transpose()?.map(|body| ("application/json", body)),
+            body: body.map(|body| body.filled(&self.values)).transpose()?.map(Payload::json),
         };
         if let Position::Link(link) = at {
             request.url = Url::parse(link).map_err(Error::system)?;

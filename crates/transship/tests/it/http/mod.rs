@@ -3,7 +3,7 @@
 mod auth;
 mod faults;
 mod gitea;
-mod mock;
+pub mod mock;
 mod packs;
 mod paging;
 mod streams;

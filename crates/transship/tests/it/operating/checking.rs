@@ -38,7 +38,6 @@ fn wrong_sql_is_refused_with_its_line_before_the_first_step() {
         ("sql: select from where (", &["transship.yaml, line 5", "not valid"][..]),
         ("sql: \"select ${var:x} from a\"", &["line 5", "${var:x} is not set"]),
         ("checks: [id > 0, id > > 1]", &["transship.yaml, line 5", "not valid"]),
-        ("streams: {a: {refs: {id: b}}, b: {refs: {id: a}}}", &["line 5", "cycle"]),
         ("sql: select * from locked.t", &["${secret:x} is not set"]),
     ] {
         let sandbox = project(&format!(

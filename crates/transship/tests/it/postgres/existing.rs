@@ -50,7 +50,7 @@ fn a_merge_may_point_an_old_row_at_a_new_one_and_moves_the_sequence() {
 fn a_table_that_is_refilled_after_the_snapshot_is_not_read_as_empty() {
     let (database, _) = Database::prepared("create table t as select 1 as id");
     let connection = Connection::new(database.url());
-    let context = Context { spools: std::sync::Arc::new(|| unreachable!()), threads: 1, store: None };
+    let context = Context::new(std::sync::Arc::new(|| unreachable!()), 1);
     let source = find(&connection).unwrap().source(&connection, &context).unwrap();
     let reading = source.open(&source.streams().unwrap()[0], &Wishes::default()).unwrap();
     database.query("begin; truncate t; insert into t values (2); commit");

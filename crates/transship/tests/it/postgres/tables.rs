@@ -38,7 +38,7 @@ const LARGE: &str = "create table t as select id, 0 as version, repeat('x', 200)
 #[ignore = "needs PostgreSQL"]
 fn ranges_share_one_snapshot() {
     let (database, _) = Database::prepared(LARGE);
-    let context = Context { spools: std::sync::Arc::new(|| unreachable!()), threads: 3, store: None };
+    let context = Context::new(std::sync::Arc::new(|| unreachable!()), 3);
     let connection = Connection::new(database.url());
     let source = find(&connection).unwrap().source(&connection, &context).unwrap();
     let reading = source.open(&source.streams().unwrap()[0], &Wishes { threads: 3, ..Wishes::default() }).unwrap();

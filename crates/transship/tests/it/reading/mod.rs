@@ -11,7 +11,7 @@ use transship_core::{Kind, Reading, Result, Source, Split, Wishes};
 use crate::support::read;
 
 fn context() -> Context {
-    Context { spools: Arc::new(|| unreachable!("files and tables can be read again")), threads: 2, store: None }
+    Context::new(Arc::new(|| unreachable!("files and tables can be read again")), 2)
 }
 
 pub fn source(url: &str) -> Box<dyn Source> {

@@ -58,12 +58,12 @@ fn refs_come_from_foreign_keys_and_parents_from_earlier_runs() {
 }
 
 #[test]
-fn a_cycle_of_refs_is_refused_but_a_stream_may_refer_to_itself() {
+fn streams_may_refer_to_each_other_and_to_themselves() {
     let step = |refs: &str| {
         format!(
             "{{from: in/, to: out/, streams: {{a: {{refs: {{x: b}}}}, b: {{refs: {refs}}}, c: {{refs: {{x: a}}}}}}}}"
         )
     };
-    project(&step("{x: a}")).run("transship check").fails(2, &["form a cycle: a, b\n"]);
+    project(&step("{x: a}")).run("transship check").succeeds();
     project(&step("{x: b}")).run("transship check").succeeds();
 }

@@ -14,7 +14,7 @@ use transship_core::{Reading, Source, Wishes};
 
 /// A source that needs no spool.
 fn source(connection: &Connection) -> Box<dyn Source> {
-    let context = Context { spools: Arc::new(|| unreachable!()), threads: 1, store: None };
+    let context = Context::new(Arc::new(|| unreachable!()), 1);
     find(connection).unwrap().source(connection, &context).unwrap()
 }
 

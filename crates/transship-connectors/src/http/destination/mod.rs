@@ -1,0 +1,3 @@
+//! An API as a destination.
+
+pub mod options;

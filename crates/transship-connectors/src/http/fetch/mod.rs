@@ -1,0 +1,1 @@
+//! Single requests for the values of rows: files and lookups.

@@ -1,0 +1,26 @@
+//! `attachments`: the files that rows link to.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use transship_core::Result;
+
+use crate::choose::Chosen;
+use crate::feed::Shared;
+use crate::run::Run;
+use crate::sources::Sources;
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Attachment {}
+
+impl Attachment {
+    /// The connections that it names.
+    pub fn connections(&self) -> Vec<&String> {
+        Vec::new()
+    }
+}
+
+pub fn add<'a>(_: &mut Run<'a>, _: &mut [Chosen<'a>], _: &Sources, _: &Shared) -> Result<()> {
+    // PLACEHOLDER
+    Ok(())
+}

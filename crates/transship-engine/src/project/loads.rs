@@ -1,0 +1,1 @@
+//! The commands that approve, reconcile and undo a load.

@@ -1,0 +1,1 @@
+//! Any connection as a Singer tap or target for other runners.

@@ -1,0 +1,1 @@
+//! Runs a Singer tap, and commits its messages.

@@ -1,0 +1,1 @@
+//! The Airflow provider, on a real Airflow.

@@ -1,0 +1,1 @@
+//! `transship demo` and `init migration`.

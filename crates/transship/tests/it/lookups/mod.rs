@@ -1,0 +1,1 @@
+//! Values normalised by a table or a service.

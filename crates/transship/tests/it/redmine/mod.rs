@@ -1,0 +1,1 @@
+//! A real Gitea migrated into a real Redmine.

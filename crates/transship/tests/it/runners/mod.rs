@@ -1,0 +1,1 @@
+//! `transship tap` and `target`, and Meltano projects.
