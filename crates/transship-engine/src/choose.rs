@@ -1,9 +1,12 @@
 //! Which streams a step moves, with what options, and under what names.
 
+mod heritage;
+
 use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
-use transship_core::{Abilities, Error, Notice, Result, Stream, StreamName, names};
+use transship_core::{Abilities, Error, Notice, Ref, Result, Stream, StreamName, names};
+use transship_sql::Lineage;
 use transship_transform::Patterns;
 use transship_transform::nested::Nesting;
 
@@ -26,6 +29,8 @@ pub struct Chosen<'a> {
     /// For a child table: its parent's name in the destination, and the path of its list.
     pub child: Option<(String, Vec<String>)>,
     pub additions: Additions,
+    /// Those that are set and those of the source, in the names that the destination has for streams and columns.
+    pub refs: Vec<Ref>,
 }
 
 impl<'a> Chosen<'a> {
@@ -41,11 +46,11 @@ impl<'a> Chosen<'a> {
 
     fn new(stream: Stream, inputs: Vec<(Vec<String>, Located)>, options: &'a StreamOptions) -> Self {
         let name = options.rename.as_deref().map_or_else(|| stream.name.clone(), StreamName::dotted);
-        Self { stream, name, options, inputs, child: None, additions: Additions::default() }
+        Self { stream, name, options, inputs, child: None, additions: Additions::default(), refs: Vec::new() }
     }
 
     /// The result of `query`, of `sql`, or of `sql` over that of `query`.
-    fn computed(name: Option<&str>, options: &'a StreamOptions, sources: &Sources) -> Result<Self> {
+    pub fn computed(name: Option<&str>, options: &'a StreamOptions, sources: &Sources) -> Result<Self> {
         let queried = |own: Arc<Listed>| {
             let stream = Stream::new(StreamName::dotted(name.unwrap_or(RESULT)), 0);
             Located { query: options.query.clone(), ..own.located(&stream, true) }
@@ -78,8 +83,17 @@ impl<'a> Chosen<'a> {
             }
             _ => {}
         }
+        heritage::inherit(&mut stream, &Lineage::of(sql)?, options, &inputs);
         Ok(Self::new(stream, inputs, options))
     }
+}
+
+/// The stream that goes by this name in the destination, or else in the source.
+pub fn place_of(name: &str, chosen: &[Chosen]) -> Option<usize> {
+    let by = |called: fn(&Chosen) -> String| names::line_up(&[name], &chosen.iter().map(called).collect::<Vec<_>>())[0];
+    by(|own| own.name.to_string())
+        .or_else(|| by(|own| own.stream.name.to_string()))
+        .or_else(|| by(|own| own.stream.alias.clone().unwrap_or_default()))
 }
 
 pub fn left_out(step: &Step, all: &[Stream]) -> Option<Notice> {
@@ -165,6 +179,9 @@ pub fn streams<'a>(step: &'a Step, sources: &Sources) -> Result<Vec<Chosen<'a>>>
             return Err(nothing_to_copy());
         }
         chosen.splice(..0, plain);
+    }
+    for at in 0..chosen.len() {
+        chosen[at].refs = heritage::refs(&chosen[at], &chosen)?;
     }
     Ok(chosen)
 }

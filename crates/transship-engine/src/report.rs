@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use transship_core::{Error, Kind, Notice, Result};
 
+use crate::sample::Sampled;
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
@@ -33,7 +35,7 @@ pub struct Report {
     pub streams: Vec<StreamReport>,
     pub notices: Vec<Notice>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub samples: Vec<crate::sample::Sampled>,
+    pub samples: Vec<Sampled>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Error>,
     /// Whether the destination is known to be as it was.
@@ -105,7 +107,7 @@ impl Report {
         self.streams
             .extend(report.streams.into_iter().map(|stream| StreamReport { step: Some(step.to_owned()), ..stream }));
         self.notices.extend(report.notices.into_iter().map(|notice| notice.about(step)));
-        self.samples.extend(report.samples);
+        self.samples.extend(report.samples.into_iter().map(|own| Sampled { step: Some(step.to_owned()), ..own }));
         if report.status == Status::Flagged {
             self.status = Status::Flagged;
         }

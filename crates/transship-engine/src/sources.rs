@@ -95,13 +95,15 @@ pub struct Sources<'a> {
     pub context: &'a Context,
     /// By connection's name. The step's own source has the empty one.
     connected: Mutex<HashMap<String, Arc<Listed>>>,
+    /// Whether other rows have taken the place of the step's own source.
+    pub is_replaced: bool,
 }
 
 impl<'a> Sources<'a> {
     /// `rows` take the place of the step's own source.
     pub fn new(step: &'a Step, context: &'a Context, rows: Option<Box<dyn Source>>) -> Result<Self> {
         let own = rows.map(Listed::new).transpose()?.map(|own| (String::new(), Arc::new(own)));
-        Ok(Self { step, context, connected: Mutex::new(own.into_iter().collect()) })
+        Ok(Self { step, context, is_replaced: own.is_some(), connected: Mutex::new(own.into_iter().collect()) })
     }
 
     pub fn connected_own(&self) -> Option<Arc<Listed>> {

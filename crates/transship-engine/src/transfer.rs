@@ -204,11 +204,7 @@ impl<'a> Transfer<'a> {
                 cursor: plan.cursor.clone(),
                 parent_key: shaper.parent_key,
                 rejects: shaper.rejects,
-                refs: if job.chosen.child.is_none() {
-                    job.chosen.options.refs_of(&job.chosen.stream)
-                } else {
-                    Vec::new()
-                },
+                refs: if job.chosen.child.is_none() { job.chosen.refs.clone() } else { Vec::new() },
                 partition_by: plan.partition_by.clone(),
             };
             destination.prepare(&load)?;

@@ -7,6 +7,7 @@ mod exact;
 mod feed;
 mod json;
 mod kernel;
+mod lineage;
 mod names;
 mod output;
 mod pitfalls;
@@ -23,10 +24,11 @@ mod spill;
 mod syntax;
 mod values;
 
+pub use lineage::Lineage;
 pub use predicate::{Predicate, check_condition};
 pub use query::{Input, open};
 pub use resources::Resources;
-pub use syntax::tables;
+pub use syntax::{check_expression, tables};
 
 /// Enough for the deepest query that is accepted. Only the pages in use take memory.
 const STACK_BYTES: usize = 256 << 20;

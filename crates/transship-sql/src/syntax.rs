@@ -27,6 +27,11 @@ pub fn tables(sql: &Sql) -> Result<Vec<Vec<String>>> {
     with_room(sql, || Ok(query(sql)?.outline.tables))
 }
 
+/// Checks the syntax of one expression, which may hold queries.
+pub fn check_expression(sql: &Sql) -> Result<()> {
+    with_room(sql, || expression(sql).map(drop))
+}
+
 pub struct Parsed<T> {
     pub tree: T,
     pub outline: Outline,
@@ -63,11 +68,15 @@ pub fn query(sql: &Sql) -> Result<Parsed<Query>> {
     })
 }
 
+fn expression(sql: &Sql) -> Result<Parsed<Expr>> {
+    parse(sql, |parser| {
+        let expression = parser.parse_expr()?;
+        parser.expect_token(&Token::EOF).map(|_| Ok(expression))
+    })
+}
+
 pub fn condition(sql: &Sql) -> Result<Parsed<Expr>> {
-    let parsed = parse(sql, |parser| {
-        let condition = parser.parse_expr()?;
-        parser.expect_token(&Token::EOF).map(|_| Ok(condition))
-    })?;
+    let parsed = expression(sql)?;
     if parsed.outline.sources > 0 {
         return Err(Error::usage("a condition looks at one row, so it cannot hold a query"));
     }

@@ -17,6 +17,7 @@ use transship_core::{Error, Place, Result};
 use transship_transform::Patterns;
 
 use self::node::{Node, Value};
+use crate::sample::Sample;
 use crate::{Connection, Step, StreamOptions};
 
 /// The keys of a step that are not a stream's too.
@@ -36,6 +37,12 @@ fn fill(node: &Node, scope: &mut Scope, is_step: bool) -> Result<Node> {
                     if streams.insert(scope.fill_name(&name, &own)?, fill(&own, scope, false)?).is_some() {
                         return Err(own.error(format!("{name} names the same stream as another entry")));
                     }
+                }
+            }
+            ("sample", Value::Map(sample)) if is_step => {
+                let is_sql = |key: &str, option: &Node| key == "score" && matches!(option.value, Value::Text(_));
+                for (_, option) in sample.iter_mut().filter(|(key, option)| !is_sql(key, option)) {
+                    *option = scope.fill(option)?;
                 }
             }
             // Commas are part of a check.
@@ -135,7 +142,7 @@ pub fn step(node: &Node, scope: &mut Scope) -> Result<Step> {
     let step = Step {
         from,
         to,
-        sample: sample.map(|sample| from_node(&sample, "sample", &[])).transpose()?,
+        sample: sample.map(|sample| Sample::read(&sample, scope)).transpose()?,
         approve: approve.map_or(Ok(false), |approve| from_node(&approve, "approve", &[]))?,
         format,
         streams,

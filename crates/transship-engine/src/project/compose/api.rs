@@ -58,7 +58,8 @@ pub fn cascade_cursors(step: &mut Map, scope: &mut Scope) -> Result<()> {
     let side = |side: &str, key: &str| step.get(side).and_then(|side| side.get(key));
     let endpoints = side("from", "streams").and_then(|streams| streams.entries("").ok()).unwrap_or_default();
     let is_piped = side("to", "url").is_some_and(|url| url.text("").is_ok_and(|url| url == "-"));
-    if is_piped || endpoints.values().all(|endpoint| endpoint.get("cursor").is_none()) {
+    let is_sampled = step.get("sample").is_some_and(|sample| !sample.is_null());
+    if is_piped || is_sampled || endpoints.values().all(|endpoint| endpoint.get("cursor").is_none()) {
         return Ok(());
     }
     let names = step
