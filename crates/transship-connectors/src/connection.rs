@@ -95,6 +95,9 @@ pub struct Connection {
     /// Whether it is a step's `to`. An API's `post` then writes.
     #[serde(skip)]
     pub is_written: bool,
+    /// Who takes the Singer messages that are written to `-`, and keeps their positions.
+    #[serde(skip)]
+    pub receiver: Option<std::sync::Arc<dyn crate::singer::target::Receiver>>,
 }
 
 impl Connection {

@@ -213,7 +213,11 @@ pub fn check(step: &Step, chosen: &[Chosen], abilities: &Abilities) -> Result<()
                 Error::usage("child tables need a folder or a database to go to").hint("or use `nested: flatten`")
             );
         }
-        if options.is_incremental() && !abilities.stages_unseen {
+        if options.is_incremental()
+            && !abilities.stages_unseen
+            && step.to.target.is_none()
+            && step.to.receiver.is_none()
+        {
             return Err(Error::usage("a pipe cannot remember how far an incremental read has come")
                 .hint("write to a file, a folder or a database"));
         }

@@ -17,7 +17,7 @@ use crate::rejects::lines::Lines;
 use crate::sources::Located;
 
 /// How far a stream's incremental reads have come.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Increment {
     pub cursor: Option<Reached>,
     files: Option<Position>,
@@ -32,6 +32,11 @@ pub struct Increment {
 }
 
 impl Increment {
+    /// For a cursor that someone else has kept.
+    pub fn at(cursor: Reached) -> Self {
+        Self { cursor: Some(cursor), ..Self::default() }
+    }
+
     pub fn shown(&self) -> String {
         let files = self.files.as_ref().map(|_| "new files".to_owned());
         self.cursor.iter().map(Reached::shown).chain(files).collect::<Vec<_>>().join(", ")
@@ -83,7 +88,7 @@ impl<'a> Remainder<'a> {
             return Err(Error::usage("earlier runs went by another cursor, so this one would append their rows again")
                 .hint("give the stream a `key`, or empty the destination first"));
         }
-        if had_cursor.is_some() && last.is_some_and(|last| last.origin != origin(job)) {
+        if had_cursor.is_some() && last.is_some_and(|last| !last.origin.is_empty() && last.origin != origin(job)) {
             remainder.notices.push(Notice::warning(
                 "the source or its SQL has changed, but the cursor goes on where it was; for earlier rows, empty the destination or use `transship state reset`",
             ));

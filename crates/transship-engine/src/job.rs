@@ -5,10 +5,11 @@ use transship_core::{Destination, Error, Mode, Opened, Position, Result, Target,
 
 use crate::choose::Chosen;
 use crate::claim::{Claim, Purpose};
+use crate::cursor::Reached;
 use crate::increment::Increment;
 
 /// What a commit leaves as its position.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Landed {
     attempt: String,
     rows: u64,
@@ -135,4 +136,13 @@ impl<'a> Job<'a> {
         let landed = Landed { attempt: self.claim.attempt.clone(), rows, rejected, owned, increment };
         serde_json::to_string(&landed).map(|json| Some(Position(json))).map_err(Error::system)
     }
+}
+
+pub fn cursor_of(position: &Position) -> Option<Reached> {
+    serde_json::from_str::<Landed>(&position.0).ok()?.increment?.cursor
+}
+
+pub fn position_at(cursor: Reached) -> Result<Position> {
+    let landed = Landed { increment: Some(Increment::at(cursor)), ..Landed::default() };
+    serde_json::to_string(&landed).map(Position).map_err(Error::system)
 }

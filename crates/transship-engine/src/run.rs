@@ -53,7 +53,7 @@ impl<'a> Run<'a> {
         (self.report.from, self.report.to) = (transship_connectors::find(from)?.label(from)?, writer.label(&to)?);
         let destination = writer.destination(&to, self.context)?;
         let abilities = destination.abilities();
-        self.report.uses_stdout = !abilities.stages_unseen;
+        self.report.uses_stdout = !abilities.stages_unseen && to.target.is_none();
         Ok((destination, Delivered { connection: to, abilities }))
     }
 

@@ -6,12 +6,13 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use parquet::errors::ParquetError;
 use parquet::file::writer::SerializedFileWriter;
-use transship_core::{DataKey, Error, Result};
+use transship_core::{DataKey, Error, Load, Result};
 
 use crate::csv::{self, CsvOptions};
 use crate::parquet::{
     EncryptedFile, Gathered, ParquetOptions, ROW_GROUP_BYTES, RowGroup, Waiting, encode, file_writer,
 };
+use crate::singer::Messages;
 use crate::value::Object;
 use crate::xlsx::{self, Cells, SheetWriter, XlsxOptions};
 use crate::{Format, Input, Syntax};
@@ -32,6 +33,7 @@ pub struct Output {
     pub key: Option<DataKey>,
     /// The name of a workbook's sheet.
     pub sheet: Option<String>,
+    pub messages: Messages,
 }
 
 impl Output {
@@ -43,9 +45,6 @@ impl Output {
                 .hint("CSV is written as UTF-8; settings for reading go under `from.csv`"));
         }
         match format.syntax {
-            Syntax::Singer => {
-                Err(Error::usage("Singer messages can be read, but not written").hint("use `--format jsonl`"))
-            }
             Syntax::Parquet if format.compression.is_some() => {
                 Err(Error::usage("Parquet is compressed inside the file")
                     .hint("end the name in .parquet, and choose the codec with `--set to.parquet.compression=...`"))
@@ -60,6 +59,7 @@ impl Output {
                 row_group_bytes: parquet.row_group_bytes.unwrap_or(ROW_GROUP_BYTES).min(ROW_GROUP_BYTES),
                 key: None,
                 sheet: None,
+                messages: Messages::default(),
             }),
         }
     }
@@ -73,6 +73,11 @@ impl Output {
                 .hint(r"use up to 31 characters, and none of [ ] : * ? / \"));
         }
         Ok(Self { sheet: options.sheet.clone(), ..self })
+    }
+
+    /// Singer messages name their stream, and its key and types.
+    pub fn for_load(self, load: &Load) -> Self {
+        Self { messages: Messages::new(load, None), ..self }
     }
 
     fn delimiter(&self) -> u8 {
@@ -144,6 +149,7 @@ impl Encoder {
             }
             Syntax::Xlsx => return xlsx::prepare(batch).map(|cells| Some(Piece(Encoded::Cells(cells)))),
             Syntax::Csv | Syntax::Tsv => csv::rows(batch, self.output.delimiter(), &mut self.text)?,
+            Syntax::Singer => self.output.messages.records(batch, &mut self.text)?,
             syntax => {
                 let object = Object::new(batch.schema_ref().fields(), batch.columns())?;
                 for row in 0..batch.num_rows() {
@@ -212,7 +218,8 @@ impl<W: Write + Send> Assembler<W> {
                 }
             }
             Syntax::Json => head.push(b'['),
-            Syntax::Jsonl | Syntax::Singer => {}
+            Syntax::Singer => output.messages.schema(&mut head),
+            Syntax::Jsonl => {}
         }
         out.write_all(&output.pack(head)?)?;
         Ok(Self { output: output.clone(), file: File::Text(out), is_empty: true })
@@ -229,8 +236,12 @@ impl<W: Write + Send> Assembler<W> {
         while let count @ 1.. = ending.read(&mut buffer)? {
             last = buffer[count - 1];
         }
-        if !matches!(last, b'\n' | b'\r') {
-            out.write_all(&output.pack(b"\n".to_vec())?)?;
+        let mut head = Vec::from_iter((!matches!(last, b'\n' | b'\r')).then_some(b'\n'));
+        if output.format.syntax == Syntax::Singer {
+            output.messages.schema(&mut head);
+        }
+        if !head.is_empty() {
+            out.write_all(&output.pack(head)?)?;
         }
         Ok(Self { output: output.clone(), file: File::Text(out), is_empty: false })
     }

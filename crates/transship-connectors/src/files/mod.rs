@@ -105,6 +105,9 @@ impl Connector for Files {
         let (text, path) = (path_of(connection), Path::new(path_of(connection)));
         if text == PIPE || disk::is_stream(path) {
             let format = FileName::parse(&file_name(path)).format(connection.format).unwrap_or(Syntax::Jsonl.into());
+            if text == PIPE && format == Syntax::Singer.into() {
+                return Ok(crate::singer::target::on_stdout(connection));
+            }
             return Ok(Box::new(pipe::Pipe::new((text != PIPE).then(|| path.to_owned()), output(format, connection)?)));
         }
         let is_folder = text.ends_with(std::path::is_separator) || path.is_dir();

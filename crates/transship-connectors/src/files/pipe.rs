@@ -72,8 +72,9 @@ impl Destination for Pipe {
             Some(path) => Sink::of(File::options().append(true).open(path).on("write", path.display())?),
             None => Sink::of(io::stdout()),
         };
-        let assembler = Assembler::new(&self.output, &load.schema, sink).on("write", name.display())?;
-        *self.file.lock() = Some(OrderedFile::new(name.display().to_string(), &self.output, &load.schema, assembler));
+        let output = self.output.clone().for_load(load);
+        let assembler = Assembler::new(&output, &load.schema, sink).on("write", name.display())?;
+        *self.file.lock() = Some(OrderedFile::new(name.display().to_string(), &output, &load.schema, assembler));
         Ok(())
     }
 

@@ -100,7 +100,7 @@ impl SingleFile {
             }
             layout.takes_plain_rows && (!output.csv.header || layout.columns() == names::of(schema.fields()))
         } else {
-            output.format.syntax == Syntax::Jsonl
+            matches!(output.format.syntax, Syntax::Jsonl | Syntax::Singer)
         };
         if takes_more_lines {
             return Assembler::resume(output, &kept.input, sink).on("write", &self.shown);
@@ -197,7 +197,8 @@ impl Destination for SingleFile {
             ))
             .hint("write to a new file, or append to a folder with `--format xlsx`, which adds a workbook each time"));
         }
-        let mut output = kept.map_or(Ok(self.output.clone()), |kept| earlier::continuing(&self.output, kept))?;
+        let mut output =
+            kept.map_or(Ok(self.output.clone()), |kept| earlier::continuing(&self.output, kept))?.for_load(load);
         output.sheet.get_or_insert_with(|| load.target.name.table.clone());
         let schema = earlier::file_schema(load, &output);
         let assembler = self.start(load, kept, &output, &schema)?;

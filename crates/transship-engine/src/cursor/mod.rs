@@ -52,9 +52,27 @@ pub struct Reached {
 }
 
 impl Reached {
+    /// Has every row read that has this value or a higher one.
+    pub fn starting_at(column: &str, Ordinal { line, value }: Ordinal) -> Self {
+        let (column, window) = (column.to_owned(), Saved::Inline(String::new()));
+        Self { column, line: Some(line), high: None, top: None, from: Some(value), hashed: Vec::new(), window }
+    }
+
+    /// Needs no file. Without its hashes, the rows at the boundary are delivered again.
+    pub fn portable(self) -> Self {
+        match self.window {
+            Saved::Inline(_) => self,
+            Saved::File { .. } => Self { window: Saved::Inline(String::new()), ..self },
+        }
+    }
+
+    pub fn value(&self) -> Option<Ordinal> {
+        Some(Ordinal { line: self.line.unwrap_or(Line::Numbers), value: self.high.or(self.top)? })
+    }
+
     pub fn shown(&self) -> String {
-        let Some(value) = self.high.or(self.top) else { return format!("{}: no value yet", self.column) };
-        format!("{} = {}", self.column, Ordinal { line: self.line.unwrap_or(Line::Numbers), value })
+        let Some(value) = self.value() else { return format!("{}: no value yet", self.column) };
+        format!("{} = {value}", self.column)
     }
 }
 

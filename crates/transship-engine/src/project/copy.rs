@@ -86,8 +86,20 @@ impl Call {
 impl Engine {
     /// Runs a copy that is given as flags. It may name the connections, variables and secrets of a project.
     pub fn copy_with(&self, settings: &Settings, around: &Surroundings, progress: &Progress) -> Result<Report> {
-        let step = settings.node();
-        let called = |made: Step| Ok(Step { call: Some(Call::here(step)?.into()), ..made });
+        self.with_flags(settings.node(), around, |step, home| Ok(self.copy_in(&step, home, progress)))
+    }
+
+    /// Hands `work` the step that the flags make, and masks its report.
+    pub(crate) fn with_flags(
+        &self,
+        step: &Node,
+        around: &Surroundings,
+        work: impl FnOnce(Step, &Home) -> Result<Report>,
+    ) -> Result<Report> {
+        let masked = |made: Result<Step>, home: &Home, scope: &Scope| {
+            let report = made.and_then(|made| work(Step { call: Some(Call::here(step)?.into()), ..made }, home));
+            Ok(report.unwrap_or_else(Report::failed).rewritten(|text| scope.mask(text)))
+        };
         let is_needed = plainly_needs_project(step);
         let file = Project::exists(around.folder).then(|| ProjectFile::read(around));
         match file {
@@ -95,7 +107,7 @@ impl Engine {
                 let project = Project::of(file)?;
                 let mut scope = project.scope();
                 let step = project.step_of_flags(step, &mut scope);
-                Ok(self.masked_copy(step.and_then(called), &project.home(), &scope, progress))
+                masked(step, &project.home(), &scope)
             }
             Some(Err(error)) if is_needed => Err(error),
             other => {
@@ -105,13 +117,9 @@ impl Engine {
                     keys.map_or_else(Home::outside_project, |keys| Ok(Home { keys: Arc::new(keys), state: None }))?;
                 let mut scope = Scope::default();
                 let step = settings::step(step, &mut scope);
-                Ok(self.masked_copy(step.and_then(called), &home, &scope, progress))
+                masked(step, &home, &scope)
             }
         }
-    }
-
-    fn masked_copy(&self, step: Result<Step>, home: &Home, scope: &Scope, progress: &Progress) -> Report {
-        step.map_or_else(Report::failed, |step| self.copy_in(&step, home, progress)).rewritten(|text| scope.mask(text))
     }
 }
 

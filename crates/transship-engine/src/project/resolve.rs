@@ -101,7 +101,12 @@ impl Project {
     }
 
     pub(super) fn owner(&self, pipeline: &str, step: &str) -> Result<String> {
-        Ok(id::digest(&format!("{:?}", [&self.state.project_id()?, &self.file.environment, pipeline, step])))
+        // It lets a worker that keeps no files from run to run find its positions in the destinations.
+        let pinned = std::env::var("TRANSSHIP_PROJECT_ID").ok().filter(|id| !id.is_empty());
+        Ok(id::digest(&format!(
+            "{:?}",
+            [&pinned.map_or_else(|| self.state.project_id(), Ok)?, &self.file.environment, pipeline, step]
+        )))
     }
 
     fn unplaced(&self, name: &str, scope: &mut Scope) -> Result<Connection> {

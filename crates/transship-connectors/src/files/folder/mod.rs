@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use transship_core::{
     Abilities, Commit, Destination, Error, Fence, Kind, Load, Notice, Opened, Result, Stager, StreamName, Target, id,
 };
-use transship_formats::Output;
+use transship_formats::{Output, Syntax};
 
 use self::manifest::Kept;
 pub use self::manifest::{Manifest, Written, is_part_name};
@@ -51,8 +51,8 @@ impl Folder {
         StreamFolder::within(&self.root, self.seal.as_ref(), hive::folder_name(&name.to_string()).as_ref())
     }
 
-    fn output(&self, name: &StreamName) -> Output {
-        self.outputs.lock().get(name).unwrap_or(&self.output).clone()
+    fn output(&self, load: &Load) -> Output {
+        self.outputs.lock().get(&load.target.name).unwrap_or(&self.output).clone().for_load(load)
     }
 
     /// The store has no partition folders, since their names would show values.
@@ -100,7 +100,7 @@ impl Folder {
 
     /// Writes all that the commit needs but its deciding write, and gives what must be synced before that.
     fn draft(&self, folder: &StreamFolder, commit: &Commit) -> Result<(Manifest, Vec<PathBuf>)> {
-        let (load, output) = (self.as_stored(&commit.load), self.output(&commit.load.target.name));
+        let (load, output) = (self.as_stored(&commit.load), self.output(&commit.load));
         folder.check(&load.fence.0)?;
         let mut manifest = change::plan(folder, &load, &commit.parts, &output, &self.context)?;
         manifest.positions = self.positions(commit, manifest.positions)?;
@@ -118,7 +118,9 @@ impl Folder {
 
 impl Destination for Folder {
     fn abilities(&self) -> Abilities {
-        Abilities { many_streams: true, partitions: true, part_weight: 1 << 30, ..ordered::abilities(&self.output) }
+        // A record must have all its columns.
+        let partitions = self.output.format.syntax != Syntax::Singer;
+        Abilities { many_streams: true, partitions, part_weight: 1 << 30, ..ordered::abilities(&self.output) }
     }
 
     fn open(&self, target: &Target) -> Result<Opened> {
@@ -131,7 +133,7 @@ impl Destination for Folder {
     }
 
     fn stage<'a>(&'a self, load: &'a Load, part: usize) -> Result<Box<dyn Stager + 'a>> {
-        let (folder, output) = (self.folder(&load.target.name), self.output(&load.target.name));
+        let (folder, output) = (self.folder(&load.target.name), self.output(load));
         folder.check(&load.fence.0)?;
         Ok(Box::new(stage::PartWriter::new(self.as_stored(load), part, folder, output, (self.context.spools)())))
     }
