@@ -44,6 +44,16 @@ impl Stored for Arc<Spooled> {
     }
 }
 
+impl Stored for Bytes {
+    fn size(&self) -> u64 {
+        self.len() as u64
+    }
+
+    fn read_from(&self, offset: u64) -> io::Result<Box<dyn Read + Send>> {
+        Ok(Box::new(io::Cursor::new(self.slice(offset.min(self.size()) as usize..))))
+    }
+}
+
 #[derive(Clone)]
 pub struct Input {
     /// As messages show it.

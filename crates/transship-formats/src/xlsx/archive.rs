@@ -160,7 +160,7 @@ impl Archive {
         let check = |sheet: Attributes| {
             let path = target(&links, "Id", &|id| Some(id) == sheet.get("id"));
             let place = self.place(&if path.starts_with('/') { path } else { format!("{folder}{path}") })?;
-            self.check(place, true)
+            Ok(Findings { part: place, ..self.check(place, true)? })
         };
         sheets.into_iter().map(check).collect()
     }

@@ -4,6 +4,7 @@ mod archive;
 mod book;
 mod cell;
 mod column;
+mod edit;
 mod read;
 mod rows;
 mod scan;
@@ -15,6 +16,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use book::{Sheet, Shelf};
+pub use cell::Kind;
+pub use edit::{At, Content, Editor, Grid, Page, Typed, cell_name};
 pub use read::open;
 pub use write::sheet_name;
 pub(crate) use write::{Cells, SheetWriter, prepare};

@@ -14,6 +14,8 @@ const LOADED_BYTES: u64 = 192 << 20;
 /// Cells are known by their place among a sheet's cells, counted from 1.
 #[derive(Default)]
 pub struct Findings {
+    /// The sheet's place among the archive's parts.
+    pub part: usize,
     pub bytes: u64,
     pub cells: u64,
     pub has_values: bool,
@@ -66,13 +68,15 @@ fn is_long(number: &[u8]) -> bool {
     digits > 17 || (digits > 15 && number.iter().all(|byte| byte.is_ascii_digit() || *byte == b'-'))
 }
 
+/// The row and the column of a name such as `D7`, counted from 0.
+pub fn position(cell: &str) -> Option<(u32, u32)> {
+    let (letters, digits) = cell.split_at(cell.find(|letter: char| !letter.is_ascii_uppercase())?);
+    let letters = Some(letters).filter(|letters| letters.len() <= 3)?;
+    let column = letters.bytes().fold(0, |column, letter| column * 26 + u32::from(letter - b'A' + 1));
+    Some((digits.parse::<u32>().ok()?.checked_sub(1)?, column.checked_sub(1)?))
+}
+
 fn merged_range(attributes: &[u8]) -> Option<Dimensions> {
-    let position = |cell: &str| {
-        let (letters, digits) = cell.split_at(cell.find(|letter: char| !letter.is_ascii_uppercase())?);
-        let letters = Some(letters).filter(|letters| letters.len() <= 3)?;
-        let column = letters.bytes().fold(0, |column, letter| column * 26 + u32::from(letter - b'A' + 1));
-        Some((digits.parse::<u32>().ok()?.checked_sub(1)?, column.checked_sub(1)?))
-    };
     let (start, end) = str::from_utf8(attributes).ok()?.split(['"', '\'']).nth(1)?.split_once(':')?;
     Some(Dimensions { start: position(start)?, end: position(end)? })
 }
