@@ -47,6 +47,15 @@ pub fn is_long_number(field: &Field) -> bool {
     field.data_type() == &DataType::Utf8 && has(field, HOLDS, "number")
 }
 
+/// Asks a source for single values as they are written, and leaves it its lists.
+pub fn as_written(name: &str) -> Field {
+    with(text(name), HOLDS, "written")
+}
+
+pub fn is_as_written(field: &Field) -> bool {
+    has(field, HOLDS, "written")
+}
+
 pub fn is_plain_text(field: &Field) -> bool {
     field.data_type() == &DataType::Utf8 && !is_json(field) && !is_long_number(field)
 }

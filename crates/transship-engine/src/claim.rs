@@ -11,6 +11,7 @@ use crate::choose::Chosen;
 use crate::run::Run;
 
 /// What makes a step part of a pipeline's run. Unlike a copy, it owns what it made, and so keeps its positions.
+#[derive(Clone)]
 pub struct Membership {
     /// Empty for the retry of a copy.
     pub pipeline: String,

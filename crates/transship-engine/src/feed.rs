@@ -111,7 +111,8 @@ impl<'a> Feed<'a> {
             || options.cursor.as_ref().is_some_and(|name| cursor::parts(name).len() > 1);
         let nested = if looks_inside { Nested::Typed } else { wishes.nested };
         let existing = wishes.existing.clone().filter(|_| chosen.child.is_none());
-        let wishes = Wishes { keeps_bad_rows, nested, existing, threads: shared.threads, ..wishes.clone() };
+        let told = crate::mapping::as_written(options, existing.clone());
+        let wishes = Wishes { keeps_bad_rows, nested, existing: told, threads: shared.threads, ..wishes.clone() };
         let (reading, used_by_sql) = match (&options.sql, &chosen.inputs[..]) {
             (Some(sql), _) => open_sql(sql, chosen, &mut rules, &wishes, shared)?,
             (None, [(_, input)]) => {
@@ -120,15 +121,7 @@ impl<'a> Feed<'a> {
             }
             (None, _) => return Err(Error::system("a stream without SQL has one input")),
         };
-        Ok(Self {
-            chosen: chosen.clone(),
-            reading,
-            rules,
-            used_by_sql,
-            suspects: Vec::new(),
-            existing: wishes.existing,
-            shared,
-        })
+        Ok(Self { chosen: chosen.clone(), reading, rules, used_by_sql, suspects: Vec::new(), existing, shared })
     }
 
     /// Whether `select` has gone before a query.

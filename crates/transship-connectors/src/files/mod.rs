@@ -31,8 +31,8 @@ pub use self::disk::{create_folders, parent, remove_empty};
 use self::folder::Folder;
 use self::single::SingleFile;
 use self::source::FileSource;
-pub use self::storage::Location;
 use self::storage::bucket;
+pub use self::storage::{Location, Stat};
 pub use self::store::{Stores, store_name};
 use crate::{Connection, Connector, Context};
 
@@ -52,16 +52,25 @@ fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
+/// Whether it is a path on this machine.
+pub fn is_local(connection: &Connection) -> bool {
+    let url = connection.url.expose();
+    Files.accepts(url) && url != PIPE && store_name(url).is_none()
+}
+
+/// Refuses a connection that is not for files, without touching it.
+pub fn check(connection: &Connection) -> Result<()> {
+    let label = crate::find(connection)?.label(connection)?;
+    match is_local(connection) || Buckets.accepts(connection.url.expose()) {
+        true => Ok(()),
+        false => Err(Error::usage(format!("{label} cannot hold files")).hint("name a folder or a bucket")),
+    }
+}
+
 /// The file or folder of any file connection.
 pub fn locate(connection: &Connection, _: &Context) -> Result<Location> {
-    match connection.url.expose() {
-        url if bucket::accepts(url) => bucket::connect(connection),
-        url if Files.accepts(url) && url != PIPE && store_name(url).is_none() => {
-            Ok(Location::local(path_of(connection)))
-        }
-        _ => Err(Error::usage(format!("{} cannot hold files", crate::find(connection)?.label(connection)?))
-            .hint("name a folder or a bucket")),
-    }
+    check(connection)?;
+    if is_local(connection) { Ok(Location::local(path_of(connection))) } else { bucket::connect(connection) }
 }
 
 pub fn missing(path: &Path) -> Error {

@@ -1,20 +1,32 @@
 //! `map`: values that people translate in a workbook.
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-use transship_core::Result;
+mod choices;
+mod counts;
+mod drop_down;
+mod flags;
+mod label;
+mod list;
+mod options;
+mod sheet;
+mod survey;
+mod translate;
+mod values;
+mod workbook;
 
-use crate::choose::Chosen;
-use crate::feed::Shared;
-use crate::run::Run;
-use crate::sources::Sources;
+pub(crate) use self::options::{Allowed, AllowedRows, ListOptions};
+pub(crate) use self::survey::add;
+pub(crate) use self::values::as_written;
+pub(crate) use self::workbook::Definition;
+pub use self::workbook::{Entry, ListSheet, Mappings};
 
-/// The project's `mappings`.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Mappings {}
+/// The most values in one list, on either side.
+const MOST_VALUES: usize = 20_000;
+/// So many values or wrong cells of a list are named in a message.
+const SHOWN: usize = 8;
 
-pub fn add<'a>(_: &mut Run<'a>, _: &mut [Chosen<'a>], _: &Sources, _: &Shared) -> Result<()> {
-    // PLACEHOLDER
-    Ok(())
+/// The sheets that no list can be named after.
+pub(crate) const OWN_SHEETS: [&str; 2] = [flags::SHEET, drop_down::SHEET];
+
+fn unmapped(count: usize) -> String {
+    if count == 1 { "1 value is unmapped".to_owned() } else { format!("{count} values are unmapped") }
 }

@@ -2,9 +2,11 @@
 
 use indexmap::IndexMap;
 use serde::Serialize;
+use transship_connectors::files;
 use transship_core::{Error, Notice, Place, Result, names, parallel, without_passwords};
 
 use super::credentials::{self, is_credential};
+use super::mappings::{ALLOWED_FROM, Section};
 use super::values::Fetching;
 use super::{Project, Resolved};
 use crate::settings::{Scope, Variable};
@@ -80,6 +82,9 @@ impl Project {
             ("vault", &file.vault),
         ];
         leaves.extend(sections.iter().flat_map(|(key, node)| node.iter().flat_map(|node| node.leaves(key))));
+        let Section { file: workbook, lists, .. } = &file.mappings;
+        leaves.extend(workbook.leaves("mappings.file"));
+        leaves.extend(lists.iter().flat_map(|(name, list)| list.leaves(&format!("mappings.lists.{name}"))));
         let mut paths = Vec::new();
         for (pipeline, name, node) in file.steps() {
             let Some(resolved) = self.step(node, scope)? else { continue };
@@ -87,6 +92,7 @@ impl Project {
             steps.push(resolved);
         }
         leaves.splice(..0, steps.iter().zip(&paths).flat_map(|(step, path)| step.composed.leaves(path)));
+        checked.notices = self.check_mappings(connect.is_some(), scope)?;
         let mut unread = Vec::new();
         for (name, variable) in scope.variables() {
             match variable {
@@ -112,6 +118,22 @@ impl Project {
             checked.connections = self.try_connections(engine, &steps, scope)?;
         }
         Ok(checked)
+    }
+
+    /// Offline, only a workbook on this machine is read, and only for the lists that the project file spells out.
+    fn check_mappings(&self, connects: bool, scope: &mut Scope) -> Result<Vec<Notice>> {
+        let Section { lists, flags, .. } = &self.file.mappings;
+        if lists.is_empty() && flags.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut mappings = self.mappings_with(|_| true, scope)?;
+        let is_unread = scope.variables().values().any(|variable| matches!(variable, Variable::Unread));
+        if !connects && (is_unread || !files::is_local(&mappings.file)) {
+            return Ok(vec![Notice::note("the mapping workbook is read only with `--connect`")]);
+        }
+        mappings.lists.retain(|name, _| connects || lists[name].get(ALLOWED_FROM).is_none());
+        let mask = |notice: Notice| Notice { message: scope.mask(&notice.message), ..notice };
+        Ok(mappings.open_points()?.into_iter().map(mask).collect())
     }
 
     /// Lists the streams of each named connection, and of each other place that a step has.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use transship_core::{Error, Place, Result, names};
 
+use super::mappings::{ALLOWED_FROM, Section};
 use super::{DEFAULT_ENVIRONMENT, Surroundings};
 use crate::settings::node::{Map, Node, Value};
 use crate::settings::yaml;
@@ -13,7 +14,10 @@ use crate::settings::yaml;
 pub const FILE: &str = "transship.yaml";
 
 /// What an environment may set anew.
-const SECTIONS: [&str; 7] = ["vars", "vars_from", "connections", "pipelines", "master_key", "secrets", "vault"];
+const SECTIONS: [&str; 8] =
+    ["vars", "vars_from", "connections", "mappings", "pipelines", "master_key", "secrets", "vault"];
+
+const ALLOWING: [&str; 2] = ["allowed", ALLOWED_FROM];
 
 #[derive(Clone)]
 pub struct ProjectFile {
@@ -31,6 +35,7 @@ pub struct ProjectFile {
     pub secrets: Option<Node>,
     pub vault: Option<Node>,
     pub connections: Map,
+    pub mappings: Section,
     pub pipelines: IndexMap<String, Pipeline>,
     /// The whole file, with all its environments.
     pub written: Node,
@@ -48,9 +53,17 @@ pub fn pipeline_parts(pipeline: &Node) -> Result<[Node; 2]> {
 
 /// Where an environment adds options to a connection that is a plain text, that text becomes their base.
 fn make_room(base: &mut Node, over: &Node, path: &[&str]) {
-    let is_connection =
-        matches!(path, ["vars_from"] | ["connections", _] | ["pipelines", _, "steps", _, "from" | "to"]);
+    let is_connection = matches!(
+        path,
+        ["vars_from"] | ["mappings", "file"] | ["connections", _] | ["pipelines", _, "steps", _, "from" | "to"]
+    );
     match (&mut base.value, &over.value) {
+        // What one customer allows is not added to what another does.
+        (Value::Map(own), Value::Map(more))
+            if matches!(path, ["mappings", "lists", _]) && ALLOWING.iter().any(|key| more.contains_key(*key)) =>
+        {
+            own.retain(|key, _| !ALLOWING.contains(&key.as_str()));
+        }
         (Value::Map(own), Value::Map(more)) => {
             for (key, over) in more {
                 own.get_mut(key).into_iter().for_each(|base| make_room(base, over, &[path, &[key]].concat()));
@@ -123,6 +136,7 @@ impl ProjectFile {
             secrets: options("secrets"),
             vault: options("vault"),
             connections: names("connections")?,
+            mappings: Section::of(&options("mappings").unwrap_or_default())?,
             pipelines: pipelines.map(pipeline).collect::<Result<_>>()?,
         };
         file.set_variables(variables);

@@ -11,6 +11,7 @@ mod fixtures;
 mod history;
 mod keys;
 mod loads;
+mod mappings;
 mod notify;
 mod pipeline;
 mod rejects;

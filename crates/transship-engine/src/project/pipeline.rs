@@ -1,5 +1,6 @@
 //! Runs a pipeline's steps in order, continuing where an unfinished run of it stopped.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use transship_connectors::fault::{self, Point};
@@ -10,6 +11,7 @@ use super::event::{Event, Listener};
 use super::file::Pipeline;
 use super::notify::{About, Notifier};
 use super::{PastRun, Project, Resolved};
+use crate::mapping::Mappings;
 use crate::run::Membership;
 use crate::settings::Scope;
 use crate::{Engine, Progress, Report, Status, Step, StreamReport};
@@ -119,6 +121,9 @@ impl<'a> PipelineRun<'a> {
         self.notifier = pipeline.notifier(&mut self.scope)?;
         let steps = self.chosen_steps(name, pipeline, &options.steps)?;
         let _lock = state.lock(name)?;
+        if let Err(error) = self.project.list_flags(&mut self.scope) {
+            self.note(Notice::warning(self.scope.mask(error.message())));
+        }
         let names: Vec<&str> = steps.iter().map(|(name, _)| *name).collect();
         let run = state.begin_run(name, &names, options.restart)?;
         self.about.run = Some(run.id);
@@ -156,7 +161,15 @@ impl<'a> PipelineRun<'a> {
             ),
             finished: project.state.finished_step(run, name)?,
         };
-        let (report, attempt) = self.engine.execute(step, Some(membership), &project.home(), self.progress);
+        let execute = || self.engine.execute(step, Some(membership.clone()), &project.home(), self.progress);
+        let (report, attempt) = match execute() {
+            (_, None) if step.mappings.as_ref().is_some_and(Mappings::has_met_new_value) => {
+                self.progress.failed.store(false, Relaxed);
+                self.progress.reset();
+                execute()
+            }
+            done => done,
+        };
         project.state.end_step(run, name, attempt.as_deref())?;
         fault::pass(Point::StepFinished);
         self.written.extend(attempt.map(|attempt| (places[1].clone(), attempt)));
@@ -175,6 +188,7 @@ impl<'a> PipelineRun<'a> {
             {
                 report = awaiting(writer, &resolved.step);
             }
+            report.notices.extend(resolved.step.mappings.as_ref().map_or(Ok(Vec::new()), Mappings::open_points)?);
             self.absorb(name, report)?;
         }
         Ok(())

@@ -70,6 +70,7 @@ impl Project {
             step.connections.insert(name, named);
         }
         let others = step.connections.values_mut().map(&mut place).collect::<Result<_>>()?;
+        step.mappings = self.mappings_of(&step, scope).map_err(|error| error.at(node.origin.clone()))?;
         if !scope.variables().values().any(|variable| matches!(variable, Variable::Unread)) {
             self.check_destination(&step).map_err(|error| error.at(node.origin.clone()))?;
         }
@@ -96,7 +97,8 @@ impl Project {
     pub(super) fn find_step(&self, wanted: &str, scope: &mut Scope) -> Result<Found> {
         let (pipeline, name, node) = self.file.step(wanted)?;
         let is_off = || Error::usage(format!("the step {name:?} is turned off in this environment"));
-        let Resolved { step, .. } = self.step(node, scope)?.ok_or_else(is_off)?;
+        let Resolved { mut step, .. } = self.step(node, scope)?.ok_or_else(is_off)?;
+        step.mappings.iter_mut().for_each(|mappings| mappings.is_read_only = true);
         Ok(Found { pipeline: pipeline.to_owned(), name: name.to_owned(), step, owner: self.owner(pipeline, name)? })
     }
 

@@ -11,6 +11,7 @@ use transship_store::{MasterKeyOptions, SecretsOptions, VaultOptions};
 use super::notify::NotifyOptions;
 use super::values::VariableRows;
 use crate::StreamOptions;
+use crate::mapping::{AllowedRows, ListOptions};
 use crate::settings::cascade::{WHEN_READ, WHEN_WRITTEN};
 
 /// Any option may be written as a reference, or be cleared with a null.
@@ -103,6 +104,7 @@ pub fn schema() -> Value {
         "connections": named(&place("A place to read or write.")),
         "pipelines": named(&object(json!({"steps": named(&defined("step")), "notify": defined("notify")}))),
         "vars_from": {"anyOf": [{"type": "string"}, defined("vars_from")]},
+        "mappings": defined("mappings"),
         "master_key": defined("master_key"),
         "secrets": defined("secrets"),
         "vault": defined("vault"),
@@ -114,6 +116,22 @@ pub fn schema() -> Value {
     project["definitions"] = json!({
         "connection": handing_down(connection.clone()),
         "vars_from": with_keys::<VariableRows>(connection["properties"].clone()),
+        "mappings": object(json!({
+            "file": {
+                "description": "The workbook, or a folder with one for each environment, if not `mappings/`. It is a path, a URL, a connection's name, or a connection's options with a `path` below it.",
+                "anyOf": [{"type": "string"}, with_keys::<Connection>(json!({"use": base, "path": {"type": "string"}}))],
+            },
+            "lists": {"description": "The lists that `map` can name, each with its options.", "allOf": [named(&defined("list"))]},
+            "flags": {
+                "description": "Each yes-or-no decision with its default. It is read as `${var:NAME}`.",
+                "allOf": [named(&json!({"type": ["boolean", "string", "null"]}))],
+            },
+        })),
+        "list": with_keys::<ListOptions>(json!({"allowed_from": {
+            "description": "The rows that are the allowed values: a connection, with the options below.",
+            "anyOf": [{"type": "string"}, defined("allowed_from")],
+        }})),
+        "allowed_from": with_keys::<AllowedRows>(connection["properties"].clone()),
         "notify": with_keys::<NotifyOptions>(Value::Null),
         "master_key": with_keys::<MasterKeyOptions>(Value::Null),
         "secrets": with_keys::<SecretsOptions>(Value::Null),

@@ -3,6 +3,7 @@
 use transship_core::Result;
 
 use super::file::{ProjectFile, pipeline_parts};
+use super::mappings::Section;
 use crate::settings::node::{Node, Value};
 use crate::settings::{check_spelling, without_references};
 
@@ -10,6 +11,10 @@ impl ProjectFile {
     /// Looks no reference up.
     pub(super) fn check_spelling(&self) -> Result<()> {
         self.refuse_stray_variables()?;
+        let declared = self.written.get("vars").cloned().unwrap_or_default().entries("vars")?;
+        if let Some((name, node)) = declared.iter().find(|(name, _)| self.mappings.flags.contains_key(*name)) {
+            return Err(node.error(format!("{name} is both a variable and a flag of `mappings`")).hint("remove one"));
+        }
         self.connections.iter().try_for_each(|(name, node)| self.check_connection(name, node))?;
         let environments = self.written.get("environments").cloned().unwrap_or_default().entries("environments")?;
         [&self.written].into_iter().chain(environments.values()).try_for_each(|layer| self.check_layer(layer))
@@ -18,6 +23,7 @@ impl ProjectFile {
     /// What a layer names may be in an environment other than this one, so only its own options are looked at.
     fn check_layer(&self, layer: &Node) -> Result<()> {
         let section = |key: &str| layer.get(key).cloned().unwrap_or_default().entries(key);
+        Section::of(&layer.get("mappings").cloned().unwrap_or_default())?.check_spelling()?;
         let mut connections: Vec<(String, Node)> = section("connections")?.into_iter().collect();
         for pipeline in section("pipelines")?.values() {
             let [steps, _] = pipeline_parts(pipeline)?;

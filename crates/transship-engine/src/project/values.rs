@@ -3,15 +3,18 @@
 use arrow_schema::Schema;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use transship_core::{Error, Place, Result, Secret, Sql, names};
+use serde::de::DeserializeOwned;
+use transship_connectors::Context;
+use transship_core::{Error, Place, Result, Secret, Sql, Wishes, names};
 use transship_store::State;
 
 use super::Project;
 use super::file::ProjectFile;
+use super::mappings::Flagged;
 use super::table::{self, Table};
 use crate::Connection;
 use crate::settings::node::{Map, Node, Value};
-use crate::settings::{Lookup, Scope, Variable, from_node, variables_in};
+use crate::settings::{Lookup, Scope, Variable, cascade, from_node, variables_in};
 
 const COLUMNS: [&str; 2] = ["name", "value"];
 
@@ -56,7 +59,7 @@ impl Lookup for Values<'_> {
     }
 
     fn variable(&self, name: &str) -> Result<Variable> {
-        let mut known: Vec<&String> = self.file.variables.keys().collect();
+        let mut known: Vec<&String> = self.file.variables.keys().chain(self.file.mappings.flags.keys()).collect();
         let written = self.file.variables.get(name).filter(|node| !node.is_null());
         let is_pinned = written.is_some() && self.file.pinned.contains(name);
         match (self.file.vars_from.as_ref().filter(|_| !is_pinned), self.fetching) {
@@ -91,6 +94,7 @@ impl ProjectFile {
         if let Some(Value::Map(declared)) = self.written.get("vars").map(|node| &node.value) {
             known.extend(declared.keys().map(String::as_str));
         }
+        known.extend(self.mappings.flags.keys().map(String::as_str));
         known.sort_unstable();
         known.dedup();
         self.given.iter().filter(|name| !known.contains(&name.as_str())).min().map_or(Ok(()), |name| {
@@ -101,9 +105,14 @@ impl ProjectFile {
 
     /// The connection of `vars_from`, and which of its rows to read.
     pub(super) fn split_vars_from(&self, node: &Node) -> Result<(Node, VariableRows)> {
+        self.split_rows(node, "vars_from", &["query", "stream"])
+    }
+
+    /// The connection of a setting that names some rows, and the options under `keys` that say which.
+    pub(super) fn split_rows<T: DeserializeOwned>(&self, node: &Node, path: &str, keys: &[&str]) -> Result<(Node, T)> {
         let mut connection = node.clone();
-        let own = ["query", "stream"].into_iter().filter_map(|key| Some((key.to_owned(), connection.take(key)?)));
-        let rows = from_node(&node.with(Value::Map(own.collect())), "vars_from", &[])?;
+        let own = keys.iter().filter_map(|key| Some(((*key).to_owned(), connection.take(key)?)));
+        let rows = from_node(&node.with(Value::Map(own.collect())), path, &[])?;
         Ok((self.connection(&connection, 0)?, rows))
     }
 }
@@ -114,7 +123,7 @@ impl Project {
     }
 
     pub(super) fn scope_that<'a>(&'a self, fetching: Fetching<'a>) -> Scope<'a> {
-        Scope::of_project(Values { file: &self.file, state: Some(&self.state), fetching })
+        Scope::of_project(Flagged::new(self, Values { file: &self.file, state: Some(&self.state), fetching }))
     }
 
     pub(super) fn fetch_variables(&self, node: &Node) -> Result<Map> {
@@ -126,26 +135,49 @@ impl Project {
 
     fn variable_table(&self, node: &Node, scope: &mut Scope) -> Result<Table> {
         let (connection, VariableRows { query, stream }) = self.file.split_vars_from(node)?;
-        let mut connection: Connection =
-            from_node(&scope.fill(&connection)?, "vars_from", &["query", "stream", "use"])?;
-        connection.resolve_path(&self.file.folder);
-        let source = transship_connectors::find(&connection)?.source(&connection, &self.home().context(1))?;
-        let wishes = table::as_written(&COLUMNS);
-        if let Some(mut query) = query {
-            scope.bind(&mut query)?;
-            return Table::read(source.query(&query, &wishes)?, &Schema::empty());
+        Rows::new(self, (&connection, "vars_from"), query, stream, scope)?.read(&table::as_written(&COLUMNS))
+    }
+}
+
+/// A small table that a setting names, ready to be read.
+pub(super) struct Rows {
+    connection: Connection,
+    context: Context,
+    query: Option<Sql>,
+    stream: Option<String>,
+}
+
+impl Rows {
+    pub fn new(
+        project: &Project,
+        (connection, path): (&Node, &str),
+        mut query: Option<Sql>,
+        stream: Option<String>,
+        scope: &mut Scope,
+    ) -> Result<Self> {
+        let mut connection = cascade::connection(&scope.fill(connection)?, path)?;
+        connection.resolve_path(&project.file.folder);
+        query.iter_mut().try_for_each(|query| scope.bind(query))?;
+        let stream = stream.map(|name| scope.expand(&name)).transpose()?;
+        Ok(Self { connection, context: project.home().context(1), query, stream })
+    }
+
+    pub fn read(&self, wishes: &Wishes) -> Result<Table> {
+        let source = transship_connectors::find(&self.connection)?.source(&self.connection, &self.context)?;
+        if let Some(query) = &self.query {
+            return Table::read(source.query(query, wishes)?, &Schema::empty());
         }
-        let (streams, wanted) = (source.streams()?, stream.map(|name| scope.expand(&name)).transpose()?);
+        let streams = source.streams()?;
         let known: Vec<String> = streams.iter().map(|stream| stream.name.to_string()).collect();
-        let position = match &wanted {
+        let position = match &self.stream {
             Some(name) => names::line_up(&[name], &known)[0],
             None => (known.len() == 1).then_some(0),
         };
         let unclear = || {
-            Error::usage("`stream` or `query` must say which rows are the variables")
-                .hint(names::suggest(wanted.as_deref().unwrap_or_default(), &known))
+            Error::usage("`stream` or `query` must say which rows are meant")
+                .hint(names::suggest(self.stream.as_deref().unwrap_or_default(), &known))
         };
-        Table::read(source.open(&streams[position.ok_or_else(unclear)?], &wishes)?, &Schema::empty())
+        Table::read(source.open(&streams[position.ok_or_else(unclear)?], wishes)?, &Schema::empty())
     }
 }
 

@@ -247,7 +247,8 @@ impl RowSyntax for Json {
         let mut spare_leaves = limits::COLUMNS;
         let mut plan = |index: usize| {
             let (name, existing) = (&names[index], existing[index].filter(|field| !field.data_type().is_null()));
-            let nested = existing.map_or(self.wishes.nested == Nested::Typed, |field| field.data_type().is_nested());
+            let model = existing.filter(|field| !tag::is_as_written(field));
+            let nested = model.map_or(self.wishes.nested == Nested::Typed, |field| field.data_type().is_nested());
             let as_written = self.wishes.system == TEXT_SYSTEM
                 || existing.is_some_and(|field| tag::is_plain_text(field) || field.data_type().is_floating());
             let plan = shapes[index].plan(name, Wanted { nested, as_written });

@@ -36,12 +36,16 @@ fn the_options_page_is_current() {
          `--set mode=merge`,\nor a connection's like `--set from.csv.header=false`. `use` and `when` are for project files.\n\n\
          ## Of a step\n\n{}\n## Of a step or a stream\n\n{}\n## Of a connection\n\n{}\n\
          ## Of `vars_from`\n\nIt takes a connection's options too.\n\n{}\n## Of a pipeline's `notify`\n\n{}\n\
+         ## Of `mappings`\n\n{}\n## Of a list in `mappings`\n\n{}\n## Of `allowed_from`\n\n{}\n\
          ## Of `master_key`\n\n{}\n## Of `secrets`\n\n{}\n## Of `vault`\n\n{}",
         table("step", &|key| !of_stream(key)),
         table("stream", &|_| true),
         table("connection", &|key| key == "use" || !of_stream(key)),
         table("vars_from", &|key| definitions["connection"]["properties"].get(key).is_none()),
         table("notify", &|_| true),
+        table("mappings", &|_| true),
+        table("list", &|_| true),
+        table("allowed_from", &|key| definitions["connection"]["properties"].get(key).is_none()),
         table("master_key", &|_| true),
         table("secrets", &|_| true),
         table("vault", &|_| true),

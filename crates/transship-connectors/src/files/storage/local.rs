@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use glob::Pattern;
-use transship_core::{Error, Result};
+use transship_core::{Error, Result, id};
 use transship_formats::Stored;
 
 use super::{Entry, Lock, NewFile, Stat, Storage};
@@ -127,6 +127,26 @@ impl Storage for Local {
             Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::AlreadyExists) => Ok(false),
             outcome => outcome.map(|()| true).on("write", to.display()),
         }
+    }
+
+    fn replace(&self, path: &Path, bytes: &[u8], expected: Option<&Stat>) -> Result<bool> {
+        // With links followed, so that a link stays one.
+        let (shown, path) = (path.display(), path.canonicalize().unwrap_or(path.to_owned()));
+        let folder = disk::parent(&path);
+        disk::create_folders(folder)?;
+        let draft = folder.join(format!(".transship-{}.draft", id::random()?));
+        let draft = tempfile::TempPath::try_from_path(draft).on("write", &shown)?;
+        let write = |mut file: Box<dyn NewFile>| file.write_all(bytes).and_then(|()| file.finish());
+        self.create(&draft, Some(&path)).and_then(write).on("write", &shown)?;
+        self.sync(&[draft.to_path_buf()])?;
+        let _lock = self.lock(folder);
+        let is_written = match expected {
+            Some(expected) => {
+                self.identity(&path)?.as_ref() == Some(&expected.revision) && self.rename(&draft, &path)?
+            }
+            None => self.claim(&draft, &path)?,
+        };
+        self.sync(&[folder.to_owned()]).map(|()| is_written)
     }
 
     fn remove(&self, files: &[PathBuf]) -> Result<()> {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use glob::{MatchOptions, Pattern};
-use transship_core::Result;
+use transship_core::{Error, Result};
 use transship_formats::Stored;
 
 const CHANGED: &str = "it changed while it was being read";
@@ -79,6 +79,9 @@ pub trait Storage: Send + Sync {
     /// Gives a small file a name that nothing has, in one step. False if `to` is taken or `from` is missing.
     /// The file may keep its old name as well.
     fn claim(&self, from: &Path, to: &Path) -> Result<bool>;
+
+    /// Writes a small file in one step, if it is still as `expected` found it, or still missing. False if it is not.
+    fn replace(&self, path: &Path, bytes: &[u8], expected: Option<&Stat>) -> Result<bool>;
 
     /// Passes over files that are missing.
     fn remove(&self, files: &[PathBuf]) -> Result<()>;
@@ -189,6 +192,28 @@ impl Location {
 
     pub fn read(&self) -> Result<Option<Vec<u8>>> {
         self.storage.read(&self.path)
+    }
+
+    /// A file that others may be writing, whole, and the revision that was read.
+    pub fn read_revision(&self, most_bytes: u64) -> Result<Option<(Stat, Vec<u8>)>> {
+        let mut found = self.stat()?;
+        for _ in 0..5 {
+            let Some(stat) = found else { return Ok(None) };
+            if stat.size > most_bytes {
+                return Err(Error::data(format!("{self} is larger than {} MiB, which is the limit", most_bytes >> 20)));
+            }
+            let bytes = self.read()?;
+            found = self.stat()?;
+            if let Some(bytes) = bytes.filter(|_| found.as_ref().is_some_and(|now| now.revision == stat.revision)) {
+                return Ok(Some((stat, bytes)));
+            }
+        }
+        Err(Error::system(format!("cannot read {self}: {CHANGED}")))
+    }
+
+    /// See [`Storage::replace`].
+    pub fn replace(&self, bytes: &[u8], expected: Option<&Stat>) -> Result<bool> {
+        self.storage.replace(&self.path, bytes, expected)
     }
 
     pub fn create(&self, replaces: Option<&Path>) -> io::Result<Sink> {

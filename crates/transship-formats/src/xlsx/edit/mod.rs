@@ -160,10 +160,15 @@ impl Editor {
         }
     }
 
-    /// As they were when the workbook was opened. `None` if it had no such sheet, in any letter case.
-    pub fn cells(&self, name: &str) -> Result<Option<Grid>> {
-        let Some(sheet) = self.sheet(name)? else { return Ok(None) };
+    /// In any letter case.
+    pub fn has(&self, name: &str) -> bool {
+        self.pages.contains_key(&name.to_lowercase()) || !matches!(self.sheet(name), Ok(None))
+    }
+
+    /// As they were when the workbook was opened. A sheet that it lacked has none.
+    pub fn cells(&self, name: &str) -> Result<Grid> {
         let (mut grid, mut bytes) = (Grid::new(), 0);
+        let Some(sheet) = self.sheet(name)? else { return Ok(grid) };
         rows::walk(sheet, |row, _| {
             bytes += row.bytes() as u64;
             if bytes > SHEET_BYTES {
@@ -175,7 +180,7 @@ impl Editor {
             }));
             Ok(true)
         })?;
-        Ok(Some(grid))
+        Ok(grid)
     }
 
     /// Adds a sheet after the others, unless there is one of that name, and writes its first row.
@@ -186,7 +191,7 @@ impl Editor {
         let bold = Element::new("font", &[]).holding(r#"<b/><sz val="11"/><name val="Calibri"/>"#.to_owned());
         let heading = intern(styles, "fonts", bold).and_then(|font| text_style(styles, font));
         let text = text_style(styles, 0);
-        if self.sheet(name)?.is_none() && !self.pages.contains_key(&name.to_lowercase()) {
+        if !self.has(name) {
             let column = |((_, width, is_text), at): (&(&str, u32, bool), u32)| {
                 let style = text.filter(|_| *is_text).unwrap_or(0);
                 format!(r#"<col min="{at}" max="{at}" width="{width}" style="{style}" customWidth="1"/>"#)
@@ -210,9 +215,13 @@ impl Editor {
     /// Tells the workbook of a new sheet, and gives the path of its part.
     fn enlist(&mut self, name: &str, is_hidden: bool) -> Result<String> {
         let ids = self.part(BOOK)?.child("sheets").into_iter().flat_map(Element::elements);
-        let mut id = ids.filter_map(|sheet| sheet.get("sheetId")?.parse::<u32>().ok()).max().map_or(1, |last| u64::from(last) + 1);
+        let mut id = ids
+            .filter_map(|sheet| sheet.get("sheetId")?.parse::<u32>().ok())
+            .max()
+            .map_or(1, |last| u64::from(last) + 1);
         let links = self.part(BOOK_LINKS)?.to_string();
-        while links.contains(&format!("sheet{id}")) || self.place_of(&format!("xl/worksheets/sheet{id}.xml")).is_some() {
+        while links.contains(&format!("sheet{id}")) || self.place_of(&format!("xl/worksheets/sheet{id}.xml")).is_some()
+        {
             id += 1;
         }
         let (link, target) = (format!("sheet{id}"), format!("worksheets/sheet{id}.xml"));
@@ -222,8 +231,10 @@ impl Editor {
             .for_each(|(key, value)| sheet.set(key, value));
         self.part(BOOK)?.child_mut("sheets").map(|sheets| sheets.push(sheet));
         let (kind, media) = (format!("{LINKS}/worksheet"), format!("{MEDIA}.worksheet+xml"));
-        self.part(BOOK_LINKS)?.push(Element::new("Relationship", &[("Id", &link), ("Type", &kind), ("Target", &target)]));
-        self.part(TYPES)?.push(Element::new("Override", &[("PartName", &format!("/xl/{target}")), ("ContentType", &media)]));
+        self.part(BOOK_LINKS)?
+            .push(Element::new("Relationship", &[("Id", &link), ("Type", &kind), ("Target", &target)]));
+        self.part(TYPES)?
+            .push(Element::new("Override", &[("PartName", &format!("/xl/{target}")), ("ContentType", &media)]));
         Ok(format!("xl/{target}"))
     }
 
@@ -250,7 +261,9 @@ impl Editor {
             let rewritten: Vec<usize> = self.parts.keys().filter_map(|path| self.place_of(path)).collect();
             for (path, root) in &self.parts {
                 out.start_file(path, SimpleFileOptions::default())?;
-                out.write_all(format!("<?xml version=\"1.0\" encoding=\"UTF-8\" standalone=\"yes\"?>\n{root}").as_bytes())?;
+                out.write_all(
+                    format!("<?xml version=\"1.0\" encoding=\"UTF-8\" standalone=\"yes\"?>\n{root}").as_bytes(),
+                )?;
             }
             if let Some(mut zip) = self.zip.clone() {
                 for place in (0..zip.len()).filter(|place| !rewritten.contains(place)) {

@@ -104,6 +104,11 @@ impl Page {
         Self { root, rows, text_style, is_changed: false }
     }
 
+    /// The first column beyond a row's cells.
+    pub fn width(&self, row: u32) -> u32 {
+        self.rows.get(&row).and_then(|(_, cells)| cells.keys().next_back()).map_or(0, |last| last + 1)
+    }
+
     /// False for a cell with a formula, which is left as it is.
     pub fn set(&mut self, at: At, content: Content) -> bool {
         self.set_in_style(at, content, self.text_style.filter(|_| matches!(content, Content::Text(_))))
@@ -144,9 +149,8 @@ impl Page {
         let validation =
             Element::new("dataValidation", &attributes).holding(format!("<formula1>{}</formula1>", escape(formula)));
         if self.root.child("dataValidations").is_none() {
-            let is_before = |node: &Node| {
-                matches!(node, Node::Element(own) if BEFORE_VALIDATIONS.iter().any(|name| own.is(name)))
-            };
+            let is_before =
+                |node: &Node| matches!(node, Node::Element(own) if BEFORE_VALIDATIONS.iter().any(|name| own.is(name)));
             let place = self.root.children.iter().rposition(is_before).map_or(0, |last| last + 1);
             self.root.children.insert(place, Node::Element(Element::new("dataValidations", &[("count", "0")])));
         }

@@ -1,7 +1,7 @@
 //! Workbooks, read and written.
 
 mod bad_input;
-mod book;
+pub mod book;
 mod reading;
 mod writing;
 

@@ -12,7 +12,9 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path as Key;
-use object_store::{Attribute, Attributes, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{
+    Attribute, Attributes, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion,
+};
 use transship_core::{Error, Result, id};
 use transship_formats::Stored;
 
@@ -198,6 +200,21 @@ impl Storage for Bucket {
             }
         }
         Err(Error::system(format!("cannot write {}: the server keeps reporting a conflict", self.show(to))))
+    }
+
+    fn replace(&self, path: &Path, bytes: &[u8], expected: Option<&Stat>) -> Result<bool> {
+        let (payload, expected) = (bytes.to_vec().into(), expected.map(|stat| stat.revision.clone()));
+        self.ask("write", path, |store, key| async move {
+            let found = optional(store.head(&key).await)?;
+            if found.as_ref().map(|found| stat(found).revision) != expected {
+                return Ok(false);
+            }
+            let update = |ObjectMeta { e_tag, version, .. }| PutMode::Update(UpdateVersion { e_tag, version });
+            match store.put_opts(&key, payload, found.map_or(PutMode::Create, update).into()).await {
+                Err(object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. }) => Ok(false),
+                reply => reply.map(|_| true),
+            }
+        })
     }
 
     fn remove(&self, files: &[PathBuf]) -> Result<()> {

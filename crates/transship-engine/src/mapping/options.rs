@@ -1,0 +1,79 @@
+//! The project file's `mappings`.
+
+use std::borrow::Cow;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::{Deserialize, Deserializer, de};
+use transship_core::{ColumnType, Sql};
+
+/// One list of the workbook. Without `allowed` and `allowed_from`, people may type any text.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ListOptions {
+    /// What people may choose: a list of texts, or a map from each label to the id that is written.
+    pub allowed: Option<Allowed>,
+    /// The type of what is written. It is text, or integer if all the ids are integers.
+    #[serde(rename = "type")]
+    pub kind: Option<ColumnType>,
+}
+
+/// Which rows of a connection are the allowed values.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct AllowedRows {
+    /// SQL for the connection's own database.
+    pub query: Option<Sql>,
+    /// The stream to read, if the connection has several.
+    pub stream: Option<String>,
+    /// The column that people choose from, if there are several.
+    pub label: Option<String>,
+    /// The column whose value is written, if not the label.
+    pub id: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Allowed {
+    Texts(Vec<String>),
+    Ids(IndexMap<String, String>),
+}
+
+impl<'de> Deserialize<'de> for Allowed {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct TextsOrIds;
+
+        impl<'de> de::Visitor<'de> for TextsOrIds {
+            type Value = Allowed;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.write_str("a list of texts, or a map from labels to ids")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Allowed, E> {
+                Ok(Allowed::Texts(crate::step::split_names(text)))
+            }
+
+            fn visit_seq<S: de::SeqAccess<'de>>(self, texts: S) -> Result<Allowed, S::Error> {
+                Deserialize::deserialize(SeqAccessDeserializer::new(texts)).map(Allowed::Texts)
+            }
+
+            fn visit_map<M: de::MapAccess<'de>>(self, ids: M) -> Result<Allowed, M::Error> {
+                Deserialize::deserialize(MapAccessDeserializer::new(ids)).map(Allowed::Ids)
+            }
+        }
+
+        deserializer.deserialize_any(TextsOrIds)
+    }
+}
+
+impl JsonSchema for Allowed {
+    fn schema_name() -> Cow<'static, str> {
+        "Allowed".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        let each = serde_json::json!({"type": ["string", "number", "boolean"]});
+        schemars::json_schema!({"type": ["array", "object"], "items": each, "additionalProperties": each})
+    }
+}
