@@ -2,6 +2,11 @@
 # Gitea is installed from conda-forge if it is missing, and the others with apt.
 
 start() {
+    start_gitea ""
+}
+
+# Takes further locations for nginx.
+start_gitea() {
     conda_install gitea gitea
     export PATH=$PATH:/usr/sbin
     command -v nginx >/dev/null && command -v tinyproxy >/dev/null || apt_install nginx-light tinyproxy-bin
@@ -42,6 +47,7 @@ http {
         listen 127.0.0.1:$front ssl;
         ssl_certificate server.pem; ssl_certificate_key server.key; ssl_client_certificate ca.pem; ssl_verify_client on;
         location / { limit_req zone=all burst=4 nodelay; proxy_buffering off; proxy_pass http://127.0.0.1:$port; }
+        $1
     }
 }
 END

@@ -83,6 +83,8 @@ pub struct Connection {
     /// How long the API remembers such a key, if not `24h`.
     #[schemars(with = "Option<String>")]
     pub idempotency_expiry: Option<Span>,
+    /// Names the account at an API's URL that is written to, where its credentials do not tell.
+    pub account: Option<String>,
     /// A Singer tap to read. See [singer.md](singer.md).
     pub tap: Option<Program>,
     /// A Singer target to write to.

@@ -5,7 +5,7 @@ use arrow_schema::{Field, SchemaRef};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Nested, Notice, Ref, Result, StreamName};
+use crate::{Ledger, Nested, Notice, Ref, Result, StreamName};
 
 pub trait Destination: Send + Sync {
     fn abilities(&self) -> Abilities;
@@ -38,6 +38,11 @@ pub trait Destination: Send + Sync {
 
     /// Forgets all of `owner`'s positions in one atomic write, which ends its run.
     fn release(&self, owner: &str) -> Result<()>;
+
+    /// For one that [`Abilities::keeps_ledger`].
+    fn ledger(&self) -> Option<&dyn Ledger> {
+        None
+    }
 }
 
 pub trait Stager {

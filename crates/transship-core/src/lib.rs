@@ -5,6 +5,7 @@ mod condition;
 mod destination;
 mod error;
 pub mod id;
+mod ledger;
 pub mod limits;
 mod memory;
 pub mod names;
@@ -25,6 +26,7 @@ pub use destination::{
     Abilities, Commit, Destination, Existing, Fence, Load, Mode, Opened, Position, Staged, Stager, Target,
 };
 pub use error::{Error, Kind, Place, Result, excerpt, set_flag};
+pub use ledger::{Fate, Finding, Ledger, Observer};
 pub use memory::{Journal, Memory, Table};
 pub use secret::{DataKey, Secret, without_passwords};
 pub use source::{BadRow, Chunk, Emit, NativeRows, Nested, NewFiles, Reading, Source, Split, UNREAD, Wishes};

@@ -28,9 +28,20 @@ impl Run<'_> {
         if commits.is_empty() {
             return Ok(());
         }
+        let started = Instant::now();
+        if let Some(ledger) = destination.ledger() {
+            outcomes.iter_mut().for_each(|(outcome, _)| outcome.note_ledger());
+            let streams = reports.iter_mut().zip(&mut outcomes).map(|((_, report), (outcome, _))| (report, outcome));
+            let delivered = self.deliver(ledger, &commits, streams.collect());
+            reports.iter().for_each(|(index, report)| self.report.streams[*index] = report.clone());
+            self.report.is_untouched = false;
+            notices.extend(delivered?);
+        } else {
+            reports.iter_mut().for_each(|(_, report)| report.written = report.read - report.rejected);
+        }
         self.progress.committing.store(true, Relaxed);
         outcomes.iter().try_for_each(|(outcome, _)| outcome.keep_rejects(self.home))?;
-        let (started, committed) = (Instant::now(), destination.commit(&commits));
+        let committed = destination.commit(&commits);
         if committed.as_ref().is_err_and(|error| error.kind() != Kind::System) {
             outcomes.iter().for_each(|(outcome, _)| outcome.withdraw(self.home));
         } else {
@@ -42,8 +53,7 @@ impl Run<'_> {
             started.elapsed().as_secs_f64() / reports.iter().map(|(_, report)| report.read + 1).sum::<u64>() as f64;
         for (index, report) in reports {
             let destination_seconds = report.destination_seconds + seconds_a_row * (report.read + 1) as f64;
-            self.report.streams[index] =
-                StreamReport { written: report.read - report.rejected, destination_seconds, ..report };
+            self.report.streams[index] = StreamReport { destination_seconds, ..report };
         }
         record::remember(self.home, outcomes)
     }

@@ -76,6 +76,10 @@ impl Engine {
         progress: &Progress,
         work: impl FnOnce(&mut Run) -> Result<T>,
     ) -> (Report, Option<T>) {
+        let home = &match home.for_step(step) {
+            Ok(home) => home,
+            Err(error) => return (Report::failed(error), None),
+        };
         let context = Context { connections: step.connections.clone().into(), ..home.context(self.threads()) };
         let report = Report { is_untouched: true, ..Report::default() };
         let mut run = Run { step, home, context: &context, memory: self.memory, progress, report };

@@ -3,9 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use transship_connectors::{Context, Store};
+use transship_connectors::http::Http;
+use transship_connectors::{Connector, Context, Store};
 use transship_core::{Error, Result};
 use transship_store::{EncryptedSpool, Keys, State};
+
+use crate::Step;
 
 const WORKING_FILES: &str = ".transship";
 
@@ -31,6 +34,12 @@ impl Home {
     pub fn state_or_new(&self) -> Result<Arc<State>> {
         let new = || State::open(WORKING_FILES.as_ref(), crate::DEFAULT_ENVIRONMENT, self.keys.clone()).map(Arc::new);
         self.state.clone().map_or_else(new, Ok)
+    }
+
+    /// A copy to an API needs a state for its ledger.
+    pub fn for_step(&self, step: &Step) -> Result<Self> {
+        let needs_state = Http.accepts(step.to.url.expose());
+        Ok(if needs_state { Self { state: Some(self.state_or_new()?), ..self.clone() } } else { self.clone() })
     }
 
     /// For files that must outlast the run, wherever the next one is started.

@@ -51,6 +51,9 @@ mod verify;
 pub use cursor::Lookback;
 pub use discover::Discovered;
 pub use engine::Engine;
+pub use load::approval::Approved;
+pub use load::reconciliation::{Difference, Reconciliation};
+pub use load::undo::Undone;
 pub use progress::Progress;
 pub use project::{
     Checked, DEFAULT_ENVIRONMENT, Event, Explained, Listener, PastRun, Project, RunOptions, Surroundings, Tested,

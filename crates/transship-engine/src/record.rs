@@ -3,7 +3,6 @@
 use transship_core::{Error, Mode, Result};
 use transship_store::{StreamId, StreamRecord};
 
-use crate::SchemaChange;
 use crate::claim::Purpose;
 use crate::cursor::{Reached, Shelf};
 use crate::drift::Outline;
@@ -11,11 +10,15 @@ use crate::home::Home;
 use crate::increment::{self, Increment};
 use crate::job::Job;
 use crate::rejects::SetAside;
+use crate::{OnError, SchemaChange};
 
 pub struct Outcome {
     id: StreamId,
     tag: String,
-    set_aside: SetAside,
+    pub set_aside: SetAside,
+    /// Whether a row that an API refuses stops the step.
+    pub stops: bool,
+    pub is_retry: bool,
     merges: bool,
     /// Whether this read brings every earlier reject again, or has it mended.
     is_whole: bool,
@@ -46,11 +49,18 @@ impl Outcome {
             id: job.claim.stream.clone(),
             tag: job.commit_tag(),
             set_aside,
+            stops: job.chosen.options.on_error == Some(OnError::Stop),
+            is_retry: job.claim.purpose == Purpose::Retry,
             merges,
             is_whole: is_step && (rereads_database || matches!(job.target.mode, None | Some(Mode::Replace))),
             record: is_step.then_some(record),
             window: increment.and_then(|increment| increment.cursor.clone()).map(window).transpose()?,
         })
+    }
+
+    /// An API is offered every row that it lacks, whatever the mode, unless only new rows are read.
+    pub fn note_ledger(&mut self) {
+        self.is_whole |= self.record.as_ref().is_some_and(|record| record.position.is_none());
     }
 
     /// Before the commit, so that no crash loses a row.

@@ -117,9 +117,15 @@ impl<'a> Run<'a> {
     }
 
     /// Stages every stream for `look` to see, and commits none.
-    pub fn rehearse<T>(&mut self, look: impl FnOnce(&dyn Destination, Vec<Ready>) -> Result<T>) -> Result<T> {
+    pub fn rehearse<T>(
+        &mut self,
+        owner: &str,
+        look: impl FnOnce(&dyn Destination, Vec<Ready>) -> Result<T>,
+    ) -> Result<T> {
         let ((destination, to), mut staging) = (self.destination()?, Staging::default());
-        let staged = self.stage(&*destination, &to, (None, None), &mut staging);
+        let [pipeline, step] = Default::default();
+        let membership = Membership { pipeline, step, owner: owner.to_owned(), setting: id::random()?, finished: None };
+        let staged = self.stage(&*destination, &to, (Some(&membership), None), &mut staging);
         let seen = staged.and_then(|()| look(&*destination, staging.ready.into_iter().map(|(_, own)| own).collect()));
         staging.opened.iter().for_each(|(target, fence)| destination.abandon(target, fence));
         seen

@@ -51,7 +51,7 @@ pub struct StreamOptions {
     pub mode: Option<Mode>,
     /// The columns that identify a row, if the source does not say.
     pub key: Vec<String>,
-    /// For each column that names a row of another stream, that stream: `jobs`, or `jobs(code)` if not by its key.
+    /// For each column that names a row of another stream, that stream: `jobs`, or `jobs(code)` if not by its key, or `none`.
     pub refs: IndexMap<String, String>,
     /// A query for the source database itself, whose result is read.
     pub query: Option<Sql>,
@@ -203,6 +203,7 @@ impl StreamOptions {
                 refs.push(Ref { columns, ..own.clone() });
             }
         }
+        refs.retain(|own| own.parent != StreamName::plain("none"));
         refs
     }
 }

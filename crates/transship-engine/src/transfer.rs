@@ -228,6 +228,7 @@ impl<'a> Transfer<'a> {
                         ruled: feed.used_by_sql.iter().cloned().collect(),
                         selected: feed.has_selected(),
                         call: self.call.map(|call| call.expose().to_owned()),
+                        shaped: None,
                     };
                     let set_aside = rejects.locate(reading, &reading.splits(), &shape)?;
                     tally.parents.store(shaper.parents.into_inner(), Relaxed);

@@ -102,6 +102,10 @@ impl State {
         self.database.run(work)
     }
 
+    pub fn environment(&self) -> &str {
+        &self.environment
+    }
+
     /// Holds the files that the environment keeps for itself.
     pub fn folder(&self) -> PathBuf {
         self.path.with_file_name(ENVIRONMENTS).join(id::digest(&self.environment))

@@ -24,6 +24,7 @@ type Digest = [u8; 16];
 const HEAD_BYTES: usize = 4 + size_of::<Digest>();
 /// So many keys may wait in the log. Digests are in random order, so each move rewrites much of the table.
 const MOST_LOGGED: usize = 400_000;
+const MOST_LOG_BYTES: u64 = 512 << 20;
 /// What one transaction moves at most. Other processes wait for it.
 const MOVED_BYTES: usize = 4 << 20;
 const PAGE_ROWS: u32 = 1000;
@@ -202,7 +203,7 @@ impl Table for KeptTable {
         written.map_err(|cause| self.failed(cause))?;
         notes.into_iter().for_each(|(digest, length, has_value)| log.note(digest, length, has_value));
         log.puts += 1;
-        if log.latest.len() < MOST_LOGGED { Ok(()) } else { self.empty_log(log) }
+        if log.latest.len() < MOST_LOGGED && log.end < MOST_LOG_BYTES { Ok(()) } else { self.empty_log(log) }
     }
 
     fn sync(&self) -> Result<()> {

@@ -113,7 +113,8 @@ pub fn of_rows<'a>(terms: impl IntoIterator<Item = Term<'a>>, rows: usize) -> Re
     Ok(sums)
 }
 
-fn of_document(text: &[u8]) -> Option<u128> {
+/// `None` for a JSON null.
+pub fn of_document(text: &[u8]) -> Option<u128> {
     let mut parser = Jiter::new(text);
     let parsed = parser.peek().ok().and_then(|peek| of_json(&mut parser, peek, limits::NESTING));
     parsed.filter(|_| parser.finish().is_ok()).unwrap_or_else(|| Some(of_text(text)))

@@ -97,6 +97,8 @@ pub enum Command {
     #[command(flatten)]
     Data(data::DataCommand),
     #[command(flatten)]
+    Load(crate::loads::LoadCommand),
+    #[command(flatten)]
     Singer(crate::singer::SingerCommand),
 }
 

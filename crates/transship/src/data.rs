@@ -5,17 +5,12 @@ use std::io::IsTerminal;
 use clap::{Args, Subcommand};
 use serde_json::json;
 use transship_core::{Error, Result};
-use transship_engine::{
-    Differences, Engine, ListedReject, Rejects, RejectsOfStream, Report, Selection, Status, Verified,
-};
+use transship_engine::{Engine, ListedReject, Rejects, RejectsOfStream, Report, Selection, Status};
 
 use crate::arguments::{Global, Variables};
 use crate::print::counted;
 use crate::project::{answer, confirm, open};
 use crate::watch::watched;
-
-/// So many keys of each kind are printed. `--json` has more.
-const SHOWN_KEYS: usize = 20;
 
 #[derive(Subcommand)]
 pub enum DataCommand {
@@ -28,14 +23,7 @@ pub enum DataCommand {
         #[command(flatten)]
         variables: Variables,
     },
-    /// Compares a step's source with its destination, by count and content
-    Verify {
-        /// STEP, or PIPELINE.STEP
-        step: String,
-        #[command(flatten)]
-        variables: Variables,
-    },
-    /// Lists, exports or retries the rows that `on_error: reject` has set aside
+    /// Lists, exports or retries the rows that were set aside
     #[command(subcommand)]
     Rejects(RejectsCommand),
 }
@@ -77,6 +65,20 @@ pub enum RejectsCommand {
         #[command(flatten)]
         variables: Variables,
     },
+    /// Says whether an API has the record of a reject that is in doubt
+    Settle {
+        /// The rejects' numbers, as `rejects list` shows them
+        #[arg(required = true)]
+        rejects: Vec<i64>,
+        /// The record is there, with this id
+        #[arg(long, required_unless_present = "absent", conflicts_with = "absent")]
+        id: Option<String>,
+        /// No record is there, so the row may be sent again
+        #[arg(long)]
+        absent: bool,
+        #[command(flatten)]
+        variables: Variables,
+    },
     /// Forgets the rows for good
     Discard {
         #[command(flatten)]
@@ -114,43 +116,8 @@ pub fn execute(command: DataCommand, global: &Global, engine: &Engine) -> Result
                 (format.as_deref().or(std::io::stdout().is_terminal().then_some("csv")), variables.pairs()?);
             watched(global, |progress| engine.query(&sql, format, &global.surroundings(&variables), progress)).map(Some)
         }
-        DataCommand::Verify { step, variables } => {
-            let project = open(global, &variables)?;
-            verified(global, &watched(global, |progress| project.verify(engine, &step, progress))?)
-        }
         DataCommand::Rejects(command) => rejects(command, global, engine),
     }
-}
-
-fn verified(global: &Global, streams: &[Verified]) -> Result<Option<Report>> {
-    let describe = |stream: &Verified| {
-        let Verified { name, source_rows, destination_rows, missing, extra, changed, changed_columns, missing_columns } =
-            stream;
-        let counts = format!(
-            "{} in the source, {} in the destination",
-            counted(*source_rows, "row"),
-            counted(*destination_rows, "row")
-        );
-        let mut lines =
-            vec![format!("{name}: {}, with {counts}", if stream.agrees() { "the same" } else { "DIFFERENT" })];
-        lines.extend(
-            (!missing_columns.is_empty())
-                .then(|| format!("  columns that the destination lacks: {}", missing_columns.join(", "))),
-        );
-        let kinds =
-            [("missing from the destination", missing), ("only in the destination", extra), ("changed", changed)];
-        for (kind, Differences { count, keys, .. }) in kinds.into_iter().filter(|(_, found)| found.count > 0) {
-            lines.push(format!("  {kind}: {count}"));
-            lines.extend(keys.iter().take(SHOWN_KEYS).map(|key| format!("    {key}")));
-        }
-        lines.extend(
-            (!changed_columns.is_empty()).then(|| format!("  the changes are in: {}", changed_columns.join(", "))),
-        );
-        lines
-    };
-    let status = if streams.iter().all(Verified::agrees) { Status::Done } else { Status::Flagged };
-    answer(global, &json!({"status": status, "streams": streams}), streams.iter().flat_map(describe))?;
-    Ok(Some(Report { status, is_told: true, ..Report::default() }))
 }
 
 fn rejects(command: RejectsCommand, global: &Global, engine: &Engine) -> Result<Option<Report>> {
@@ -189,6 +156,14 @@ fn rejects(command: RejectsCommand, global: &Global, engine: &Engine) -> Result<
                 return confirm(global, "There are no rejects to retry.").map(|()| None);
             }
             Ok(Some(report))
+        }
+        RejectsCommand::Settle { rejects, id, variables, .. } => {
+            open(Which { step: None, stream: Vec::new() }, &variables.pairs()?)?.settle(
+                engine,
+                &rejects,
+                id.as_deref(),
+            )?;
+            confirm(global, "Noted. Now run `transship rejects retry`.").map(|()| None)
         }
         RejectsCommand::Discard { which, .. } => {
             let count = open(which, &[])?.discard()?.unsigned_abs();

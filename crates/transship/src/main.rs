@@ -7,6 +7,7 @@ mod data;
 mod demo;
 mod init;
 mod keeping;
+mod loads;
 mod log;
 mod memory;
 mod print;
@@ -99,6 +100,7 @@ fn dispatch(command: Command, global: &Global) -> Result<Outcome> {
         Command::Test { cases, update, variables } => {
             return checking::test(global, &variables, &engine, &cases, update).map(Outcome::Answered);
         }
+        Command::Load(command) => return loads::execute(command, global, &engine).map(Outcome::from),
         Command::Singer(command) => return singer::execute(command, global, &engine).map(Outcome::from),
         Command::Demo(demo) => demo::run(&demo, global, &engine),
         Command::Init(init) => init::run(&init, global),

@@ -33,7 +33,9 @@ impl Connector for Http {
     /// Also refuses what is wrong with the settings, as far as that shows offline.
     fn label(&self, connection: &Connection) -> Result<String> {
         let client = client::Client::new(connection, None)?;
-        if !connection.is_written {
+        if connection.is_written {
+            destination::routes(connection)?;
+        } else {
             source::plan(connection, &client)?;
         }
         // The query may hold a key, but it also tells one copy's cursor from another's.
@@ -45,8 +47,8 @@ impl Connector for Http {
         Ok(Box::new(source::ApiSource::new(connection, context)?))
     }
 
-    fn destination(&self, _: &Connection, _: &Context) -> Result<Box<dyn Destination>> {
-        Err(Error::usage("an HTTP API can be read, but not written"))
+    fn destination(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Destination>> {
+        Ok(Box::new(destination::Api::new(connection, context)?))
     }
 }
 

@@ -48,7 +48,8 @@ fn fill_with(text: &str, values: &Values, escape: impl Fn(&str, String) -> Resul
     let (mut filled, mut done) = (String::new(), 0);
     for (at, name) in columns(text).filter(|(_, name)| is_dotted(name) || values.contains_key(*name)) {
         let value = values.get(name).ok_or_else(|| Error::data(format!("there is no value for {{{name}}}")))?;
-        filled.extend([&text[done..at], &escape(&text[..at], plain(value))?]);
+        let value = if value == "null" { String::new() } else { plain(value) };
+        filled.extend([&text[done..at], &escape(&text[..at], value)?]);
         done = at + name.len() + 2;
     }
     Ok(filled + &text[done..])

@@ -1,12 +1,95 @@
 //! `approve`: a step waits until a person has agreed to what it will write, and where.
 
-use transship_core::Result;
+use indexmap::IndexMap;
+use parking_lot::Mutex;
+use serde::Serialize;
+use transship_connectors::Connection;
+use transship_core::{Error, Memory, Result, Wishes, id};
+use transship_transform::fingerprint::{self, Term};
 
 use crate::choose::Chosen;
-use crate::feed::Shared;
+use crate::feed::{Feed, Shared};
+use crate::rows::Rows;
 use crate::run::{Membership, Run};
+use crate::sources::Sources;
 
-pub fn require(_: &mut Run, _: Option<&Membership>, _: &[Chosen], _: &Shared) -> Result<()> {
-    // PLACEHOLDER
-    Ok(())
+/// What a step would write.
+#[derive(Debug, Serialize)]
+pub struct Approved {
+    pub to: String,
+    /// How many rows each stream has.
+    pub rows: IndexMap<String, u64>,
+    #[serde(skip)]
+    digest: String,
+}
+
+/// The number of a stream's rows, and a hash of their values in any order.
+fn sum_up(chosen: &Chosen, shared: &Shared) -> Result<(u64, u128)> {
+    let mut feed = Feed::open(chosen, None, &Wishes::default(), shared)?;
+    feed.settle(0)?;
+    let sums = Mutex::new((0, 0u128));
+    feed.scan(&feed.shaper(false)?, |Rows { batch, .. }, _| {
+        let columns = batch.schema_ref().fields().iter().zip(batch.columns());
+        let terms = columns.map(|(field, values)| Term { name: field.name(), field, values, reads_text: false });
+        let (hashes, (count, sum)) = (fingerprint::of_rows(terms, batch.num_rows())?, &mut *sums.lock());
+        *count += hashes.len() as u64;
+        // Hashed again, or two rows could swap a value unnoticed.
+        *sum = hashes.iter().fold(*sum, |sum, hash| sum.wrapping_add(fingerprint::of_text(&hash.to_le_bytes())));
+        Ok(())
+    })?;
+    Ok(sums.into_inner())
+}
+
+fn examine(run: &Run, chosen: &[Chosen], shared: &Shared) -> Result<Approved> {
+    let Connection { streams, account, params, .. } = &run.step.to;
+    let (mut text, mut rows) = (format!("{} {account:?} {params:?}", run.report.to), IndexMap::new());
+    for own in chosen {
+        let (name, (count, sum)) = (own.name.to_string(), sum_up(own, shared)?);
+        let route = streams.iter().find(|(stream, _)| stream.eq_ignore_ascii_case(&name)).map(|(_, own)| own);
+        let requests = route.map(|own| (&own.post, &own.put, &own.params, &own.body, &own.upload));
+        let (key, refs) = (own.options.key_of(&own.stream, |_| false), own.options.refs_of(&own.stream));
+        text += &format!("{name:?} {:?} {key:?} {refs:?} {requests:?} {count} {sum}", own.options.mode);
+        rows.insert(name, count);
+    }
+    Ok(Approved { to: run.report.to.clone(), rows, digest: id::digest(&text) })
+}
+
+/// Keeps `digest`, if there is one, and gives the one that was approved before.
+fn exchange(run: &Run, owner: &str, digest: Option<&str>) -> Result<Option<String>> {
+    let mut earlier = None;
+    run.home.state_or_new()?.change(&format!("approval 1 {owner}"), &mut |kept| {
+        earlier = kept.map(|kept| kept.expose().to_owned());
+        Ok(digest.map(|digest| digest.to_owned().into()))
+    })?;
+    Ok(earlier)
+}
+
+pub fn require(run: &mut Run, membership: Option<&Membership>, chosen: &[Chosen], shared: &Shared) -> Result<()> {
+    if !run.step.approve {
+        return Ok(());
+    }
+    let Membership { pipeline, step, owner, .. } =
+        membership.ok_or_else(|| Error::usage("`approve` is for a pipeline's step"))?;
+    let Approved { to, rows, digest } = examine(run, chosen, shared)?;
+    let state = match exchange(run, owner, None)? {
+        Some(approved) if approved == digest => return Ok(()),
+        Some(_) => "its rows or its destination have changed since it was approved",
+        None => "it needs approval",
+    };
+    let counts: Vec<String> = rows.iter().map(|(name, count)| format!("{count} {name}")).collect();
+    let environment = run.home.state_or_new()?.environment().to_owned();
+    let flag = if environment == crate::DEFAULT_ENVIRONMENT { String::new() } else { format!(" --env {environment}") };
+    Err(Error::waiting(format!("the step {step:?} has {} for {to}, and {state}", counts.join(", ")))
+        .hint(format!("to agree, run `transship approve {pipeline}.{step}{flag}`, and then this command again")))
+}
+
+impl Run<'_> {
+    /// Approves the rows that the step has now.
+    pub fn approve(&mut self, owner: &str) -> Result<Approved> {
+        let (_, to) = self.destination()?;
+        let (sources, mut shared) = (Sources::new(self.step, self.context, None)?, self.shared());
+        let chosen = self.choose(&sources, &to, &mut shared)?;
+        let approved = examine(self, &chosen, &shared)?;
+        exchange(self, owner, Some(&approved.digest)).map(|_| approved)
+    }
 }

@@ -1,3 +1,8 @@
-//! What surrounds a load: its approval, its reconciliation and its undoing.
+//! What surrounds a load: its approval, its delivery to an API, its reconciliation and its undoing.
 
 pub mod approval;
+pub mod delivery;
+mod page;
+pub mod reconciliation;
+pub mod undo;
+mod workbook;

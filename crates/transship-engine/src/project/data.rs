@@ -6,12 +6,11 @@ use serde::Serialize;
 use transship_core::{Error, Result, Sql, names};
 use transship_store::{StreamId, StreamRecord};
 
-use super::resolve::Found;
 use super::{Project, Surroundings};
 use crate::drift::Outline;
 use crate::home::Home;
 use crate::settings::{Scope, from_node};
-use crate::{Connection, Engine, Progress, Report, SchemaChange, Step, Verified};
+use crate::{Connection, Engine, Progress, Report, SchemaChange, Step};
 
 /// A stream as its step last left it.
 #[derive(Debug, Serialize)]
@@ -99,16 +98,6 @@ impl Engine {
 }
 
 impl Project {
-    /// Compares what a step's source holds with what its destination has.
-    pub fn verify(&self, engine: &Engine, step: &str, progress: &Progress) -> Result<Vec<Verified>> {
-        let mut scope = self.scope();
-        let verified = self.find_step(step, &mut scope).and_then(|Found { step, .. }| {
-            let (report, verified) = engine.with_run(&step, &self.home(), progress, |run| run.verify());
-            report.error.map_or(Ok(verified.unwrap_or_default()), Err)
-        });
-        verified.map_err(|error| error.rewritten(|text| scope.mask(text)))
-    }
-
     fn records(&self, selection: &Selection) -> Result<Vec<(StreamId, StreamRecord)>> {
         let mut records = self.state.streams()?;
         selection.keep(&mut records, |(id, _)| id).map(|()| records)

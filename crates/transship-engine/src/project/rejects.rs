@@ -1,17 +1,21 @@
 //! The commands for rows that were set aside. A copy outside a project has its rejects in the working folder too.
 
+use std::collections::BTreeSet;
+
 use indexmap::IndexMap;
 use serde::Serialize;
 use transship_core::{Error, Mode, Notice, Result, Source, Spooled, Stream, StreamName, id};
 use transship_store::{KeptReject, State, StreamId};
+use transship_transform::nested::Nesting;
 
 use super::copy::Call;
 use super::data::{Selection, writing};
 use super::resolve::Found;
 use super::{Project, Surroundings};
+use crate::checks::Check;
 use crate::home::Home;
 use crate::rejects::lines::Lines;
-use crate::rejects::{Held, Reject, Shape, mend};
+use crate::rejects::{Held, Reject, Shape, Shaped, mend};
 use crate::run::Membership;
 use crate::settings::Scope;
 use crate::{Connection, Engine, OnError, Progress, Report, Status, Step, StreamOptions};
@@ -97,6 +101,63 @@ impl Rejects {
         self.streams.iter().map(|(id, count)| self.home.state_or_new()?.discard_rejects(id).map(|()| *count)).sum()
     }
 
+    /// The streams, with those that an API's rejects wait for ahead of them.
+    fn parents_first(&self) -> Result<Vec<&StreamId>> {
+        let (mut left, mut ordered) = (Vec::new(), Vec::new());
+        for (id, _) in &self.streams {
+            let mut parents = BTreeSet::new();
+            self.each(id, (None, u32::MAX), |_, reject| {
+                parents.extend(reject.shape.shaped.iter().flat_map(|own| &own.refs).map(|own| own.parent.to_string()));
+                Ok(())
+            })?;
+            left.push((id, parents));
+        }
+        while !left.is_empty() {
+            let waits = |(id, parents): &(&StreamId, BTreeSet<String>)| {
+                left.iter().any(|(other, _)| other != id && other.step == id.step && parents.contains(&other.stream))
+            };
+            let free = left.iter().position(|stream| !waits(stream));
+            ordered.push(left.remove(free.unwrap_or(0)).0);
+        }
+        Ok(ordered)
+    }
+
+    /// The step that a stream's rejects came from. `call` is that of a copy.
+    fn origin(&self, id: &StreamId, call: Option<&str>, scope: &mut Scope) -> Result<Found> {
+        let (StreamId { pipeline, step: name, .. }, project) = (id.clone(), self.project.as_ref());
+        match (call, project) {
+            (Some(call), _) => {
+                Ok(Found { step: Call::step(call, project, scope)?, pipeline, name, owner: String::new() })
+            }
+            (None, Some(project)) if !pipeline.is_empty() => project.find_step(&format!("{pipeline}/{name}"), scope),
+            (None, _) => Err(Error::usage(format!("the step of {id} is not known here"))),
+        }
+    }
+
+    /// Takes a person's word on rejects that are in doubt: the id of one's record, or that they have none.
+    pub fn settle(&self, engine: &Engine, numbers: &[i64], id: Option<&str>) -> Result<()> {
+        if id.is_some_and(|id| numbers.len() > 1 || id.trim().is_empty()) {
+            return Err(Error::usage("an id is that of one reject's record").hint("settle them one at a time"));
+        }
+        let mut scope = self.project.as_ref().map_or_else(Scope::default, Project::scope);
+        let mut settle = |number: &i64| {
+            let kept = self.home.state.as_ref().map_or(Ok(None), |state| state.reject(*number))?;
+            let kept = kept.ok_or_else(|| {
+                Error::usage(format!("there is no reject {number}")).hint("`transship rejects list` shows them")
+            })?;
+            let Reject { in_doubt, shape, .. } = Reject::of(&kept)?;
+            let key = in_doubt.ok_or_else(|| {
+                Error::usage(format!("the reject {number} is not in doubt")).hint("mend it, and retry it")
+            })?;
+            let Found { step, owner, .. } = self.origin(&kept.stream, shape.call.as_deref(), &mut scope)?;
+            engine.answer(&step, &self.home, &Progress::default(), |run| {
+                run.with_ledger(|ledger| ledger.settle(&owner, (&kept.stream.stream, &key), id.map(str::trim)))
+            })
+        };
+        let settled = numbers.iter().try_for_each(&mut settle);
+        settled.map_err(|error| error.rewritten(|text| scope.mask(text)))
+    }
+
     /// Sends them through their steps again: all of them, or those that `mended` has, as it has them.
     pub fn retry(&self, engine: &Engine, mended: Option<&str>, progress: &Progress) -> Result<Report> {
         let (mut scope, mut report) =
@@ -104,13 +165,12 @@ impl Rejects {
         let Some(state) = &self.home.state else { return Ok(report) };
         let started = std::time::Instant::now();
         let mut retry = || {
-            let pipelines: std::collections::BTreeSet<&String> =
-                self.streams.iter().map(|(id, _)| &id.pipeline).collect();
+            let pipelines: BTreeSet<&String> = self.streams.iter().map(|(id, _)| &id.pipeline).collect();
             let _locks = pipelines.into_iter().map(|pipeline| state.lock(pipeline)).collect::<Result<Vec<_>>>()?;
             let context = self.home.context(engine.threads());
             let mut only = mended.map(|file| mend::take_back(state, &Connection::new(file), &context)).transpose()?;
             only.iter_mut().for_each(|ids| ids.sort_unstable());
-            self.streams.iter().try_for_each(|(id, _)| {
+            self.parents_first()?.into_iter().try_for_each(|id| {
                 let retry = Retry { rejects: self, state, id, engine, progress };
                 retry.run(only.as_deref(), &mut scope, &mut report)
             })
@@ -134,31 +194,30 @@ struct Retry<'a> {
 impl Retry<'_> {
     /// The rows are marked before they are sent and forgotten after, so that an interrupted retry finishes first.
     fn run(&self, only: Option<&[i64]>, scope: &mut Scope, report: &mut Report) -> Result<()> {
-        let (mut ids, mut unread, mut call) = (Vec::new(), 0, None);
+        // Rows that an API refused are shaped already, and the others are not.
+        let (mut ids, mut unread, mut call) = ([Vec::new(), Vec::new()], 0, None);
         self.rejects.each(self.id, (None, u32::MAX), |kept, reject| {
-            match only.is_none_or(|only| only.binary_search(&kept.id).is_ok()).then(|| reject.to_retry()).transpose()? {
-                Some(Some(_)) => ids.push(kept.id),
+            let is_meant = reject.waits || only.is_none_or(|only| only.binary_search(&kept.id).is_ok());
+            match is_meant.then(|| reject.to_retry()).transpose()? {
+                Some(Some(_)) => ids[usize::from(reject.shape.shaped.is_some())].push(kept.id),
                 Some(None) => unread += 1,
                 None => {}
             }
             call = reject.shape.call;
             Ok(())
         })?;
-        let (StreamId { pipeline, step: name, .. }, project) = (self.id.clone(), self.rejects.project.as_ref());
-        let found = match (call, project) {
-            (Some(call), _) => Found { step: Call::step(&call, project, scope)?, pipeline, name, owner: String::new() },
-            (None, Some(project)) if !pipeline.is_empty() => project.find_step(&format!("{pipeline}/{name}"), scope)?,
-            (None, _) => return Err(Error::usage(format!("the step of {} is not known here", self.id))),
-        };
+        let found = self.rejects.origin(self.id, call.as_deref(), scope)?;
         if unread > 0 {
             report.status = Status::Flagged;
             let warning = format!("the values of {unread} of its rejects cannot be told apart; export and mend them");
             report.notices.push(Notice::warning(warning).about(&self.id.to_string()));
         }
         self.state.unfinished_retry(self.id)?.map_or(Ok(()), |token| self.send(&found, &token, report))?;
-        let token = id::random()?;
-        self.state.mark_retry(&ids, Some(&token))?;
-        self.send(&found, &token, report)
+        ids.iter().try_for_each(|ids| {
+            let token = id::random()?;
+            self.state.mark_retry(ids, Some(&token))?;
+            self.send(&found, &token, report)
+        })
     }
 
     fn send(&self, found: &Found, token: &str, report: &mut Report) -> Result<()> {
@@ -212,7 +271,7 @@ impl Retry<'_> {
         });
         let named = |(name, own): &&(String, StreamOptions)| *own.rename.as_ref().unwrap_or(name) == self.id.stream;
         // The files may be gone by now, and they have no keys to tell of.
-        let (mut options, mode, stream) = match (own.flatten(), report.error) {
+        let (mut options, mode, mut stream) = match (own.flatten(), report.error) {
             (Some(own), _) => own,
             (None, Some(error)) if error.kind() != transship_core::Kind::Usage => return Err(error),
             (None, _) => {
@@ -224,6 +283,14 @@ impl Retry<'_> {
         };
         options.columns.retain(|name, _| !shape.ruled.contains(name));
         options.select.retain(|_| !shape.selected);
+        if let Some(Shaped { key, refs }) = shape.shaped.clone() {
+            // The ledger knows which parents are there.
+            options
+                .checks
+                .retain(|check| options.nested == Nesting::Keep && !matches!(Check::parse(check), Check::NoOrphans(_)));
+            options = StreamOptions { key, checks: options.checks, ..StreamOptions::default() };
+            stream = Stream { refs, ..Stream::new(StreamName::dotted(&self.id.stream), 0) };
+        }
         let mode = Some(mode.filter(|mode| *mode == Mode::Merge).unwrap_or(Mode::Append));
         let options = StreamOptions {
             mode,

@@ -9,7 +9,7 @@ use arrow_schema::{DataType, Field, Schema};
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use transship_core::{BadRow, Blob, Error, Place, Reading, Result, Split, Spool, tag};
+use transship_core::{BadRow, Blob, Error, Place, Reading, Ref, Result, Split, Spool, tag};
 use transship_store::{NewReject, State, StreamId};
 
 const MOST_ROWS: u64 = 1_000_000;
@@ -25,6 +25,18 @@ pub struct Reject {
     pub column: Option<String>,
     pub at: String,
     pub shape: Shape,
+    /// Whether it only waits for a row that it refers to.
+    #[serde(default)]
+    pub waits: bool,
+    /// Its key, if it is not known whether an API made its record.
+    pub in_doubt: Option<String>,
+}
+
+/// Of rows that an API did not take, which have been through all of their step.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Shaped {
+    pub key: Vec<String>,
+    pub refs: Vec<Ref>,
 }
 
 /// What a retry must know of the rows as they were read.
@@ -36,6 +48,7 @@ pub struct Shape {
     pub selected: bool,
     /// [`crate::Step::call`].
     pub call: Option<String>,
+    pub shaped: Option<Shaped>,
 }
 
 /// What a column held. In a CSV file all of it is text.
@@ -100,6 +113,8 @@ impl Gathered {
             column: error.place().column.clone(),
             at: String::new(),
             shape: Shape::default(),
+            waits: false,
+            in_doubt: None,
         };
         let blob = put(&*self.spool, &bad.into_iter().map(reject).collect::<Vec<_>>())?;
         let (waiting, count) = &mut *self.waiting.lock();
@@ -143,6 +158,23 @@ pub struct SetAside {
 }
 
 impl SetAside {
+    pub fn add(&mut self, rejects: &[Reject]) -> Result<()> {
+        self.count += rejects.len() as u64;
+        if !rejects.is_empty() {
+            self.blobs.push(put(&*self.spool, rejects)?);
+        }
+        Ok(())
+    }
+
+    /// The first few.
+    pub fn first(&self, most: usize) -> Result<Vec<Reject>> {
+        let mut rejects = Vec::new();
+        for blob in &self.blobs {
+            rejects.extend(get(&*self.spool, *blob)?.into_iter().take(most - rejects.len()));
+        }
+        Ok(rejects)
+    }
+
     /// Takes the place of what an earlier try at the commit `tag` has left. With `merges`, a row is kept only once.
     pub fn keep(&self, state: &State, stream: &StreamId, tag: &str, merges: bool) -> Result<()> {
         let new = |reject: Reject| {

@@ -47,6 +47,9 @@ pub struct Verified {
     pub changed_columns: Vec<String>,
     /// The source's columns that the destination lacks.
     pub missing_columns: Vec<String>,
+    /// Whether only an API's ledger was asked, and not the API.
+    #[serde(rename = "ledger_only", skip_serializing_if = "std::ops::Not::not")]
+    pub is_by_ledger: bool,
 }
 
 impl Verified {
@@ -56,6 +59,11 @@ impl Verified {
 }
 
 impl Differences {
+    pub(crate) fn add_key(&mut self, key: &str) {
+        self.count += 1;
+        self.keys.extend((self.keys.len() < NAMED).then(|| key.to_owned()));
+    }
+
     /// `examples` are a row of each side that has the key.
     fn add(&mut self, count: usize, examples: [Option<&Record>; 2]) {
         self.count += count as u64;

@@ -37,6 +37,8 @@ pub struct Call {
     /// For a `find` that also gives records which are only alike: what the right one has, as in `name: "{name}"`.
     #[serde(rename = "where")]
     pub conditions: IndexMap<String, String>,
+    /// For `undo`, in place of a request: the record goes when one that it refers to is removed.
+    pub with_parent: bool,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]

@@ -52,6 +52,8 @@ pub struct Endpoint {
     /// Where the reply gives a new record's id, if not as the connection says.
     #[schemars(with = "Option<String>")]
     pub new_id: Option<JsonPath>,
+    /// Whether a record's id is the key that it is sent with, so that the API gives none.
+    pub keeps_key: bool,
     /// The header for a key that makes a repeated request harmless, if not the connection's.
     pub idempotency_header: Option<String>,
     /// How to look for a row's record when it is not known whether it was made.

@@ -56,6 +56,8 @@ pub struct Answer {
     pub is_cut: bool,
     /// Whether the body is sent over and over.
     pub is_endless: bool,
+    /// Whether the connection is closed with no answer.
+    pub is_lost: bool,
 }
 
 pub fn ok(body: impl ToString) -> Answer {
@@ -96,7 +98,10 @@ fn serve(mut stream: &TcpStream, log: &Mutex<Vec<Asked>>, answer: &dyn Fn(&Asked
         asked.repeat = log.iter().filter(|earlier| earlier.target == asked.target).count();
         log.push(asked.clone());
         drop(log);
-        let Answer { status, headers, body, is_cut, is_endless } = answer(&asked);
+        let Answer { status, headers, body, is_cut, is_endless, is_lost } = answer(&asked);
+        if is_lost {
+            return None;
+        }
         let length = if is_endless { String::new() } else { format!("content-length: {}\r\n", body.len()) };
         let sent = &body[..if is_cut { body.len() / 2 } else { body.len() }];
         stream.write_all(&[format!("HTTP/1.1 {status} X\r\n{headers}{length}\r\n").as_bytes(), sent].concat()).ok()?;
