@@ -109,15 +109,15 @@ pub fn check_spelling(node: &Node, path: &str) -> Result<()> {
 pub fn step(node: &Node, scope: &mut Scope) -> Result<Step> {
     let mut node = fill(&cascade::inherit(node)?, scope, true)?;
     let [from, to, format, streams, sample, approve] = STEP_KEYS.map(|key| node.take(key));
+    let url = to.as_ref().and_then(|to| to.get("url")?.text("url").ok());
+    if url.is_some_and(|url| Http.accepts(url)) && node.get("on_error").is_none_or(Node::is_null) {
+        node = node.clone().merge(node.with(Value::Text("reject".to_owned())).under("on_error"));
+    }
     let connection = |connection: Option<Node>, side: &str| {
         let missing = || node.error(format!("the step has no `{side}`")).hint("name a connection, a path or a URL");
         let connection: Connection = from_node(&connection.ok_or_else(missing)?, side, &[])?;
         if connection.url.expose().is_empty() { Err(missing()) } else { Ok(connection) }
     };
-    let (from, to) = (connection(from, "from")?, Connection { is_written: true, ..connection(to, "to")? });
-    if Http.accepts(to.url.expose()) && node.get("on_error").is_none_or(Node::is_null) {
-        node = node.clone().merge(node.with(Value::Text("reject".to_owned())).under("on_error"));
-    }
     let options = stream_options(&node, "", &STEP_KEYS, scope)?;
     let streams: Vec<(String, StreamOptions)> = match streams {
         None => Vec::new(),
@@ -140,8 +140,8 @@ pub fn step(node: &Node, scope: &mut Scope) -> Result<Step> {
     Patterns::parse(&patterns.cloned().collect::<Vec<_>>()).map_err(|error| error.at(node.origin.clone()))?;
     let format = format.map(|format| from_node(&format, "format", &[])).transpose()?;
     let step = Step {
-        from,
-        to,
+        from: connection(from, "from")?,
+        to: Connection { is_written: true, ..connection(to, "to")? },
         sample: sample.map(|sample| Sample::read(&sample, scope)).transpose()?,
         approve: approve.map_or(Ok(false), |approve| from_node(&approve, "approve", &[]))?,
         format,
