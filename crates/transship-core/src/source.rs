@@ -1,5 +1,6 @@
 //! The reading side of a connector.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{ColumnType, Condition, Error, Notice, Place, Position, Result, Sql, Stream, names};
 
-pub trait Source: Send + Sync {
+pub trait Source: Any + Send + Sync {
     fn streams(&self) -> Result<Vec<Stream>>;
 
     /// Guesses the stream's types and cuts it into splits.

@@ -95,7 +95,7 @@ impl Run<'_> {
 }
 
 /// A place's label, with a path spelt the same from whichever folder the command is run.
-fn identity(label: &str) -> String {
+pub fn identity(label: &str) -> String {
     let absolute = std::path::absolute(label).ok().filter(|_| !label.contains("://") && !label.starts_with("store."));
     let step = |mut path: PathBuf, part: Component| {
         if part == Component::ParentDir {

@@ -82,7 +82,8 @@ impl Engine {
         };
         let context = Context { connections: step.connections.clone().into(), ..home.context(self.threads()) };
         let report = Report { is_untouched: true, ..Report::default() };
-        let mut run = Run { step, home, context: &context, memory: self.memory, progress, report };
+        let mut run =
+            Run { step, home, context: &context, memory: self.memory, progress, report, attached: Default::default() };
         match parallel::guarded(|| work(&mut run)) {
             Ok(result) => (run.report, Some(result)),
             Err(error) => (Report { status: Status::of(&error), error: Some(error), ..run.report }, None),

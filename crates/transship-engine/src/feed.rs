@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow_schema::{Schema, SchemaRef};
 use parking_lot::Mutex;
@@ -10,11 +11,13 @@ use transship_sql::{Input, Resources};
 use transship_transform::nested::{Nesting, Unnester};
 use transship_transform::{ColumnRules, Patterns};
 
+use crate::addition::Addition;
 use crate::checks::{Checks, Suspects};
 use crate::choose::Chosen;
 use crate::cursor::{self, Cursor};
 use crate::rows::Rows;
 use crate::shaper::{self, Rules, Shaper};
+use crate::sources::Located;
 use crate::sql_input::Shaped;
 use crate::{Progress, StreamOptions};
 
@@ -102,6 +105,7 @@ impl<'a> Feed<'a> {
                 Some(_) => chosen.additions.after_sql.clone(),
                 None => chosen.additions.all().cloned().collect(),
             },
+            is_survey: options.is_incremental() && chosen.inputs.iter().all(|(_, input)| input.known.is_none()),
         };
         let (keeps_bad_rows, unnests) = (options.rejects() && options.sql.is_none(), options.nested != Nesting::Keep);
         // Conditions and flattening look inside objects, whatever the destination makes of them.
@@ -193,6 +197,16 @@ impl<'a> Feed<'a> {
     }
 }
 
+/// Takes rows through `select`, `columns` and one addition, for the sake of what that does.
+pub fn pass_through(input: &Located, options: &StreamOptions, addition: Arc<dyn Addition>) -> Result<()> {
+    let (select, columns) = (Patterns::parse(&options.select)?, options.columns.clone());
+    let rules = Rules { select, columns, additions: vec![addition], ..Rules::default() };
+    let mut reading = input.open(&before(&rules, &Wishes::default(), true))?;
+    reading.settle(0)?;
+    let shaped = Shaped::new(reading, rules)?;
+    shaped.splits().iter().try_for_each(|split| shaped.read(split, &mut |_| Ok(())))
+}
+
 /// `rules` go before the query where they can, and what is left of them is for its result.
 fn open_sql(
     sql: &Sql,
@@ -202,19 +216,20 @@ fn open_sql(
     shared: &Shared,
 ) -> Result<(Box<dyn Reading>, BTreeSet<String>)> {
     let (used, cursor) = (Arc::new(Mutex::new(BTreeSet::new())), rules.cursor.take());
-    let selected = selected_input(chosen);
+    let (selected, is_blank) = (selected_input(chosen), Arc::new(AtomicBool::new(false)));
     let select = if selected.is_some() { std::mem::take(&mut rules.select) } else { Patterns::default() };
-    let input = |(index, (reference, input)): (usize, &(Vec<String>, crate::sources::Located))| {
+    let input = |(index, (reference, input)): (usize, &(Vec<String>, Located))| {
         let select = if selected == Some(index) { select.clone() } else { Patterns::default() };
         let additions = if selected == Some(index) { chosen.additions.before_sql.clone() } else { Vec::new() };
         let (located, used, is_plain) = (input.clone(), used.clone(), is_plain(options) && additions.is_empty());
-        let (order, columns) = (rules.order.clone(), rules.columns.clone());
-        let own = Rules { cursor: cursor.clone(), order, select, columns, additions };
+        let (order, columns, is_blank) = (rules.order.clone(), rules.columns.clone(), is_blank.clone());
+        let own = Rules { cursor: cursor.clone(), order, select, columns, additions, is_survey: rules.is_survey };
         let open = move |wishes: &Wishes| -> Result<Box<dyn Reading>> {
             if is_plain {
                 return located.open(wishes);
             }
             let reading = located.open(&before(&own, wishes, true))?;
+            is_blank.store(reading.schema().fields().is_empty(), Relaxed);
             used.lock().extend(matched(&own.columns, &reading.schema()));
             Ok(Box::new(Shaped::new(reading, own.clone())?))
         };
@@ -225,7 +240,16 @@ fn open_sql(
             open: Arc::new(open),
         }
     };
-    let reading = transship_sql::open(sql, inputs.iter().enumerate().map(input).collect(), wishes, &shared.resources)?;
+    let reading = transship_sql::open(sql, inputs.iter().enumerate().map(input).collect(), wishes, &shared.resources);
+    // An API that has nothing new shows no columns, and there is then nothing to query.
+    let reading = reading.or_else(|error| match &inputs[..] {
+        [(_, only)] if only.known.is_some() && is_blank.load(Relaxed) => only.open(&before(
+            &Rules { cursor, order: rules.order.clone(), columns: rules.columns.clone(), ..Rules::default() },
+            wishes,
+            true,
+        )),
+        _ => Err(error),
+    })?;
     let used = used.lock().clone();
     rules.columns.retain(|name, _| !used.contains(name));
     let is_in_result = |name: &String| names::line_up(&[name], &names::of(reading.schema().fields()))[0].is_some();

@@ -71,6 +71,12 @@ pub struct StreamReport {
     /// How many of the rejected rows only wait for a row that they refer to.
     #[serde(skip_serializing_if = "is_zero")]
     pub waiting: u64,
+    /// The attachments that this run has fetched.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub files: u64,
+    /// Those that delivered rows still lack, from this run and earlier ones.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub missing_files: u64,
     /// Roughly how much of the source was read.
     pub bytes: u64,
     /// The time that all threads together spent reading the source.

@@ -30,8 +30,12 @@ impl Origins {
 pub struct Rows {
     pub batch: RecordBatch,
     pub origins: Origins,
-    /// The batch as it was read, while bad rows are set aside rather than stop the stream.
+    /// The batch as it was read, if that may be needed.
     original: Option<RecordBatch>,
+    /// Whether bad rows are set aside rather than stop the stream.
+    rejects: bool,
+    /// Whether this is the read that the run delivers, and not a look at all that an incremental stream has.
+    pub are_due: bool,
     /// Each names its place in the batch that was read.
     pub bad: Vec<BadRow>,
     /// By place in the batch that was read: whether an earlier run has dealt with the row.
@@ -70,11 +74,19 @@ pub fn objects(rows: &RecordBatch) -> Result<Renderer> {
     Renderer::new(&field, &(std::sync::Arc::new(StructArray::from(rows.clone())) as ArrayRef), Style::Json)
 }
 
+pub fn json_rows(rows: &RecordBatch) -> Result<Vec<String>> {
+    let (objects, mut printed) = (objects(rows)?, Vec::new());
+    let print = |row| String::from_utf8_lossy(objects.get(row, &mut printed).unwrap_or_default()).into_owned();
+    Ok((0..rows.num_rows()).map(print).collect())
+}
+
 impl Rows {
     /// The stand-ins of the chunk's bad rows are still there until [`Self::drop_stand_ins`].
-    pub fn new(Chunk { rows, bad, .. }: Chunk, rejects: bool) -> Self {
+    pub fn new(Chunk { rows, bad, .. }: Chunk, rejects: bool, keeps_original: bool) -> Self {
         Self {
-            original: rejects.then(|| rows.clone()),
+            original: (rejects || keeps_original).then(|| rows.clone()),
+            rejects,
+            are_due: true,
             batch: rows,
             origins: Origins::default(),
             bad,
@@ -92,9 +104,16 @@ impl Rows {
         rank(self.order.get(self.origins.of(row)).copied().flatten())
     }
 
+    /// The row as it was read: as JSON, and alone in a batch.
+    pub fn as_read(&self, row: usize) -> Result<(String, RecordBatch)> {
+        let original = self.original.as_ref().ok_or_else(|| Error::system("the rows as they were read are gone"))?;
+        let alone = original.slice(self.origins.of(row), 1);
+        Ok((json_rows(&alone)?.concat(), alone))
+    }
+
     /// From here on a bad row stops the stream.
     pub fn stop_rejecting(&mut self) {
-        self.original = None;
+        (self.original, self.rejects) = (None, false);
     }
 
     /// Gives the bad rows that no earlier run has set aside.
@@ -137,7 +156,7 @@ impl Rows {
     /// Sets rows aside, or fails at the first. Gives for each row whether it stays.
     fn set_aside(&mut self, bad: impl Iterator<Item = (usize, Error)>) -> Result<Vec<bool>> {
         let (mut kept, mut bad) = (vec![true; self.len()], bad.peekable());
-        let Some(original) = self.original.as_ref().filter(|_| bad.peek().is_some()) else {
+        let Some(original) = self.original.as_ref().filter(|_| self.rejects && bad.peek().is_some()) else {
             return bad.next().map_or(Ok(kept), |(row, error)| Err(error.in_batch_row(self.origins.of(row))));
         };
         let (objects, mut printed) = (objects(original)?, Vec::new());
@@ -156,9 +175,15 @@ impl Rows {
         self.keep(kept)
     }
 
+    /// Like [`Self::refuse`], but sets them aside also where a bad row would stop the stream.
+    pub fn reject(&mut self, fault: impl FnMut(usize) -> Option<Error>) -> Result<()> {
+        let usual = std::mem::replace(&mut self.rejects, true);
+        self.refuse(fault).map(|()| self.rejects = usual)
+    }
+
     /// Applies `work`, which gives a row for each row. An error of kind [`Kind::Data`] that names a row makes it bad.
     pub fn map(&mut self, mut work: impl FnMut(&RecordBatch) -> Result<RecordBatch>) -> Result<()> {
-        if self.original.is_none() {
+        if !self.rejects {
             self.batch = work(&self.batch).map_err(|error| self.origins.blame(error))?;
             return Ok(());
         }

@@ -8,6 +8,7 @@ use transship_connectors::fault::{self, Point};
 use transship_connectors::{Connection, Context};
 use transship_core::{Destination, Error, Fence, Notice, Place, Result, Source, Target, id, parallel};
 
+use crate::attachments::Attached;
 use crate::checks::Survey;
 use crate::choose::{self, Chosen};
 pub use crate::claim::Membership;
@@ -28,6 +29,7 @@ pub struct Run<'a> {
     pub memory: u64,
     pub progress: &'a Progress,
     pub report: Report,
+    pub attached: Attached,
 }
 
 /// What is left of a step once its sources are closed.
@@ -93,6 +95,7 @@ impl<'a> Run<'a> {
 
     /// Gives the digest of this attempt. `rows` take the place of the source; with a membership they are a retry.
     pub fn execute(&mut self, membership: Option<Membership>, rows: Option<Box<dyn Source>>) -> Result<String> {
+        self.attached.begin(membership.as_ref(), rows.is_some());
         let ((destination, to), mut staging) = (self.destination()?, Staging::default());
         // A source in the same database holds locks that the commit would wait for, so the sources end with this call.
         let staged = self.stage(&*destination, &to, (membership.as_ref(), rows), &mut staging);
@@ -113,6 +116,7 @@ impl<'a> Run<'a> {
         if staging.is_released {
             destination.release(&staging.attempt)?;
         }
+        self.catch_up_on_files(membership.as_ref())?;
         Ok(staging.attempt)
     }
 

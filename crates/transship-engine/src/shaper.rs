@@ -23,6 +23,8 @@ pub struct Rules {
     pub select: Patterns,
     pub columns: ColumnRules,
     pub additions: Vec<Arc<dyn Addition>>,
+    /// The opposite of [`Rows::are_due`].
+    pub is_survey: bool,
 }
 
 impl Rules {
@@ -39,6 +41,7 @@ pub struct Shaper {
     order: Option<Order>,
     pub columns: Columns,
     additions: Vec<Apply>,
+    is_survey: bool,
     pub checks: Checks,
     unnester: Option<Unnester>,
     pub rejects: bool,
@@ -66,6 +69,7 @@ impl Shaper {
             order,
             columns,
             additions,
+            is_survey: rules.is_survey,
             checks,
             unnester: None,
             rejects: false,
@@ -118,7 +122,8 @@ impl Shaper {
         let mut read = |sift: &mut dyn FnMut(&mut Rows) -> Result<()>| {
             reading.read(split, &mut |chunk: Chunk| {
                 let (reached, count) = (chunk.reached, chunk.rows.num_rows() as u64);
-                let mut rows = Rows::new(chunk, self.rejects);
+                let mut rows = Rows::new(chunk, self.rejects, !self.additions.is_empty());
+                rows.are_due = !self.is_survey;
                 rows.order = self.order.as_ref().map_or(Ok(Vec::new()), |order| order.ordinals(&rows.batch))?;
                 sift(&mut rows)?;
                 rows.drop_stand_ins()?;

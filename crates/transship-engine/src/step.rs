@@ -124,6 +124,8 @@ impl Step {
             files.chain(own.lookup.values().flat_map(Lookup::connections)).cloned().collect()
         };
         let of_streams = self.streams.iter().map(|(_, own)| own).chain([&self.options]).flat_map(of_stream);
+        let described = self.from.streams.values().flat_map(|endpoint| endpoint.attachments.values());
+        let of_streams = of_streams.chain(described.flat_map(Attachment::connections).cloned());
         of_streams.chain(self.to.named_connections().cloned()).collect()
     }
 
@@ -133,6 +135,7 @@ impl Step {
 
     /// Refuses what is wrong whatever the source holds.
     pub fn validate(&self) -> Result<()> {
+        crate::attachments::validate(self)?;
         self.streams.iter().map(|(_, options)| options).chain([&self.options]).try_for_each(StreamOptions::validate)
     }
 }

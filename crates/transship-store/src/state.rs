@@ -122,14 +122,19 @@ impl State {
         self.run(|database| database.query_row(query, [&self.environment], |row| row.get(0)))
     }
 
-    /// Forgets all that the environment has, and removes its files. The key goes first, so what is left is unreadable.
-    pub fn erase(&self) -> Result<()> {
+    /// No other command can use the environment while the file is held.
+    pub fn keep_others_out(&self) -> Result<File> {
         let path = lock_path(&self.path, &[&self.environment]);
-        let _lock = lock::upgrade(
+        lock::upgrade(
             &self.environment_lock,
             &path,
             &format!("a command is running in the environment {}", self.environment),
-        )?;
+        )
+    }
+
+    /// Forgets all that the environment has, and removes its files. The key goes first, so what is left is unreadable.
+    pub fn erase(&self) -> Result<()> {
+        let _lock = self.keep_others_out()?;
         let tables = "select t.name from sqlite_schema t, pragma_table_info(t.name) c where t.type = 'table' and c.name = 'environment'";
         self.run(|database| {
             let tables: Vec<String> =

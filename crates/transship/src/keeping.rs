@@ -8,8 +8,8 @@ use transship_core::{Error, Result, Secret, names};
 use transship_engine::{Keys, Project};
 
 use crate::arguments::{Global, KeyCommand, SecretCommand, Variables};
-use crate::log;
 use crate::project::{answer, confirm, open};
+use crate::{log, print};
 
 /// Standard input, without the line end that typing or `echo` adds.
 fn read_value() -> Result<Secret> {
@@ -74,8 +74,11 @@ pub fn key(global: &Global, command: KeyCommand) -> Result<()> {
 pub fn erase(global: &Global) -> Result<()> {
     let unnamed = || Error::usage("name the environment to erase").hint("add `--env NAME`, which may be `default`");
     let environment = global.env.as_ref().ok_or_else(unnamed)?;
-    Project::erase(&global.surroundings(&[]))?;
-    confirm(global, &format!("All that the project kept for the environment {environment} is erased."))
+    let files = match Project::erase(&global.surroundings(&[]))? {
+        0 => String::new(),
+        count => format!(", with {}", print::counted(count, "attachment")),
+    };
+    confirm(global, &format!("All that the project kept for the environment {environment} is erased{files}."))
 }
 
 pub fn backup(global: &Global, file: &Path, with_store: bool, may_replace: bool) -> Result<()> {

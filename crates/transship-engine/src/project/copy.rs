@@ -47,7 +47,9 @@ impl ProjectFile {
 
     fn is_needed_by(&self, step: &Node) -> bool {
         let sql = naming_texts(step);
+        let is_adding = |path: &str| path.starts_with("attachments.") || path.starts_with("lookup.");
         SIDES.iter().any(|side| self.has_connection(url(step, side)))
+            || step.leaves("").iter().any(|(path, ..)| is_adding(path))
             || self.connections.keys().any(|name| mentions(&sql, name))
     }
 }
@@ -137,6 +139,10 @@ impl Project {
         for (connection, _) in sides.filter(|(_, side)| self.file.is_named(flags, side)) {
             connection.resolve_path(&self.file.folder);
         }
-        Ok(Step { connections: self.mentioned_connections(&naming_texts(flags), scope)?, ..step })
+        let mut connections = self.mentioned_connections(&naming_texts(flags), scope)?;
+        for name in step.named_connections().into_iter().filter(|name| self.file.has_connection(name)) {
+            connections.insert(name.clone(), self.named_connection(&name, scope)?);
+        }
+        Ok(Step { connections, ..step })
     }
 }

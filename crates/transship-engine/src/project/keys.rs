@@ -11,6 +11,7 @@ use transship_store::{KeyOptions, Keys, State, VaultOptions};
 use super::file::ProjectFile;
 use super::values::{Fetching, Values};
 use super::{DEFAULT_ENVIRONMENT, Project, Surroundings};
+use crate::attachments;
 use crate::settings::node::Node;
 use crate::settings::{Scope, from_node};
 
@@ -66,19 +67,35 @@ impl Project {
         Self::open(around)?.state.export_key()
     }
 
-    /// Forgets all that is kept for an environment, also for one that has been taken out of the file.
-    pub fn erase(around: &Surroundings) -> Result<()> {
+    /// Forgets all that is kept for an environment, also for one that has been taken out of the file. Gives the number
+    /// of its attachments.
+    pub fn erase(around: &Surroundings) -> Result<u64> {
         let common = ProjectFile::read(&Surroundings { environment: DEFAULT_ENVIRONMENT, ..*around })?;
         if around.environment != DEFAULT_ENVIRONMENT && !common.environments.iter().any(|own| own == around.environment)
         {
             // Its master key may be in a service that the file no longer names.
             let keys = Arc::new(Keys::from_environment()?);
-            let state = State::open_sealed(&common.working_folder(), around.environment, keys)?;
+            let state = Arc::new(State::open_sealed(&common.working_folder(), around.environment, keys.clone())?);
             if state.is_used()? {
-                return state.erase();
+                return Self { file: common, keys, state, fetched: Default::default() }.erase_all();
             }
         }
-        Self::open(around)?.state.erase()
+        Self::open(around)?.erase_all()
+    }
+
+    /// The attachments go first, since only the state knows them.
+    fn erase_all(&self) -> Result<u64> {
+        let named = |name: &str| self.named_connection(name, &mut self.scope()).ok();
+        let erase = || attachments::erase(&self.state, &self.home().context(1), named);
+        let lock = self.state.keep_others_out()?;
+        let files = attachments::sign(&self.state).exists().then(erase).transpose().map_err(|error| {
+            let sign = attachments::sign(&self.state);
+            error
+                .hint("the state is kept, since only it knows the environment's attachments")
+                .hint(format!("to erase it and leave those, first remove {}", sign.display()))
+        })?;
+        drop(lock);
+        self.state.erase().map(|()| files.unwrap_or(0))
     }
 
     /// Works also when the present state cannot be opened.

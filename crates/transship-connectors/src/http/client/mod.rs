@@ -1,6 +1,7 @@
 //! Sends a connection's requests: with its credentials where they may go, within its rate, and again if they fail.
 
 mod auth;
+mod guard;
 mod limiter;
 mod payload;
 mod redactor;
@@ -20,6 +21,8 @@ use url::{Origin, Url};
 
 pub use self::auth::Auth;
 use self::auth::{Authenticator, Credential};
+pub use self::guard::Allowed;
+use self::guard::Guard;
 use self::limiter::{LONGEST_WAIT, Limiter};
 pub use self::payload::Payload;
 use self::redactor::Redactor;
@@ -98,6 +101,7 @@ struct Departure<'a> {
 }
 
 /// It blocks, so it is not for the threads of an asynchronous runtime.
+#[derive(Clone)]
 pub struct Client {
     /// Without its user and password.
     pub base: Url,
@@ -105,10 +109,10 @@ pub struct Client {
     origins: Vec<Origin>,
     headers: HeaderMap,
     retries: u64,
-    auth: Authenticator,
+    auth: Arc<Authenticator>,
     limiter: Arc<Limiter>,
-    transport: Transport,
-    redactor: Redactor,
+    transport: Arc<Transport>,
+    redactor: Arc<Redactor>,
 }
 
 /// A URL that is not shown in the error, since it may hold a secret.
@@ -138,8 +142,8 @@ impl Client {
     /// Touches neither the network nor a file.
     pub fn new(connection: &Connection, memory: Option<Arc<dyn Memory>>) -> Result<Self> {
         let mut base = web_url("the API's `url`", Url::parse(connection.url.expose()))?;
-        let redactor = Redactor::of(connection, &base);
-        let auth = Authenticator::new(connection, &base, memory, &redactor)?;
+        let redactor = Arc::new(Redactor::of(connection, &base));
+        let auth = Arc::new(Authenticator::new(connection, &base, memory, &redactor)?);
         let _ = (base.set_username(""), base.set_password(None));
         let listed = connection.origins.iter().map(|origin| web_url("one of `origins`", Url::parse(origin)));
         let origins = listed.chain([Ok(base.clone())]).map(|url| Ok(url?.origin())).collect::<Result<_>>()?;
@@ -151,7 +155,7 @@ impl Client {
             headers: connection.headers.iter().map(|(name, value)| header(name, value)).collect::<Result<_>>()?,
             retries: connection.retries.unwrap_or(8),
             limiter: Limiter::shared(base.origin(), connection.rate, concurrency),
-            transport: Transport::new(connection)?,
+            transport: Arc::new(Transport::new(connection)?),
             base,
             concurrency,
             origins,
@@ -159,6 +163,16 @@ impl Client {
             redactor,
         };
         client.auth.check(&client).map(|()| client)
+    }
+
+    /// With the same token and rate, for links that rows give. They may be signed, and may lead anywhere.
+    pub fn for_links(&self, allowed: &[Allowed]) -> Self {
+        let guard = Guard::new(&self.origins, allowed);
+        Self { transport: Arc::new(self.transport.guarded(guard)), ..self.clone() }
+    }
+
+    pub fn with_retries(&self, retries: u64) -> Self {
+        Self { retries, ..self.clone() }
     }
 
     /// Refuses what would fail every request, whatever the server does.
@@ -196,7 +210,8 @@ impl Client {
 
     /// A query may hold a key, and another server's path may be a signed link.
     pub fn shown(&self, url: &Url) -> String {
-        let path = if self.trusts(url) { self.redactor.redact(url.path()) } else { String::new() };
+        let is_plain = self.trusts(url) && self.transport.guard.is_none();
+        let path = if is_plain { self.redactor.redact(url.path()) } else { String::new() };
         url.origin().ascii_serialization() + &path
     }
 
@@ -301,6 +316,7 @@ impl Client {
     ) -> Outcome<Reply> {
         let mut request = request.clone();
         for _ in 0..=MOST_REDIRECTS {
+            self.transport.guard.iter().try_for_each(|guard| guard.check(&request.url))?;
             credential = credential.filter(|_| self.trusts(&request.url));
             let mut sent = request.clone();
             match credential {
@@ -363,6 +379,8 @@ impl Client {
             return Ok(reply);
         }
         let said = reply.block(16 << 10).ok().filter(|text| !text.trim_ascii_start().starts_with(b"<"));
+        // A server may repeat the signed link that it refuses.
+        let said = said.filter(|_| self.transport.guard.is_none());
         let said = said.map(|text| self.quote(&text)).filter(|text| !text.is_empty());
         let said = said.map(|text| format!(": {text}")).unwrap_or_default();
         let error = Error::system(format!("{} answered {status}{said}", reply.label));

@@ -4,9 +4,10 @@ use std::io::Read;
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, NaiveDateTime, Utc};
+use percent_encoding::percent_decode_str;
 use reqwest::StatusCode;
 use reqwest::blocking::Response;
-use reqwest::header::{HeaderMap, LINK};
+use reqwest::header::{CONTENT_DISPOSITION, HeaderMap, LINK};
 use transship_core::{Error, Kind, Result};
 use url::Url;
 
@@ -26,7 +27,9 @@ pub struct Reply {
     /// How many bytes of the body have been read.
     pub received: u64,
     response: Response,
-    deadline: Instant,
+    timeout: Duration,
+    /// The time spent on the body, without that of the reader's own work.
+    waited: Duration,
     _permit: Option<Permit>,
 }
 
@@ -75,15 +78,42 @@ fn related<'a>(mut links: &'a str, relation: &str) -> Option<&'a str> {
     }
 }
 
+/// The name in a `Content-Disposition` header. Many servers put UTF-8 or Latin-1 in it as it is.
+fn file_name(disposition: &[u8]) -> Option<String> {
+    let text = |bytes: &[u8]| {
+        String::from_utf8(bytes.to_vec()).unwrap_or_else(|_| bytes.iter().copied().map(char::from).collect())
+    };
+    let (disposition, mut plain) = (text(disposition), None);
+    let mut rest = disposition.as_str();
+    while !rest.is_empty() {
+        let parameter;
+        (parameter, rest) = cut(rest, ';');
+        let Some((name, value)) = parameter.split_once('=') else { continue };
+        let value = value.trim();
+        let value = value.strip_prefix('"').and_then(|value| value.strip_suffix('"')).unwrap_or(value);
+        match (name.trim().to_lowercase().as_str(), value.splitn(3, '\'').nth(2)) {
+            ("filename*", Some(escaped)) => return Some(text(&percent_decode_str(escaped).collect::<Vec<_>>())),
+            ("filename", _) => plain = Some(value.replace("\\\"", "\"")),
+            _ => {}
+        }
+    }
+    plain
+}
+
 impl Reply {
     pub(super) fn new(label: String, mut response: Response, permit: Option<Permit>, timeout: Duration) -> Self {
         let (url, status, headers) =
             (response.url().clone(), response.status(), std::mem::take(response.headers_mut()));
-        Self { label, url, status, headers, received: 0, response, deadline: Instant::now() + timeout, _permit: permit }
+        Self { label, url, status, headers, received: 0, response, timeout, waited: Duration::ZERO, _permit: permit }
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
         header(&self.headers, name)
+    }
+
+    /// What the server calls the body. It may be any text at all.
+    pub fn file_name(&self) -> Option<String> {
+        file_name(self.headers.get(CONTENT_DISPOSITION)?.as_bytes())
     }
 
     pub fn clock(&self) -> DateTime<Utc> {
@@ -106,7 +136,7 @@ impl Reply {
     pub fn block(&mut self, size: usize) -> Outcome<Vec<u8>> {
         let (mut block, mut buffer) = (Vec::new(), [0; 32 << 10]);
         while block.len() < size {
-            let room = buffer.len().min(size - block.len());
+            let (room, started) = (buffer.len().min(size - block.len()), Instant::now());
             let count = self.response.read(&mut buffer[..room]).map_err(|cause| {
                 Failure::Passing(Error::system(format!(
                     "the reply to {} was cut off: {}",
@@ -119,7 +149,8 @@ impl Reply {
             }
             block.extend_from_slice(&buffer[..count]);
             self.received += count as u64;
-            if Instant::now() > self.deadline + Duration::from_secs(self.received / SLOWEST_BYTES_A_SECOND) {
+            self.waited += started.elapsed();
+            if self.waited > self.timeout + Duration::from_secs(self.received / SLOWEST_BYTES_A_SECOND) {
                 let error = Error::data(format!("the reply to {} trickles on and does not end", self.label));
                 return Err(error.hint("if the server is only slow, raise the connection's `timeout`").into());
             }
@@ -136,6 +167,15 @@ mod tests {
     fn links_may_have_commas_and_several_relations() {
         let links = r#"</a?ids=1,2>; title="x, <y>; rel=next"; rel=prev, </b;c>; REL="Last NEXT""#;
         assert_eq!(["prev", "next", "first"].map(|own| related(links, own)), [Some("/a?ids=1,2"), Some("/b;c"), None]);
+    }
+
+    #[test]
+    fn a_file_name_may_be_quoted_escaped_or_in_latin_1() {
+        let name = |header: &[u8]| file_name(header).unwrap_or_default();
+        assert_eq!(name(br#"attachment; filename="a; \"b\".pdf"; size=1"#), "a; \"b\".pdf");
+        assert_eq!(name(b"inline; FILENAME*=UTF-8'de'M%C3%BCller.pdf; filename=Mueller.pdf"), "Müller.pdf");
+        assert_eq!(name(b"attachment; filename=M\xfcller.pdf"), "Müller.pdf");
+        assert_eq!(name(b"attachment"), "");
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! The connections beneath a client: TLS, proxies and timeouts.
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use reqwest::blocking::Client;
@@ -11,6 +11,7 @@ use serde::Deserialize;
 use transship_core::{Error, Kind, Result};
 use url::Url;
 
+use super::guard::Guard;
 use super::redactor::Redactor;
 use super::{Failure, web_url};
 use crate::Connection;
@@ -36,6 +37,8 @@ impl Tls {
 
 pub struct Transport {
     pub timeout: Duration,
+    /// Only for links that rows give.
+    pub guard: Option<Arc<Guard>>,
     tls: Tls,
     proxy: Option<Url>,
     /// For plain HTTP, which need not load the system's authorities; for TLS; and for TLS with our certificate.
@@ -53,10 +56,16 @@ impl Transport {
         }
         Ok(Self {
             timeout: connection.timeout.map_or(Duration::from_secs(60), |timeout| timeout.0),
+            guard: None,
             tls: connection.tls.clone(),
             proxy: connection.proxy.as_ref().map(|url| web_url("`proxy`", Url::parse(url.expose()))).transpose()?,
             clients: Default::default(),
         })
+    }
+
+    pub fn guarded(&self, guard: Guard) -> Self {
+        let (tls, proxy) = (self.tls.clone(), self.proxy.clone());
+        Self { timeout: self.timeout, guard: Some(Arc::new(guard)), tls, proxy, clients: Default::default() }
     }
 
     pub fn certificates(&self) -> Result<(Vec<Certificate>, Option<Identity>)> {
@@ -89,6 +98,9 @@ impl Transport {
             let mut builder = authorities.into_iter().fold(builder, |builder, own| builder.add_root_certificate(own));
             if let Some(identity) = identity.filter(|_| shows_identity) {
                 builder = builder.identity(identity);
+            }
+            if let Some(guard) = &self.guard {
+                builder = builder.dns_resolver(guard.clone());
             }
             if let Some(proxy) = &self.proxy {
                 builder = builder.proxy(Proxy::all(proxy.clone()).map_err(|_| Error::usage("`proxy` cannot be used"))?);

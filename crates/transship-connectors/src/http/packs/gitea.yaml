@@ -5,6 +5,8 @@ streams:
   repositories: {get: user/repos, key: id}
   issues:
     get: "repos/{repositories.owner.login}/{repositories.name}/issues"
+    attachments:
+      "assets[].browser_download_url": {as: files, name: "assets[].name"}
     params: {state: all, type: issues}
     key: id
     add: {repository_id: "{repositories.id}"}
@@ -12,6 +14,8 @@ streams:
     ignore: [404]
   comments:
     get: "repos/{repositories.owner.login}/{repositories.name}/issues/comments"
+    attachments:
+      "assets[].browser_download_url": {as: files, name: "assets[].name"}
     key: id
     add: {repository_id: "{repositories.id}"}
     refs: {repository_id: repositories}
@@ -31,6 +35,8 @@ streams:
     ignore: [404]
   releases:
     get: "repos/{repositories.owner.login}/{repositories.name}/releases"
+    attachments:
+      "assets[].browser_download_url": {as: files, name: "assets[].name"}
     key: id
     add: {repository_id: "{repositories.id}"}
     refs: {repository_id: repositories}

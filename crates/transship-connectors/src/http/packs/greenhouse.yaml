@@ -69,6 +69,9 @@ streams:
     get: attachments
     key: id
     refs: {application_id: applications, candidate_id: candidates}
+    # The link expires after seven days.
+    attachments:
+      url: {as: file, name: filename, version: [id], refresh: "attachments?ids={id}"}
     cursor: {column: updated_at, param: updated_at, template: "gte|{value}"}
   users: {get: users, key: id}
   departments: {get: departments, key: id}

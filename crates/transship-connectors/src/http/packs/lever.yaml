@@ -26,11 +26,15 @@ streams:
   resumes:
     get: "opportunities/{opportunities.id}/resumes"
     key: id
+    attachments:
+      download: {get: "opportunities/{opportunity_id}/resumes/{id}/download", name: file.name}
     add: {opportunity_id: "{opportunities.id}"}
     refs: {opportunity_id: opportunities}
   files:
     get: "opportunities/{opportunities.id}/files"
     key: id
+    attachments:
+      download: {get: "opportunities/{opportunity_id}/files/{id}/download", name: name}
     add: {opportunity_id: "{opportunities.id}"}
     refs: {opportunity_id: opportunities}
   notes:

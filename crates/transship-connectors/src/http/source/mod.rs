@@ -1,5 +1,6 @@
 //! Reads an API. It cannot be read twice, so a stream is fetched whole, and then read like a file.
 
+mod again;
 mod bound;
 mod export;
 mod options;
@@ -17,9 +18,11 @@ use parking_lot::Mutex;
 use transship_core::{Error, Reading, Ref, Result, Source, Stream, StreamName, Wishes, names, parallel};
 use transship_formats::{Input, Syntax, csv, json, parquet, xlsx};
 
+use self::again::Snapshot;
 pub use self::options::{Endpoint, Paginate};
 use self::plan::Plan;
 pub use self::plan::plan;
+pub(super) use self::receive::document;
 use self::shelf::{Page, Shelf};
 use self::walk::{Walk, digest};
 use super::client::{Client, Failure, Outcome};
@@ -41,12 +44,13 @@ type Fetched = Outcome<Arc<Vec<Page>>>;
 type Asked = (usize, Option<String>);
 
 pub struct ApiSource {
-    connection: Connection,
+    pub(super) connection: Connection,
     context: Context,
-    client: Client,
+    pub(super) client: Client,
     plans: Vec<Plan>,
     shelf: OnceLock<Result<Shelf>>,
     fetched: Mutex<HashMap<Asked, Arc<OnceLock<Fetched>>>>,
+    snapshots: Mutex<HashMap<Asked, Snapshot>>,
     /// Whether a server failed in a way that may pass, so that the next run should go on from here.
     is_interrupted: AtomicBool,
 }
@@ -87,6 +91,7 @@ impl ApiSource {
             client,
             shelf: OnceLock::new(),
             fetched: Mutex::default(),
+            snapshots: Mutex::default(),
             is_interrupted: AtomicBool::new(false),
         })
     }
@@ -102,11 +107,11 @@ impl ApiSource {
     /// Fetches once, however many streams want it.
     fn pages(&self, index: usize, bound: Option<String>) -> Fetched {
         let cell = self.fetched.lock().entry((index, bound.clone())).or_default().clone();
-        cell.get_or_init(|| self.fetch(&self.plans[index], bound.as_deref()).map(Arc::new)).clone()
+        cell.get_or_init(|| self.fetch(self.shelf()?, &self.plans[index], bound.as_deref()).map(Arc::new)).clone()
     }
 
-    fn fetch(&self, plan: &Plan, bound: Option<&str>) -> Outcome<Vec<Page>> {
-        let (shelf, clock, mut pages) = (self.shelf()?, OnceLock::new(), Vec::new());
+    fn fetch(&self, shelf: &Shelf, plan: &Plan, bound: Option<&str>) -> Outcome<Vec<Page>> {
+        let (clock, mut pages) = (OnceLock::new(), Vec::new());
         let stream = digest(&format!("{plan:?} {bound:?} {:?}", self.connection.headers));
         let mut walk_all = |all: &[Values]| -> Result<()> {
             let (threads, width) = (self.client.concurrency, (self.client.concurrency / all.len().max(1)).max(1));

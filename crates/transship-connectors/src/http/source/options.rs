@@ -11,6 +11,7 @@ use serde::{Deserialize, Deserializer};
 use transship_formats::Format;
 
 use crate::http::destination::options::{Batch, Call, Upload};
+use crate::http::fetch::Attachment;
 use crate::http::template::Body;
 use crate::http::{JsonPath, Span};
 
@@ -49,6 +50,8 @@ pub struct Endpoint {
     pub cursor: Option<Cursor>,
     /// For a request that starts an export: how to wait for it, and where to download it.
     pub export: Option<Export>,
+    /// The files that its rows link to. They are fetched once `to` is set, here or in a step.
+    pub attachments: IndexMap<String, Attachment>,
     /// Where the reply gives a new record's id, if not as the connection says.
     #[schemars(with = "Option<String>")]
     pub new_id: Option<JsonPath>,

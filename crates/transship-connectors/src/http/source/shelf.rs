@@ -72,6 +72,11 @@ impl Shelf {
         Ok(Self { spool, journal, earlier: Mutex::new(earlier) })
     }
 
+    /// One that no later run finds.
+    pub fn passing(context: &Context) -> Self {
+        Self { spool: (context.spools)(), journal: None, earlier: Mutex::default() }
+    }
+
     /// What a killed run had fetched of this walk.
     pub fn resume(&self, walk: u128) -> Option<Walked> {
         self.earlier.lock().remove(&walk)

@@ -85,7 +85,7 @@ fn wrong_settings_are_refused_before_any_request() {
         ("auth: {bearer: a, basic: {user: b}}", "only one"),
         (r#"auth: {bearer: "a\nb"}"#, "cannot be sent"),
         ("auth: {api_key: {header: K}}", "has no value"),
-        ("streams: {t: {}}", "either `get` or `post`"),
+        ("streams: {t: {}}", "with `get` or `post`"),
         (r#"streams: {jobs: {get: j}, t: {get: "{job.id}"}}"#, "jobs"),
         (r#"streams: {t: {get: "{t.id}"}}"#, "hangs on itself"),
         ("streams: {t: {get: t, cursor: {clock: true, param: p}}}", "needs a `key`"),

@@ -1,0 +1,147 @@
+//! Where files come from: the web, or a folder that no row can lead out of.
+
+use std::io::Read;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use reqwest::Url;
+use transship_connectors::files::Location;
+use transship_connectors::http::client::{Failure, Outcome, Reply};
+use transship_connectors::http::fetch::{Fetcher, last_name};
+use transship_core::{Error, Result};
+use transship_formats::Stored;
+
+use super::naming;
+
+const BLOCK_BYTES: usize = 256 << 10;
+
+pub enum Origin {
+    Web(Box<Fetcher>),
+    Folder(Folder),
+}
+
+pub struct Folder {
+    pub location: Location,
+    /// Of a local one, with its links followed.
+    pub real: Option<PathBuf>,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Link {
+    Url(Url),
+    /// From the folder, with slashes.
+    Path(String),
+}
+
+/// A file that is about to be read.
+pub struct Incoming<'a> {
+    pub name: String,
+    pub media_type: String,
+    pub size: Option<u64>,
+    /// Changes when a folder's file does.
+    pub revision: String,
+    /// The next of its bytes, and none at its end.
+    pub block: &'a mut dyn FnMut() -> Outcome<Vec<u8>>,
+}
+
+fn leaves_folder() -> Error {
+    Error::data("the path leads out of the folder that `from` names")
+}
+
+impl Folder {
+    /// A whole path is taken too, if it starts with the folder's.
+    fn relative(&self, text: &str) -> Result<String> {
+        let text = text.replace('\\', "/");
+        let mut roots = self.real.iter().cloned().chain([self.location.to_string().into()]);
+        let is_whole = text.starts_with('/') || text.contains("://");
+        let within = roots.find_map(|root| Path::new(&text).strip_prefix(root).ok().filter(|_| is_whole));
+        let name = |part| match part {
+            Component::Normal(name) if !text.contains('\0') && (within.is_some() || !is_whole) => {
+                Ok(name.to_string_lossy())
+            }
+            _ => Err(leaves_folder()),
+        };
+        let parts = within.unwrap_or(Path::new(&text)).components().filter(|part| *part != Component::CurDir);
+        Ok(parts.map(name).collect::<Result<Vec<_>>>()?.join("/"))
+    }
+
+    /// The file, and its revision.
+    fn find(&self, path: &str) -> Result<(Arc<dyn Stored>, String)> {
+        let (file, absent) =
+            (self.location.join(path), || Error::data(format!("{} has no file {path:?}", self.location)));
+        let stat = file.stat()?.ok_or_else(absent)?;
+        if let Some(root) = &self.real {
+            let real = file.path.canonicalize().ok().filter(|real| real.is_file()).ok_or_else(absent)?;
+            real.starts_with(root).then_some(()).ok_or_else(leaves_folder)?;
+        }
+        Ok((file.storage.open(&file.path, &stat), stat.revision))
+    }
+
+    fn open<T>(&self, path: &str, name: Option<String>, take: impl Fn(Incoming) -> Outcome<T>) -> Outcome<T> {
+        let (file, revision) = self.find(path)?;
+        let failed = |cause| Failure::Final(Error::io("read", self.location.join(path), cause));
+        let (mut reader, mut left) = (file.read_from(0).map_err(failed)?, file.size());
+        let mut block = || {
+            let mut block = vec![0; left.min(BLOCK_BYTES as u64) as usize];
+            left -= block.len() as u64;
+            reader.read_exact(&mut block).map(|()| block).map_err(failed)
+        };
+        let own = naming::base(path).unwrap_or_default();
+        let name = name.unwrap_or(own.clone());
+        let media_type = naming::media_type(None, &naming::with_extension(&name).unwrap_or(own));
+        take(Incoming { name, media_type, size: Some(file.size()), revision, block: &mut block })
+    }
+}
+
+fn receive<T>(url: &Url, name: Option<String>, mut reply: Reply, take: impl Fn(Incoming) -> Outcome<T>) -> Outcome<T> {
+    let (offered, stated) = (reply.file_name().and_then(|name| naming::base(&name)), reply.header("content-type"));
+    let name = name.or(offered.clone()).or_else(|| naming::with_extension(&last_name(url)));
+    let is_html = |media_type: String| media_type.ends_with("/html");
+    let is_meant = offered.is_some() || name.as_ref().is_some_and(|name| is_html(naming::media_type(None, name)));
+    if is_html(naming::media_type(stated, "")) && !is_meant {
+        let message =
+            format!("{} answered with an HTML page in place of the file; it may be a login page", reply.label);
+        return Err(Error::data(message).into());
+    }
+    let name = name.or_else(|| naming::with_extension(&last_name(&reply.url)));
+    let name = name.unwrap_or_else(|| naming::made_up(naming::base(&last_name(url)), &naming::media_type(stated, "")));
+    let (media_type, size) =
+        (naming::media_type(stated, &name), reply.header("content-length").and_then(|own| own.parse().ok()));
+    take(Incoming { name, media_type, size, revision: String::new(), block: &mut || reply.block(BLOCK_BYTES) })
+}
+
+impl Origin {
+    pub fn link(&self, text: &str, is_from_row: bool) -> Result<Link> {
+        match self {
+            Self::Web(fetcher) => fetcher.address(text.trim(), is_from_row).map(Link::Url),
+            Self::Folder(folder) => folder.relative(text).map(Link::Path),
+        }
+    }
+
+    /// How many files to read at once.
+    pub fn width(&self) -> usize {
+        match self {
+            Self::Web(fetcher) => fetcher.concurrency(),
+            Self::Folder(_) => 16,
+        }
+    }
+
+    /// Whether what was kept at this revision is still the file. One that has left its folder has not changed.
+    pub fn is_current(&self, link: &Link, revision: &str) -> bool {
+        match (self, link) {
+            (Self::Folder(folder), Link::Path(path)) => folder.find(path).map_or(true, |(_, own)| own == revision),
+            _ => true,
+        }
+    }
+
+    /// Hands `take` the file, and again after a failure that may pass. `name` is what the row calls it.
+    pub fn open<T>(&self, link: &Link, name: Option<&String>, take: impl Fn(Incoming) -> Outcome<T>) -> Outcome<T> {
+        match (self, link) {
+            (Self::Web(fetcher), Link::Url(url)) => {
+                fetcher.download(url, |reply| receive(url, name.cloned(), reply, &take))
+            }
+            (Self::Folder(folder), Link::Path(path)) => folder.open(path, name.cloned(), take),
+            _ => Err(Error::system("the link is of another kind than its origin").into()),
+        }
+    }
+}
