@@ -13,7 +13,7 @@ use transship_formats::parquet::ParquetOptions;
 use transship_formats::xlsx::XlsxOptions;
 
 use crate::http::{Auth, Endpoint, JsonPath, Paginate, Rate, Size, Span, Tls};
-use crate::singer::Program;
+use crate::singer::{Config, Program};
 
 /// A place to read or write.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -59,7 +59,7 @@ pub struct Connection {
     pub concurrency: Option<u64>,
     /// How often to repeat a request after a failure that may pass, if not 8 times.
     pub retries: Option<u64>,
-    /// How long an API may be silent, if not `60s`.
+    /// How long an API may be silent, if not `60s`; or a tap or a target, if not `1h`.
     #[schemars(with = "Option<String>")]
     pub timeout: Option<Span>,
     /// The size of an API's largest reply, if not `256 MB`, or `16 GB` for an export.
@@ -89,6 +89,9 @@ pub struct Connection {
     pub tap: Option<Program>,
     /// A Singer target to write to.
     pub target: Option<Program>,
+    /// The settings of a tap or a target. A value in quotes is a string.
+    #[schemars(with = "Option<IndexMap<String, serde_json::Value>>")]
+    pub config: Config,
     /// An API's streams, each with its request. See [apis.md](apis.md).
     pub streams: IndexMap<String, Endpoint>,
     /// Whether a folder or a glob without files is a source, as it is for `new_files`. A glob then has its one stream.

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use transship_core::{DataKey, Memory, Result, Spools};
 
 use crate::Connection;
+use crate::singer::program::Host;
 
 #[derive(Clone)]
 pub struct Context {
@@ -16,12 +17,13 @@ pub struct Context {
     pub store: Option<Store>,
     /// The project's connections that the step's options name.
     pub connections: Arc<IndexMap<String, Connection>>,
+    pub programs: Host,
 }
 
 impl Context {
     /// For a connector that is used apart from any project.
     pub fn new(spools: Spools, threads: usize) -> Self {
-        Self { spools, threads, store: None, connections: Arc::default() }
+        Self { spools, threads, store: None, connections: Arc::default(), programs: Host::default() }
     }
 
     /// Only a project has one.

@@ -52,6 +52,7 @@ pub fn find(connection: &Connection) -> Result<&'static dyn Connector> {
         );
     }
     http::refuse_stray_options(connection)?;
+    singer::refuse_stray_options(connection)?;
     CONNECTORS.into_iter().find(|connector| connector.accepts(url)).ok_or_else(|| {
         // The rest of the URL may hold a password.
         let scheme = url.split_once("://").map_or("", |(scheme, _)| scheme);

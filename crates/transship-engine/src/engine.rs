@@ -80,7 +80,8 @@ impl Engine {
             Ok(home) => home,
             Err(error) => return (Report::failed(error), None),
         };
-        let context = Context { connections: step.connections.clone().into(), ..home.context(self.threads()) };
+        let mut context = Context { connections: step.connections.clone().into(), ..home.context(self.threads()) };
+        (context.programs.log, context.programs.stop) = (progress.log.clone(), progress.stop.clone());
         let report = Report { is_untouched: true, ..Report::default() };
         let mut run =
             Run { step, home, context: &context, memory: self.memory, progress, report, attached: Default::default() };

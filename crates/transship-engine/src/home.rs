@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use transship_connectors::http::Http;
+use transship_connectors::singer::program::Host;
 use transship_connectors::{Connector, Context, Store};
 use transship_core::{Error, Result};
 use transship_store::{EncryptedSpool, Keys, State};
@@ -61,6 +62,18 @@ impl Home {
             threads,
             store: self.state.clone().map(store),
             connections: Arc::default(),
+            programs: self.host(),
         }
+    }
+
+    /// Outside a project, a state is made in the working folder once a program has something to keep.
+    fn host(&self) -> Host {
+        let home = self.clone();
+        let memories = move |makes: bool| {
+            let is_wanted = makes || home.state.is_some() || Path::new(WORKING_FILES).is_dir();
+            is_wanted.then(|| home.state_or_new().map(|state| state as _)).transpose()
+        };
+        let project = self.state.as_ref().map(|state| state.project_folder());
+        Host { project, memories: Some(Arc::new(memories)), ..Host::default() }
     }
 }

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
+use transship_connectors::singer::program::Log;
 use transship_core::{Error, Result, Split};
 
 use crate::StreamReport;
 
 /// `done` and `total` are in rough bytes of the source. `done` goes back when a stream has to start again.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Progress {
     pub total: AtomicU64,
     pub done: AtomicU64,
@@ -18,6 +19,8 @@ pub struct Progress {
     pub committing: AtomicBool,
     /// Set it to stop the run and leave the destination as it was.
     pub stop: Arc<AtomicBool>,
+    /// Is told what taps and targets log, as they do.
+    pub log: Option<Log>,
     /// Set when one stream has failed, so that the others give up.
     pub(crate) failed: AtomicBool,
 }

@@ -93,7 +93,7 @@ impl State {
     /// A new state's id, so that one that is made again in the same project folder finds its positions in destinations.
     /// The folder's birth time tells it from one of the same name on another machine.
     fn folder_identity(&self) -> Option<String> {
-        let project = disk::folder_of(disk::folder_of(&self.path)).canonicalize().ok()?;
+        let project = self.project_folder().canonicalize().ok()?;
         let born = project.metadata().ok()?.created().ok()?.duration_since(UNIX_EPOCH).ok()?.as_nanos();
         (born > 0).then(|| id::digest(&format!("{} {born}", project.display())))
     }
@@ -109,6 +109,10 @@ impl State {
     /// Holds the files that the environment keeps for itself.
     pub fn folder(&self) -> PathBuf {
         self.path.with_file_name(ENVIRONMENTS).join(id::digest(&self.environment))
+    }
+
+    pub fn project_folder(&self) -> PathBuf {
+        disk::folder_of(disk::folder_of(&self.path)).to_owned()
     }
 
     /// Tells this project from another whose pipelines have the same names.

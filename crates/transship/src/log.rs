@@ -1,10 +1,12 @@
 //! Messages on stderr as things happen: mostly as JSON, an object on each line.
 
 use std::io::{IsTerminal, Write};
+use std::sync::Arc;
 
 use chrono::{SecondsFormat, Utc};
 use serde_json::{Value, json};
 use transship_core::{Kind, Notice};
+use transship_engine::singer::LogLine;
 use transship_engine::{Event, Report, Status};
 
 use crate::arguments::Global;
@@ -38,6 +40,21 @@ pub fn event(global: &Global, event: Event) {
             if let Event::Stream(stream) = event { print::with_slow_side(json!(event), stream) } else { json!(event) };
         line(if is_warning { "warning" } else { "info" }, fields);
     }
+}
+
+/// Passes on what taps and targets log.
+pub fn of_programs(logs_json: bool) -> Arc<dyn Fn(&LogLine) + Send + Sync> {
+    // The progress bar is drawn again below the line.
+    let wipe = if std::io::stderr().is_terminal() { "\r\x1b[2K" } else { "" };
+    Arc::new(move |logged| {
+        if logs_json {
+            let mut fields = json!(logged);
+            fields["event"] = if logged.metric.is_some() { "program_metric" } else { "program_log" }.into();
+            line("info", fields);
+        } else {
+            let _ = std::io::stderr().write_all(format!("{wipe}{}: {}\n", logged.program, logged.message).as_bytes());
+        }
+    })
 }
 
 pub fn notice(global: &Global, notice: &Notice) {

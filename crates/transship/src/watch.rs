@@ -7,7 +7,8 @@ use crate::arguments::Global;
 use crate::{bar, log, memory};
 
 pub fn watched<T>(global: &Global, work: impl FnOnce(&Progress) -> T) -> T {
-    let progress = Progress::default();
+    let mut progress = Progress::default();
+    progress.log = (!global.quiet).then(|| log::of_programs(global.logs_json()));
     memory::keep_within(global.memory.as_u64());
     stop_on_signals(&progress, global.logs_json());
     bar::showing(&progress, !global.quiet && !global.logs_json(), || work(&progress))

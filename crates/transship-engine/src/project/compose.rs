@@ -122,7 +122,9 @@ impl ProjectFile {
             return node.entries("a connection").map(|entries| node.with(Value::Map(entries)));
         };
         match self.connections.get(text).filter(|named| !matches!(named.value, Value::Null)) {
-            Some(named) => used(node, depth).and_then(|_| self.connection(named, depth + 1)),
+            Some(named) => {
+                used(node, depth).and_then(|_| self.connection(named, depth + 1)).map(|own| cascade::named(own, text))
+            }
             None if text == "-" || text.contains(['/', '\\', '.', '$']) => {
                 Ok(node.with(Value::Map(Map::from([("url".to_owned(), node.clone())]))))
             }

@@ -9,7 +9,12 @@ pub fn is_credential(path: &str) -> bool {
     let has = |words: &[&str]| parts.last().is_some_and(|name| words.iter().any(|word| name.contains(word)));
     let is_login = parts.windows(2).any(|pair| matches!(pair, ["from" | "to" | "vars_from", "auth"]));
     let is_sent = matches!(parts[..], [.., "headers" | "params", _]) && has(&["auth", "key", "cookie"]);
-    is_login || is_sent || has(&["password", "secret", "token", "webhook", "access_key", "account_key", "api_key"])
+    let is_handed = parts.contains(&"config")
+        && parts.last().is_some_and(|name| transship_connectors::singer::program::is_credential(name));
+    is_login
+        || is_sent
+        || is_handed
+        || has(&["password", "secret", "token", "webhook", "access_key", "account_key", "api_key"])
 }
 
 /// Where a URL has passwords: after the user's name, and in its query.

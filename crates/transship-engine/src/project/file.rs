@@ -48,7 +48,8 @@ pub struct Pipeline {
 }
 
 pub fn pipeline_parts(pipeline: &Node) -> Result<[Node; 2]> {
-    pipeline.fields("a pipeline", ["steps", "notify"])
+    let [steps, notify, schedule] = pipeline.fields("a pipeline", ["steps", "notify", "schedule"])?;
+    super::schedule::check(&schedule).map(|()| [steps, notify])
 }
 
 /// Where an environment adds options to a connection that is a plain text, that text becomes their base.

@@ -17,6 +17,7 @@ mod pipeline;
 mod rejects;
 mod resolve;
 mod save;
+mod schedule;
 mod schema;
 mod spelling;
 mod table;

@@ -102,7 +102,7 @@ pub fn schema() -> Value {
     let sections = json!({
         "vars": named(&json!({"type": ["string", "number", "boolean", "null"]})),
         "connections": named(&place("A place to read or write.")),
-        "pipelines": named(&object(json!({"steps": named(&defined("step")), "notify": defined("notify")}))),
+        "pipelines": named(&object(json!({"steps": named(&defined("step")), "notify": defined("notify"), "schedule": defined("schedule")}))),
         "vars_from": {"anyOf": [{"type": "string"}, defined("vars_from")]},
         "mappings": defined("mappings"),
         "master_key": defined("master_key"),
@@ -133,6 +133,7 @@ pub fn schema() -> Value {
         }})),
         "allowed_from": with_keys::<AllowedRows>(connection["properties"].clone()),
         "notify": with_keys::<NotifyOptions>(Value::Null),
+        "schedule": with_keys::<super::schedule::ScheduleOptions>(Value::Null),
         "master_key": with_keys::<MasterKeyOptions>(Value::Null),
         "secrets": with_keys::<SecretsOptions>(Value::Null),
         "vault": with_keys::<VaultOptions>(Value::Null),

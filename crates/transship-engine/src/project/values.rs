@@ -192,7 +192,7 @@ fn variables(table: &Table, node: &Node) -> Result<Map> {
     let origin = Place { source: Some(format!("vars_from in {}", node.origin)), ..Place::default() };
     for (name, value) in table.rows.iter().filter_map(|row| row[at[0]].as_ref().zip(row[at[1]].as_ref())) {
         let earlier =
-            variables.insert(name.clone(), Node { value: Value::Text(value.clone()), origin: origin.clone() });
+            variables.insert(name.clone(), Node { origin: origin.clone(), ..Value::Text(value.clone()).into() });
         if earlier.is_some_and(|earlier| earlier.text(name).ok() != Some(value)) {
             return Err(
                 Error::usage(format!("the variable {name:?} has two different values")).hint("keep one row for it")

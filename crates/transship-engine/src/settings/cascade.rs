@@ -1,5 +1,6 @@
 //! The options of streams that a connection hands down to the steps that use it.
 
+use transship_connectors::singer;
 use transship_core::Result;
 use transship_transform::Patterns;
 
@@ -19,7 +20,8 @@ fn take_handed_down(connection: &mut Node) -> (Map, Map) {
     let (options, mut streams) = (taken.collect(), Map::new());
     if let Some(Node { value: Value::Map(own), .. }) = connection.get("streams")
         && own.values().all(|stream| stream.get("get").or(stream.get("post")).is_none())
-        && connection.get("url").is_some_and(|url| url.text("url").is_ok_and(|url| !url.starts_with("http")))
+        && (is_program(connection)
+            || connection.get("url").is_some_and(|url| url.text("url").is_ok_and(|url| !url.starts_with("http"))))
     {
         streams = own.clone();
         connection.take("streams");
@@ -38,7 +40,31 @@ pub fn connection(node: &Node, name: &str) -> Result<Connection> {
         let path = format!("{name}.streams.{stream}");
         check(&options.with(Value::Map(options.entries(&path)?)), &path)?;
     }
-    from_node(&own, name, &[&["use"][..], &WHEN_READ, &WHEN_WRITTEN].concat())
+    own_options(&own, name, &[&["use"][..], &WHEN_READ, &WHEN_WRITTEN].concat())
+}
+
+/// A connection that has nothing left to hand down.
+pub fn own_options(node: &Node, path: &str, neighbours: &[&str]) -> Result<Connection> {
+    let mut connection: Connection = from_node(node, path, neighbours)?;
+    let variables =
+        ["tap", "target"].into_iter().filter_map(|key| node.get(key)?.get("env")?.entries("env").ok()).flatten();
+    connection.config.hidden.extend(variables.flat_map(|(_, variable)| variable.hidden).map(Into::into));
+    Ok(singer::complete(connection))
+}
+
+/// Gives a tap or a target the URL of its name, by which its bookmarks and discoveries are known.
+pub fn named(connection: Node, name: &str) -> Node {
+    let has_url =
+        connection.get("url").is_some_and(|url| url.text("url").is_ok_and(|url| !url.starts_with(singer::SCHEME)));
+    if has_url || !is_program(&connection) {
+        return connection;
+    }
+    let url = connection.with(Value::Text(format!("{}{name}", singer::SCHEME)));
+    connection.merge(url.under("url"))
+}
+
+fn is_program(connection: &Node) -> bool {
+    ["tap", "target"].into_iter().any(|key| connection.get(key).is_some_and(|program| !program.is_null()))
 }
 
 /// Lays a step over what its connections hand down.

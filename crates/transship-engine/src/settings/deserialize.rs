@@ -4,6 +4,8 @@ use std::fmt::{self, Display};
 
 use serde::de::value::SeqDeserializer;
 use serde::de::{self, DeserializeOwned, Deserializer, IntoDeserializer, Visitor};
+use serde_json::{Value as Json, json};
+use transship_connectors::singer::program::{Config, is_credential};
 use transship_core::{Error, Place, Result, names};
 
 use super::node::{Node, Value, join};
@@ -95,6 +97,31 @@ impl Located {
     }
 }
 
+/// A tree that no struct gives types to. A text without quotes is what it spells in JSON, unless that would change it.
+fn typed(node: &Node, key: &str, hidden: &mut Vec<String>) -> Json {
+    hidden.extend_from_slice(&node.hidden);
+    match &node.value {
+        Value::Null => Json::Null,
+        Value::Text(text) if node.is_string => text.as_str().into(),
+        Value::Text(text) if ["True", "TRUE", "False", "FALSE"].contains(&text.as_str()) => {
+            text.starts_with('T').into()
+        }
+        Value::Text(text) => {
+            let is_unchanged = |value: &Json| match value {
+                Json::Number(_) if is_credential(key) && !node.hidden.is_empty() => false,
+                Json::Number(number) => !number.is_f64() || text.contains(['.', 'e', 'E']),
+                _ => true,
+            };
+            serde_json::from_str(text).ok().filter(is_unchanged).unwrap_or_else(|| text.as_str().into())
+        }
+        Value::List(items) => items.iter().map(|item| typed(item, key, hidden)).collect(),
+        Value::Map(map) => {
+            let set = map.iter().filter(|(_, node)| !node.is_null());
+            Json::Object(set.map(|(key, node)| (key.clone(), typed(node, key, hidden))).collect())
+        }
+    }
+}
+
 /// A value's own checks run after it is deserialised, so the path is added here, around them.
 struct Entries {
     rest: indexmap::map::IntoIter<String, Node>,
@@ -179,8 +206,17 @@ impl<'de> Deserializer<'de> for Located {
         visitor.visit_enum(self.parse::<String>("one word")?.into_deserializer())
     }
 
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &str, visitor: V) -> Result<V::Value, Fault> {
+        if name != Config::TYPED_TREE {
+            return self.deserialize_any(visitor);
+        }
+        let mut hidden = Vec::new();
+        let tree = typed(&self.node, "", &mut hidden);
+        visitor.visit_newtype_struct(json!([tree, hidden]).to_string().into_deserializer())
+    }
+
     serde::forward_to_deserialize_any! {
         i8 i16 i32 i64 u8 u16 u32 f32 f64 char str string bytes byte_buf unit
-        unit_struct newtype_struct tuple tuple_struct map identifier ignored_any
+        unit_struct tuple tuple_struct map identifier ignored_any
     }
 }

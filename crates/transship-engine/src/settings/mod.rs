@@ -115,7 +115,7 @@ pub fn step(node: &Node, scope: &mut Scope) -> Result<Step> {
     }
     let connection = |connection: Option<Node>, side: &str| {
         let missing = || node.error(format!("the step has no `{side}`")).hint("name a connection, a path or a URL");
-        let connection: Connection = from_node(&connection.ok_or_else(missing)?, side, &[])?;
+        let connection = cascade::own_options(&connection.ok_or_else(missing)?, side, &[])?;
         if connection.url.expose().is_empty() { Err(missing()) } else { Ok(connection) }
     };
     let options = stream_options(&node, "", &STEP_KEYS, scope)?;

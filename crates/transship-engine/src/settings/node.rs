@@ -12,6 +12,12 @@ pub struct Node {
     /// For a map's entry, where its key is.
     #[serde(skip)]
     pub origin: Place,
+    /// Whether it stays a string even where a value has no type but its spelling: it was quoted, or holds a secret.
+    #[serde(skip)]
+    pub is_string: bool,
+    /// The secrets and environment variables that were filled into it.
+    #[serde(skip)]
+    pub hidden: Vec<String>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -28,7 +34,7 @@ pub type Map = IndexMap<String, Node>;
 
 impl From<Value> for Node {
     fn from(value: Value) -> Self {
-        Self { value, origin: Place::default() }
+        Self { value, ..Self::default() }
     }
 }
 
@@ -56,7 +62,7 @@ impl Node {
     }
 
     pub fn with(&self, value: Value) -> Self {
-        Self { value, origin: self.origin.clone() }
+        Self { origin: self.origin.clone(), ..value.into() }
     }
 
     pub fn text(&self, what: &str) -> Result<&str> {
@@ -118,7 +124,7 @@ impl Node {
                 }
                 self
             }
-            (_, value) => Self { value, origin: over.origin },
+            (_, value) => Self { value, ..over },
         }
     }
 

@@ -104,7 +104,18 @@ impl<'a> Scope<'a> {
             Value::List(items) => Value::List(items.iter().map(|item| self.fill(item)).collect::<Result<_>>()?),
             Value::Map(map) => return Ok(node.with(Value::Map(map.iter().map(&mut entry).collect::<Result<_>>()?))),
         };
-        Ok(node.with(if self.unread > unread { Value::Null } else { filled }))
+        let mut filled =
+            Node { is_string: node.is_string, ..node.with(if self.unread > unread { Value::Null } else { filled }) };
+        if let (Value::Text(text), Value::Text(written)) = (&filled.value, &node.value)
+            && text != written
+        {
+            for (value, reference) in self.hidden.iter().filter(|(value, _)| text.contains(value.expose())) {
+                filled.is_string |=
+                    reference.starts_with("${secret:") && (written.contains(reference) || text == value.expose());
+                filled.hidden.push(value.expose().to_owned());
+            }
+        }
+        Ok(filled)
     }
 
     /// A name that is not known offline stays as it is written.
@@ -159,6 +170,7 @@ impl<'a> Scope<'a> {
         let missing = || Error::usage(format!("{reference} is not set"));
         let value = match (kind, &self.project) {
             ("env", _) => {
+                transship_connectors::singer::program::withhold(name);
                 std::env::var(name).map_err(|_| missing().hint("set and export that environment variable first"))?
             }
             ("secret", Some(project)) => project.secret(name)?.expose().to_owned(),

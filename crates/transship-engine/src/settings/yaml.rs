@@ -71,6 +71,7 @@ impl Reader<'_> {
                 "the file has more than {MOST_VALUES} values or {MOST_DEPTH} levels, counting aliases"
             )));
         }
+        let mut is_string = matches!(event, Event::Scalar(_, style, ..) if style != ScalarStyle::Plain);
         let (value, anchor) = match event {
             Event::SequenceEnd | Event::MappingEnd | Event::StreamEnd => return Ok(None),
             Event::Scalar(.., Some(_)) | Event::SequenceStart(_, Some(_)) | Event::MappingStart(_, Some(_)) => {
@@ -89,12 +90,12 @@ impl Reader<'_> {
             Event::Alias(anchor) => {
                 let (node, size) =
                     self.anchors.get(&anchor).ok_or_else(|| refuse("an alias is used within its own anchor"))?;
-                self.values += size;
+                (self.values, is_string) = (self.values + size, node.is_string);
                 (node.value.clone(), 0)
             }
             _ => return self.node(depth),
         };
-        let node = Node { value, origin };
+        let node = Node { origin, is_string, ..value.into() };
         if anchor != 0 {
             self.anchors.insert(anchor, (node.clone(), self.values - before));
         }
@@ -105,12 +106,12 @@ impl Reader<'_> {
         let mut map = Map::new();
         while let Some(key) = self.node(depth)? {
             let name = key.text("a key").map_err(|error| error.hint(QUOTING_HINT))?;
-            let value = self.node(depth)?.unwrap_or_default().value;
+            let Node { value, is_string, .. } = self.node(depth)?.unwrap_or_default();
             // In brackets, YAML reads `mode:append` as a key without a value. What follows the colon may be a secret.
             if let Some((start, _)) = name.split_once(':').filter(|_| matches!(value, Value::Null)) {
                 return Err(key.error(format!("{start}: has no value")).hint("put a space after the colon"));
             }
-            if map.insert(name.to_owned(), key.with(value)).is_some() {
+            if map.insert(name.to_owned(), Node { is_string, ..key.with(value) }).is_some() {
                 return Err(key.error(format!("{name} is set twice")).hint("remove one of them"));
             }
         }

@@ -25,7 +25,7 @@ pub use self::guard::Allowed;
 use self::guard::Guard;
 use self::limiter::{LONGEST_WAIT, Limiter};
 pub use self::payload::Payload;
-use self::redactor::Redactor;
+pub(crate) use self::redactor::Redactor;
 pub use self::reply::Reply;
 pub use self::transport::Tls;
 use self::transport::Transport;

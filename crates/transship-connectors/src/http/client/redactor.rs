@@ -13,6 +13,7 @@ const EXCERPT_CHARACTERS: usize = 300;
 /// Any header, cookie or parameter may be a key, unless it is shorter than this.
 pub const SHORTEST_KEY: usize = 8;
 
+#[derive(Default)]
 pub struct Redactor {
     /// The longest first.
     spellings: Mutex<Vec<String>>,
