@@ -32,7 +32,7 @@ impl Run<'_> {
         if let Some(ledger) = destination.ledger() {
             outcomes.iter_mut().for_each(|(outcome, _)| outcome.note_ledger());
             let streams = reports.iter_mut().zip(&mut outcomes).map(|((_, report), (outcome, _))| (report, outcome));
-            let delivered = self.deliver(ledger, &commits, streams.collect());
+            let delivered = self.send_rows(ledger, &commits, streams.collect());
             reports.iter().for_each(|(index, report)| self.report.streams[*index] = report.clone());
             self.report.is_untouched = false;
             notices.extend(delivered?);

@@ -73,7 +73,7 @@ impl Followed<'_> {
 
 impl Run<'_> {
     /// Each report counts what has become of its rows, also after an error.
-    pub fn deliver(
+    pub fn send_rows(
         &self,
         ledger: &dyn Ledger,
         commits: &[Commit],
