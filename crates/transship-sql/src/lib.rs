@@ -2,6 +2,7 @@
 
 mod clauses;
 mod dialect;
+mod emptiness;
 mod errors;
 mod exact;
 mod feed;

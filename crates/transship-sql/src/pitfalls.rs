@@ -29,7 +29,7 @@ fn refuse_if(is_wrong: bool, what: &str, instead: &str) -> ControlFlow<Error> {
     }
 }
 
-fn has(tree: &impl Visit, test: impl Fn(&Expr) -> bool) -> bool {
+pub fn has(tree: &impl Visit, test: impl Fn(&Expr) -> bool) -> bool {
     visit_expressions(tree, |expr| if test(expr) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         .is_break()
 }

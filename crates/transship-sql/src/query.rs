@@ -12,7 +12,7 @@ use transship_core::{Chunk, Emit, Error, Kind, Notice, Place, Reading, Result, S
 use crate::feed::Shared;
 use crate::plan::Plan;
 use crate::run::{Executable, run_whole};
-use crate::{Resources, pushdown, syntax, with_room};
+use crate::{Resources, emptiness, pushdown, syntax, with_room};
 
 /// The largest result that is kept, to save a second pass over the inputs.
 const KEPT_BYTES: usize = 8 << 20;
@@ -46,7 +46,11 @@ pub fn open(sql: &Sql, mut inputs: Vec<Input>, wishes: &Wishes, resources: &Reso
             // A column may first appear, or show its type, beyond the sample.
             Err(error) if error.kind() == Kind::Usage && !are_settled(&request.readings) => request.settle(0),
             prepared => prepared,
-        }?;
+        };
+        let prepared = match prepared {
+            Err(error) if error.kind() == Kind::Usage => return request.without_rows(error),
+            prepared => prepared?,
+        };
         Ok(Box::new(Query { request, prepared, kept: None, was_read: AtomicBool::new(false) }) as _)
     })
 }
@@ -88,6 +92,21 @@ impl Request {
         let executable = Executable::new(&plan, &self.resources)?;
         let narrowed = |index: usize| Ok(self.narrow(&plan, index)?.unwrap_or_else(|| self.readings[index].clone()));
         Ok(Prepared { readings: (0..self.inputs.len()).map(narrowed).collect::<Result<_>>()?, plan, executable })
+    }
+
+    /// The result of a query that cannot be planned, if an input without columns is sure to leave it no rows.
+    fn without_rows(&self, mut error: Error) -> Result<Box<dyn Reading>> {
+        for (input, reading) in self.inputs.iter().zip(&self.readings).filter(|(input, _)| !input.is_partial) {
+            if !emptiness::is_blank(&**reading.read())? {
+                continue;
+            }
+            if emptiness::depends_on(&syntax::query(&self.sql)?.tree, &input.reference) {
+                return (input.open)(&self.wishes);
+            }
+            let name = input.reference.join(".");
+            error = error.hint(format!("{name:?} has no rows, and so no columns: take it out of the query"));
+        }
+        Err(error)
     }
 
     /// Opens an input again, if the plan needs fewer of its rows or columns.

@@ -151,7 +151,7 @@ impl FileSource {
             skipped.append(&mut listing.skipped);
             singer.files.extend(listing.files.extract_if(.., |file| file.input.format.syntax == Syntax::Singer));
             match streams.get_mut(&name) {
-                _ if listing.files.is_empty() => {}
+                _ if listing.files.is_empty() && super::store_name(connection.url.expose()).is_none() => {}
                 Some(stream) => {
                     stream.is_ours = false;
                     stream.files.append(&mut listing.files);

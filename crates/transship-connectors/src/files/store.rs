@@ -58,7 +58,8 @@ impl Connector for Stores {
             return as_file(connection).and_then(|(connector, file)| connector.source(&file, context));
         };
         let mut found = source::in_folder(&root, root.children()?, Some(&seal), None)?;
-        found.retain(|(_, listing)| !listing.files.is_empty());
+        // A stream that was committed without rows or columns has no file.
+        found.retain(|(_, listing)| !listing.files.is_empty() || listing.manifest.number > 0);
         if found.is_empty() {
             let url = connection.url.expose();
             let error = Error::absent(format!("nothing has been written to {url} yet"));

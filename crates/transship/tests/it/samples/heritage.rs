@@ -46,3 +46,22 @@ fn from_an_api_through_the_store() {
     );
     assert_eq!(scores(&sandbox), "b=1");
 }
+
+#[test]
+fn a_stream_without_rows_goes_through_the_store_and_sql() {
+    let sandbox = hiring();
+    sandbox.write("in/offers.json", "[]");
+    let run = |sql: &str| {
+        let streams = format!("jobs: {{as: roles}}, offers: {{sql: '{sql}', refs: {{job: roles}}}}");
+        let shape = format!("shape: {{from: store.raw, to: store.ready, key: id, streams: {{{streams}}}}}");
+        project(&sandbox, &format!("extract: {{from: in/, to: store.raw}}, {shape}, {TRIAL}"));
+        sandbox.run("transship run")
+    };
+    run("select id, job_id as job from offers where not secret").succeeds();
+    run("select o.id, max(j.id) as job from jobs j join (select * from offers) o on o.job = j.id group by 1")
+        .succeeds();
+    assert_eq!(read::sqlite(sandbox.path("out.sqlite"), "select id from roles"), ["1"]);
+    // These would have rows.
+    run("select max(total) as id from offers").fails(2, &["\"offers\" has no rows"]);
+    run("select j.id, o.job from jobs j left join offers o on o.job = j.id").fails(2, &["\"offers\" has no rows"]);
+}
