@@ -38,13 +38,39 @@ pub fn streams_json(streams: &[StreamReport]) -> Value {
     streams.iter().map(|stream| with_slow_side(json!(stream), stream)).collect()
 }
 
+/// What else became of the rows of some streams.
+fn fates(streams: &[StreamReport]) -> Vec<String> {
+    let total = |count: fn(&StreamReport) -> u64| streams.iter().map(count).sum::<u64>();
+    let fates = [
+        (total(|stream| stream.updated), "as updates"),
+        (total(|stream| stream.unchanged), "there already"),
+        (total(|stream| stream.rejected.saturating_sub(stream.waiting)), "rejected"),
+        (total(|stream| stream.waiting), "waiting for a parent"),
+    ];
+    fates
+        .into_iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, fate)| format!("{} {fate}", HumanCount(count)))
+        .collect()
+}
+
+/// `5 rows in 2 streams (3 there already)`
+fn moved(streams: &[StreamReport]) -> String {
+    let mut text = counted(streams.iter().map(|stream| stream.written).sum(), "row");
+    text.extend((streams.len() != 1).then(|| format!(" in {}", counted(streams.len() as u64, "stream"))));
+    // A warning has told of the rejects.
+    let is_news = streams.iter().any(|stream| stream.updated + stream.unchanged + stream.waiting > 0);
+    text.extend(is_news.then(|| format!(" ({})", fates(streams).join(", "))));
+    text
+}
+
 pub fn stream(stream: &StreamReport) -> String {
-    let StreamReport { written, rejected, bytes, source_seconds, destination_seconds, .. } = stream;
+    let StreamReport { written, bytes, source_seconds, destination_seconds, .. } = stream;
     let timing =
         |side| format!("the {side} was slower (reading {source_seconds:.2} s, writing {destination_seconds:.2} s)");
     let parts = [
         Some(if stream.resumed { "written before".to_owned() } else { counted(*written, "row") }),
-        (*rejected > 0).then(|| format!("{} rejected", HumanCount(*rejected))),
+        Some(fates(std::slice::from_ref(stream)).join(", ")).filter(|fates| !fates.is_empty()),
         (*bytes > 0).then(|| HumanBytes(*bytes).to_string()),
         slow_side(stream).map(timing),
     ];
@@ -77,7 +103,14 @@ fn for_people(report: &Report, global: &Global) -> Result<String, std::fmt::Erro
     let to = if report.to == "-" { "stdout" } else { &report.to };
     match &report.error {
         Some(error) if error.kind() == Kind::Closed => {}
-        Some(error) if error.kind() == Kind::Waiting => writeln!(text, "waiting: {error}")?,
+        Some(error) if error.kind() == Kind::Waiting => {
+            // The step that waits has read nothing.
+            let steps = report.streams.chunk_by(|one, next| one.step == next.step);
+            for streams in steps.filter(|streams| !global.quiet && streams.iter().any(|stream| stream.read > 0)) {
+                writeln!(text, "{}: copied {}", streams[0].step.as_deref().unwrap_or_default(), moved(streams))?;
+            }
+            writeln!(text, "waiting: {error}")?;
+        }
         Some(error) => {
             writeln!(text, "error: {error}")?;
             if report.is_untouched && error.kind() != Kind::Usage && !to.is_empty() {
@@ -89,17 +122,11 @@ fn for_people(report: &Report, global: &Global) -> Result<String, std::fmt::Erro
         }
         None if global.quiet => {}
         None => {
-            let rows = counted(report.streams.iter().map(|stream| stream.written).sum(), "row");
-            let streams = if report.streams.len() == 1 {
-                String::new()
-            } else {
-                format!(" in {}", counted(report.streams.len() as u64, "stream"))
-            };
             let whither = report
                 .pipeline
                 .as_ref()
                 .map_or_else(|| format!("to {to}"), |pipeline| format!("with the pipeline {pipeline}"));
-            writeln!(text, "Copied {rows}{streams} {whither} in {:.2} s.", report.seconds)?;
+            writeln!(text, "Copied {} {whither} in {:.2} s.", moved(&report.streams), report.seconds)?;
         }
     }
     Ok(text)
