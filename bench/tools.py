@@ -30,18 +30,18 @@ def median(runs: Iterable[Figures]) -> Figures:
     return Figures(*map(statistics.median, zip(*runs, strict=True)))
 
 
-def run(*command: str | Path, folder: Path | None = None) -> subprocess.CompletedProcess[str]:
+def run(*command: str | Path, folder: Path | None = None, code: int = 0) -> subprocess.CompletedProcess[str]:
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
-    if done.returncode:
+    if done.returncode != code:
         sys.exit(f"a command failed: {done.stderr}")
     return done
 
 
-def timed(*command: str | Path, folder: Path | None = None) -> Figures:
+def timed(*command: str | Path, folder: Path | None = None, code: int = 0) -> Figures:
     os.sync()
     started = time.perf_counter()
     # A child of this process would count this process's memory as its own peak.
-    done = run("time", "-f", "%M", *command, folder=folder)
+    done = run("time", "-f", "%M", *command, folder=folder, code=code)
     return Figures(time.perf_counter() - started, int(done.stderr.split()[-1]) / 1024)
 
 

@@ -102,7 +102,7 @@ fn dispatch(command: Command, global: &Global) -> Result<Outcome> {
         }
         Command::Load(command) => return loads::execute(command, global, &engine).map(Outcome::from),
         Command::Singer(command) => return singer::execute(command, global, &engine).map(Outcome::from),
-        Command::Demo(demo) => demo::run(&demo, global, &engine),
+        Command::Demo(demo) => demo::run(&demo, global),
         Command::Init(init) => init::run(&init, global),
         Command::Discover { connection: Some(connection), changes: false, variables } => {
             project::discover(global, &variables, &engine, &connection)

@@ -1,50 +1,57 @@
 //! `transship init`: a working project from a template.
 
+mod examples;
 mod singer;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use transship_core::{Error, Result};
 
 use crate::arguments::Global;
 use crate::project::confirm;
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Template {
+    /// Loads two CSV files into a database and a lake
+    Shop,
+    /// Moves a customer from Greenhouse or Lever to another hiring system
+    Migration,
+    /// Reads a Singer tap
+    Singer,
+}
+
 #[derive(Args)]
 pub struct Init {
-    /// migration or singer [default: a small shop]
-    template: Option<String>,
+    /// The kind of project
+    #[arg(default_value = "shop", ignore_case = true)]
+    template: Template,
     /// For singer: a meltano.yml to convert
     #[arg(long, value_name = "FILE")]
     from: Option<PathBuf>,
 }
 
-macro_rules! example {
-    ($name:literal) => {
-        ($name, include_str!(concat!("../../../../examples/shop/", $name)))
-    };
-}
-
 pub fn run(init: &Init, global: &Global) -> Result<()> {
-    const FILES: [(&str, &str); 6] = [
-        example!("in/countries.csv"),
-        example!("in/orders.csv"),
-        example!("tests/totals/in/countries.csv"),
-        example!("tests/totals/in/orders.csv"),
-        example!("tests/totals/want/totals.csv"),
-        example!("transship.yaml"),
-    ];
-    if init.template.as_deref() == Some("singer") {
-        return singer::init(global, init.from.as_deref());
-    }
-    write(global, &FILES)?;
-    confirm(global, "Made transship.yaml, two files in in/ and a test. Try `transship run` and `transship test` there.")
+    let (files, made) = match (init.template, &init.from) {
+        (Template::Singer, from) => return singer::init(global, from.as_deref()),
+        (_, Some(_)) => {
+            return Err(Error::usage("`--from` converts a Meltano project").hint("use `transship init singer --from`"));
+        }
+        (Template::Shop, None) => (examples::SHOP, "two files in in/ and a test"),
+        (Template::Migration, None) => (examples::MIGRATION, "shapes for Greenhouse and Lever, and their tests"),
+    };
+    write(global, files)?;
+    confirm(global, &format!("Made transship.yaml, {made}. Try `transship run` and `transship test` there."))
 }
 
 /// Writes files by their paths in the project folder, unless one of them exists.
 pub fn write(global: &Global, files: &[(&str, &str)]) -> Result<()> {
-    let files: Vec<_> = files.iter().map(|(name, text)| (global.project.join(name), text)).collect();
-    if let Some((path, _)) = files.iter().rfind(|(path, _)| path.exists()) {
+    write_in(&global.project, files)
+}
+
+pub fn write_in(folder: &Path, files: &[(&str, &str)]) -> Result<()> {
+    let files: Vec<_> = files.iter().map(|(name, text)| (folder.join(name), text)).collect();
+    if let Some((path, _)) = files.iter().rfind(|(path, _)| path.symlink_metadata().is_ok()) {
         return Err(
             Error::usage(format!("{} exists already", path.display())).hint("name an empty folder with `--project`")
         );

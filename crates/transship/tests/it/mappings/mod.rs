@@ -55,7 +55,7 @@ fn rows(sandbox: &Sandbox, sheet: &str) -> Vec<String> {
 }
 
 /// Types each answer into the last column of the row that starts with its label.
-fn fill(sandbox: &Sandbox, sheet: &str, answers: &[(&str, &str)]) {
+pub fn fill(sandbox: &Sandbox, sheet: &str, answers: &[(&str, &str)]) {
     let mut editor = open(sandbox);
     let (grid, column) = (editor.cells(sheet).unwrap(), if sheet == "flags" { 1 } else { 3 });
     for (label, answer) in answers {

@@ -4,6 +4,7 @@ mod closure;
 mod heritage;
 mod model;
 mod scores;
+mod template;
 
 use serde_json::Value;
 

@@ -1,0 +1,147 @@
+"""Times a whole migration on the demo's services at scale: migration.py TRANSSHIP [FOLDER] [--candidates N]."""
+
+import argparse
+import json
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.request import urlopen
+
+import duckdb
+import openpyxl
+from tools import Figures, expect, timed
+
+WAITING = 4
+CHOICES = {"Phone screen": "Screen", "On-site interview": "Interview", "Offer sent": "Offer"}
+# Requests a second, and how long a load under such a limit takes.
+RATES, THROTTLED_SECONDS = (200, 2000), 15
+# A candidate without a file comes with a note and 1.25 applications.
+RECORDS_PER_CANDIDATE = 3.25
+
+
+@contextmanager
+def serving(binary: Path, folder: Path) -> Iterator[None]:
+    with subprocess.Popen([binary, "demo", "--serve"], cwd=folder, stderr=subprocess.PIPE, text=True) as services:
+        try:
+            started = any("services are at" in line for line in services.stderr or [])
+            expect("that the services have started", started, True)
+            yield
+        finally:
+            services.kill()
+
+
+def resize(folder: Path, candidates: int, files: int, rate: int | None) -> str:
+    """Sets the services' size and limit, and the project's `rate`. Gives their URL."""
+    path, project = folder / "services/settings.json", folder / "transship.yaml"
+    settings = json.loads(path.read_text()) | {"candidates": candidates, "files": files, "rate": rate}
+    path.write_text(json.dumps(settings))
+    project.write_text(re.sub(r"rate: \S+", f"rate: {rate}/s" if rate else "rate: null", project.read_text()))
+    return f"http://127.0.0.1:{settings['port']}"
+
+
+def fill_workbook(path: Path) -> None:
+    book = openpyxl.load_workbook(path)
+    for source, _, _, choice, *_ in book["stages"].iter_rows():
+        choice.value = CHOICES.get(source.value, choice.value)
+    book.save(path)
+
+
+def migrate(
+    binary: Path, within: Path, candidates: int, files: int, rate: int | None
+) -> tuple[dict[str, Figures], Any]:
+    """Gives each stage's figures, and what the live account has and was asked, by its own count."""
+    with tempfile.TemporaryDirectory(dir=within) as name:
+        folder = Path(name)
+        with serving(binary, folder):
+            url = resize(folder, candidates, files, rate)
+
+        def step(name: str, code: int = 0) -> Figures:
+            return timed(binary, "run", "--step", name, folder=folder, code=code)
+
+        with serving(binary, folder):
+            stages = {"Extract": step("extract"), "Workbook": step("shape", WAITING)}
+            fill_workbook(folder / "mappings/default.xlsx")
+            stages |= {"Shape": step("shape"), "Sample": step("trial")}
+            stages |= {"Approve": timed(binary, "approve", "load", folder=folder), "Load": step("load")}
+            with urlopen(f"{url}/totals") as reply:
+                totals = json.load(reply)
+    expect("what the live account has", totals["live"]["has"], totals["old"]["has"])
+    return stages, totals["live"]
+
+
+def unthrottled(binary: Path, within: Path, candidates: int) -> None:
+    for size, files in [(candidates, candidates), (candidates, 0), (candidates * 10, 0)]:
+        stages, live = migrate(binary, within, size, files, None)
+        if files:
+            print(
+                "| Candidates | Files | Records |",
+                " | ".join(stages),
+                "| In all |\n" + "|---" * (len(stages) + 4) + "|",
+            )
+        total = Figures(sum(own.seconds for own in stages.values()), max(own.peak_mb for own in stages.values()))
+        times = " | ".join(f"{own.seconds:.1f} s" for own in stages.values())
+        records = sum(live["has"]["records"].values())
+        print(
+            f"| {size:,} | {files:,} | {records:,} | {times} | {total.seconds:.1f} s, {total.peak_mb:.0f} MB |",
+            flush=True,
+        )
+
+
+def throttled(binary: Path, within: Path) -> None:
+    print("\n| Limit | Requests | Of the limit | Most in any second | Answered 429 |\n|---|---|---|---|---|")
+    for rate in RATES:
+        _, live = migrate(binary, within, int(rate * THROTTLED_SECONDS / RECORDS_PER_CANDIDATE), 0, rate)
+        requests, seconds, most, refused = map(
+            live["traffic"].get, ["requests", "seconds", "most_in_a_second", "refused"]
+        )
+        print(
+            f"| {rate:,}/s | {requests:,} | {(requests - 1) / seconds / rate:.1%} | {most:,} | {refused} |", flush=True
+        )
+
+
+def sampled(binary: Path, within: Path) -> None:
+    """Chooses 20 jobs from Parquet files, by their applications and the notes on those."""
+    print("\n| Rows | References | Sample |\n|---|---|---|")
+    for scale in (1_000, 10_000):
+        jobs, candidates, applications = scale * 10, scale * 200, scale * 400
+        streams = {
+            "jobs": (jobs, {}),
+            "candidates": (candidates, {}),
+            "applications": (applications, {"jobs": jobs, "candidates": candidates}),
+            "notes": (applications, {"applications": applications}),
+        }
+        with tempfile.TemporaryDirectory(dir=within) as name:
+            folder = Path(name)
+            (folder / "in").mkdir()
+            for stream, (rows, parents) in streams.items():
+                refs = "".join(f", (hash(id, '{to}') % {count})::BIGINT AS {to}_id" for to, count in parents.items())
+                duckdb.sql(f"COPY (SELECT id{refs} FROM range({rows}) t(id)) TO '{folder}/in/{stream}.parquet'")
+            options = {stream: {"refs": {f"{to}_id": to for to in own}} for stream, (_, own) in streams.items()}
+            step = {"from": "in/", "to": "out/", "streams": options, "sample": {"root": "jobs", "top": 20}}
+            (folder / "transship.yaml").write_text(json.dumps({"pipelines": {"p": {"steps": {"s": step}}}}))
+            figures = timed(binary, "run", folder=folder)
+            expect("the jobs", duckdb.sql(f"SELECT count(*) FROM '{folder}/out/jobs/*.parquet'").fetchall(), [(20,)])
+        print(f"| {jobs + candidates + applications * 2:,} | {applications * 3:,} | {figures} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary", type=Path)
+    parser.add_argument("folder", type=Path, nargs="?", default=tempfile.gettempdir(), help="needs 4 GB of room")
+    parser.add_argument("--candidates", type=int, default=60_000)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as configuration:
+        # The master key is made for this run alone.
+        os.environ["XDG_CONFIG_HOME"] = configuration
+        unthrottled(options.binary.resolve(), options.folder, options.candidates)
+        throttled(options.binary.resolve(), options.folder)
+        sampled(options.binary.resolve(), options.folder)
+
+
+if __name__ == "__main__":
+    main()
