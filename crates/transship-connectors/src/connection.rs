@@ -119,6 +119,12 @@ impl Connection {
         }
     }
 
+    /// Whether it is a broker, whose streams never end.
+    pub fn is_endless(&self) -> bool {
+        let scheme = self.url.expose().split_once("://").map(|(scheme, _)| scheme.to_lowercase());
+        scheme.is_some_and(|scheme| ["amqp", "amqps", "kafka", "kafkas"].contains(&scheme.as_str()))
+    }
+
     /// The other connections that its options name.
     pub fn named_connections(&self) -> impl Iterator<Item = &String> {
         self.streams.values().filter_map(|stream| stream.upload.as_ref()).map(|upload| &upload.from)

@@ -14,7 +14,7 @@ mod sqlite;
 pub use connection::Connection;
 pub use context::{Context, Store};
 pub use http::{CLOCK_COLUMN, PACKS};
-use transship_core::{Destination, Error, Result, Source};
+use transship_core::{Destination, Endless, Error, Result, Source};
 
 /// One system. Adding one takes a folder and a line in [`CONNECTORS`].
 pub trait Connector: Sync {
@@ -26,6 +26,11 @@ pub trait Connector: Sync {
     }
 
     fn source(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Source>>;
+
+    /// For a connection that [`Connection::is_endless`], which has no other source.
+    fn endless(&self, _connection: &Connection, _context: &Context) -> Result<Option<Box<dyn Endless>>> {
+        Ok(None)
+    }
 
     fn destination(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Destination>>;
 }

@@ -5,7 +5,7 @@ use arrow_schema::{Field, SchemaRef};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Ledger, Nested, Notice, Ref, Result, StreamName};
+use crate::{Ledger, Nested, Notice, Outlet, Ref, Result, StreamName};
 
 pub trait Destination: Send + Sync {
     fn abilities(&self) -> Abilities;
@@ -41,6 +41,11 @@ pub trait Destination: Send + Sync {
 
     /// For one that [`Abilities::keeps_ledger`].
     fn ledger(&self) -> Option<&dyn Ledger> {
+        None
+    }
+
+    /// For a queue, or a pipe of JSON lines.
+    fn outlet(&self) -> Option<&dyn Outlet> {
         None
     }
 }

@@ -8,6 +8,7 @@ pub mod id;
 mod ledger;
 pub mod limits;
 mod memory;
+mod message;
 pub mod names;
 pub mod parallel;
 pub mod queue;
@@ -28,6 +29,7 @@ pub use destination::{
 pub use error::{Error, Kind, Place, Result, excerpt, set_flag};
 pub use ledger::{Fate, Finding, Ledger, Observer};
 pub use memory::{Journal, Memory, Table};
+pub use message::{Endless, Envelope, Message, Outlet, Start, Subscription};
 pub use secret::{DataKey, Secret, without_passwords};
 pub use source::{BadRow, Chunk, Emit, NativeRows, Nested, NewFiles, Reading, Source, Split, UNREAD, Wishes};
 pub use spool::{Blob, Spool, Spooled, Spools};

@@ -4,6 +4,8 @@ use crate::{Error, Result};
 
 /// The longest row of a text format.
 pub const ROW_BYTES: usize = 128 << 20;
+/// About the most that the messages of one poll may weigh.
+pub const POLL_BYTES: usize = 8 << 20;
 /// The most columns in a stream.
 pub const COLUMNS: usize = 10_000;
 /// The deepest nesting of a JSON value.
