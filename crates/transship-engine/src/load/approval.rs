@@ -73,13 +73,13 @@ pub fn require(run: &mut Run, membership: Option<&Membership>, chosen: &[Chosen]
     let Approved { to, rows, digest } = examine(run, chosen, shared)?;
     let state = match exchange(run, owner, None)? {
         Some(approved) if approved == digest => return Ok(()),
-        Some(_) => "its rows or its destination have changed since it was approved",
-        None => "it needs approval",
+        Some(_) => "needs a new approval, since its rows or its destination have changed,",
+        None => "needs approval",
     };
-    let counts: Vec<String> = rows.iter().map(|(name, count)| format!("{count} {name}")).collect();
+    let counts: Vec<String> = rows.iter().map(|(name, count)| format!("{name}: {count}")).collect();
     let environment = run.home.state_or_new()?.environment().to_owned();
     let flag = if environment == crate::DEFAULT_ENVIRONMENT { String::new() } else { format!(" --env {environment}") };
-    Err(Error::waiting(format!("the step {step:?} has {} for {to}, and {state}", counts.join(", ")))
+    Err(Error::waiting(format!("the step {step:?} {state} to write to {to} ({})", counts.join(", ")))
         .hint(format!("to agree, run `transship approve {pipeline}.{step}{flag}`, and then this command again")))
 }
 

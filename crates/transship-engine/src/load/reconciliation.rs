@@ -106,6 +106,7 @@ impl Run<'_> {
         let (mut found, mut book) = (Reconciliation::default(), Book::new(&reports[1])?);
         if self.destination()?.1.abilities.keeps_ledger {
             self.audit(owner, &mut found, &mut book)?;
+            found.streams.sort_by_key(|own| self.report.streams.iter().position(|listed| listed.name == own.name));
         } else {
             found.streams = self.verify()?;
             for Verified { name, missing, changed, extra, .. } in &found.streams {

@@ -184,6 +184,8 @@ impl<'a> Flight<'a> {
 
     /// The intents are on disk before their request leaves.
     fn announce(&self) -> Result<()> {
+        // The wait for a turn may have been long.
+        self.outlet.observer.map_or(Ok(()), |observer| observer.may_go_on())?;
         if !self.has_left.replace(true) {
             let entry = |intent: &Intent| {
                 (intent.clone(), Entry { intent: Some(Intent { left: now(), ..intent.clone() }), ..Entry::default() })
@@ -197,9 +199,8 @@ impl<'a> Flight<'a> {
     }
 
     fn is_repeatable(&self) -> bool {
-        self.open
-            .iter()
-            .all(|intent| intent.reply.is_none() && (now() < intent.repeatable_until || self.outlet.puts_at_key()))
+        let is_harmless = self.outlet.route.is_repeatable || self.outlet.puts_at_key();
+        self.open.iter().all(|intent| intent.reply.is_none() && (now() < intent.repeatable_until || is_harmless))
     }
 
     fn attempt(&mut self) -> Outcome<()> {

@@ -70,7 +70,8 @@ impl Queue {
 pub fn all(api: &Api, commits: &[Commit], mended: bool, observer: &dyn Observer) -> Result<Vec<Notice>> {
     let Some(first) = commits.first() else { return Ok(Vec::new()) };
     let account = api.account(&first.load.target.owner)?;
-    let streams = api.streams(&account, commits)?;
+    let mut streams = api.streams(&account, commits)?;
+    streams.iter_mut().for_each(|stream| stream.outlet.observer = Some(observer));
     let (tallies, circles) = (streams.iter().map(|_| Tally::default()).collect(), graph::circles(&streams));
     let finished: Vec<OnceLock<()>> = streams.iter().map(|_| OnceLock::new()).collect();
     let delivery = Delivery { streams, tallies, mended, observer, has_failed: AtomicBool::new(false) };

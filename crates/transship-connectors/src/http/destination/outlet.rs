@@ -2,7 +2,7 @@
 
 use parking_lot::Mutex;
 use std::sync::OnceLock;
-use transship_core::{Error, Result};
+use transship_core::{Error, Observer, Result};
 
 use super::Api;
 use super::account::Account;
@@ -17,6 +17,7 @@ use crate::http::template::Values;
 pub struct Outlet<'a> {
     pub client: &'a Client,
     pub route: &'a Route,
+    pub observer: Option<&'a dyn Observer>,
     pub book: Book,
     /// The columns of its key.
     pub key: Vec<String>,
@@ -39,6 +40,7 @@ impl Api {
         Ok(Outlet {
             client: &self.client,
             route,
+            observer: None,
             book: account.book(&route.name)?,
             key: account.keys()?.remove(&route.name).unwrap_or_default(),
             columns: Vec::new(),

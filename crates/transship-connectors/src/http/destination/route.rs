@@ -39,6 +39,7 @@ pub struct Route {
     pub goes_with_parent: bool,
     pub new_id: Option<JsonPath>,
     pub keeps_key: bool,
+    pub is_repeatable: bool,
     /// The header, and how long the API remembers a key.
     pub idempotency: Option<(String, Duration)>,
     pub batch: Option<Batch>,
@@ -102,6 +103,7 @@ impl Route {
             goes_with_parent: own.undo.as_ref().is_some_and(|undo| undo.with_parent),
             new_id: own.new_id.clone().or(connection.new_id.clone()).filter(|_| !own.keeps_key),
             keeps_key: own.keeps_key,
+            is_repeatable: own.repeatable,
             idempotency: idempotency.map(|name| (name.clone(), expiry)),
             batch: own.batch.clone(),
             upload: own.upload.clone(),

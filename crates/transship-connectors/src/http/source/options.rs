@@ -59,6 +59,8 @@ pub struct Endpoint {
     pub keeps_key: bool,
     /// The header for a key that makes a repeated request harmless, if not the connection's.
     pub idempotency_header: Option<String>,
+    /// Whether a second record of a row does no harm, so that a row in doubt is simply sent again.
+    pub repeatable: bool,
     /// How to look for a row's record when it is not known whether it was made.
     pub find: Option<Call>,
     /// How to read the record `{new_id}` back for `verify`, if not with `find`.

@@ -11,17 +11,17 @@ fn an_approval_lapses_when_the_rows_or_the_destination_change() {
     let (sandbox, step) = (hiring(&target, 2), format!("approve: true, {STEP}"));
     configure(&sandbox, &target, STREAMS, &step);
     assert_eq!(
-        sandbox.run("transship run --json").fails(4, &["2 jobs", "`transship approve p.load`"]).report()["status"],
+        sandbox.run("transship run --json").fails(4, &["jobs: 2", "`transship approve p.load`"]).report()["status"],
         "waiting"
     );
     sandbox.run("transship approve load").succeeds();
     sandbox
         .write("in/jobs.csv", "external_id,title\n0,Welder\n1,Baker\n")
         .run("transship run")
-        .fails(4, &["changed since"]);
+        .fails(4, &["have changed"]);
     sandbox.run("transship approve load").succeeds();
     configure(&sandbox, &other, STREAMS, &step);
-    sandbox.run("transship run").fails(4, &["changed since"]);
+    sandbox.run("transship run").fails(4, &["have changed"]);
     assert!(target.is_empty() && other.is_empty());
     configure(&sandbox, &target, &format!("rate: 500/s, {STREAMS}"), &step);
     sandbox.write("in/jobs.csv", "external_id,title\n1,Baker\n0,Welder\n").run("transship run").succeeds();

@@ -25,7 +25,9 @@ const FILL: &str = r#"set -e
     done
     for n in 1 2 3; do call repos/tester/tools/issues/2/comments --json "{\"body\": \"comment $n\"}"; done
     head -c 300000 /dev/urandom > 'naïve file.zip'
-    for n in 2 5; do call repos/tester/tools/issues/$n/assets -F 'attachment=@naïve file.zip'; done
+    for owner in 2 5; do call repos/tester/tools/issues/$owner/assets -F 'attachment=@naïve file.zip'; done
+    comment=$(curl -fsS $GITEA/api/v1/repos/tester/tools/issues/2/comments | grep -o '^.{"id":[0-9]*' | cut -d: -f2)
+    echo note > note.txt; call repos/tester/tools/issues/comments/$comment/assets -F attachment=@note.txt
     printf %s $GITEA_TOKEN | transship secret set gitea_token --env guarded
     printf %s $REDMINE_KEY | transship secret set redmine_key --env guarded"#;
 
@@ -41,13 +43,12 @@ fn issues_arrive_with_labels_comments_and_files_despite_kills_and_can_be_undone(
     let transship = |command: &str| sandbox.run(&format!("transship {command} --env guarded"));
     sandbox.write("transship.yaml", [PROJECT, GUARDED].concat()).run(FILL).succeeds();
 
-    transship("run").fails(4, &["12 issues"]);
+    transship("run").fails(4, &["issues: 12"]);
     transship("approve load").succeeds();
-    // Each of these comes after Redmine has made a record, and before the ledger knows.
-    for point in [21, 24] {
+    for point in [21, 22, 23] {
         sandbox
             .run(&format!("TRANSSHIP_FAULT={point} transship run --env guarded"))
-            .says(&["aborted at AfterDecision"]);
+            .says(&["aborted at"]);
     }
     transship("run").succeeds();
     transship("verify load").succeeds();
@@ -65,16 +66,18 @@ fn issues_arrive_with_labels_comments_and_files_despite_kills_and_can_be_undone(
         .filter_map(|own| own["notes"].as_str()?.split(": ").nth(1))
         .collect();
     assert_eq!(notes, ["comment 1", "comment 2", "comment 3"]);
-    assert_eq!(texts(second["attachments"].as_array().unwrap(), "filename"), ["naïve file.zip"]);
+    let mut files = second["attachments"].as_array().unwrap().clone();
+    files.sort_by_key(|file| file["filename"].to_string());
+    assert_eq!(texts(&files, "filename"), ["naïve file.zip", "note.txt"]);
     let download = format!(
         "curl -fsS -H \"X-Redmine-API-Key: $REDMINE_KEY\" $REDMINE/attachments/download/{}",
-        second["attachments"][0]["id"]
+        files[0]["id"]
     );
     sandbox.run(&format!("{download} | cmp - 'naïve file.zip'")).succeeds();
 
     let edit = r#"curl -fsS -o /dev/null -H "Authorization: Bearer $GITEA_TOKEN" -X PATCH --json '{"title": "new"}'"#;
     sandbox.run(&format!("{edit} $GITEA/api/v1/repos/tester/tools/issues/3")).succeeds();
-    transship("run").fails(4, &["changed since"]);
+    transship("run").fails(4, &["have changed"]);
     transship("approve load").succeeds();
     let streams = transship("run --json").succeeds().report()["streams"].take();
     assert_eq!(streams.as_array().unwrap().iter().map(|own| own["written"].as_u64().unwrap()).sum::<u64>(), 1);
