@@ -46,9 +46,7 @@ fn issues_arrive_with_labels_comments_and_files_despite_kills_and_can_be_undone(
     transship("run").fails(4, &["issues: 12"]);
     transship("approve load").succeeds();
     for point in [21, 22, 23] {
-        sandbox
-            .run(&format!("TRANSSHIP_FAULT={point} transship run --env guarded"))
-            .says(&["aborted at"]);
+        sandbox.run(&format!("TRANSSHIP_FAULT={point} transship run --env guarded")).says(&["aborted at"]);
     }
     transship("run").succeeds();
     transship("verify load").succeeds();
@@ -69,10 +67,8 @@ fn issues_arrive_with_labels_comments_and_files_despite_kills_and_can_be_undone(
     let mut files = second["attachments"].as_array().unwrap().clone();
     files.sort_by_key(|file| file["filename"].to_string());
     assert_eq!(texts(&files, "filename"), ["naïve file.zip", "note.txt"]);
-    let download = format!(
-        "curl -fsS -H \"X-Redmine-API-Key: $REDMINE_KEY\" $REDMINE/attachments/download/{}",
-        files[0]["id"]
-    );
+    let download =
+        format!("curl -fsS -H \"X-Redmine-API-Key: $REDMINE_KEY\" $REDMINE/attachments/download/{}", files[0]["id"]);
     sandbox.run(&format!("{download} | cmp - 'naïve file.zip'")).succeeds();
 
     let edit = r#"curl -fsS -o /dev/null -H "Authorization: Bearer $GITEA_TOKEN" -X PATCH --json '{"title": "new"}'"#;
