@@ -3,8 +3,26 @@
 use std::any::TypeId;
 
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::Token;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+
+/// The parser takes these for functions, which this dialect does not have.
+const PLAIN_NAMES: [Keyword; 4] =
+    [Keyword::USER, Keyword::CURRENT_USER, Keyword::SESSION_USER, Keyword::CURRENT_CATALOG];
+
+/// Makes a name of each word beside a dot, as in `c.user.login`, whatever it means elsewhere.
+pub fn unreserve(tokens: &mut [TokenWithSpan]) {
+    for at in 0..tokens.len() {
+        let is_dotted =
+            tokens[at.saturating_sub(1)..tokens.len().min(at + 2)].iter().any(|own| own.token == Token::Period);
+        if let Token::Word(word) = &mut tokens[at].token
+            && (is_dotted || PLAIN_NAMES.contains(&word.keyword))
+        {
+            word.keyword = Keyword::NoKeyword;
+        }
+    }
+}
 
 #[derive(Debug)]
 pub struct Grammar;

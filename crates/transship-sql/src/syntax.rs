@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use transship_core::{Error, Result, Sql};
 
-use crate::dialect::Grammar;
+use crate::dialect::{self, Grammar};
 use crate::{errors, with_room};
 
 const MOST_BYTES: usize = 1 << 20;
@@ -93,8 +93,9 @@ fn parse<T: Visit>(sql: &Sql, rule: impl FnOnce(&mut Parser) -> Result<Result<T>
             .hint("put a long list of values in a file, and join it"));
     }
     let (text, values) = sql.bound(|number| format!("${number}"));
-    let tokens =
+    let mut tokens =
         Tokenizer::new(&Grammar, &text).tokenize_with_location().map_err(|cause| errors::syntax(cause.into()))?;
+    dialect::unreserve(&mut tokens);
     let mut outline = Outline::default();
     for token in &tokens {
         if let Token::Word(word) = &token.token {

@@ -34,3 +34,16 @@ fn members_are_found_in_text_and_in_objects_with_every_digit() {
     );
     assert_refused(&sandbox, 1, &[("select name->>'a' from people", "\"Ada\" as JSON")]);
 }
+
+#[test]
+fn a_keyword_beside_a_dot_is_a_name() {
+    let sandbox = shop();
+    let row = r#"{"user":{"login":"x","user":1},"current_user":2,"case":{"null":3,"true":4,"current_date":5}}"#;
+    sandbox.write("in/c.jsonl", row);
+    let cases = [
+        ("select c.user.login, user.login as again, c.user.user, current_user from c", "x,x,1,2"),
+        ("select case.null, c.case.true, c.case.current_date from c", "3,4,5"),
+        ("select user.current_user from c as user where current_date > date '2020-01-01'", "2"),
+    ];
+    assert_rows(&sandbox, &cases);
+}
