@@ -1,10 +1,10 @@
-//! Scores the roots by an SQL expression.
+//! Scores the roots by SQL: an expression, or a query that gives each key a score.
 
 use parking_lot::Mutex;
 use transship_core::{Kind, Result, Sql, StreamName, Wishes};
 
 use super::filter::Identity;
-use super::options::about_score;
+use super::options::{about_score, is_query};
 use super::roots::Ranking;
 use crate::StreamOptions;
 use crate::choose::Chosen;
@@ -15,10 +15,15 @@ fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
+/// It may end in a comment.
+fn enclosed(sql: &Sql) -> String {
+    format!("({}\n)", sql.text.trim_end().trim_end_matches(';'))
+}
+
 /// `called` is the expression's name for the root. Its subqueries see the step's source, as any SQL does.
 fn query(score: &Sql, (root, called): (&Chosen, &str), key: &Identity, top: usize) -> Sql {
     let rows = match &root.options.sql {
-        Some(own) => format!("({}\n)", own.text.trim_end().trim_end_matches(';')),
+        Some(own) => enclosed(own),
         None => root
             .stream
             .name
@@ -31,11 +36,19 @@ fn query(score: &Sql, (root, called): (&Chosen, &str), key: &Identity, top: usiz
     };
     let (alias, key) = (quoted(&StreamName::dotted(called).table), key.names.iter().map(|name| quoted(name)));
     let key: Vec<String> = key.map(|column| format!("{alias}.{column}")).collect();
-    let by_key: String = (1..=key.len()).map(|place| format!(", {place}")).collect();
+    let (score_text, places) = (enclosed(score), 1..=key.len());
+    let (value, join) = match is_query(score) {
+        true => {
+            let columns: String = places.clone().map(|place| format!("_key{place}, ")).collect();
+            let on: Vec<String> = places.clone().zip(&key).map(|(place, own)| format!("_key{place} = {own}")).collect();
+            ("_value", format!("left join {score_text} as _scores({columns}_value) on {}", on.join(" and ")))
+        }
+        false => (score_text.as_str(), String::new()),
+    };
+    let (columns, by_key) = (key.join(", "), places.map(|place| format!(", {place}")).collect::<String>());
     let text = format!(
-        "select {}, ({}\n) as _score from {rows} as {alias} where {} is not null order by _score desc nulls last{by_key} limit {top}",
-        key.join(", "),
-        score.text,
+        "select {columns}, {value} as _score from {rows} as {alias} {join} where {} is not null \
+         order by _score desc nulls last{by_key} limit {top}",
         key.join(" is not null and "),
     );
     Sql { text, values: root.options.sql.iter().chain([score]).flat_map(|sql| sql.values.clone()).collect() }

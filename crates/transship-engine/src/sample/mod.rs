@@ -120,7 +120,7 @@ fn draw<'a>(
         to_root.map_or(&[][..], |by| if by.parent_columns.is_empty() { &by.columns } else { &by.parent_columns });
     let mut roots = Roots::new(&root.shaper.schema, root.key(named_by)?, spools())?;
     let by_expression = match &sample.score {
-        Some(Score::Expression(sql)) => {
+        Some(Score::Sql(sql)) => {
             let root = (&chosen[family.root], sample.root.as_str());
             Some(expression::best(
                 sql,

@@ -23,7 +23,7 @@ pub struct Sample {
     pub root: String,
     /// How many of them.
     pub top: u64,
-    /// A weight for each related stream's rows, or an SQL expression. Without it, every descendant counts 1.
+    /// A weight for each related stream's rows, or SQL. Without it, every descendant counts 1.
     pub score: Option<Score>,
 }
 
@@ -31,14 +31,14 @@ pub struct Sample {
 pub enum Score {
     /// By stream, in [`WEIGHT_PARTS`].
     Weights(IndexMap<String, i64>),
-    Expression(Sql),
+    Sql(Sql),
 }
 
 impl Sample {
     /// From a tree in which all but SQL is filled in.
     pub(crate) fn read(node: &Node, scope: &mut Scope) -> Result<Self> {
         let mut sample: Self = from_node(node, "sample", &[])?;
-        if let Some(Score::Expression(sql)) = &mut sample.score {
+        if let Some(Score::Sql(sql)) = &mut sample.score {
             scope.bind(sql)?;
         }
         if scope.variables().values().any(|variable| matches!(variable, Variable::Unread)) {
@@ -56,16 +56,21 @@ impl Sample {
             return Err(Error::usage("the sample needs a `top` of at least 1").hint(EXAMPLE));
         }
         match &self.score {
-            Some(Score::Expression(sql)) => transship_sql::check_expression(sql).map_err(about_score),
+            Some(Score::Sql(sql)) if !is_query(sql) => transship_sql::check_expression(sql).map_err(about_score),
             _ => Ok(()),
         }
     }
 }
 
+/// One in brackets is an expression.
+pub fn is_query(score: &Sql) -> bool {
+    transship_sql::check_expression(score).is_err() && transship_sql::tables(score).is_ok()
+}
+
 pub fn about_score(error: Error) -> Error {
     error.hint(
-        "a sample's `score` is weights such as `{applications: 1}`, or an SQL expression on the root's columns such as \
-         `priority * (select count(*) from applications a where a.job_id = jobs.id)`",
+        "a sample's `score` is weights such as `{applications: 1}`, an SQL expression on the root's columns, or a query \
+         for the key and the score such as `select job_id, count(*) from applications group by 1`",
     )
 }
 
@@ -81,7 +86,7 @@ impl<'de> Deserialize<'de> for Score {
             }
 
             fn visit_str<E: de::Error>(self, text: &str) -> Result<Score, E> {
-                Ok(Score::Expression(text.to_owned().into()))
+                Ok(Score::Sql(text.to_owned().into()))
             }
 
             fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Score, M::Error> {

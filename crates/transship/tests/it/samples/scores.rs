@@ -14,6 +14,7 @@ fn roots_rank_by_score_and_then_by_key() {
         ("priority", "3=9 2=5 1=1"),
         ("'-priority * ${var:n} -- the least urgent'", "1=-1 2=-5 3=-9"),
         ("'priority + 4 * (select count(*) from applications a where a.job_id = jobs.id)'", "1=13 3=13 2=9"),
+        ("'select job_id, max(id) from applications where job_id <> 3 group by 1;'", "2=23 1=22 3=null"),
     ];
     check_each(cases, |score, wanted| {
         let sandbox = hiring();
