@@ -92,6 +92,14 @@ pub struct StreamReport {
     pub columns: indexmap::IndexMap<String, String>,
 }
 
+impl StreamReport {
+    /// Counts rows that the same run has sent after the stream's own.
+    pub(crate) fn add(&mut self, late: &Self) {
+        (self.read, self.written) = (self.read + late.read, self.written + late.written);
+        (self.rejected, self.files) = (self.rejected + late.rejected, self.files + late.files);
+    }
+}
+
 fn is_zero(count: &u64) -> bool {
     *count == 0
 }

@@ -145,6 +145,7 @@ impl StreamOptions {
     pub fn validate(&self) -> Result<()> {
         self.sql.iter().try_for_each(|sql| transship_sql::tables(sql).map(drop))?;
         self.checks.iter().try_for_each(|check| Check::parse(check).validate())?;
+        self.lookup.iter().try_for_each(|(column, lookup)| lookup.validate(column))?;
         if self.is_incremental() && self.mode == Some(Mode::Replace) {
             return Err(Error::usage("an incremental read cannot replace, since it brings only some of the rows")
                 .hint("leave `mode` out: it merges with a key, and appends without one"));

@@ -69,10 +69,7 @@ impl Run<'_> {
             self.report.status = Status::Flagged;
         }
         if let Some(own) = self.report.streams.iter_mut().find(|own| own.name == attacher.name) {
-            for late in run.report.streams.iter().filter(|late| late.name == attacher.name) {
-                (own.read, own.written, own.rejected) =
-                    (own.read + late.read, own.written + late.written, own.rejected + late.rejected);
-            }
+            run.report.streams.iter().filter(|late| late.name == attacher.name).for_each(|late| own.add(late));
         }
         Ok(())
     }
@@ -130,6 +127,9 @@ impl Run<'_> {
         }
         for attacher in std::mem::take(&mut self.attached.attachers) {
             let Some(ledger) = &attacher.ledger else { continue };
+            if self.report.streams.iter().any(|stream| stream.name == attacher.name && stream.resumed) {
+                ledger.withdraw()?;
+            }
             if attacher.can_mend && matches!(self.attached.fetching, Fetching::Step { is_retry: false, .. }) {
                 self.try_again(&attacher, ledger, of)?;
             }

@@ -58,7 +58,7 @@ pub struct Depot {
 impl Depot {
     /// `to` is the connection as the option names it.
     pub fn open(state: &State, (to, root, is_local): (&str, &Location, bool), prefix: &str) -> Result<Self> {
-        let (folder, seed) = (root.join(prefix), id::digest(&format!("{:?} {prefix}", state.folder().file_name())));
+        let (folder, seed) = (root.join(prefix), id::digest(&format!("{:?} {prefix}", state.environment())));
         Ok(Self {
             prefix: prefix.to_owned(),
             drafts: is_local.then(|| folder.join(format!(".drafts-{seed}"))),

@@ -116,6 +116,11 @@ impl Ledger {
         self.table.sync()
     }
 
+    /// For a stream that this run has only looked through, since an earlier one has delivered it.
+    pub fn withdraw(&self) -> Result<()> {
+        self.each(|entry, _, is_new| if is_new { self.put(entry, None) } else { Ok(()) })
+    }
+
     /// Visits each entry, and says whether this run has made it.
     pub fn each(&self, mut visit: impl FnMut(&str, Waiting, bool) -> Result<()>) -> Result<()> {
         self.table.each(&mut |entry, record| {

@@ -15,7 +15,7 @@ mod stage;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use transship_connectors::files::locate;
+use transship_connectors::files::{is_local, locate};
 pub use transship_connectors::http::fetch::Attachment;
 use transship_connectors::http::fetch::{Fetcher, OnMissing};
 use transship_connectors::http::{Http, template};
@@ -23,9 +23,10 @@ use transship_connectors::{Connection, Connector};
 use transship_core::{Error, Memory, Mode, Result, names};
 use transship_store::State;
 
+pub(crate) use self::missing::CANNOT_FETCH;
 use self::missing::Ledger;
 use self::origin::{Folder, Origin};
-use self::places::{Place, local_path};
+use self::places::Place;
 pub(crate) use self::places::{erase, sign};
 use self::rule::Rule;
 use self::stage::Attacher;
@@ -94,6 +95,13 @@ fn check(name: &str, entry: &Attachment, options: &StreamOptions) -> Result<()> 
     fault.map_or(Ok(()), |(_, fault)| Err(Error::usage(format!("attachments.{name} {fault}"))))
 }
 
+/// The connections that a step may put files in.
+pub(crate) fn folders(step: &Step) -> impl Iterator<Item = &Connection> {
+    let own = step.streams.iter().map(|(_, own)| own).chain([&step.options]).map(|own| &own.attachments);
+    let all = own.chain(step.from.streams.values().map(|endpoint| &endpoint.attachments)).flat_map(IndexMap::values);
+    all.filter_map(|entry| step.connections.get(entry.to.as_ref()?))
+}
+
 /// Refuses what is wrong whatever the source holds.
 pub(crate) fn validate(step: &Step) -> Result<()> {
     let described = || step.from.streams.values().map(|endpoint| &endpoint.attachments);
@@ -130,7 +138,8 @@ impl Run<'_> {
         if Http.accepts(from.url.expose()) {
             return api(&from);
         }
-        let (location, real) = (locate(&from, self.context)?, local_path(&from).map(std::path::Path::canonicalize));
+        let location = locate(&from, self.context)?;
+        let real = is_local(&from).then(|| location.path.canonicalize());
         let absent = || Error::usage(format!("`attachments` has `from: {location}`, and that is no folder"));
         let real = real.map(|real| real.ok().filter(|real| real.is_dir()).ok_or_else(absent)).transpose()?;
         Ok(Origin::Folder(Folder { location, real }))
@@ -144,7 +153,7 @@ impl Run<'_> {
     ) -> Result<Rule> {
         let (to, origin) = (options.to.clone().unwrap_or_default(), self.origin(&options, input, sources)?);
         let (connection, column) = (self.context.connection(&to), options.column.clone());
-        if local_path(&connection).is_some_and(std::path::Path::is_file) {
+        if is_local(&connection) && locate(&connection, self.context)?.path.is_file() {
             return Err(Error::usage(format!("attachments.{name}.to is a file, and it takes a folder")));
         }
         let column = column.unwrap_or_else(|| default_column(&name, &options));
@@ -188,9 +197,15 @@ impl Run<'_> {
         }
         // Only over an incremental read is SQL sure to take each row by itself.
         let is_by_row = options.sql.is_none() || options.is_incremental();
-        let can_mend = is_remembered && is_by_row && chosen.mode() != Some(Mode::Append) && !self.report.uses_stdout;
+        let can_mend = is_remembered
+            && is_by_row
+            && chosen.mode() != Some(Mode::Append)
+            && !self.report.uses_stdout
+            && self.step.to.target.is_none();
+        let is_read_once =
+            options.is_incremental() || matches!(self.attached.fetching, Fetching::Step { is_retry: true, .. });
         let (name, stream) = (chosen.name.to_string(), input.stream.clone());
-        Ok(Some(Attacher { name, stream, options: options.clone(), rules, can_mend, ledger }))
+        Ok(Some(Attacher { name, stream, options: options.clone(), rules, can_mend, is_read_once, ledger }))
     }
 }
 

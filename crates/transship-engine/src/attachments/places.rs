@@ -1,9 +1,9 @@
 //! The list of folders that an environment has put files in, which `erase` goes through.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use transship_connectors::files::locate;
+use transship_connectors::files::{is_local, locate};
 use transship_connectors::{Connection, Context};
 use transship_core::{Error, Memory, Result, Secret};
 use transship_store::State;
@@ -23,11 +23,6 @@ pub struct Place {
     region: Option<String>,
 }
 
-pub fn local_path(connection: &Connection) -> Option<&Path> {
-    let url = connection.url.expose();
-    url.strip_prefix("file://").or((!url.contains("://")).then_some(url)).map(Path::new)
-}
-
 fn project_folder(state: &State) -> PathBuf {
     std::path::absolute(state.folder()).unwrap_or_default().ancestors().nth(3).map(Into::into).unwrap_or_default()
 }
@@ -44,7 +39,8 @@ fn change(state: &State, change: impl FnOnce(&mut Vec<Place>) -> bool) -> Result
 
 impl Place {
     pub fn new(state: &State, (to, connection): (&str, &Connection), prefix: &str) -> Self {
-        let whole = local_path(connection).and_then(|path| std::path::absolute(path).ok());
+        let path = connection.url.expose().trim_start_matches("file://");
+        let whole = std::path::absolute(path).ok().filter(|_| is_local(connection));
         let shown = |whole: PathBuf| whole.strip_prefix(project_folder(state)).unwrap_or(&whole).display().to_string();
         Self {
             to: to.to_owned(),
@@ -56,7 +52,7 @@ impl Place {
     }
 
     pub fn depot(&self, state: &State, connection: &Connection, context: &Context) -> Result<Depot> {
-        Depot::open(state, (&self.to, &locate(connection, context)?, local_path(connection).is_some()), &self.prefix)
+        Depot::open(state, (&self.to, &locate(connection, context)?, is_local(connection)), &self.prefix)
     }
 
     pub fn remember(&self, state: &State) -> Result<()> {
@@ -79,7 +75,7 @@ pub fn sign(state: &State) -> PathBuf {
 /// Gives how many files there were. `named` gives a connection as the project has it now, with its credentials.
 pub fn erase(state: &State, context: &Context, named: impl Fn(&str) -> Option<Connection>) -> Result<u64> {
     let erase = |place: &Place| {
-        let now = named(&place.to).filter(|now| local_path(now).is_none() && now.endpoint == place.endpoint);
+        let now = named(&place.to).filter(|now| !is_local(now) && now.endpoint == place.endpoint);
         let (url, region) = (place.url.clone().into(), place.region.clone());
         let mut connection = Connection { url, region, endpoint: place.endpoint.clone(), ..now.unwrap_or_default() };
         connection.resolve_path(&project_folder(state));

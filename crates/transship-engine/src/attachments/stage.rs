@@ -32,6 +32,8 @@ pub struct Attacher {
     pub rules: Vec<Rule>,
     /// Whether a row that is sent again takes the place of its earlier self, if it has a key.
     pub can_mend: bool,
+    /// Whether the next run will not bring the rows again.
+    pub is_read_once: bool,
     /// `None` where rows are only looked at, and so no file is fetched.
     pub ledger: Option<Ledger>,
 }
@@ -164,8 +166,8 @@ impl Binding {
 
     /// A row that will not be read again, and cannot be sent twice, must not go without its file.
     fn policy(&self, rule: &Rule) -> OnMissing {
-        let Attacher { options, can_mend, .. } = &*self.attacher;
-        let is_last_chance = options.is_incremental() && (self.key.is_empty() || !can_mend);
+        let Attacher { options, can_mend, is_read_once, .. } = &*self.attacher;
+        let is_last_chance = *is_read_once && (self.key.is_empty() || !can_mend);
         match rule.options.on_missing.unwrap_or_default() {
             OnMissing::Flag if is_last_chance && options.sql.is_some() => OnMissing::Stop,
             OnMissing::Flag if is_last_chance => OnMissing::Reject,

@@ -163,7 +163,10 @@ impl Project {
             if url == "-" || std::fs::metadata(url).is_ok_and(|found| !found.is_file() && !found.is_dir()) {
                 return Ok(None);
             }
-            let is_written = steps.iter().any(|resolved| resolved.step.to.url.expose() == url);
+            let writes = |Resolved { step, .. }: &Resolved| {
+                crate::attachments::folders(step).chain([&step.to]).any(|own| own.url.expose() == url)
+            };
+            let is_written = steps.iter().any(writes);
             match transship_connectors::find(connection)?
                 .source(connection, &context)
                 .and_then(|source| source.streams())

@@ -10,6 +10,7 @@ use transship_store::Begun;
 use super::event::{Event, Listener};
 use super::file::Pipeline;
 use super::notify::{About, Notifier};
+use super::resolve::Found;
 use super::{PastRun, Project, Resolved};
 use crate::mapping::Mappings;
 use crate::run::Membership;
@@ -162,14 +163,16 @@ impl<'a> PipelineRun<'a> {
             finished: project.state.finished_step(run, name)?,
         };
         let execute = || self.engine.execute(step, Some(membership.clone()), &project.home(), self.progress);
-        let (report, attempt) = match execute() {
+        let (pipeline, owner) = (run.pipeline.clone(), membership.owner.clone());
+        let found = Found { pipeline, name: name.to_owned(), step: step.clone(), owner };
+        let (report, attempt) = project.with_late_files(&found, (self.engine, self.progress), || match execute() {
             (_, None) if step.mappings.as_ref().is_some_and(Mappings::has_met_new_value) => {
                 self.progress.failed.store(false, Relaxed);
                 self.progress.reset();
                 execute()
             }
             done => done,
-        };
+        })?;
         project.state.end_step(run, name, attempt.as_deref())?;
         fault::pass(Point::StepFinished);
         self.written.extend(attempt.map(|attempt| (places[1].clone(), attempt)));

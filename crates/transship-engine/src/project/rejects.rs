@@ -1,5 +1,7 @@
 //! The commands for rows that were set aside. A copy outside a project has its rejects in the working folder too.
 
+mod late_files;
+
 use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
@@ -283,6 +285,8 @@ impl Retry<'_> {
         };
         options.columns.retain(|name, _| !shape.ruled.contains(name));
         options.select.retain(|_| !shape.selected);
+        // With SQL, the rejects are rows of its result.
+        let has_files = options.sql.is_some() || shape.shaped.is_some();
         if let Some(Shaped { key, refs }) = shape.shaped.clone() {
             // The ledger knows which parents are there.
             options
@@ -294,8 +298,7 @@ impl Retry<'_> {
         let mode = Some(mode.filter(|mode| *mode == Mode::Merge).unwrap_or(Mode::Append));
         let options = StreamOptions {
             mode,
-            // With SQL, the rejects are rows of its result.
-            attachments: if options.sql.is_some() { IndexMap::new() } else { options.attachments.clone() },
+            attachments: if has_files { IndexMap::new() } else { options.attachments.clone() },
             sql: None,
             query: None,
             cursor: None,
@@ -303,8 +306,10 @@ impl Retry<'_> {
             on_error: Some(OnError::Reject),
             ..options
         };
+        let mut from = step.from.clone();
+        from.streams.values_mut().filter(|_| has_files).for_each(|endpoint| endpoint.attachments.clear());
         Ok((
-            Step { streams: Vec::new(), options, sample: None, approve: false, ..step.clone() },
+            Step { from, streams: Vec::new(), options, sample: None, approve: false, ..step.clone() },
             Stream { revision: String::new(), only_by_name: false, ..stream },
         ))
     }

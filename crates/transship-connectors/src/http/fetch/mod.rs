@@ -18,7 +18,8 @@ pub use self::signed::Unsigned;
 use super::JsonPath;
 use super::client::{Client, Failure, Outcome, Reply, Request};
 use super::json::Json;
-use super::source::{ApiSource, document};
+use super::source::ApiSource;
+pub use super::source::document;
 use crate::Connection;
 
 /// Fewer than for rows, since the next run tries again.

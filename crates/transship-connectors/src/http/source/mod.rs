@@ -22,7 +22,7 @@ use self::again::Snapshot;
 pub use self::options::{Endpoint, Paginate};
 use self::plan::Plan;
 pub use self::plan::plan;
-pub(super) use self::receive::document;
+pub use self::receive::document;
 use self::shelf::{Page, Shelf};
 use self::walk::{Walk, digest};
 use super::client::{Client, Failure, Outcome};

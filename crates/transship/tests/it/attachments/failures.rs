@@ -77,8 +77,11 @@ fn a_row_that_could_not_be_mended_later_is_set_aside() {
     sandbox.run("transship run").fails(3, &["1 row is set aside"]);
     assert_eq!(resumes(&sandbox), ["a.pdf", "c.pdf"]);
     assert!(sandbox.run("transship rejects list").stdout.contains("a file cannot be fetched"));
+    sandbox.run("transship rejects retry").fails(3, &["1 row is set aside"]);
+    sandbox.run("transship run").fails(3, &["still are"]);
+    assert_eq!(resumes(&sandbox), ["a.pdf", "c.pdf"]);
     phase.store(1, SeqCst);
-    sandbox.run("transship rejects retry").succeeds();
+    sandbox.run("transship run && transship run").succeeds();
     assert_eq!(resumes(&sandbox), ["a.pdf", "b.pdf", "c.pdf"]);
 }
 

@@ -119,6 +119,16 @@ fn wrong_settings_are_refused_before_any_file() {
 }
 
 #[test]
+fn checks_and_tests_fetch_nothing() {
+    let mock = three_files();
+    let sandbox = project(&mock, CANDIDATES, RESUME);
+    sandbox.write("tests/extract/in/candidates.csv", "id,resume_url\n1,a.pdf\n");
+    sandbox.write("tests/extract/want/candidates.csv", "id,resume_url\n1,a.pdf\n");
+    sandbox.run("transship check --connect && transship run --dry-run && transship test").succeeds();
+    assert_eq!((mock.targets("/"), sandbox.path("blobs").exists()), (Vec::new(), false));
+}
+
+#[test]
 fn erase_removes_the_files_of_one_environment_and_no_others() {
     let sandbox = project(&three_files(), CANDIDATES, RESUME);
     sandbox.run("transship run --env a").succeeds();

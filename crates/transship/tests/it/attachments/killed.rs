@@ -22,10 +22,11 @@ fn a_rerun_ends_like_an_undisturbed_run_and_fetches_only_what_is_missing() {
         "/v1/f/late" if !own.load(SeqCst) => status(404, ""),
         _ => file(asked),
     });
-    // The second time round, it dies while it catches up on a failure.
-    for has_failed_before in [false, true] {
+    // After the first round, it dies while it catches up on a failure.
+    let keyless = WITH_CURSOR.replace("key: id,", "");
+    for (has_failed_before, connection) in [(false, WITH_CURSOR), (true, WITH_CURSOR), (true, &keyless)] {
         for point in 1.. {
-            let sandbox = project(&mock, WITH_CURSOR, RESUME);
+            let sandbox = project(&mock, connection, RESUME);
             if has_failed_before {
                 is_up.store(false, SeqCst);
                 sandbox.run("transship run").fails(3, &[]);
