@@ -26,6 +26,7 @@ pub struct Connection {
     #[schemars(with = "Option<String>")]
     pub password: Option<Secret>,
     /// An object store's address, such as `http://localhost:9000`, if it is not the usual one or `AWS_ENDPOINT_URL`.
+    /// For SharePoint, that of Microsoft Graph, if it is not `https://graph.microsoft.com/v1.0`.
     pub endpoint: Option<String>,
     /// An S3 bucket's region, if it is not `AWS_REGION` or `us-east-1`.
     pub region: Option<String>,

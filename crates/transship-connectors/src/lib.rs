@@ -36,15 +36,8 @@ pub trait Connector: Sync {
 }
 
 /// The first that accepts a URL serves it.
-const CONNECTORS: [&dyn Connector; 7] = [
-    &singer::Singer,
-    &http::Http,
-    &files::Stores,
-    &files::Buckets,
-    &postgres::Postgres,
-    &sqlite::Sqlite,
-    &files::Files,
-];
+const CONNECTORS: [&dyn Connector; 7] =
+    [&singer::Singer, &http::Http, &files::Stores, &files::Remote, &postgres::Postgres, &sqlite::Sqlite, &files::Files];
 
 pub fn find(connection: &Connection) -> Result<&'static dyn Connector> {
     let url = connection.url.expose();
@@ -62,6 +55,6 @@ pub fn find(connection: &Connection) -> Result<&'static dyn Connector> {
         // The rest of the URL may hold a password.
         let scheme = url.split_once("://").map_or("", |(scheme, _)| scheme);
         Error::usage(format!("there is no connector for {scheme}://"))
-            .hint("use a path, `-`, store.NAME, or an https://, postgres://, sqlite://, s3://, gs:// or az:// URL")
+            .hint("use a path, `-`, store.NAME, or an https://, postgres://, sqlite://, s3://, gs://, az:// or sharepoint:// URL")
     })
 }

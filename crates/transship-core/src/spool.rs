@@ -29,14 +29,16 @@ pub struct Spooled {
     blocks: Vec<Blob>,
     /// What fills no block stays in memory, so that a small input needs no key.
     rest: Vec<u8>,
+    size: u64,
 }
 
 impl Spooled {
     pub fn new(spool: Arc<dyn Spool>) -> Self {
-        Self { spool, blocks: Vec::new(), rest: Vec::new() }
+        Self { spool, blocks: Vec::new(), rest: Vec::new(), size: 0 }
     }
 
     pub fn push(&mut self, mut bytes: &[u8]) -> Result<()> {
+        self.size += bytes.len() as u64;
         while let Some((filling, more)) = bytes.split_at_checked(BLOCK_BYTES - self.rest.len()) {
             self.rest.extend_from_slice(filling);
             self.blocks.push(self.spool.put(std::mem::replace(&mut self.rest, Vec::with_capacity(BLOCK_BYTES + 64)))?);
@@ -46,8 +48,14 @@ impl Spooled {
         Ok(())
     }
 
+    /// Keeps none of the bytes in memory. Nothing may be pushed after it.
+    pub fn close(mut self) -> Result<Self> {
+        self.blocks.push(self.spool.put(std::mem::take(&mut self.rest))?);
+        Ok(self)
+    }
+
     pub fn size(&self) -> u64 {
-        (self.blocks.len() * BLOCK_BYTES + self.rest.len()) as u64
+        self.size
     }
 
     pub fn reader(self: Arc<Self>, offset: u64) -> impl Read + Send {

@@ -1,4 +1,4 @@
-//! Files, globs and folders, on disk or in a bucket; pipes; and the store.
+//! Files, globs and folders, on disk, in a bucket or on SharePoint; pipes; and the store.
 
 mod dataset;
 mod disk;
@@ -31,8 +31,8 @@ pub use self::disk::{create_folders, parent, remove_empty};
 use self::folder::Folder;
 use self::single::SingleFile;
 use self::source::FileSource;
-use self::storage::bucket;
 pub use self::storage::{Location, Stat};
+use self::storage::{bucket, sharepoint};
 pub use self::store::{Stores, store_name};
 use crate::{Connection, Connector, Context};
 
@@ -41,7 +41,8 @@ const PIPE: &str = "-";
 
 pub struct Files;
 
-pub struct Buckets;
+/// Buckets and SharePoint.
+pub struct Remote;
 
 fn path_of(connection: &Connection) -> &str {
     let url = connection.url.expose();
@@ -61,16 +62,23 @@ pub fn is_local(connection: &Connection) -> bool {
 /// Refuses a connection that is not for files, without touching it.
 pub fn check(connection: &Connection) -> Result<()> {
     let label = crate::find(connection)?.label(connection)?;
-    match is_local(connection) || Buckets.accepts(connection.url.expose()) {
+    match is_local(connection) || Remote.accepts(connection.url.expose()) {
         true => Ok(()),
-        false => Err(Error::usage(format!("{label} cannot hold files")).hint("name a folder or a bucket")),
+        false => {
+            Err(Error::usage(format!("{label} cannot hold files"))
+                .hint("name a folder, a bucket or a SharePoint library"))
+        }
     }
 }
 
 /// The file or folder of any file connection.
-pub fn locate(connection: &Connection, _: &Context) -> Result<Location> {
+pub fn locate(connection: &Connection, context: &Context) -> Result<Location> {
     check(connection)?;
-    if is_local(connection) { Ok(Location::local(path_of(connection))) } else { bucket::connect(connection) }
+    match connection.url.expose() {
+        url if bucket::accepts(url) => bucket::connect(connection),
+        url if sharepoint::accepts(url) => sharepoint::connect(connection, context),
+        _ => Ok(Location::local(path_of(connection))),
+    }
 }
 
 pub fn missing(path: &Path) -> Error {
@@ -83,7 +91,7 @@ fn output(format: Format, connection: &Connection) -> Result<Output> {
 
 /// What a destination called `text` is written as: a folder's files or one file.
 fn written_as(text: &str, is_folder: bool, connection: &Connection) -> Result<Output> {
-    let last = if bucket::accepts(text) { " or .parquet" } else { ", .parquet or .sqlite" };
+    let last = if Remote.accepts(text) { " or .parquet" } else { ", .parquet or .sqlite" };
     let is_path = text.contains(std::path::is_separator) || text.contains('.');
     match FileName::parse(&file_name(text.as_ref())).format(connection.format).filter(|_| is_path) {
         _ if is_folder => output(connection.format.unwrap_or(Syntax::Parquet.into()), connection),
@@ -130,27 +138,30 @@ impl Connector for Files {
     }
 }
 
-fn is_prefix(url: &str) -> Result<bool> {
-    bucket::split(url).map(|(_, key)| key.is_empty() || key.ends_with('/'))
+/// Refuses what is wrong with a remote place's settings, and says whether it is a folder.
+fn is_remote_folder(connection: &Connection) -> Result<bool> {
+    match connection.url.expose() {
+        url if sharepoint::accepts(url) => sharepoint::check(connection),
+        url => bucket::split(url).map(|(_, key)| key.is_empty() || key.ends_with('/')),
+    }
 }
 
-impl Connector for Buckets {
+impl Connector for Remote {
     fn accepts(&self, url: &str) -> bool {
-        bucket::accepts(url)
+        bucket::accepts(url) || sharepoint::accepts(url)
     }
 
     fn label(&self, connection: &Connection) -> Result<String> {
-        bucket::split(connection.url.expose()).map(|_| connection.url.expose().to_owned())
+        is_remote_folder(connection).map(|_| connection.url.expose().to_owned())
     }
 
     fn source(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Source>> {
-        let is_folder = is_prefix(connection.url.expose())?;
-        Ok(Box::new(FileSource::at(&bucket::connect(connection)?, is_folder, connection, context)?))
+        Ok(Box::new(FileSource::at(&locate(connection, context)?, is_remote_folder(connection)?, connection, context)?))
     }
 
     fn destination(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Destination>> {
-        let (url, is_folder) = (connection.url.expose(), is_prefix(connection.url.expose())?);
-        let (output, location) = (written_as(url, is_folder, connection)?, bucket::connect(connection)?);
+        let (url, is_folder) = (connection.url.expose(), is_remote_folder(connection)?);
+        let (output, location) = (written_as(url, is_folder, connection)?, locate(connection, context)?);
         Ok(match is_folder {
             true => Box::new(Folder::new(location, None, output, context)),
             false => Box::new(SingleFile::new(location, url, output, context)),

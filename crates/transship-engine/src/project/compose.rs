@@ -171,7 +171,8 @@ fn withheld(base: &Node, own: &Node) -> Vec<&'static str> {
         "secret_access_key",
         "session_token",
     ]);
-    password.into_iter().flatten().chain(keys.into_iter().flatten()).collect()
+    let auth = differs("endpoint", 3).then_some("auth");
+    password.into_iter().flatten().chain(keys.into_iter().flatten()).chain(auth).collect()
 }
 
 fn used(base: &Node, depth: usize) -> Result<&str> {

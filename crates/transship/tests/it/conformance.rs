@@ -12,7 +12,7 @@ use arrow_array::{
     StringArray, TimestampMicrosecondArray,
 };
 use arrow_schema::{Field, Schema};
-use transship_connectors::{Context, Store, find};
+use transship_connectors::{Connection, Context, Store, files, find};
 use transship_core::{
     Blob, ColumnType, Commit, Destination, Kind, Load, Mode, Opened, Position, Result, Spool, StreamName, Target,
     Wishes,
@@ -43,6 +43,7 @@ impl Spool for MemorySpool {
 
 struct Subject {
     place: Place,
+    connection: Connection,
     context: Context,
 }
 
@@ -112,11 +113,15 @@ impl Subject {
         let spools = || Arc::new(MemorySpool::default()) as Arc<dyn Spool>;
         let place = Place::new(system);
         let store = Store { folder: place.sandbox.path("to"), key: Arc::new(|| Ok([7; 32].into())), memory: None };
-        Self { place, context: Context { store: Some(store), ..Context::new(Arc::new(spools), 2) } }
+        Self {
+            connection: place.connection(),
+            place,
+            context: Context { store: Some(store), ..Context::new(Arc::new(spools), 2) },
+        }
     }
 
     fn destination(&self) -> Box<dyn Destination> {
-        let connection = self.place.connection();
+        let connection = self.connection.clone();
         find(&connection).unwrap().destination(&connection, &self.context).unwrap()
     }
 
@@ -131,7 +136,7 @@ impl Subject {
 
     /// The rows in order. They must have the columns of `like`.
     fn read(&self, like: &RecordBatch) -> Vec<String> {
-        let (connection, wanted) = (self.place.connection(), fields(like));
+        let (connection, wanted) = (self.connection.clone(), fields(like));
         let source = find(&connection).unwrap().source(&connection, &self.context).unwrap();
         let streams = source.streams().unwrap();
         assert_eq!(Vec::from_iter(streams.iter().map(|stream| stream.name.to_string())), ["t"]);
@@ -304,7 +309,8 @@ fn a_position_outlives_the_commits_of_others(subject: &Subject) {
 
 fn of_racing_writers_each_lands_whole_or_not_at_all(subject: &Subject) {
     // SQLite makes them wait, and an object is replaced without a condition.
-    if matches!(subject.place.system, System::Sqlite | System::Postgres | System::Object(_)) {
+    let is_object = matches!(subject.place.system.on_disk(), System::File(_)) && !files::is_local(&subject.connection);
+    if is_object || matches!(subject.place.system, System::Sqlite | System::Postgres) {
         return;
     }
     subject.write(None, &[people(&[(0, "a")])]);
@@ -348,6 +354,11 @@ fn a_superseded_writer_lands_nothing(subject: &Subject) {
 }
 
 pub fn check(system: System) {
+    check_through(system, Place::connection);
+}
+
+/// `connect` gives another way to the same place.
+pub fn check_through(system: System, connect: impl Fn(&Place) -> Connection) {
     macro_rules! named {
         ($($rule:ident),*) => { [$((stringify!($rule), $rule as fn(&Subject))),*] };
     }
@@ -364,7 +375,10 @@ pub fn check(system: System) {
         of_racing_writers_each_lands_whole_or_not_at_all,
         a_superseded_writer_lands_nothing
     ];
-    check_each(rules, |_, rule| rule(&Subject::new(system)));
+    check_each(rules, |_, rule| {
+        let subject = Subject::new(system);
+        rule(&Subject { connection: connect(&subject.place), ..subject });
+    });
 }
 
 #[test]

@@ -12,6 +12,7 @@ use std::path::PathBuf;
 use parking_lot::Mutex;
 use transship_core::{
     Abilities, Commit, Destination, Error, Fence, Kind, Load, Notice, Opened, Result, Stager, StreamName, Target, id,
+    tag,
 };
 use transship_formats::{Output, Syntax};
 
@@ -129,6 +130,11 @@ impl Destination for Folder {
     }
 
     fn prepare(&self, load: &Load) -> Result<()> {
+        let is_text = |name: &&String| load.schema.field_with_name(name).is_ok_and(tag::is_plain_text);
+        if let Some(name) = load.partition_by.iter().find(is_text).filter(|_| self.root.storage.ignores_case()) {
+            let message = format!("the folders of {} cannot tell `a` from `A`, as the text of {name:?} may", self.root);
+            return Err(Error::usage(message).hint("partition by a number or a date, or not at all"));
+        }
         self.folder(&load.target.name).clear_stage(&load.fence.0)
     }
 

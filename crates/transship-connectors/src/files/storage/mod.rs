@@ -2,6 +2,7 @@
 
 pub mod bucket;
 mod local;
+pub mod sharepoint;
 
 use std::fmt::{self, Display};
 use std::io::{self, BufWriter, Write};
@@ -95,6 +96,11 @@ pub trait Storage: Send + Sync {
 
     /// How many files one thread may be writing at once.
     fn open_files(&self) -> usize;
+
+    /// Whether names that differ only in letter case are the same.
+    fn ignores_case(&self) -> bool {
+        false
+    }
 
     /// Creates a folder and its parents. Gives those that were missing, the deepest first.
     fn create_folders(&self, _folder: &Path) -> Result<Vec<PathBuf>> {

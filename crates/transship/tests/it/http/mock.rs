@@ -12,6 +12,8 @@ pub struct Asked {
     pub target: String,
     pub headers: Vec<(String, String)>,
     pub body: String,
+    /// The body, even if it is not text.
+    pub bytes: Vec<u8>,
     pub at: Instant,
     /// How many earlier requests had the same target.
     pub repeat: usize,
@@ -91,9 +93,11 @@ fn serve(mut stream: &TcpStream, log: &Mutex<Vec<Asked>>, answer: &dyn Fn(&Asked
         let mut words = head.first()?.split(' ').map(str::to_owned);
         let headers =
             head.iter().filter_map(|line| line.split_once(": ")).map(|(name, value)| (name.into(), value.into()));
-        let (method, target, body) = (words.next()?, words.next()?, String::new());
-        let mut asked = Asked { method, target, headers: headers.collect(), body, at: Instant::now(), repeat: 0 };
-        (&mut reader).take(asked.header("content-length").parse().unwrap_or(0)).read_to_string(&mut asked.body).ok()?;
+        let (method, target, (body, bytes)) = (words.next()?, words.next()?, Default::default());
+        let mut asked =
+            Asked { method, target, headers: headers.collect(), body, bytes, at: Instant::now(), repeat: 0 };
+        (&mut reader).take(asked.header("content-length").parse().unwrap_or(0)).read_to_end(&mut asked.bytes).ok()?;
+        asked.body = String::from_utf8_lossy(&asked.bytes).into_owned();
         let mut log = log.lock().unwrap();
         asked.repeat = log.iter().filter(|earlier| earlier.target == asked.target).count();
         log.push(asked.clone());

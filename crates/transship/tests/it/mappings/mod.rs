@@ -2,6 +2,7 @@
 
 mod commands;
 mod editing;
+mod office;
 mod values;
 
 use serde_json::{Value, json};
@@ -47,7 +48,7 @@ fn open(sandbox: &Sandbox) -> Editor {
 }
 
 /// Each row, with `|` between its cells.
-fn rows(sandbox: &Sandbox, sheet: &str) -> Vec<String> {
+pub fn rows(sandbox: &Sandbox, sheet: &str) -> Vec<String> {
     let grid = open(sandbox).cells(sheet).unwrap();
     let (height, width) = grid.keys().fold((0, 0), |most, at| (most.0.max(at.0 + 1), most.1.max(at.1 + 1)));
     let cell = |at| grid.get(&at).map_or("", |cell| cell.text.as_str());
@@ -63,6 +64,13 @@ pub fn fill(sandbox: &Sandbox, sheet: &str, answers: &[(&str, &str)]) {
         editor.page(sheet).unwrap().set((at.0, column), Content::Text(answer));
     }
     sandbox.write(BOOK, editor.finish().unwrap().unwrap());
+}
+
+#[track_caller]
+fn run_and_leave_the_workbook(sandbox: &Sandbox) {
+    let before = std::fs::read(sandbox.path(BOOK)).unwrap();
+    sandbox.run("transship run").succeeds();
+    assert!(std::fs::read(sandbox.path(BOOK)).unwrap() == before, "the workbook was written again");
 }
 
 #[test]
@@ -82,14 +90,12 @@ fn one_run_lists_every_unmapped_value_and_the_next_applies_the_choices() {
     fill(&sandbox, "stages", &[("Phone screen", " screen "), ("Won", "Hired"), ("new", "(no value)")]);
     sandbox.run("transship run").fails(4, &["1 value is unmapped", "\"sources\"", "\"Friend\""]);
     fill(&sandbox, "sources", &[("Friend", "Referral")]);
-    let before = std::fs::read(sandbox.path(BOOK)).unwrap();
-    sandbox.run("transship run").succeeds();
+    run_and_leave_the_workbook(&sandbox);
     assert_eq!(
         written(&sandbox, "a", "stage"),
         [json!("Screen"), json!("New"), Value::Null, Value::Null, json!("Screen")]
     );
     assert_eq!(written(&sandbox, "b", "step"), ["Screen", "Hired"]);
-    assert!(std::fs::read(sandbox.path(BOOK)).unwrap() == before, "the workbook was written again");
 }
 
 #[test]
@@ -137,8 +143,6 @@ fn steps_that_share_a_list_add_up_their_counts() {
         project(STAGES, "streams: [a], map: {stage: stages}}, more: {from: in/b.csv, to: b.csv, map: {stage: stages}");
     set_stages(&sandbox, &texts(&["New", "Offer"]));
     sandbox.write("in/b.csv", "stage\nNew\n").run("transship run").succeeds();
-    let before = std::fs::read(sandbox.path(BOOK)).unwrap();
-    sandbox.run("transship run").succeeds();
+    run_and_leave_the_workbook(&sandbox);
     assert_eq!(rows(&sandbox, "stages")[1..], ["New|2|New|New", "Offer|1|Offer|Offer"]);
-    assert!(std::fs::read(sandbox.path(BOOK)).unwrap() == before, "the workbook was written again");
 }

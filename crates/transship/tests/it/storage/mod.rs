@@ -5,6 +5,7 @@ mod compaction;
 mod conditions;
 pub mod minio;
 mod new_files;
+mod sharepoint;
 mod store;
 
 use std::sync::Arc;
