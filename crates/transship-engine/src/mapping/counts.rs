@@ -82,8 +82,11 @@ pub fn of_stream(chosen: &Chosen, shared: &Shared) -> Result<Option<Counted>> {
     Ok((!all.is_empty()).then(|| (all, columns.into_iter().map(|(name, _)| name.clone()).zip(counts).collect())))
 }
 
-/// A list's counts by the column that they are of, as `stream.column`.
-pub struct Remembered(pub BTreeMap<String, Counts>);
+/// Counts by the column that they are of, as `stream.column`.
+pub type ByColumn = BTreeMap<String, Counts>;
+
+/// What each step has last counted for one list.
+pub struct Remembered(pub BTreeMap<String, ByColumn>);
 
 fn memory_name(list: &str) -> String {
     format!("mapping counts 1 {list}")
@@ -108,9 +111,12 @@ impl Remembered {
             .map_or(Ok(()), |memory| memory.change(&memory_name(list), &mut |_| Ok(Some(json.clone().into()))))
     }
 
+    /// A column that several steps move counts once.
     pub fn total(&self) -> Result<Counts> {
         let mut total = Counts::new();
-        self.0.values().flatten().for_each(|(value, count)| *total.entry(value.clone()).or_default() += count);
+        for (value, count) in self.0.values().flatten().collect::<BTreeMap<_, _>>().into_values().flatten() {
+            *total.entry(value.clone()).or_default() += count;
+        }
         check_size(total.len(), total.keys().map(String::len).sum()).map(|()| total)
     }
 }

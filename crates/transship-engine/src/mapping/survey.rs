@@ -9,7 +9,7 @@ use transship_formats::xlsx::Editor;
 use transship_transform::Patterns;
 
 use super::choices::Choices;
-use super::counts::{self, Counts, Remembered};
+use super::counts::{self, ByColumn, Counts, Remembered};
 use super::list::List;
 use super::translate::{Translation, Translator};
 use super::{Mappings, SHOWN};
@@ -26,8 +26,7 @@ struct Survey<'s> {
     mappings: &'s Mappings,
     shared: &'s Shared<'s>,
     lists: Lists<Arc<List>>,
-    /// As [`Remembered`] has them.
-    counted: Lists<BTreeMap<String, Counts>>,
+    counted: Lists<ByColumn>,
 }
 
 /// What stands for a stream's column among a list's counts.
@@ -76,27 +75,37 @@ impl Survey<'_> {
 
     /// An incremental stream is read in full only the first time, or when a person is needed in any case.
     fn run(&mut self, chosen: &[Chosen], notices: &mut Vec<Notice>) -> Result<Lists<Choices>> {
-        let recall = |name: &String| Ok((name.clone(), Remembered::recall(&self.mappings.context, name)?));
-        let mut remembered: Lists<_> = self.lists.keys().map(recall).collect::<Result<_>>()?;
-        let may_wait = |own: &&Chosen| {
-            let is_known =
-                |(column, list): (&String, &String)| remembered[list].0.contains_key(&source_of(own, column));
-            own.options.is_incremental() && !self.mappings.has_met_new_value() && own.options.map.iter().any(is_known)
+        let Mappings { context, steps: (step, others), .. } = self.mappings;
+        let recall = |name: &String| Ok((name.clone(), Remembered::recall(context, name)?));
+        let mut remembered: Lists<_> = self.mappings.lists.keys().map(recall).collect::<Result<_>>()?;
+        let take_own = |(name, all): (&String, &mut Remembered)| {
+            let own = all.0.remove(step).unwrap_or_default();
+            all.0.retain(|step, _| others.contains(step));
+            (name.clone(), own)
         };
-        let (later, now): (Vec<_>, Vec<_>) =
-            chosen.iter().filter(|own| !own.options.map.is_empty()).partition(may_wait);
+        let earlier: Lists<ByColumn> = remembered.iter_mut().map(take_own).collect();
+        let is_counted_later = |own: &&Chosen| {
+            let is_known = |(column, list): (&String, &String)| earlier[list].contains_key(&source_of(own, column));
+            own.options.is_incremental() && !self.mappings.has_met_new_value() && own.options.map.iter().all(is_known)
+        };
+        let mapped = chosen.iter().filter(|own| !own.options.map.is_empty());
+        let (later, now): (Vec<_>, Vec<_>) = mapped.partition(is_counted_later);
         self.count(&now, later.is_empty())?;
         if !later.is_empty() && self.waiting(&self.mappings.read(|editor| self.choices(editor))?).is_some() {
             self.count(&later, false)?;
         }
-        self.counted.iter().for_each(|(list, counted)| remembered[list].0.extend(counted.clone()));
+        for (own, (column, list)) in chosen.iter().flat_map(|own| own.options.map.iter().map(move |pair| (own, pair))) {
+            let source = source_of(own, column);
+            let counts = self.counted.get(list).and_then(|now| now.get(&source)).or(earlier[list].get(&source));
+            remembered[list].0.entry(step.clone()).or_default().extend(counts.map(|counts| (source, counts.clone())));
+        }
         let (choices, saved) = self.mappings.change(|editor| {
             let mut choices = self.choices(editor)?;
             choices.iter_mut().try_for_each(|(name, own)| own.take_in(editor, &remembered[name].total()?))?;
             Ok(choices)
         })?;
         if saved.is_ok() {
-            remembered.iter().try_for_each(|(name, own)| own.keep(&self.mappings.context, name))?;
+            remembered.iter().try_for_each(|(name, own)| own.keep(context, name))?;
         }
         match (self.waiting(&choices), saved) {
             (Some(waiting), Ok(())) => return Err(waiting),

@@ -35,6 +35,8 @@ pub struct Mappings {
     pub(crate) flags: IndexMap<String, bool>,
     /// Whether a step only applies the choices, and neither counts values nor writes the workbook.
     pub(crate) is_read_only: bool,
+    /// The step that uses it, and the project's others, as `PIPELINE.STEP`.
+    pub(crate) steps: (String, Vec<String>),
     pub(super) has_met_new_value: Arc<AtomicBool>,
 }
 
@@ -75,7 +77,7 @@ impl Mappings {
         lists: IndexMap<String, Option<Definition>>,
         flags: IndexMap<String, bool>,
     ) -> Self {
-        Self { file, context, lists, flags, is_read_only: false, has_met_new_value: Arc::default() }
+        Self { file, context, lists, flags, is_read_only: false, steps: Default::default(), has_met_new_value: Arc::default() }
     }
 
     /// Whether the step has stopped at a value that was not counted beforehand. Its next try counts all.

@@ -158,7 +158,7 @@ impl Project {
     }
 
     /// `None` if no stream of the step has `map`.
-    pub(super) fn mappings_of(&self, step: &Step, scope: &mut Scope) -> Result<Option<Mappings>> {
+    pub(super) fn mappings_of(&self, step: &Step, node: &Node, scope: &mut Scope) -> Result<Option<Mappings>> {
         let options = step.streams.iter().map(|(_, own)| own).chain([&step.options]);
         let used: BTreeSet<&str> = options.flat_map(|own| own.map.values()).map(String::as_str).collect();
         let known: Vec<&String> = self.file.mappings.lists.keys().collect();
@@ -172,7 +172,17 @@ impl Project {
                 Error::usage(format!("`map` names the list {name:?}, which `mappings` does not have")).hint(hint)
             );
         }
-        (!used.is_empty()).then(|| self.mappings_with(|name| used.contains(name), scope)).transpose()
+        if used.is_empty() {
+            return Ok(None);
+        }
+        let mut mappings = self.mappings_with(|name| used.contains(name), scope)?;
+        for (pipeline, name, own) in self.file.steps() {
+            match format!("{pipeline}.{name}") {
+                this if std::ptr::eq(own, node) => mappings.steps.0 = this,
+                other => mappings.steps.1.push(other),
+            }
+        }
+        Ok(Some(mappings))
     }
 
     /// Gives the flags that `scope` has read their rows in the workbook, so that people find them.

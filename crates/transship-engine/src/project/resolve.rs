@@ -70,7 +70,7 @@ impl Project {
             step.connections.insert(name, named);
         }
         let others = step.connections.values_mut().map(&mut place).collect::<Result<_>>()?;
-        step.mappings = self.mappings_of(&step, scope).map_err(|error| error.at(node.origin.clone()))?;
+        step.mappings = self.mappings_of(&step, node, scope).map_err(|error| error.at(node.origin.clone()))?;
         if !scope.variables().values().any(|variable| matches!(variable, Variable::Unread)) {
             self.check_destination(&step).map_err(|error| error.at(node.origin.clone()))?;
         }

@@ -146,3 +146,13 @@ fn steps_that_share_a_list_add_up_their_counts() {
     run_and_leave_the_workbook(&sandbox);
     assert_eq!(rows(&sandbox, "stages")[1..], ["New|2|New|New", "Offer|1|Offer|Offer"]);
 }
+
+#[test]
+fn a_column_that_was_mapped_by_mistake_is_forgotten() {
+    let sandbox = project(STAGES, "map: {id: stages}");
+    set_stages(&sandbox, &texts(&["New"]));
+    sandbox.run("transship run").fails(4, &[]);
+    sandbox.write("transship.yaml", sandbox.read("transship.yaml").replace("{id: ", "{stage: "));
+    sandbox.run("rm -r mappings && transship run").succeeds();
+    assert_eq!(rows(&sandbox, "stages")[1..], ["New|1|New|New"]);
+}
