@@ -77,7 +77,15 @@ impl Mappings {
         lists: IndexMap<String, Option<Definition>>,
         flags: IndexMap<String, bool>,
     ) -> Self {
-        Self { file, context, lists, flags, is_read_only: false, steps: Default::default(), has_met_new_value: Arc::default() }
+        Self {
+            file,
+            context,
+            lists,
+            flags,
+            is_read_only: false,
+            steps: Default::default(),
+            has_met_new_value: Arc::default(),
+        }
     }
 
     /// Whether the step has stopped at a value that was not counted beforehand. Its next try counts all.

@@ -72,6 +72,12 @@ fn find_header(head: &[Row]) -> (usize, bool) {
     }
 }
 
+/// Unlike a title, or a label with its value.
+fn looks_like_data(row: &Row) -> bool {
+    let first_typed = row.filled().position(|cell| cell.kind != Kind::Text);
+    first_typed.is_some_and(|at| row.filled().count() > if at == 0 { 1 } else { 2 })
+}
+
 /// Gives the cells of merged ranges the values of their first.
 struct Filler<'a> {
     waiting: &'a [Dimensions],
@@ -138,6 +144,12 @@ impl Table {
         let Some(header) = head.get(at) else { return Ok(table) };
         if let Some(cell) = header.cells.iter().find(|cell| cell.kind == Kind::Unsaved) {
             return Err(unsaved(&format!("column_{}", cell.column + 1)).at(sheet.place(header.number)));
+        }
+        if head[..at].iter().filter(|row| looks_like_data(row)).count() > 1 {
+            let skip = set_flag("from.xlsx.skip_lines", header.number - 1);
+            return Err(Error::data("there seems to be another table above this one")
+                .at(sheet.place(header.number))
+                .hint(format!("give each table a sheet of its own; or to read only this one, use {skip}")));
         }
         let names = header.shown(0..header.filled().last().map_or(0, |last| last.column + 1));
         table.written = names.map(|name| String::from_utf8_lossy(name).into_owned()).collect();

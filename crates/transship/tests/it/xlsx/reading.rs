@@ -117,3 +117,12 @@ fn declared_and_existing_types_are_followed() {
     sandbox.copy("in.xlsx out.parquet --mode append");
     assert_eq!(sandbox.copy("out.parquet -").rows()[1], json!({"id": "1", "n": "0042"}));
 }
+
+#[test]
+fn a_table_above_another_is_not_skipped_as_its_title() {
+    let sandbox = with_rows(&["id|name", "1|a", "2|b", "", "code|x|y", "q|1|2"]);
+    let skip = sandbox.refuses("in.xlsx -", 1, &["another table", "row 5"]).proposed("from.xlsx.skip_lines");
+    assert_eq!(sandbox.copy(&format!("in.xlsx - {skip}")).rows().len(), 1);
+    let labelled = with_rows(&["Customer|Acme", "Made|45000@1", "Rows|1", "", "code|x|y", "q|1|2"]);
+    assert_eq!(labelled.copy("in.xlsx -").rows().len(), 1);
+}

@@ -129,7 +129,7 @@ impl Drive {
                 let all = WalkDir::new(&path).min_depth(1).max_depth(1).sort_by_file_name().into_iter().flatten();
                 let after = asked.param("$skiptoken").unwrap_or_default();
                 let all = all.filter_map(|entry| item(entry.path()));
-                let mut items: Vec<Value> = all.filter(|own| own["name"].as_str().unwrap() > &after).collect();
+                let mut items: Vec<Value> = all.filter(|own| own["name"].as_str().unwrap() > after.as_str()).collect();
                 let mut page = json!({});
                 if items.len() > PAGE {
                     items.truncate(PAGE);

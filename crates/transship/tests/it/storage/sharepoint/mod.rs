@@ -108,12 +108,15 @@ fn wrong_settings_are_refused() {
         ("sharepoint://acme.sharepoint.com/sites/it/Documents/", "", "no site"),
         ("sharepoint://b!1/../x/", "", "does not name a place"),
         ("sharepoint://b!1/lake/", "--set partition_by=kind", "cannot tell `a` from `A`"),
-        ("sharepoint://b!1/lake/", "--set to.endpoint=http://127.0.0.1:1/", "needs `auth`"),
     ] {
         sandbox.write("transship.yaml", format!("connections: {{sp: {}}}", graph.options(url)));
         sandbox.try_copy(&format!("in.csv sp {flags}")).fails(2, &[words]);
     }
     assert_eq!(sandbox.files("drive"), [""; 0]);
+    // Another server is not sent the credentials.
+    let elsewhere = format!("{{use: sp, endpoint: {:?}}}", graph.transfers.url);
+    connect(&sandbox, &graph, "", &format!("pipelines: {{p: {{steps: {{s: {{from: in.csv, to: {elsewhere}}}}}}}}}"));
+    sandbox.run("transship check").fails(2, &["needs `auth`"]);
 }
 
 #[test]
