@@ -4,8 +4,7 @@ use std::borrow::Cow;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
-use serde::{Deserialize, Deserializer, de};
+use serde::Deserialize;
 use transship_core::{ColumnType, Sql};
 
 /// One list of the workbook. Without `allowed` and `allowed_from`, people may type any text.
@@ -33,38 +32,11 @@ pub struct AllowedRows {
     pub id: Option<String>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Deserialize)]
+#[serde(untagged, expecting = "it takes a list of texts, or a map from labels to ids")]
 pub enum Allowed {
     Texts(Vec<String>),
     Ids(IndexMap<String, String>),
-}
-
-impl<'de> Deserialize<'de> for Allowed {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct TextsOrIds;
-
-        impl<'de> de::Visitor<'de> for TextsOrIds {
-            type Value = Allowed;
-
-            fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-                f.write_str("a list of texts, or a map from labels to ids")
-            }
-
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<Allowed, E> {
-                Ok(Allowed::Texts(crate::step::split_names(text)))
-            }
-
-            fn visit_seq<S: de::SeqAccess<'de>>(self, texts: S) -> Result<Allowed, S::Error> {
-                Deserialize::deserialize(SeqAccessDeserializer::new(texts)).map(Allowed::Texts)
-            }
-
-            fn visit_map<M: de::MapAccess<'de>>(self, ids: M) -> Result<Allowed, M::Error> {
-                Deserialize::deserialize(MapAccessDeserializer::new(ids)).map(Allowed::Ids)
-            }
-        }
-
-        deserializer.deserialize_any(TextsOrIds)
-    }
 }
 
 impl JsonSchema for Allowed {

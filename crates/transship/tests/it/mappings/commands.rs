@@ -37,6 +37,7 @@ fn check_refuses_wrong_settings() {
     for (mappings, words) in [
         ("lists: {stage: {}}", "did you mean \"stage\""),
         ("lists: {stages: {alowed: [a]}}", "did you mean \"allowed\""),
+        ("lists: {stages: {allowed: [a, [b]]}}", "a list of texts"),
         ("lists: {stages: {allowed: []}}", "allows no value"),
         ("lists: {stages: {allowed: [a], type: integer}}", "\"a\" is not"),
         ("lists: {stages: {}, Flags: {}}", "another sheet"),

@@ -3,6 +3,7 @@
 mod commands;
 mod editing;
 mod office;
+mod servers;
 mod values;
 
 use serde_json::{Value, json};

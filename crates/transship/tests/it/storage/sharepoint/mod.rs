@@ -6,12 +6,14 @@ use std::collections::HashSet;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use serde_json::Value;
+
 use self::graph::{Graph, SECRET, SIGNATURE};
 use crate::conformance;
 use crate::http::mock::status;
 use crate::mappings::{fill, rows};
-use crate::support::Sandbox;
 use crate::support::place::System;
+use crate::support::{Sandbox, read};
 
 const LIBRARY: &str = "sharepoint://acme.sharepoint.com/sites/hr/Shared%20Documents/";
 
@@ -144,4 +146,20 @@ fn the_workbook_is_never_written_over_a_persons_save() {
         assert_eq!(rows(&person, "stages")[1..], ["Won|1||Hired", "Hired|1|Hired|Hired"]);
         assert_eq!(sandbox.read("out.csv"), "stage\nHired\nHired\n");
     }
+}
+
+#[test]
+fn attachments_are_read_from_a_library_and_kept_in_one() {
+    let sandbox = Sandbox::new();
+    let graph = Graph::over(sandbox.path("drive"));
+    sandbox.write("drive/old/cv 1.pdf", [0, 255, 1]).write("drive/old/empty.txt", "");
+    sandbox.write("in.csv", "id,cv\n1,old/cv 1.pdf\n2,old/empty.txt\n");
+    let step = "{from: in.csv, to: out.jsonl, key: id, attachments: {cv: {from: sp, to: sp, as: kept}}}";
+    connect(&sandbox, &graph, "", &format!("pipelines: {{p: {{steps: {{s: {step}}}}}}}"));
+    sandbox.run("transship run").succeeds();
+    let kept = |row: &Value| std::fs::read(sandbox.path("drive").join(row["kept"]["path"].as_str().unwrap())).unwrap();
+    assert_eq!(
+        read::json_lines(&sandbox.read("out.jsonl")).iter().map(kept).collect::<Vec<_>>(),
+        [&[0, 255, 1][..], &[]]
+    );
 }
