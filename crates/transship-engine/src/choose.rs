@@ -215,6 +215,7 @@ pub fn check(step: &Step, chosen: &[Chosen], abilities: &Abilities) -> Result<()
         }
         if options.is_incremental()
             && !abilities.stages_unseen
+            && options.portion.is_none()
             && step.to.target.is_none()
             && step.to.receiver.is_none()
         {

@@ -11,9 +11,9 @@ use crate::choose::Chosen;
 use crate::run::Run;
 
 /// What makes a step part of a pipeline's run. Unlike a copy, it owns what it made, and so keeps its positions.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Membership {
-    /// Empty for the retry of a copy.
+    /// Empty for the retry of a copy, and for Singer messages that no pipeline reads.
     pub pipeline: String,
     pub step: String,
     pub owner: String,
@@ -66,8 +66,11 @@ impl Run<'_> {
             StreamId { pipeline: String::new(), step: format!("copy-{}", &of_places[..6]), stream: name.to_string() };
         let (owner, setting) = match membership {
             Some(Membership { pipeline, step, owner, setting, .. }) => {
-                (id.pipeline, id.step) = (pipeline.clone(), step.clone());
-                (if pipeline.is_empty() { of_cursor } else { owner.clone() }, setting.clone())
+                if !step.is_empty() {
+                    (id.pipeline, id.step) = (pipeline.clone(), step.clone());
+                }
+                let is_copy = if options.portion.is_some() { owner.is_empty() } else { pipeline.is_empty() };
+                (if is_copy { of_cursor } else { owner.clone() }, setting.clone())
             }
             None => {
                 // A copy's attempt is stored only until it ends.

@@ -7,7 +7,7 @@ use transship_core::{Result, parallel};
 
 use crate::home::Home;
 use crate::run::{Membership, Run};
-use crate::{Discovered, Progress, Report, Status, Step, discover};
+use crate::{Discovered, Progress, Report, Status, Step, discover, singer};
 
 /// What one lane needs at most: a row group as arrays, and encoded.
 const LANE_BYTES: u64 = 64 << 20;
@@ -38,7 +38,9 @@ impl Engine {
     }
 
     pub(crate) fn discover_in(&self, connection: &Connection, home: &Home) -> Result<Vec<Discovered>> {
-        discover::streams(connection, &home.context(self.threads()))
+        let context = home.context(self.threads());
+        let of_tap = connection.tap.as_ref().map(|_| singer::discovery::streams(connection, &context, home)).transpose()?;
+        of_tap.flatten().map_or_else(|| discover::streams(connection, &context), Ok)
     }
 
     /// Runs one step. A failure is in the report, which also says whether the destination is as it was.
@@ -61,7 +63,9 @@ impl Engine {
         home: &Home,
         progress: &Progress,
     ) -> (Report, Option<String>) {
-        self.with_run(step, home, progress, |run| run.execute(membership, None))
+        // A runner that is sent messages keeps the state itself.
+        let runs_tap = step.from.tap.is_some() && step.to.receiver.is_none();
+        self.with_run(step, home, progress, |run| if runs_tap { singer::run_tap(self, run, membership) } else { run.execute(membership, None) })
     }
 
     /// Lists the streams that a step would move, without opening its destination.

@@ -71,6 +71,10 @@ impl<'a> Remainder<'a> {
         let Some((_, input)) = remainder.chosen.inputs.first_mut().filter(|_| options.is_incremental()) else {
             return Ok(Some(remainder));
         };
+        // A tap has left out the earlier rows itself, and its schema names every column.
+        if options.portion.is_some() {
+            return Ok(Some(remainder));
+        }
         // New files must also notice new names.
         if !options.new_files
             && !input.stream.revision.is_empty()

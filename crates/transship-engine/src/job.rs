@@ -7,6 +7,7 @@ use crate::choose::Chosen;
 use crate::claim::{Claim, Purpose};
 use crate::cursor::Reached;
 use crate::increment::Increment;
+use crate::singer::Bookmark;
 
 /// What a commit leaves as its position.
 #[derive(Default, Serialize, Deserialize)]
@@ -19,6 +20,8 @@ struct Landed {
     owned: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     increment: Option<Increment>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    bookmark: Option<Bookmark>,
 }
 
 pub struct Job<'a> {
@@ -74,7 +77,9 @@ impl<'a> Job<'a> {
     fn unasked_mode(&self) -> Option<Mode> {
         let (mode, has_read_before) =
             (self.target.mode, self.last.as_ref().is_some_and(|last| last.increment.is_some()));
+        let renews = self.chosen.options.portion.as_ref().is_some_and(|portion| portion.renews);
         match mode {
+            Some(_) if renews && has_read_before && self.finds_rows() => Some(Mode::Replace),
             Some(_) if has_read_before || !self.finds_rows() => mode,
             Some(Mode::Merge) if self.is_owner() => mode,
             // The first read with a cursor is a full one, like those before it.
@@ -106,6 +111,19 @@ impl<'a> Job<'a> {
         (increment.reset >= self.reset() && (self.finds_rows() || !increment.has_rows)).then_some(increment)
     }
 
+    /// Likewise for a tap.
+    pub fn bookmark(&self) -> Option<&Bookmark> {
+        let bookmark = self.last.as_ref()?.bookmark.as_ref()?;
+        (bookmark.reset >= self.reset() && (self.finds_rows() || !bookmark.has_rows)).then_some(bookmark)
+    }
+
+    /// Whether another run has committed a tap's messages since this one took its bookmark.
+    pub fn is_overtaken(&self) -> bool {
+        let follows = self.chosen.options.portion.as_ref().and_then(|portion| portion.follows);
+        let last = self.bookmark().map_or(0, |bookmark| bookmark.checkpoint.number);
+        self.chosen.child.is_none() && follows.is_some_and(|follows| follows != last)
+    }
+
     /// The rows that an interrupted run of this same attempt wrote and rejected, if they can still be there.
     pub fn already_written(&self) -> Option<(u64, u64)> {
         // Each such copy is a run of its own, which the cursor keeps from writing anything twice.
@@ -129,11 +147,13 @@ impl<'a> Job<'a> {
         }
         // Rows that were appended or merged have piled up over runs, and no read brings them all back.
         let piles_up = matches!(self.chosen.mode(), Some(Mode::Append | Mode::Merge));
-        let (owned, increment) = match self.last.as_ref().filter(|_| self.claim.purpose == Purpose::Retry) {
-            Some(last) => (last.owned, last.increment.clone()),
-            None => (self.is_owner() && !piles_up, increment),
+        let has_rows = rows > 0 || (self.finds_rows() && self.target.mode != Some(Mode::Replace));
+        let bookmark = self.chosen.options.portion.as_ref().map(|own| Bookmark { has_rows, ..own.bookmark.clone() });
+        let (owned, increment, bookmark) = match self.last.as_ref().filter(|_| self.claim.purpose == Purpose::Retry) {
+            Some(last) => (last.owned, last.increment.clone(), last.bookmark.clone()),
+            None => (self.is_owner() && !piles_up, increment, bookmark),
         };
-        let landed = Landed { attempt: self.claim.attempt.clone(), rows, rejected, owned, increment };
+        let landed = Landed { attempt: self.claim.attempt.clone(), rows, rejected, owned, increment, bookmark };
         serde_json::to_string(&landed).map(|json| Some(Position(json))).map_err(Error::system)
     }
 }

@@ -20,6 +20,7 @@ pub struct Outcome {
     pub stops: bool,
     pub is_retry: bool,
     merges: bool,
+    is_partial: bool,
     /// Whether this read brings every earlier reject again, or has it mended.
     is_whole: bool,
     /// Only a pipeline's step is remembered.
@@ -37,10 +38,11 @@ impl Outcome {
     ) -> Result<Self> {
         let (merges, is_step) = (job.chosen.mode() == Some(Mode::Merge), job.claim.purpose == Purpose::Step);
         let rereads_database = merges && job.chosen.stream.revision.is_empty() && increment.is_none();
+        let portion = job.chosen.options.portion.as_ref();
         let record = StreamRecord {
             columns: serde_json::to_string(outline).map_err(Error::system)?,
-            position: increment.map(Increment::shown),
-            is_sealed: job.claim.is_in_store,
+            position: portion.map_or_else(|| increment.map(Increment::shown), |portion| portion.shown.clone()),
+            is_sealed: job.claim.is_in_store || portion.is_some(),
             appends: increment.is_some() && !merges,
             reset: job.reset(),
         };
@@ -52,6 +54,7 @@ impl Outcome {
             stops: job.chosen.options.on_error == Some(OnError::Stop),
             is_retry: job.claim.purpose == Purpose::Retry,
             merges,
+            is_partial: increment.is_some(),
             is_whole: is_step && (rereads_database || matches!(job.target.mode, None | Some(Mode::Replace))),
             record: is_step.then_some(record),
             window: increment.and_then(|increment| increment.cursor.clone()).map(window).transpose()?,
@@ -60,7 +63,7 @@ impl Outcome {
 
     /// An API is offered every row that it lacks, whatever the mode, unless only new rows are read.
     pub fn note_ledger(&mut self) {
-        self.is_whole |= self.record.as_ref().is_some_and(|record| record.position.is_none());
+        self.is_whole |= self.record.as_ref().is_some_and(|record| record.position.is_none()) && !self.is_partial;
     }
 
     /// Before the commit, so that no crash loses a row.

@@ -59,6 +59,11 @@ impl<'a> Run<'a> {
         Ok((destination, Delivered { connection: to, abilities }))
     }
 
+    /// Whether it is one commit of Singer messages.
+    fn takes_messages(&self) -> bool {
+        self.step.streams.first().is_some_and(|(_, own)| own.portion.is_some())
+    }
+
     pub fn shared(&self) -> Shared<'a> {
         let resources = transship_sql::Resources::new(self.memory, self.context.threads, self.context.spools.clone());
         Shared { resources, progress: self.progress, threads: self.context.threads, is_one_of_many: false }
@@ -76,7 +81,7 @@ impl<'a> Run<'a> {
         let mut chosen = chosen?;
         self.report.notices.extend(choose::awaited(self.step, &chosen));
         choose::check(self.step, &chosen, &to.abilities)?;
-        shared.is_one_of_many = chosen.len() > 1;
+        shared.is_one_of_many = chosen.len() > 1 || self.takes_messages();
         if !self.report.is_dry_run {
             self.add_stages(&mut chosen, sources, shared)?;
         }
@@ -95,7 +100,7 @@ impl<'a> Run<'a> {
 
     /// Gives the digest of this attempt. `rows` take the place of the source; with a membership they are a retry.
     pub fn execute(&mut self, membership: Option<Membership>, rows: Option<Box<dyn Source>>) -> Result<String> {
-        self.attached.begin(membership.as_ref(), rows.is_some());
+        self.attached.begin(membership.as_ref(), rows.is_some() && !self.takes_messages());
         let ((destination, to), mut staging) = (self.destination()?, Staging::default());
         // A source in the same database holds locks that the commit would wait for, so the sources end with this call.
         let staged = self.stage(&*destination, &to, (membership.as_ref(), rows), &mut staging);
@@ -144,8 +149,8 @@ impl<'a> Run<'a> {
     ) -> Result<()> {
         let purpose = match (membership, &rows) {
             (None, _) => Purpose::Copy,
-            (Some(_), None) => Purpose::Step,
-            (Some(_), Some(_)) => Purpose::Retry,
+            (Some(_), Some(_)) if !self.takes_messages() => Purpose::Retry,
+            (Some(_), _) => Purpose::Step,
         };
         let (sources, mut shared) = (Sources::new(self.step, self.context, rows)?, self.shared());
         let chosen = self.choose(&sources, to, &mut shared)?;
@@ -164,6 +169,9 @@ impl<'a> Run<'a> {
             }
             let job = Job::open(chosen, claim, destination)?;
             staging.opened.push((job.target.clone(), job.opened.fence.clone()));
+            if job.is_overtaken() {
+                return Err(Error::superseded(&self.report.to));
+            }
             jobs.push(job);
             fault::pass(Point::Opened);
             self.progress.check()?;
@@ -183,8 +191,10 @@ impl<'a> Run<'a> {
         let survey = Survey { sources: &sources, moved, destination: to, shared: &shared };
         self.report.is_untouched = to.abilities.stages_unseen;
         staging.ready = self.transfer(&transfer, &survey, &pending)?;
+        // A parent's bookmark stands for its child tables too, so they land first.
+        staging.ready.sort_by_key(|(index, _)| self.takes_messages() && jobs[*index].chosen.child.is_none());
         self.report.notices.extend(transfer.idle_notices.into_inner());
-        if shared.is_one_of_many && staging.ready.len() == jobs.len() {
+        if shared.is_one_of_many && !self.takes_messages() && staging.ready.len() == jobs.len() {
             let used: Vec<&String> = staging.ready.iter().flat_map(|(_, ready)| &ready.used_rules).collect();
             let columns: Vec<&String> =
                 staging.ready.iter().flat_map(|(_, ready)| ready.report.columns.keys()).collect();
@@ -214,7 +224,14 @@ impl<'a> Run<'a> {
                 "this command was interrupted before; what it had written then is not written again",
             ));
         }
-        if let Some((_, job)) = pending.iter().find(|(_, job)| job.target.mode.is_none() && job.finds_rows()) {
+        pending.iter().try_for_each(|(_, job)| self.refuse_others_rows(to, job))?;
+        // The largest first, so that no lane is left with it alone at the end.
+        pending.sort_by_key(|(_, job)| std::cmp::Reverse(job.chosen.stream.weight));
+        Ok(pending)
+    }
+
+    pub fn refuse_others_rows(&self, to: &Delivered, job: &Job) -> Result<()> {
+        if job.target.mode.is_none() && job.finds_rows() {
             let within = if to.abilities.many_streams {
                 format!("{:?} in ", job.target.name.to_string())
             } else {
@@ -224,9 +241,7 @@ impl<'a> Run<'a> {
             return Err(Error::usage(format!("{within}{} is not empty", self.report.to))
                 .hint(format!("say what is to happen with `--mode append`{replace} or `--mode merge`")));
         }
-        // The largest first, so that no lane is left with it alone at the end.
-        pending.sort_by_key(|(_, job)| std::cmp::Reverse(job.chosen.stream.weight));
-        Ok(pending)
+        Ok(())
     }
 
     fn transfer<'t>(

@@ -15,6 +15,7 @@ use crate::cursor::Lookback;
 use crate::lookup::Lookup;
 use crate::mapping::Mappings;
 use crate::sample::Sample;
+use crate::singer::{Portion, ReplicationMethod};
 
 /// Moves streams from one connection to another.
 #[derive(Debug, Clone, Default)]
@@ -60,6 +61,10 @@ pub struct StreamOptions {
     /// How far before the cursor's last value to read again, such as `2h` or `1000`. For moments it is `10m`.
     #[schemars(with = "Option<String>")]
     pub lookback: Option<Lookback>,
+    /// How a tap sends the stream, if not as its catalog says: `full_table`, `incremental` or `log_based`.
+    pub replication_method: Option<ReplicationMethod>,
+    /// The field by which a tap sends only the rows from its bookmark on.
+    pub replication_key: Option<String>,
     /// Whether to take each file only once.
     pub new_files: bool,
     /// Which columns to move, by name or pattern. `!` leaves out.
@@ -86,6 +91,9 @@ pub struct StreamOptions {
     pub partition_by: Vec<String>,
     /// Whether a source without rows may replace rows.
     pub allow_empty: bool,
+    /// Set by the engine, for each commit of a tap's messages.
+    #[serde(skip)]
+    pub portion: Option<Portion>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -157,7 +165,7 @@ impl StreamOptions {
     }
 
     pub(crate) fn is_incremental(&self) -> bool {
-        self.cursor.is_some() || self.new_files
+        self.cursor.is_some() || self.new_files || self.portion.as_ref().is_some_and(|own| !own.bookmark.is_whole)
     }
 
     pub(crate) fn is_computed(&self) -> bool {

@@ -78,7 +78,8 @@ impl Job<'_> {
 
     /// A new file need not have every column, and no rows show none for sure.
     fn changes(&self, plan: &Plan) -> Vec<crate::SchemaChange> {
-        let may_lack = self.chosen.options.new_files || plan.columns.is_empty() || self.chosen.child.is_some();
+        let is_part = self.chosen.options.portion.is_some() && self.chosen.options.schema != SchemaRule::Freeze;
+        let may_lack = self.chosen.options.new_files || plan.columns.is_empty() || self.chosen.child.is_some() || is_part;
         // Rejects come back as JSON, whose types say nothing of the source.
         self.last_outline()
             .filter(|_| self.claim.purpose != Purpose::Retry)
@@ -147,10 +148,13 @@ impl<'a> Transfer<'a> {
         let written = written - tally.parents.load(Relaxed);
         let mut notices = plan.notices(feed.reading.notices());
         notices.extend(remainder.notices());
-        let (increment, schema_changes) = (remainder.finish(job, written)?, job.changes(&plan));
+        let (increment, mut schema_changes) = (remainder.finish(job, written)?, job.changes(&plan));
+        // Without records, the types are only those that a tap has announced.
+        let is_announced = job.chosen.options.portion.is_some() && written == 0;
+        schema_changes.retain(|_| !is_announced);
         let mut outline = job.last_outline().unwrap_or_default();
         outline.retain(|name, _| !schema_changes.iter().any(|change| change.column == *name));
-        outline.extend(drift::outline(&plan.schema));
+        outline.extend(drift::outline(&plan.schema).into_iter().filter(|_| !is_announced));
         let (costs, inputs) = (tally.costs(), remainder.chosen.inputs.iter().map(|(_, input)| input.stream.weight));
         let report = StreamReport {
             name: job.target.name.to_string(),
@@ -226,7 +230,7 @@ impl<'a> Transfer<'a> {
                     let shape = Shape {
                         columns: Shape::columns(&reading.schema()),
                         ruled: feed.used_by_sql.iter().cloned().collect(),
-                        selected: feed.has_selected(),
+                        selected: feed.has_selected() || job.chosen.options.portion.is_some() && job.chosen.options.select.is_empty(),
                         call: self.call.map(|call| call.expose().to_owned()),
                         shaped: None,
                     };

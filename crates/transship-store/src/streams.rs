@@ -41,6 +41,8 @@ pub struct StreamRecord {
 pub type ColumnChange = (String, Option<String>, Option<String>);
 
 const POSITIONS: &str = "transship positions 1";
+const LOG: &str = "insert into schema_changes (environment, pipeline, step, stream, at, column, before, after) values (?, ?, \
+                   ?, ?, strftime('%Y-%m-%dT%H:%M:%SZ'), ?, ?, ?)";
 const RECORD: &str = "columns, position, appends, reset";
 
 /// Also gives the position if it is sealed.
@@ -101,8 +103,6 @@ impl State {
 
     /// Writes records, each with the changes that lead to it, all or none.
     pub fn record_streams(&self, records: &[(StreamId, StreamRecord, Vec<ColumnChange>)]) -> Result<()> {
-        let log = "insert into schema_changes (environment, pipeline, step, stream, at, column, before, after) values (?, ?, \
-                   ?, ?, strftime('%Y-%m-%dT%H:%M:%SZ'), ?, ?, ?)";
         let positions =
             records.iter().map(|(_, record, _)| self.stored_position(record)).collect::<Result<Vec<_>>>()?;
         self.run(|database| {
@@ -115,8 +115,24 @@ impl State {
                 let values = (&self.environment, pipeline, step, stream, columns, position, appends, reset);
                 transaction.execute("replace into streams values (?, ?, ?, ?, ?, ?, ?, ?)", values)?;
                 for (column, before, after) in changes {
-                    transaction.execute(log, (&self.environment, pipeline, step, stream, column, before, after))?;
+                    transaction.execute(LOG, (&self.environment, pipeline, step, stream, column, before, after))?;
                 }
+            }
+            transaction.commit()
+        })
+    }
+
+    pub fn forget_stream(&self, of: &StreamId) -> Result<()> {
+        let query = "delete from streams where environment = ? and pipeline = ? and step = ? and stream = ?";
+        self.run(|database| database.execute(query, (&self.environment, &of.pipeline, &of.step, &of.stream))).map(drop)
+    }
+
+    /// For changes that no commit has made, such as those in a tap's catalog.
+    pub fn log_changes(&self, changes: &[(StreamId, ColumnChange)]) -> Result<()> {
+        self.run(|database| {
+            let transaction = database.unchecked_transaction()?;
+            for (StreamId { pipeline, step, stream }, (column, before, after)) in changes {
+                transaction.execute(LOG, (&self.environment, pipeline, step, stream, column, before, after))?;
             }
             transaction.commit()
         })

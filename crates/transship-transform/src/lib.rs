@@ -13,5 +13,5 @@ pub use align::Aligner;
 pub use cast::cast;
 pub use columns::{Column, ColumnOptions, ColumnRule, ColumnRules, Columns};
 pub use ordinal::{Line, Ordinal, ordinals, rank};
-pub use select::Patterns;
+pub use select::{Paths, Patterns};
 pub use spelling::in_percents;

@@ -34,10 +34,16 @@ impl Pattern {
         Ok(Self { text: text.to_owned(), excludes: text.len() < written.len(), expression, parts })
     }
 
+    fn is_match(&self, name: &str) -> bool {
+        self.text.to_lowercase() == name.to_lowercase() || self.expression.as_ref().is_some_and(|e| e.is_match(name))
+    }
+
+    fn reaches_inside(&self) -> bool {
+        self.text.contains(if self.text.starts_with('/') { r"\." } else { "." })
+    }
+
     fn may_include(&self, name: &str) -> bool {
-        let is_match = self.text.to_lowercase() == name.to_lowercase()
-            || self.expression.as_ref().is_some_and(|e| e.is_match(name));
-        (is_match && !self.excludes) || self.parts.iter().any(|part| part.may_include(name))
+        (self.is_match(name) && !self.excludes) || self.parts.iter().any(|part| part.may_include(name))
     }
 }
 
@@ -49,6 +55,13 @@ impl Patterns {
 
     pub fn parse(patterns: &[String]) -> Result<Self> {
         patterns.iter().map(|text| Pattern::parse(text)).collect::<Result<_>>().map(Self)
+    }
+
+    /// For fields within fields. `known` are the dotted paths that there are, as far as that is known.
+    pub fn over(self, known: &[String]) -> Paths {
+        let is_known = |pattern: &Pattern| known.contains(&pattern.text);
+        let whole = self.0.into_iter().flat_map(|p| if p.parts.is_empty() || is_known(&p) { vec![p] } else { p.parts });
+        Paths(whole.map(|pattern| (is_known(&pattern), pattern)).collect())
     }
 
     /// True for every name that [`Self::choose`] could choose, whatever the other names are.
@@ -95,6 +108,49 @@ impl Patterns {
             }
         }
         Ok(chosen)
+    }
+}
+
+/// Patterns for the fields of nested records, each with whether it is some field's exact path.
+///
+/// One that has a dot may name a field within another. What holds for a field holds for all within it, and the last
+/// pattern that matches wins.
+#[derive(Debug, Clone)]
+pub struct Paths(Vec<(bool, Pattern)>);
+
+impl Paths {
+    pub fn keeps(&self, path: &[&str]) -> bool {
+        let matches = |(is_exact, pattern): &&(bool, Pattern)| {
+            let depths = 1..=if pattern.reaches_inside() { path.len() } else { path.len().min(1) };
+            depths.map(|depth| path[..depth].join(".")).any(|name| if *is_exact { pattern.text == name } else { pattern.is_match(&name) })
+        };
+        let unnamed = || self.0.first().is_none_or(|(_, first)| first.excludes);
+        self.0.iter().rfind(matches).map_or_else(unnamed, |(_, last)| !last.excludes)
+    }
+
+    /// Keeps these fields too, unless a pattern leaves them out.
+    pub fn add_key(&mut self, key: &[String]) {
+        if self.0.first().is_some_and(|(_, first)| !first.excludes) {
+            let exact = |name: &String| Pattern { text: name.clone(), excludes: false, expression: None, parts: Vec::new() };
+            let unnamed = key.iter().filter(|name| self.0.iter().all(|(_, known)| known.text != **name));
+            let new: Vec<_> = unnamed.map(|name| (true, exact(name))).collect();
+            self.0.splice(..0, new);
+        }
+    }
+
+    pub fn reaches_inside(&self) -> bool {
+        self.0.iter().any(|(_, pattern)| pattern.reaches_inside())
+    }
+
+    /// Whether some field within this one may be kept, whatever fields it has.
+    pub fn may_keep_within(&self, path: &[&str]) -> bool {
+        let within = format!("{}.", path.join(".")).to_lowercase();
+        let mut inner = self.0.iter().map(|(_, pattern)| pattern).filter(|own| !own.excludes && own.reaches_inside());
+        inner.any(|own| own.expression.is_some() || own.text.to_lowercase().starts_with(&within))
+    }
+
+    pub fn plain_names(&self) -> impl Iterator<Item = &String> {
+        self.0.iter().filter(|(_, pattern)| pattern.expression.is_none()).map(|(_, pattern)| &pattern.text)
     }
 }
 

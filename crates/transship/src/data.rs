@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 
 use clap::{Args, Subcommand};
 use serde_json::json;
-use transship_core::{Error, Result};
+use transship_core::{Error, Notice, Result};
 use transship_engine::{Engine, ListedReject, Rejects, RejectsOfStream, Report, Selection, Status};
 
 use crate::arguments::{Global, Variables};
@@ -193,8 +193,12 @@ pub fn state(command: StateCommand, global: &Global, _: &Engine) -> Result<Optio
     .map(|()| None)
 }
 
-pub fn changes(global: &Global, connection: Option<&str>) -> Result<()> {
-    let changes = open(global, &Variables::default())?.schema_changes(connection)?;
+pub fn changes(global: &Global, variables: &Variables, engine: &Engine, connection: Option<&str>) -> Result<()> {
+    let project = open(global, variables)?;
+    if let Some(Err(error)) = connection.filter(|name| project.is_tap(name)).map(|tap| project.discover(engine, tap)) {
+        crate::log::notice(global, &Notice::warning(format!("the log ends at the last discovery that worked: {error}")));
+    }
+    let changes = project.schema_changes(connection)?;
     let lines = changes.iter().map(|logged| format!("{}  {}  {}", logged.at, logged.id, logged.change));
     answer(global, &json!({"status": "done", "changes": changes}), lines)
 }

@@ -1,6 +1,7 @@
 //! Singer taps and targets: programs that are run as a source or a destination.
 
 pub mod program;
+pub mod tap;
 pub mod target;
 
 use transship_core::{Destination, Error, Result, Source};
@@ -51,8 +52,8 @@ impl Connector for Singer {
         }
     }
 
-    fn source(&self, _: &Connection, _: &Context) -> Result<Box<dyn Source>> {
-        Err(Error::usage("PLACEHOLDER"))
+    fn source(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Source>> {
+        Ok(Box::new(tap::TapSource::new(connection, context)?))
     }
 
     fn destination(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Destination>> {

@@ -41,7 +41,8 @@ impl<'a> Survey<'a> {
                 || cursor::parts(name).len() > 1
                 || options.columns.values().any(|rule| rule.0.format.is_some())
         });
-        let is_hidden = chosen.child.is_some() || (may_hide_cursor && options.sql.is_none());
+        let renews = options.portion.as_ref().is_some_and(|portion| portion.renews);
+        let is_hidden = chosen.child.is_some() || renews || (may_hide_cursor && options.sql.is_none());
         is_hidden && chosen.mode() == Some(Mode::Merge) && !chosen.has_unique_key()
     }
 

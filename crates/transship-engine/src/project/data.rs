@@ -142,18 +142,25 @@ impl Project {
         };
         let steps: Vec<_> =
             self.file.steps().filter(|(.., step)| connection.is_none_or(|name| uses(step, name))).collect();
-        if let Some(name) = connection.filter(|_| steps.is_empty()) {
+        if let Some(name) = connection.filter(|name| steps.is_empty() && !self.is_tap(name)) {
             let known: Vec<&String> = self.file.connections.keys().collect();
             return Err(
                 Error::usage(format!("no step uses the connection {name:?}")).hint(names::suggest(name, &known))
             );
         }
+        let is_of_catalog = |id: &StreamId| id.pipeline.is_empty() && Some(id.step.as_str()) == connection;
         let is_meant = |id: &StreamId| {
             connection.is_none()
+                || is_of_catalog(id)
                 || steps.iter().any(|(pipeline, step, _)| (*pipeline, *step) == (&id.pipeline, &id.step))
         };
         let logged =
             |(id, at, (column, before, after))| LoggedChange { at, id, change: SchemaChange { column, before, after } };
-        Ok(self.state.schema_changes()?.into_iter().map(logged).filter(|logged| is_meant(&logged.id)).collect())
+        let mut all: Vec<_> = self.state.schema_changes()?.into_iter().map(logged).collect();
+        // A step only follows a change in its tap's catalog.
+        let field = |logged: &LoggedChange| (logged.id.stream.clone(), logged.change.column.clone());
+        let discovered: Vec<_> = all.iter().filter(|logged| is_of_catalog(&logged.id)).map(field).collect();
+        all.retain(|logged| is_meant(&logged.id) && (is_of_catalog(&logged.id) || !discovered.contains(&field(logged))));
+        Ok(all)
     }
 }

@@ -21,6 +21,7 @@ mod schedule;
 mod schema;
 mod spelling;
 mod table;
+mod taps;
 mod values;
 
 use std::path::Path;

@@ -11,6 +11,7 @@ mod walker;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use cursor::minify;
 pub use read::open;
 pub(crate) use read::{ENCODING_SETTING, Json, Part};
 

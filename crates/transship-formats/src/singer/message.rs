@@ -14,6 +14,7 @@ pub enum Type {
     Schema,
     ActivateVersion,
     Batch,
+    State,
     #[default]
     Other,
 }
@@ -23,12 +24,16 @@ pub struct Envelope {
     pub kind: Option<Type>,
     pub stream: Option<Arc<str>>,
     pub version: Option<i128>,
-    record_at: Option<usize>,
+    pub record_at: Option<usize>,
 }
 
 impl Envelope {
+    pub fn of_version(version: Option<i128>) -> Self {
+        Self { version, ..Self::default() }
+    }
+
     /// Reads members up to the end of the message. With `pause`, stops at the record once its stream is known.
-    fn read_members(&mut self, cursor: &mut Cursor, mut more: bool, pause: bool) -> Step<bool> {
+    pub fn read_members(&mut self, cursor: &mut Cursor, mut more: bool, pause: bool) -> Step<bool> {
         while more {
             let key = [&b"type"[..], b"stream", b"version", b"record"].iter().position({
                 let key = cursor.key()?;
@@ -43,6 +48,7 @@ impl Envelope {
                         ("SCHEMA", Type::Schema),
                         ("ACTIVATE_VERSION", Type::ActivateVersion),
                         ("BATCH", Type::Batch),
+("STATE", Type::State),
                     ];
                     let kind = known.iter().find(|(known, _)| known.as_bytes().eq_ignore_ascii_case(name));
                     self.kind = Some(kind.map_or(Type::Other, |(_, kind)| *kind));
@@ -91,7 +97,7 @@ impl Opener {
         }
         match self.whole.kind {
             Some(Type::Record) if !paused && self.whole.record_at.is_none() => Err(Stop::NotMessage),
-            Some(Type::Other) => Ok((&self.whole, paused)),
+            Some(Type::State | Type::Other) => Ok((&self.whole, paused)),
             Some(_) if self.whole.stream.is_some() => Ok((&self.whole, paused)),
             _ => Err(Stop::NotMessage),
         }
@@ -146,7 +152,7 @@ impl<'a> Unwrapper<'a> {
             }
             return Ok(Taken::Nothing);
         }
-        let mut rest = Envelope { version: envelope.version, ..Envelope::default() };
+        let mut rest = Envelope::of_version(envelope.version);
         let end = cursor.at;
         cursor.at = envelope.record_at.filter(|_| !paused).unwrap_or(end);
         if cursor.peek() != b'{' {

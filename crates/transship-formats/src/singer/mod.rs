@@ -1,10 +1,12 @@
 //! Recorded Singer messages. One file holds several streams.
 
 mod index;
+mod line;
 mod message;
 mod schema;
 mod write;
 
 pub use index::Recording;
+pub use line::{Line, LineReader, Message, Verdict, prune};
 pub(crate) use message::{Filter, Taken, Unwrapper};
 pub use write::{Messages, json_schema, state_message};

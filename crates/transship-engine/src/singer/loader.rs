@@ -1,0 +1,241 @@
+//! Commits Singer messages as they come: each stream's records, and with them the STATE that follows them.
+
+use std::io::Read;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant, SystemTime};
+
+use parking_lot::Mutex;
+use serde_json::json;
+use transship_connectors::singer::tap::{Gathered, Intake, Segment, Tally};
+use transship_core::{Error, Mode, Result, parallel};
+
+use super::bookmark::{Bookmark, Checkpoint, Portion};
+use super::keeper::Keeper;
+use super::state;
+use super::unit::Unit;
+use crate::SchemaRule;
+
+const TICK: Duration = Duration::from_millis(20);
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+/// So much may wait in the spool before a commit is due, however recent the last.
+const MOST_WAITING_BYTES: u64 = 1 << 30;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Moment {
+    Running,
+    Failed,
+    Finished,
+}
+
+/// Where the messages come from.
+pub enum Sender<'a> {
+    /// A tap of ours, with the state that it was handed, and what its end is to be noted as.
+    Tap { state: Option<String>, attempt: &'a str, commit_every: Option<Duration> },
+    /// Another runner's, which keeps the states that it is told.
+    Outside(&'a mut dyn FnMut(&str) -> Result<()>),
+}
+
+enum Fate {
+    /// Its messages stay in the spool, and it keeps its earlier checkpoint.
+    Waits,
+    /// It has reached the checkpoint with nothing to write.
+    Idle,
+    Commits,
+    Renews,
+}
+
+/// How a load ended.
+#[derive(PartialEq, Eq)]
+pub enum End {
+    Done,
+    /// A stream came that no catalog has, and its bookmark is not the one that the tap was handed. Nothing of it is written.
+    OtherBookmark,
+}
+
+pub struct Loader<'a, 's, 'k, 'r> {
+    pub keeper: &'a mut Keeper<'k, 'r>,
+    /// The units that the messages are for, by their places in the keeper.
+    pub members: Vec<usize>,
+    pub sender: Sender<'s>,
+}
+
+/// Commits get rarer as a run gets older, and take a small share of its time.
+fn pause(age: Duration, last_commit: Duration, longest: Duration) -> Duration {
+    (age / 4).clamp(SHORTEST_PAUSE, longest).max(last_commit * 10)
+}
+
+impl Loader<'_, '_, '_, '_> {
+    /// `judge` is told how the reading ended, and says whether the sender has sent all that it meant to.
+    pub fn load(
+        &mut self,
+        mut intake: Intake,
+        input: impl Read + Send + 'static,
+        judge: &dyn Fn(Result<()>) -> Result<()>,
+    ) -> Result<End> {
+        let gathered = Arc::new(Mutex::new(Gathered::new(self.keeper.run.context.spools.clone())));
+        let ((sender, ended), filled) = (mpsc::channel(), gathered.clone());
+        std::thread::spawn(move || sender.send(parallel::guarded(|| intake.read(input, &filled))).is_ok());
+        let (started, progress) = (Instant::now(), self.keeper.run.progress);
+        let (mut last, mut took, mut seen) = (started, Duration::ZERO, (0, 0));
+        let read = loop {
+            match ended.recv_timeout(TICK) {
+                Ok(read) => break read,
+                Err(RecvTimeoutError::Disconnected) => break Err(Error::cancelled()),
+                Err(RecvTimeoutError::Timeout) => progress.check()?,
+            }
+            let pause = match self.sender {
+                Sender::Tap { commit_every: Some(every), .. } => every,
+                Sender::Tap { .. } => pause(started.elapsed(), took, Duration::from_secs(300)),
+                Sender::Outside(_) => pause(started.elapsed(), took, Duration::from_secs(60)),
+            };
+            let mut waiting = gathered.lock();
+            let (is_large, has_news) = (waiting.bytes - seen.1 > MOST_WAITING_BYTES, waiting.bytes > seen.1);
+            // An endless input may never send a STATE.
+            if matches!(self.sender, Sender::Outside(_)) && waiting.state.is_none() && has_news && (is_large || last.elapsed().as_secs() >= 60) {
+                waiting.mark();
+            }
+            if waiting.marks > seen.0 && (is_large || last.elapsed() >= pause) && self.keeper.takes_many_commits {
+                (seen, last) = ((waiting.marks, waiting.bytes), Instant::now());
+                drop(waiting);
+                if self.commit(&gathered, Moment::Running)? == End::OtherBookmark {
+                    return Ok(End::OtherBookmark);
+                }
+                (took, last) = (last.elapsed(), Instant::now());
+                progress.committing.store(false, Relaxed);
+            }
+        };
+        match judge(read) {
+            Ok(()) => {
+                gathered.lock().mark();
+                self.commit(&gathered, Moment::Finished)
+            }
+            Err(error) if progress.check().is_err() => Err(error),
+            Err(error) => Err(match self.commit(&gathered, Moment::Failed) {
+                Ok(_) => error,
+                Err(also) => error.hint(format!("its records up to its last STATE could not be committed: {}", also.message())),
+            }),
+        }
+    }
+
+    /// Takes in the streams that no catalog has. Says whether their bookmarks allow that.
+    fn admit(&mut self, gathered: &Gathered) -> Result<bool> {
+        let first = self.keeper.units.len();
+        let is_known = |name: &&String| self.keeper.units.iter().flat_map(|unit| &unit.inputs).any(|entry| entry.name == **name);
+        let new: Vec<String> = gathered.names().filter(|name| !is_known(name)).cloned().collect();
+        self.keeper.admit(&new, matches!(self.sender, Sender::Tap { .. }))?;
+        self.members.extend(first..self.keeper.units.len());
+        let Sender::Tap { state, .. } = &self.sender else { return Ok(true) };
+        Ok(self.keeper.units[first..].iter().all(|unit| unit.reached.number == 0 || unit.reached.state == *state))
+    }
+
+    fn checkpoint(&self, gathered: &Gathered, moment: Moment, ids: &[String]) -> Checkpoint {
+        let latest = self.keeper.units.iter().map(|unit| unit.reached.number).max().unwrap_or(0);
+        let number = (SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64).max(latest + 1);
+        let Sender::Tap { state: handed, attempt, .. } = &self.sender else {
+            return Checkpoint { number, ..Checkpoint::default() };
+        };
+        let (state, is_end) = (gathered.state.clone().or(handed.clone()), moment == Moment::Finished);
+        let is_apart = is_end && state::keeps_apart(handed.as_deref(), state.as_deref(), ids);
+        Checkpoint { number, state, finished: is_end.then(|| (*attempt).to_owned()), is_apart }
+    }
+
+    fn fate(&self, unit: &Unit, tally: &Tally, moment: Moment, checkpoint: &Checkpoint, ids: &[String]) -> Fate {
+        let (Some(found), options) = (&unit.found, &unit.options) else { return Fate::Waits };
+        let (is_end, version) = (moment == Moment::Finished, tally.version.map(|version| version.to_string()));
+        let is_newer = version.is_some() && version != unit.own().and_then(|own| own.version.clone());
+        let has_older = found.has_rows && !found.has_unversioned && (is_newer || tally.is_mixed);
+        let may_renew = options.mode.is_none() && !unit.is_whole;
+        let is_frozen = options.schema == SchemaRule::Freeze;
+        let appends = options.mode.map_or(options.key.is_empty() && tally.key.is_empty() && unit.inputs.iter().all(|entry| entry.key().is_empty()), |mode| mode == Mode::Append);
+        let would_repeat = matches!(self.sender, Sender::Tap { .. })
+            && appends
+            && tally.rows > 0
+            && !state::moves_on(unit.reached.state.as_deref(), checkpoint.state.as_deref(), &unit.ids(), ids);
+        // A part of these would replace the whole, settle the types for good, or be sent again.
+        let needs_end = unit.is_whole || found.replaces || would_repeat || (is_frozen && found.own.is_none() && moment == Moment::Running);
+        let is_news = unit.inputs.is_empty() || (tally.is_announced() && (found.own.is_none() || unit.is_whole || is_frozen));
+        match () {
+            () if !is_end && (needs_end || (may_renew && (has_older || tally.is_mixed) && !tally.is_complete)) => Fate::Waits,
+            () if may_renew && has_older && is_newer && tally.is_active => Fate::Renews,
+            () if tally.rows > 0 || (is_end && is_news) => Fate::Commits,
+            () => Fate::Idle,
+        }
+    }
+
+    /// Each member's fate and messages.
+    fn fates(&self, gathered: &Gathered, moment: Moment, checkpoint: &Checkpoint, ids: &[String]) -> Vec<(usize, Fate, Tally)> {
+        let units = &self.keeper.units;
+        let decide = |at: &usize| {
+            let tallies = units[*at].inputs.iter().map(|entry| gathered.marked(&entry.name));
+            let tally = tallies.max_by_key(|tally| (tally.rows, tally.is_announced())).unwrap_or_default();
+            (*at, self.fate(&units[*at], &tally, moment, checkpoint, ids), tally)
+        };
+        let mut fates: Vec<_> = self.members.iter().map(decide).collect();
+        let waiting = fates.iter().filter(|(_, fate, _)| matches!(fate, Fate::Waits));
+        let held: Vec<&String> = waiting.flat_map(|(at, ..)| &units[*at].inputs).map(|entry| &entry.name).collect();
+        for (at, fate, _) in &mut fates {
+            if units[*at].inputs.iter().any(|entry| held.contains(&&entry.name)) {
+                *fate = Fate::Waits;
+            }
+        }
+        // A state that comes without records needs some stream's commit to carry it.
+        let is_new = |unit: &Unit| unit.reached.state != checkpoint.state || (unit.reached.number > 0 && checkpoint.is_apart && !unit.reached.is_apart);
+        let is_needed = fates.iter().all(|(_, fate, _)| matches!(fate, Fate::Waits | Fate::Idle))
+            && fates.iter().any(|(at, fate, _)| matches!(fate, Fate::Idle) && is_new(&units[*at]));
+        let can_carry = |unit: &Unit| {
+            let is_safe = unit.found.as_ref().is_some_and(|found| !found.has_rows || !(unit.is_whole || found.replaces));
+            is_safe && (unit.own().is_some() || moment == Moment::Finished)
+        };
+        let carriers = fates.iter_mut().filter(|(at, fate, _)| is_needed && matches!(fate, Fate::Idle) && can_carry(&units[*at]));
+        if let Some((_, fate, _)) = carriers.min_by_key(|(at, ..)| units[*at].own().is_none()).filter(|_| self.keeper.is_in_destination) {
+            *fate = Fate::Commits;
+        }
+        fates
+    }
+
+    fn commit(&mut self, shared: &Mutex<Gathered>, moment: Moment) -> Result<End> {
+        let mut gathered = shared.lock();
+        if !self.admit(&gathered)? {
+            return Ok(End::OtherBookmark);
+        }
+        let (units, context) = (&self.keeper.units, self.keeper.run.context);
+        let ids: Vec<String> = self.members.iter().flat_map(|at| units[*at].ids()).collect();
+        let checkpoint = self.checkpoint(&gathered, moment, &ids);
+        let (mut idle, mut moved, mut is_all) = (Vec::new(), Vec::new(), true);
+        for (at, fate, tally) in self.fates(&gathered, moment, &checkpoint, &ids) {
+            match fate {
+                Fate::Waits => is_all &= tally.rows == 0 && !tally.is_active,
+                Fate::Idle => idle.push(at),
+                fate => moved.push((at, matches!(fate, Fate::Renews), tally)),
+            }
+        }
+        let mut inputs: Vec<_> = moved.iter().flat_map(|(at, ..)| units[*at].inputs.iter().map(move |entry| (&units[*at], entry))).collect();
+        inputs.sort_by_key(|(_, entry)| &entry.name);
+        inputs.dedup_by_key(|(_, entry)| &entry.name);
+        let mut messages = gathered.take(&inputs.iter().map(|(_, entry)| &entry.name).collect::<Vec<_>>())?;
+        let state = gathered.state.clone();
+        drop(gathered);
+        let mut segment = Segment::default();
+        for (unit, entry) in inputs {
+            let has_table = unit.own().is_some() && !unit.options.is_computed();
+            let announcement = || if has_table { json!({"type": "SCHEMA", "stream": entry.name}) } else { entry.announcement(unit.fields.as_ref()) };
+            segment.add(entry.stream(), messages.swap_remove(&entry.name), announcement, context)?;
+        }
+        let listed: Vec<_> = idle.iter().filter(|_| checkpoint.state.is_some() || checkpoint.finished.is_some()).map(|at| units[*at].standing()).collect();
+        let portion = |(at, renews, tally): (usize, bool, Tally)| {
+            let (unit, (_, follows, reset)) = (&units[at], units[at].standing());
+            let version = tally.version.map(|version| version.to_string()).or_else(|| unit.own()?.version.clone());
+            let bookmark = Bookmark { checkpoint: checkpoint.clone(), idle: listed.clone(), is_whole: unit.is_whole, version, reset, has_rows: false };
+            let shown = checkpoint.state.as_ref().map(|state| state::shown(state, &unit.ids()));
+            (at, Portion { bookmark, follows: self.keeper.is_in_destination.then_some(follows), renews, shown }, tally)
+        };
+        let portions = moved.into_iter().map(portion).collect();
+        self.keeper.commit(segment, portions, &idle, &checkpoint)?;
+        match (&mut self.sender, state) {
+            (Sender::Outside(tell), Some(state)) if is_all => tell(&state).map(|()| End::Done),
+            _ => Ok(End::Done),
+        }
+    }
+}
