@@ -4,6 +4,7 @@ mod csv;
 mod json;
 mod parquet;
 pub mod relational;
+mod singer;
 mod xlsx;
 
 use serde_json::Value;
