@@ -39,7 +39,8 @@ impl Engine {
 
     pub(crate) fn discover_in(&self, connection: &Connection, home: &Home) -> Result<Vec<Discovered>> {
         let context = home.context(self.threads());
-        let of_tap = connection.tap.as_ref().map(|_| singer::discovery::streams(connection, &context, home)).transpose()?;
+        let of_tap =
+            connection.tap.as_ref().map(|_| singer::discovery::streams(connection, &context, home)).transpose()?;
         of_tap.flatten().map_or_else(|| discover::streams(connection, &context), Ok)
     }
 
@@ -65,7 +66,9 @@ impl Engine {
     ) -> (Report, Option<String>) {
         // A runner that is sent messages keeps the state itself.
         let runs_tap = step.from.tap.is_some() && step.to.receiver.is_none();
-        self.with_run(step, home, progress, |run| if runs_tap { singer::run_tap(self, run, membership) } else { run.execute(membership, None) })
+        self.with_run(step, home, progress, |run| {
+            if runs_tap { singer::run_tap(self, run, membership) } else { run.execute(membership, None) }
+        })
     }
 
     /// Lists the streams that a step would move, without opening its destination.

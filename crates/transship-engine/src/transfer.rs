@@ -79,7 +79,8 @@ impl Job<'_> {
     /// A new file need not have every column, and no rows show none for sure.
     fn changes(&self, plan: &Plan) -> Vec<crate::SchemaChange> {
         let is_part = self.chosen.options.portion.is_some() && self.chosen.options.schema != SchemaRule::Freeze;
-        let may_lack = self.chosen.options.new_files || plan.columns.is_empty() || self.chosen.child.is_some() || is_part;
+        let may_lack =
+            self.chosen.options.new_files || plan.columns.is_empty() || self.chosen.child.is_some() || is_part;
         // Rejects come back as JSON, whose types say nothing of the source.
         self.last_outline()
             .filter(|_| self.claim.purpose != Purpose::Retry)
@@ -230,7 +231,8 @@ impl<'a> Transfer<'a> {
                     let shape = Shape {
                         columns: Shape::columns(&reading.schema()),
                         ruled: feed.used_by_sql.iter().cloned().collect(),
-                        selected: feed.has_selected() || job.chosen.options.portion.is_some() && job.chosen.options.select.is_empty(),
+                        selected: feed.has_selected()
+                            || job.chosen.options.portion.is_some() && job.chosen.options.select.is_empty(),
                         call: self.call.map(|call| call.expose().to_owned()),
                         shaped: None,
                     };

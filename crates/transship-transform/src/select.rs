@@ -122,7 +122,9 @@ impl Paths {
     pub fn keeps(&self, path: &[&str]) -> bool {
         let matches = |(is_exact, pattern): &&(bool, Pattern)| {
             let depths = 1..=if pattern.reaches_inside() { path.len() } else { path.len().min(1) };
-            depths.map(|depth| path[..depth].join(".")).any(|name| if *is_exact { pattern.text == name } else { pattern.is_match(&name) })
+            depths
+                .map(|depth| path[..depth].join("."))
+                .any(|name| if *is_exact { pattern.text == name } else { pattern.is_match(&name) })
         };
         let unnamed = || self.0.first().is_none_or(|(_, first)| first.excludes);
         self.0.iter().rfind(matches).map_or_else(unnamed, |(_, last)| !last.excludes)
@@ -131,7 +133,8 @@ impl Paths {
     /// Keeps these fields too, unless a pattern leaves them out.
     pub fn add_key(&mut self, key: &[String]) {
         if self.0.first().is_some_and(|(_, first)| !first.excludes) {
-            let exact = |name: &String| Pattern { text: name.clone(), excludes: false, expression: None, parts: Vec::new() };
+            let exact =
+                |name: &String| Pattern { text: name.clone(), excludes: false, expression: None, parts: Vec::new() };
             let unnamed = key.iter().filter(|name| self.0.iter().all(|(_, known)| known.text != **name));
             let new: Vec<_> = unnamed.map(|name| (true, exact(name))).collect();
             self.0.splice(..0, new);

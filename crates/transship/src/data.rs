@@ -196,7 +196,10 @@ pub fn state(command: StateCommand, global: &Global, _: &Engine) -> Result<Optio
 pub fn changes(global: &Global, variables: &Variables, engine: &Engine, connection: Option<&str>) -> Result<()> {
     let project = open(global, variables)?;
     if let Some(Err(error)) = connection.filter(|name| project.is_tap(name)).map(|tap| project.discover(engine, tap)) {
-        crate::log::notice(global, &Notice::warning(format!("the log ends at the last discovery that worked: {error}")));
+        crate::log::notice(
+            global,
+            &Notice::warning(format!("the log ends at the last discovery that worked: {error}")),
+        );
     }
     let changes = project.schema_changes(connection)?;
     let lines = changes.iter().map(|logged| format!("{}  {}  {}", logged.at, logged.id, logged.change));

@@ -107,7 +107,9 @@ fn dispatch(command: Command, global: &Global) -> Result<Outcome> {
         Command::Discover { connection: Some(connection), changes: false, variables } => {
             project::discover(global, &variables, &engine, &connection)
         }
-        Command::Discover { connection, variables, .. } => data::changes(global, &variables, &engine, connection.as_deref()),
+        Command::Discover { connection, variables, .. } => {
+            data::changes(global, &variables, &engine, connection.as_deref())
+        }
         Command::Schema => project::schema(global),
         Command::Runs { run } => project::runs(global, run),
         Command::Erase { .. } => keeping::erase(global),

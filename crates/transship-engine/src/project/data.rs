@@ -160,7 +160,9 @@ impl Project {
         // A step only follows a change in its tap's catalog.
         let field = |logged: &LoggedChange| (logged.id.stream.clone(), logged.change.column.clone());
         let discovered: Vec<_> = all.iter().filter(|logged| is_of_catalog(&logged.id)).map(field).collect();
-        all.retain(|logged| is_meant(&logged.id) && (is_of_catalog(&logged.id) || !discovered.contains(&field(logged))));
+        all.retain(|logged| {
+            is_meant(&logged.id) && (is_of_catalog(&logged.id) || !discovered.contains(&field(logged)))
+        });
         Ok(all)
     }
 }

@@ -269,7 +269,9 @@ impl Retry<'_> {
             let chosen = crate::choose::streams(step, &sources)?
                 .into_iter()
                 .find(|chosen| chosen.name.to_string() == self.id.stream);
-            let merges = |own: &crate::choose::Chosen| step.from.tap.is_some() && !own.options.key_of(&own.stream, |_| false).is_empty();
+            let merges = |own: &crate::choose::Chosen| {
+                step.from.tap.is_some() && !own.options.key_of(&own.stream, |_| false).is_empty()
+            };
             Ok(chosen.map(|own| (own.options.clone(), own.mode().or(merges(&own).then_some(Mode::Merge)), own.stream)))
         });
         let named = |(name, own): &&(String, StreamOptions)| *own.rename.as_ref().unwrap_or(name) == self.id.stream;

@@ -9,8 +9,19 @@ use super::node::{Map, Node, Value};
 use crate::{Connection, StreamOptions};
 
 /// These count where the connection is read, and those where it is written.
-pub const WHEN_READ: [&str; 11] =
-    ["key", "refs", "cursor", "lookback", "new_files", "replication_method", "replication_key", "select", "columns", "checks", "on_error"];
+pub const WHEN_READ: [&str; 11] = [
+    "key",
+    "refs",
+    "cursor",
+    "lookback",
+    "new_files",
+    "replication_method",
+    "replication_key",
+    "select",
+    "columns",
+    "checks",
+    "on_error",
+];
 pub const WHEN_WRITTEN: [&str; 7] = ["key", "mode", "nested", "schema", "on_error", "partition_by", "allow_empty"];
 
 /// Takes out what is not the connection's own. An API's `streams` are its own, and say where its rows are.

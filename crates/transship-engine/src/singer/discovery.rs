@@ -24,7 +24,8 @@ pub fn compare(connection: &Connection, entries: &[Entry], home: &Home) -> Resul
     let (json, mut changes) = (serde_json::to_string(&now).map_err(Error::system)?, Vec::new());
     state.change(&format!("singer discovery 1 {}", connection.url.expose()), &mut |last| {
         let Some(last) = last else { return Ok(Some(json.clone().into())) };
-        let (before, none): (IndexMap<String, Outline>, _) = (serde_json::from_str(last.expose()).map_err(Error::system)?, Outline::new());
+        let (before, none): (IndexMap<String, Outline>, _) =
+            (serde_json::from_str(last.expose()).map_err(Error::system)?, Outline::new());
         for stream in now.keys().chain(before.keys().filter(|name| !now.contains_key(*name))) {
             let found = drift::changes(before.get(stream).unwrap_or(&none), now.get(stream).unwrap_or(&none), false);
             changes.extend(found.into_iter().map(|change| (stream.clone(), change)));
@@ -42,6 +43,12 @@ pub fn compare(connection: &Connection, entries: &[Entry], home: &Home) -> Resul
 pub fn streams(connection: &Connection, context: &Context, home: &Home) -> Result<Option<Vec<Discovered>>> {
     let tap = Tap::discover(connection, context)?;
     compare(connection, tap.entries(), home)?;
-    let describe = |entry: &Entry| Discovered { name: entry.name.clone(), key: entry.key(), columns: entry.outline(), sampled: false, error: None };
+    let describe = |entry: &Entry| Discovered {
+        name: entry.name.clone(),
+        key: entry.key(),
+        columns: entry.outline(),
+        sampled: false,
+        error: None,
+    };
     Ok(Some(tap.entries().iter().map(describe).collect::<Vec<_>>()).filter(|streams| !streams.is_empty()))
 }

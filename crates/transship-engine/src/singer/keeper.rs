@@ -30,7 +30,15 @@ pub struct Keeper<'a, 'r> {
 
 impl<'a, 'r> Keeper<'a, 'r> {
     pub fn new(engine: &'a Engine, run: &'a mut Run<'r>, membership: Membership) -> Self {
-        Self { engine, run, membership, units: Vec::new(), is_in_destination: true, takes_many_commits: true, is_pipe: false }
+        Self {
+            engine,
+            run,
+            membership,
+            units: Vec::new(),
+            is_in_destination: true,
+            takes_many_commits: true,
+            is_pipe: false,
+        }
     }
 
     /// Refuses a wrong destination.
@@ -78,7 +86,11 @@ impl<'a, 'r> Keeper<'a, 'r> {
         (unit.rule.clone(), StreamOptions { portion: Some(portion), ..options })
     }
 
-    fn with_run<T>(&self, streams: Vec<(String, StreamOptions)>, work: impl FnOnce(&mut Run) -> Result<T>) -> (Report, Option<T>) {
+    fn with_run<T>(
+        &self,
+        streams: Vec<(String, StreamOptions)>,
+        work: impl FnOnce(&mut Run) -> Result<T>,
+    ) -> (Report, Option<T>) {
         let step = Step { streams, options: StreamOptions::default(), ..self.run.step.clone() };
         self.engine.with_run(&step, self.run.home, self.run.progress, work)
     }
@@ -91,7 +103,10 @@ impl<'a, 'r> Keeper<'a, 'r> {
         }
         if remembers && self.units.len() > first && self.run.home.state.is_some() {
             let entries = self.units.iter().flat_map(|unit| &unit.inputs).filter(|entry| !entry.is_listed());
-            self.run.context.programs.remember(&self.memory("streams"), &entries.map(|entry| &entry.name).collect::<Vec<_>>())?;
+            self.run
+                .context
+                .programs
+                .remember(&self.memory("streams"), &entries.map(|entry| &entry.name).collect::<Vec<_>>())?;
         }
         self.look()
     }
@@ -101,20 +116,31 @@ impl<'a, 'r> Keeper<'a, 'r> {
         if self.units.iter().all(|unit| unit.found.is_some()) {
             return Ok(());
         }
-        let portion = |unit: &Unit| Portion { bookmark: Bookmark { is_whole: unit.is_whole, ..Bookmark::default() }, ..Portion::default() };
+        let portion = |unit: &Unit| Portion {
+            bookmark: Bookmark { is_whole: unit.is_whole, ..Bookmark::default() },
+            ..Portion::default()
+        };
         let streams = self.units.iter().map(|unit| self.options(unit, portion(unit), false)).collect();
         let mut kept = self.own_bookmarks()?;
         let (report, found) = self.with_run(streams, |run| {
             let ((destination, to), entries) = (run.destination()?, self.units.iter().flat_map(|unit| &unit.inputs));
             let entries: BTreeMap<&String, &Entry> = entries.map(|entry| (&entry.name, entry)).collect();
-            let sources = Sources::new(run.step, run.context, Some(Box::new(Segment::listing(entries.into_values().map(Entry::stream)))))?;
+            let sources = Sources::new(
+                run.step,
+                run.context,
+                Some(Box::new(Segment::listing(entries.into_values().map(Entry::stream)))),
+            )?;
             let (mut chosen, mut found) = (choose::streams(run.step, &sources)?, BTreeMap::new());
             choose::check(run.step, &chosen, &to.abilities)?;
-            chosen.retain(|chosen| self.units.iter().any(|unit| unit.found.is_none() && unit.name == chosen.name.to_string()));
+            chosen.retain(|chosen| {
+                self.units.iter().any(|unit| unit.found.is_none() && unit.name == chosen.name.to_string())
+            });
             for chosen in chosen {
-                let (name, claim) = (chosen.name.to_string(), run.claim(&chosen, Some(&self.membership), Purpose::Step)?);
+                let (name, claim) =
+                    (chosen.name.to_string(), run.claim(&chosen, Some(&self.membership), Purpose::Step)?);
                 let (id, reset) = (claim.stream.clone(), claim.remembered.as_ref().map_or(0, |record| record.reset));
-                let mut one = Found { id, reset, own: kept.remove(&name).filter(|own| own.reset >= reset), ..Found::default() };
+                let mut one =
+                    Found { id, reset, own: kept.remove(&name).filter(|own| own.reset >= reset), ..Found::default() };
                 if self.is_in_destination {
                     let job = Job::open(chosen, claim, &*destination)?;
                     destination.abandon(&job.target, &job.opened.fence);
@@ -129,7 +155,11 @@ impl<'a, 'r> Keeper<'a, 'r> {
         });
         let mut found = report.error.map_or(Ok(found.unwrap_or_default()), Err)?;
         for unit in self.units.iter_mut().filter(|unit| unit.found.is_none()) {
-            unit.found = Some(found.remove(&unit.name).ok_or_else(|| Error::usage(format!("a stream cannot be called {:?}", unit.rule)))?);
+            unit.found = Some(
+                found
+                    .remove(&unit.name)
+                    .ok_or_else(|| Error::usage(format!("a stream cannot be called {:?}", unit.rule)))?,
+            );
             self.run.report.streams.push(StreamReport { name: unit.name.clone(), ..StreamReport::default() });
         }
         for at in 0..self.units.len() {
@@ -151,14 +181,25 @@ impl<'a, 'r> Keeper<'a, 'r> {
     }
 
     /// Writes the portions, by which these units and the `idle` ones reach the checkpoint.
-    pub fn commit(&mut self, segment: Segment, portions: Vec<(usize, Portion, Tally)>, idle: &[usize], checkpoint: &Checkpoint) -> Result<()> {
+    pub fn commit(
+        &mut self,
+        segment: Segment,
+        portions: Vec<(usize, Portion, Tally)>,
+        idle: &[usize],
+        checkpoint: &Checkpoint,
+    ) -> Result<()> {
         if !portions.is_empty() {
             let streams = portions.iter().map(|(at, portion, tally)| {
                 let is_newer = portion.bookmark.version != self.units[*at].own().and_then(|own| own.version.clone());
-                self.options(&self.units[*at], portion.clone(), tally.is_active && is_newer && checkpoint.finished.is_some())
+                self.options(
+                    &self.units[*at],
+                    portion.clone(),
+                    tally.is_active && is_newer && checkpoint.finished.is_some(),
+                )
             });
             let membership = Membership { setting: id::random()?, finished: None, ..self.membership.clone() };
-            let (report, _) = self.with_run(streams.collect(), |run| run.execute(Some(membership), Some(Box::new(segment))));
+            let (report, _) =
+                self.with_run(streams.collect(), |run| run.execute(Some(membership), Some(Box::new(segment))));
             absorb(&mut self.run.report, report)?;
         } else if self.is_in_destination {
             return Ok(());
@@ -175,7 +216,16 @@ impl<'a, 'r> Keeper<'a, 'r> {
             let mut all = self.own_bookmarks()?;
             for unit in moved.iter().chain(idle).map(|at| &self.units[*at]) {
                 let (own, reset) = (unit.own().cloned().unwrap_or_default(), unit.standing().2);
-                all.insert(unit.name.clone(), Bookmark { checkpoint: checkpoint.clone(), idle: Vec::new(), is_whole: unit.is_whole, reset, ..own });
+                all.insert(
+                    unit.name.clone(),
+                    Bookmark {
+                        checkpoint: checkpoint.clone(),
+                        idle: Vec::new(),
+                        is_whole: unit.is_whole,
+                        reset,
+                        ..own
+                    },
+                );
             }
             self.run.context.programs.remember(&self.memory("bookmarks"), &all)?;
         }
@@ -187,7 +237,11 @@ impl<'a, 'r> Keeper<'a, 'r> {
         let (Some(kept), Some(state)) = (&self.run.home.state, &checkpoint.state) else { return Ok(()) };
         let mut records = Vec::new();
         for (unit, found) in idle.iter().filter_map(|at| Some((&self.units[*at], self.units[*at].found.as_ref()?))) {
-            let record = StreamRecord { position: Some(state::shown(state, &unit.ids())), is_sealed: true, ..kept.stream(&found.id)?.unwrap_or_default() };
+            let record = StreamRecord {
+                position: Some(state::shown(state, &unit.ids())),
+                is_sealed: true,
+                ..kept.stream(&found.id)?.unwrap_or_default()
+            };
             records.push((found.id.clone(), record, Vec::new()));
         }
         if records.is_empty() { Ok(()) } else { kept.record_streams(&records) }

@@ -93,7 +93,11 @@ impl Loader<'_, '_, '_, '_> {
             let mut waiting = gathered.lock();
             let (is_large, has_news) = (waiting.bytes - seen.1 > MOST_WAITING_BYTES, waiting.bytes > seen.1);
             // An endless input may never send a STATE.
-            if matches!(self.sender, Sender::Outside(_)) && waiting.state.is_none() && has_news && (is_large || last.elapsed().as_secs() >= 60) {
+            if matches!(self.sender, Sender::Outside(_))
+                && waiting.state.is_none()
+                && has_news
+                && (is_large || last.elapsed().as_secs() >= 60)
+            {
                 waiting.mark();
             }
             if waiting.marks > seen.0 && (is_large || last.elapsed() >= pause) && self.keeper.takes_many_commits {
@@ -114,7 +118,9 @@ impl Loader<'_, '_, '_, '_> {
             Err(error) if progress.check().is_err() => Err(error),
             Err(error) => Err(match self.commit(&gathered, Moment::Failed) {
                 Ok(_) => error,
-                Err(also) => error.hint(format!("its records up to its last STATE could not be committed: {}", also.message())),
+                Err(also) => {
+                    error.hint(format!("its records up to its last STATE could not be committed: {}", also.message()))
+                }
             }),
         }
     }
@@ -122,7 +128,8 @@ impl Loader<'_, '_, '_, '_> {
     /// Takes in the streams that no catalog has. Says whether their bookmarks allow that.
     fn admit(&mut self, gathered: &Gathered) -> Result<bool> {
         let first = self.keeper.units.len();
-        let is_known = |name: &&String| self.keeper.units.iter().flat_map(|unit| &unit.inputs).any(|entry| entry.name == **name);
+        let is_known =
+            |name: &&String| self.keeper.units.iter().flat_map(|unit| &unit.inputs).any(|entry| entry.name == **name);
         let new: Vec<String> = gathered.names().filter(|name| !is_known(name)).cloned().collect();
         self.keeper.admit(&new, matches!(self.sender, Sender::Tap { .. }))?;
         self.members.extend(first..self.keeper.units.len());
@@ -148,16 +155,25 @@ impl Loader<'_, '_, '_, '_> {
         let has_older = found.has_rows && !found.has_unversioned && (is_newer || tally.is_mixed);
         let may_renew = options.mode.is_none() && !unit.is_whole;
         let is_frozen = options.schema == SchemaRule::Freeze;
-        let appends = options.mode.map_or(options.key.is_empty() && tally.key.is_empty() && unit.inputs.iter().all(|entry| entry.key().is_empty()), |mode| mode == Mode::Append);
+        let appends = options.mode.map_or(
+            options.key.is_empty() && tally.key.is_empty() && unit.inputs.iter().all(|entry| entry.key().is_empty()),
+            |mode| mode == Mode::Append,
+        );
         let would_repeat = matches!(self.sender, Sender::Tap { .. })
             && appends
             && tally.rows > 0
             && !state::moves_on(unit.reached.state.as_deref(), checkpoint.state.as_deref(), &unit.ids(), ids);
         // A part of these would replace the whole, settle the types for good, or be sent again.
-        let needs_end = unit.is_whole || found.replaces || would_repeat || (is_frozen && found.own.is_none() && moment == Moment::Running);
-        let is_news = unit.inputs.is_empty() || (tally.is_announced() && (found.own.is_none() || unit.is_whole || is_frozen));
+        let needs_end = unit.is_whole
+            || found.replaces
+            || would_repeat
+            || (is_frozen && found.own.is_none() && moment == Moment::Running);
+        let is_news =
+            unit.inputs.is_empty() || (tally.is_announced() && (found.own.is_none() || unit.is_whole || is_frozen));
         match () {
-            () if !is_end && (needs_end || (may_renew && (has_older || tally.is_mixed) && !tally.is_complete)) => Fate::Waits,
+            () if !is_end && (needs_end || (may_renew && (has_older || tally.is_mixed) && !tally.is_complete)) => {
+                Fate::Waits
+            }
             () if may_renew && has_older && is_newer && tally.is_active => Fate::Renews,
             () if tally.rows > 0 || (is_end && is_news) => Fate::Commits,
             () => Fate::Idle,
@@ -165,7 +181,13 @@ impl Loader<'_, '_, '_, '_> {
     }
 
     /// Each member's fate and messages.
-    fn fates(&self, gathered: &Gathered, moment: Moment, checkpoint: &Checkpoint, ids: &[String]) -> Vec<(usize, Fate, Tally)> {
+    fn fates(
+        &self,
+        gathered: &Gathered,
+        moment: Moment,
+        checkpoint: &Checkpoint,
+        ids: &[String],
+    ) -> Vec<(usize, Fate, Tally)> {
         let units = &self.keeper.units;
         let decide = |at: &usize| {
             let tallies = units[*at].inputs.iter().map(|entry| gathered.marked(&entry.name));
@@ -181,15 +203,22 @@ impl Loader<'_, '_, '_, '_> {
             }
         }
         // A state that comes without records needs some stream's commit to carry it.
-        let is_new = |unit: &Unit| unit.reached.state != checkpoint.state || (unit.reached.number > 0 && checkpoint.is_apart && !unit.reached.is_apart);
+        let is_new = |unit: &Unit| {
+            unit.reached.state != checkpoint.state
+                || (unit.reached.number > 0 && checkpoint.is_apart && !unit.reached.is_apart)
+        };
         let is_needed = fates.iter().all(|(_, fate, _)| matches!(fate, Fate::Waits | Fate::Idle))
             && fates.iter().any(|(at, fate, _)| matches!(fate, Fate::Idle) && is_new(&units[*at]));
         let can_carry = |unit: &Unit| {
-            let is_safe = unit.found.as_ref().is_some_and(|found| !found.has_rows || !(unit.is_whole || found.replaces));
+            let is_safe =
+                unit.found.as_ref().is_some_and(|found| !found.has_rows || !(unit.is_whole || found.replaces));
             is_safe && (unit.own().is_some() || moment == Moment::Finished)
         };
-        let carriers = fates.iter_mut().filter(|(at, fate, _)| is_needed && matches!(fate, Fate::Idle) && can_carry(&units[*at]));
-        if let Some((_, fate, _)) = carriers.min_by_key(|(at, ..)| units[*at].own().is_none()).filter(|_| self.keeper.is_in_destination) {
+        let carriers =
+            fates.iter_mut().filter(|(at, fate, _)| is_needed && matches!(fate, Fate::Idle) && can_carry(&units[*at]));
+        if let Some((_, fate, _)) =
+            carriers.min_by_key(|(at, ..)| units[*at].own().is_none()).filter(|_| self.keeper.is_in_destination)
+        {
             *fate = Fate::Commits;
         }
         fates
@@ -211,7 +240,8 @@ impl Loader<'_, '_, '_, '_> {
                 fate => moved.push((at, matches!(fate, Fate::Renews), tally)),
             }
         }
-        let mut inputs: Vec<_> = moved.iter().flat_map(|(at, ..)| units[*at].inputs.iter().map(move |entry| (&units[*at], entry))).collect();
+        let mut inputs: Vec<_> =
+            moved.iter().flat_map(|(at, ..)| units[*at].inputs.iter().map(move |entry| (&units[*at], entry))).collect();
         inputs.sort_by_key(|(_, entry)| &entry.name);
         inputs.dedup_by_key(|(_, entry)| &entry.name);
         let mut messages = gathered.take(&inputs.iter().map(|(_, entry)| &entry.name).collect::<Vec<_>>())?;
@@ -220,14 +250,31 @@ impl Loader<'_, '_, '_, '_> {
         let mut segment = Segment::default();
         for (unit, entry) in inputs {
             let has_table = unit.own().is_some() && !unit.options.is_computed();
-            let announcement = || if has_table { json!({"type": "SCHEMA", "stream": entry.name}) } else { entry.announcement(unit.fields.as_ref()) };
+            let announcement = || {
+                if has_table {
+                    json!({"type": "SCHEMA", "stream": entry.name})
+                } else {
+                    entry.announcement(unit.fields.as_ref())
+                }
+            };
             segment.add(entry.stream(), messages.swap_remove(&entry.name), announcement, context)?;
         }
-        let listed: Vec<_> = idle.iter().filter(|_| checkpoint.state.is_some() || checkpoint.finished.is_some()).map(|at| units[*at].standing()).collect();
+        let listed: Vec<_> = idle
+            .iter()
+            .filter(|_| checkpoint.state.is_some() || checkpoint.finished.is_some())
+            .map(|at| units[*at].standing())
+            .collect();
         let portion = |(at, renews, tally): (usize, bool, Tally)| {
             let (unit, (_, follows, reset)) = (&units[at], units[at].standing());
             let version = tally.version.map(|version| version.to_string()).or_else(|| unit.own()?.version.clone());
-            let bookmark = Bookmark { checkpoint: checkpoint.clone(), idle: listed.clone(), is_whole: unit.is_whole, version, reset, has_rows: false };
+            let bookmark = Bookmark {
+                checkpoint: checkpoint.clone(),
+                idle: listed.clone(),
+                is_whole: unit.is_whole,
+                version,
+                reset,
+                has_rows: false,
+            };
             let shown = checkpoint.state.as_ref().map(|state| state::shown(state, &unit.ids()));
             (at, Portion { bookmark, follows: self.keeper.is_in_destination.then_some(follows), renews, shown }, tally)
         };

@@ -46,11 +46,17 @@ pub(crate) fn load(
     let (mut report, _) = engine.with_run(step, home, progress, |run| {
         step.validate()?;
         let own = step.clone();
-        let router = move |name: &str| Some((name.to_owned(), Unit::unlisted(&own, name).transpose()?.ok().and_then(|unit| unit.fields)));
+        let router = move |name: &str| {
+            Some((name.to_owned(), Unit::unlisted(&own, name).transpose()?.ok().and_then(|unit| unit.fields)))
+        };
         let intake = Intake::new("standard input".to_owned(), Box::new(router), run.context);
         let mut keeper = Keeper::new(engine, run, Membership { owner: owner.to_owned(), ..Membership::default() });
         keeper.connect()?;
-        Loader { keeper: &mut keeper, members: Vec::new(), sender: Sender::Outside(on_state) }.load(intake, input, &|read| read)
+        Loader { keeper: &mut keeper, members: Vec::new(), sender: Sender::Outside(on_state) }.load(
+            intake,
+            input,
+            &|read| read,
+        )
     });
     report.notices.extend(home.keys.notice());
     Report { seconds: started.elapsed().as_secs_f64(), ..report }

@@ -36,7 +36,8 @@ fn with_bookmarks(state: &str, bookmarks: &Members) -> Option<String> {
 
 /// The entry of the stream that goes by `ids`, or else all of the state.
 pub fn shown(state: &str, ids: &[String]) -> String {
-    let own = parts(Some(state)).and_then(|parts| ids.iter().find_map(|id| text(&parts.bookmarks, id).map(str::to_owned)));
+    let own =
+        parts(Some(state)).and_then(|parts| ids.iter().find_map(|id| text(&parts.bookmarks, id).map(str::to_owned)));
     own.unwrap_or_else(|| state.to_owned())
 }
 
@@ -50,7 +51,9 @@ pub fn moves_on(before: Option<&str>, after: Option<&str>, ids: &[String], all: 
     }
     // Meltano's SDK marks the progress of an unsorted stream, but starts it again all the same.
     let is_progress = |entry: &str| entry != "{}" && !entry.contains(r#""progress_markers""#);
-    let has_moved = |id: &String| text(&later.bookmarks, id).is_some_and(|own| is_progress(own) && Some(own) != text(&earlier.bookmarks, id));
+    let has_moved = |id: &String| {
+        text(&later.bookmarks, id).is_some_and(|own| is_progress(own) && Some(own) != text(&earlier.bookmarks, id))
+    };
     ids.iter().any(has_moved) || !is_same(&earlier.rest, &later.rest)
 }
 

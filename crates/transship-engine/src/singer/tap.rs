@@ -44,7 +44,9 @@ fn groups(units: &[Unit], is_left: impl Fn(usize) -> bool) -> Vec<Group> {
         let (own, taken) = (ids(group), ids(&latest));
         let may_join = group.from.is_apart && latest.from.is_apart && !own.iter().any(|id| taken.contains(id));
         let base = latest.from.state.as_deref().filter(|_| may_join);
-        let Some(both) = base.and_then(|base| state::joined(base, group.from.state.as_deref(), &own)) else { return true };
+        let Some(both) = base.and_then(|base| state::joined(base, group.from.state.as_deref(), &own)) else {
+            return true;
+        };
         latest.from.state = Some(both);
         latest.members.extend(&group.members);
         false
@@ -72,14 +74,21 @@ impl Keeper<'_, '_> {
         let tap = Tap::discover(&step.from, context)?;
         let changes = discovery::compare(&step.from, tap.entries(), self.run.home)?;
         self.units = Unit::listed(step, tap.entries(), context)?;
-        let is_moved = |stream: &String| self.units.iter().flat_map(|unit| &unit.inputs).any(|entry| entry.name == *stream);
-        let notes = changes.iter().filter(|(stream, _)| is_moved(stream)).map(|(stream, change)| Notice::note(format!("in the catalog, the field {change}")).about(stream));
+        let is_moved =
+            |stream: &String| self.units.iter().flat_map(|unit| &unit.inputs).any(|entry| entry.name == *stream);
+        let notes = changes
+            .iter()
+            .filter(|(stream, _)| is_moved(stream))
+            .map(|(stream, change)| Notice::note(format!("in the catalog, the field {change}")).about(stream));
         self.run.report.notices.extend(notes.collect::<Vec<_>>());
         let mut unlisted = self.unlisted()?;
         unlisted.retain(|name| !tap.entries().iter().any(|entry| entry.ids.contains(name)));
         self.admit(&unlisted, false)?;
-        let seed = membership.zip(self.run.home.state.as_ref()).map(|(own, state)| (seed_id(&own.pipeline, &own.step), state));
-        if let Some(state) = seed.as_ref().map_or(Ok(None), |(id, state)| state.stream(id))?.and_then(|record| record.position) {
+        let seed =
+            membership.zip(self.run.home.state.as_ref()).map(|(own, state)| (seed_id(&own.pipeline, &own.step), state));
+        if let Some(state) =
+            seed.as_ref().map_or(Ok(None), |(id, state)| state.stream(id))?.and_then(|record| record.position)
+        {
             let is_fresh = |unit: &&mut Unit| !unit.is_whole && unit.reached.number == 0 && unit.standing().2 == 0;
             let first = Checkpoint { number: 1, state: Some(state), ..Checkpoint::default() };
             self.units.iter_mut().filter(is_fresh).for_each(|unit| unit.reached = first.clone());
@@ -97,7 +106,8 @@ impl Keeper<'_, '_> {
         let is_done = |unit: &Unit| unit.reached.finished.as_deref() == Some(attempt);
         let mut done: Vec<usize> = (0..self.units.len()).filter(|at| is_done(&self.units[*at])).collect();
         let mut next = self.units.is_empty().then(|| Group { from: Checkpoint::default(), members: Vec::new() });
-        while let Some(group) = next.take().or_else(|| groups(&self.units, |at| !done.contains(&at)).into_iter().next()) {
+        while let Some(group) = next.take().or_else(|| groups(&self.units, |at| !done.contains(&at)).into_iter().next())
+        {
             done.extend(self.sync(tap, group, attempt)?);
         }
         Ok(())
@@ -109,16 +119,21 @@ impl Keeper<'_, '_> {
         let wishes: IndexMap<_, _> = units().flat_map(Unit::wishes).collect();
         // A tap that does not take a stream for a full one would go on from its entry.
         let entries = units().filter(|unit| unit.is_whole).flat_map(|unit| &unit.inputs);
-        let forced: Vec<String> = entries.filter(|entry| entry.method != Some(ReplicationMethod::FullTable)).flat_map(|entry| entry.ids.clone()).collect();
+        let forced: Vec<String> = entries
+            .filter(|entry| entry.method != Some(ReplicationMethod::FullTable))
+            .flat_map(|entry| entry.ids.clone())
+            .collect();
         let is_forced = !members.is_empty() && units().all(|unit| unit.is_whole) && !forced.is_empty();
         let state = from.state.filter(|_| !is_forced).map(|state| state::without(state, &forced));
         let (step, mut done) = (self.run.step, Vec::new());
         let commit_every = step.from.tap.as_ref().and_then(|tap| Some(tap.commit_every?.0));
         tap.sync(&wishes, state.as_deref(), &mut |running| {
-            let known: Vec<String> = self.units.iter().flat_map(|unit| &unit.inputs).map(|entry| entry.name.clone()).collect();
+            let known: Vec<String> =
+                self.units.iter().flat_map(|unit| &unit.inputs).map(|entry| entry.name.clone()).collect();
             let own = step.clone();
             let others = move |name: &str| {
-                let unit = Unit::unlisted(&own, name).transpose().filter(|_| !known.iter().any(|known| known == name))?;
+                let unit =
+                    Unit::unlisted(&own, name).transpose().filter(|_| !known.iter().any(|known| known == name))?;
                 Some(unit.ok().and_then(|unit| unit.fields))
             };
             let output = running.take_output().ok_or_else(Error::cancelled)?;
@@ -136,7 +151,11 @@ impl Keeper<'_, '_> {
     /// Says so where a setting may be why nothing came.
     fn note_silence(&mut self, tap: &Tap) {
         let (step, report) = (self.run.step, &mut self.run.report);
-        let named = step.streams.iter().map(|(name, _)| name).filter(|name| !Patterns::is_pattern(name) && tap.entries().is_empty());
+        let named = step
+            .streams
+            .iter()
+            .map(|(name, _)| name)
+            .filter(|name| !Patterns::is_pattern(name) && tap.entries().is_empty());
         let absent = named.filter(|name| !self.units.iter().any(|unit| unit.rule.eq_ignore_ascii_case(name)));
         report.notices.extend(absent.map(|name| Notice::warning(format!("the tap has sent no stream {name:?}"))));
         if !tap.entries().is_empty() && self.units.iter().all(|unit| unit.reached.number == 0) {

@@ -1,8 +1,8 @@
 //! The streams that a step makes of Singer messages, and what each asks of the tap.
 
 use indexmap::IndexMap;
-use transship_connectors::singer::tap::{Entry, ReplicationMethod, Segment, Wish};
 use transship_connectors::Context;
+use transship_connectors::singer::tap::{Entry, ReplicationMethod, Segment, Wish};
 use transship_core::{Error, Mode, Result, StreamName, names};
 use transship_store::StreamId;
 use transship_transform::{Paths, Patterns};
@@ -56,7 +56,9 @@ fn method(options: &StreamOptions, entry: &Entry) -> Option<ReplicationMethod> {
 impl Unit {
     fn new(rule: String, options: &StreamOptions, inputs: Vec<Entry>, may_prune: bool) -> Result<Self> {
         if options.new_files || options.query.is_some() {
-            return Err(Error::usage("`new_files` and `query` are not for a tap").hint("use `replication_key`, or `sql`"));
+            return Err(
+                Error::usage("`new_files` and `query` are not for a tap").hint("use `replication_key`, or `sql`")
+            );
         }
         let is_full = |entry| method(options, entry) == Some(ReplicationMethod::FullTable);
         let is_partial = |entry| method(options, entry).is_some() && !is_full(entry);
@@ -86,7 +88,8 @@ impl Unit {
 
     /// For a stream that no catalog has. `None` if the step does not move it.
     pub fn unlisted(step: &Step, name: &str) -> Result<Option<Self>> {
-        let mut rules: Vec<(&str, &StreamOptions)> = step.streams.iter().map(|(rule, own)| (rule.as_str(), own)).collect();
+        let mut rules: Vec<(&str, &StreamOptions)> =
+            step.streams.iter().map(|(rule, own)| (rule.as_str(), own)).collect();
         if rules.iter().all(|(rule, _)| rule.starts_with('!')) {
             rules.insert(0, ("*", &step.options));
         }
@@ -105,17 +108,32 @@ impl Unit {
                 return Ok(Vec::new());
             }
             for sql in step.streams.iter().map(|(_, own)| own).chain([&step.options]).flat_map(|own| &own.sql) {
-                entries.extend(transship_sql::tables(sql)?.iter().filter(|parts| parts.len() == 1).map(|parts| Entry::unlisted(&parts[0])));
+                entries.extend(
+                    transship_sql::tables(sql)?
+                        .iter()
+                        .filter(|parts| parts.len() == 1)
+                        .map(|parts| Entry::unlisted(&parts[0])),
+                );
             }
         }
-        let sources = Sources::new(&step, context, Some(Box::new(Segment::listing(entries.iter().map(Entry::stream)))))?;
+        let sources =
+            Sources::new(&step, context, Some(Box::new(Segment::listing(entries.iter().map(Entry::stream)))))?;
         let chosen = choose::streams(&step, &sources)?;
         let read = |chosen: &Chosen| -> Vec<String> {
-            chosen.inputs.iter().filter(|(_, input)| input.is_own).map(|(_, input)| input.stream.name.to_string()).collect()
+            chosen
+                .inputs
+                .iter()
+                .filter(|(_, input)| input.is_own)
+                .map(|(_, input)| input.stream.name.to_string())
+                .collect()
         };
         let of_sql: Vec<String> = chosen.iter().filter(|chosen| chosen.options.is_computed()).flat_map(read).collect();
         let unit = |chosen: &Chosen| {
-            let inputs: Vec<Entry> = read(chosen).iter().filter_map(|name| entries.iter().find(|entry| entry.name == *name)).cloned().collect();
+            let inputs: Vec<Entry> = read(chosen)
+                .iter()
+                .filter_map(|name| entries.iter().find(|entry| entry.name == *name))
+                .cloned()
+                .collect();
             let may_prune = inputs.iter().all(|entry| !of_sql.contains(&entry.name));
             Self::new(chosen.stream.name.to_string(), chosen.options, inputs, may_prune)
         };
@@ -125,7 +143,8 @@ impl Unit {
 
     /// Streams that share an option need not all have the fields that it names.
     fn refuse_misspelt(&self, all: &[Self]) -> Result<()> {
-        let (options, Some(entry)) = (&self.options, self.inputs.first().filter(|_| !self.options.is_computed())) else {
+        let (options, Some(entry)) = (&self.options, self.inputs.first().filter(|_| !self.options.is_computed()))
+        else {
             return Ok(());
         };
         let (own, place) = (entry.outline(), transship_core::Place::source(format!("stream {:?}", self.rule)));
@@ -133,7 +152,11 @@ impl Unit {
             return Ok(());
         }
         let known = |shares: &dyn Fn(&StreamOptions) -> bool| -> IndexMap<String, String> {
-            all.iter().filter(|other| shares(&other.options)).flat_map(|other| &other.inputs).flat_map(Entry::outline).collect()
+            all.iter()
+                .filter(|other| shares(&other.options))
+                .flat_map(|other| &other.inputs)
+                .flat_map(Entry::outline)
+                .collect()
         };
         let require = |setting: &str, name: &str, shares: &dyn Fn(&StreamOptions) -> bool| {
             let has = |outline: &IndexMap<String, String>| {
@@ -153,15 +176,28 @@ impl Unit {
             require("`select`", name, &|other| other.select == options.select)
                 .map_err(|error| error.hint("a pattern that leaves out, such as `!/^name$/`, need not match"))?;
         }
-        options.columns.keys().try_for_each(|name| require("`columns`", name, &|other| other.columns.contains_key(name)))?;
-        options.replication_key.iter().chain(&options.cursor).try_for_each(|name| require("`replication_key`", name, &|_| false))
+        options
+            .columns
+            .keys()
+            .try_for_each(|name| require("`columns`", name, &|other| other.columns.contains_key(name)))?;
+        options
+            .replication_key
+            .iter()
+            .chain(&options.cursor)
+            .try_for_each(|name| require("`replication_key`", name, &|_| false))
     }
 
     pub fn wishes(&self) -> impl Iterator<Item = (String, Wish)> {
         self.inputs.iter().map(|entry| {
             let key = self.options.replication_key.as_ref().or(self.options.cursor.as_ref());
-            let spelt = |key: &String| names::line_up(&[key], &paths(entry))[0].map_or_else(|| key.clone(), |at| paths(entry).swap_remove(at));
-            let method = if self.is_whole && self.options.mode == Some(Mode::Replace) { Some(ReplicationMethod::FullTable) } else { method(&self.options, entry) };
+            let spelt = |key: &String| {
+                names::line_up(&[key], &paths(entry))[0].map_or_else(|| key.clone(), |at| paths(entry).swap_remove(at))
+            };
+            let method = if self.is_whole && self.options.mode == Some(Mode::Replace) {
+                Some(ReplicationMethod::FullTable)
+            } else {
+                method(&self.options, entry)
+            };
             (entry.name.clone(), Wish { method, replication_key: key.map(spelt), fields: self.fields.clone() })
         })
     }
@@ -176,6 +212,10 @@ impl Unit {
     }
 
     pub fn standing(&self) -> Standing {
-        (self.name.clone(), self.own().map_or(0, |own| own.checkpoint.number), self.found.as_ref().map_or(0, |found| found.reset))
+        (
+            self.name.clone(),
+            self.own().map_or(0, |own| own.checkpoint.number),
+            self.found.as_ref().map_or(0, |found| found.reset),
+        )
     }
 }

@@ -53,7 +53,8 @@ impl Visitor for Indexer<'_> {
         if paused {
             skip_line(cursor);
         }
-        let of_stream = envelope.kind.filter(|kind| !matches!(kind, Type::State | Type::Other)).zip(envelope.stream.as_ref());
+        let of_stream =
+            envelope.kind.filter(|kind| !matches!(kind, Type::State | Type::Other)).zip(envelope.stream.as_ref());
         self.read = of_stream.map(|(kind, stream)| {
             let known = self.entries.get_index_of(stream);
             let entry = known.unwrap_or_else(|| self.entries.insert_full(stream.clone(), Entry::default()).0);

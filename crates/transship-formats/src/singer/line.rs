@@ -17,7 +17,11 @@ pub enum Message {
 }
 
 pub enum Line {
-    OfStream { stream: Arc<str>, version: Option<i128>, message: Message },
+    OfStream {
+        stream: Arc<str>,
+        version: Option<i128>,
+        message: Message,
+    },
     /// Its value, without white space.
     State(String),
     /// A message of a type that is not known, which is legal.
@@ -61,7 +65,9 @@ impl LineReader {
         let mut record = Cursor::new(line);
         record.at = start;
         let message = match envelope.kind? {
-            Type::Record if record.peek() == b'{' => Some(Message::Record(start..start + skip_value(&mut record).ok()?.len())),
+            Type::Record if record.peek() == b'{' => {
+                Some(Message::Record(start..start + skip_value(&mut record).ok()?.len()))
+            }
             Type::Record => return None,
             Type::Schema => Some(Message::Schema),
             Type::ActivateVersion => Some(Message::ActivateVersion),

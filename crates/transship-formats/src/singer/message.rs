@@ -48,7 +48,7 @@ impl Envelope {
                         ("SCHEMA", Type::Schema),
                         ("ACTIVATE_VERSION", Type::ActivateVersion),
                         ("BATCH", Type::Batch),
-("STATE", Type::State),
+                        ("STATE", Type::State),
                     ];
                     let kind = known.iter().find(|(known, _)| known.as_bytes().eq_ignore_ascii_case(name));
                     self.kind = Some(kind.map_or(Type::Other, |(_, kind)| *kind));

@@ -27,7 +27,10 @@ impl Encoding {
             ("jsonl", Some("gzip")) => "jsonl.gz",
             ("jsonl", None | Some("none")) => "jsonl",
             (format, compression) => {
-                let error = Error::data(format!("a BATCH in {format:?} with {:?} compression cannot be read", compression.unwrap_or("no")));
+                let error = Error::data(format!(
+                    "a BATCH in {format:?} with {:?} compression cannot be read",
+                    compression.unwrap_or("no")
+                ));
                 return Err(error.hint("set the tap's `batch_config` to jsonl, with or without gzip, or to parquet"));
             }
         };
@@ -39,7 +42,10 @@ fn read_file(file: &Connection, context: &Context, take: &mut dyn FnMut(&[u8]) -
     let source = crate::find(file)?.source(file, context)?;
     let output = Output::new(Syntax::Jsonl.into(), &file.csv, file.parquet)?;
     for stream in source.streams()? {
-        let mut reading = source.open(&stream, &Wishes { verbatim: true, system: TEXT_SYSTEM, nested: Nested::Json, ..Wishes::default() })?;
+        let mut reading = source.open(
+            &stream,
+            &Wishes { verbatim: true, system: TEXT_SYSTEM, nested: Nested::Json, ..Wishes::default() },
+        )?;
         if !reading.is_settled() {
             reading.settle(0)?;
         }
@@ -62,7 +68,8 @@ fn read_file(file: &Connection, context: &Context, take: &mut dyn FnMut(&[u8]) -
 pub fn read(batch: &Batch, context: &Context, take: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
     let (format, folder) = (Some(batch.encoding.format()?), context.programs.folder()?);
     for url in &batch.manifest {
-        let local = url.strip_prefix("file://").or(url.strip_prefix("local://")).or((!url.contains("://")).then_some(url));
+        let local =
+            url.strip_prefix("file://").or(url.strip_prefix("local://")).or((!url.contains("://")).then_some(url));
         let place = match local {
             // Not every tap escapes its paths.
             Some(path) if folder.join(path).exists() => folder.join(path).display().to_string(),

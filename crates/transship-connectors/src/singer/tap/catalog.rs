@@ -51,7 +51,11 @@ pub struct Wish {
 }
 
 fn strings(value: &Value) -> Option<Vec<String>> {
-    value.as_str().map(|only| vec![only.to_owned()]).or_else(|| Vec::deserialize(value).ok()).filter(|all| !all.is_empty())
+    value
+        .as_str()
+        .map(|only| vec![only.to_owned()])
+        .or_else(|| Vec::deserialize(value).ok())
+        .filter(|all| !all.is_empty())
 }
 
 /// A stream's metadata at one breadcrumb, which is added if it is not there.
@@ -74,8 +78,12 @@ impl Entry {
         let (own, json) = (entry.metadata(), &entry.json);
         let method = [&own["forced-replication-method"], &own["replication-method"], &json["replication_method"]];
         // Database taps that put the schema before the table do so in their messages too.
-        let has_prefix = |key: &str| own[key].as_str().is_some_and(|prefix| entry.ids[0] == format!("{prefix}-{}", entry.name));
-        let (method, goes_by_id) = (method.into_iter().find_map(ReplicationMethod::of), has_prefix("schema-name") || has_prefix("database-name"));
+        let has_prefix =
+            |key: &str| own[key].as_str().is_some_and(|prefix| entry.ids[0] == format!("{prefix}-{}", entry.name));
+        let (method, goes_by_id) = (
+            method.into_iter().find_map(ReplicationMethod::of),
+            has_prefix("schema-name") || has_prefix("database-name"),
+        );
         entry.method = method;
         if goes_by_id {
             entry.name = entry.ids[0].clone();
@@ -98,7 +106,10 @@ impl Entry {
 
     pub fn key(&self) -> Vec<String> {
         let own = self.metadata();
-        [&own["table-key-properties"], &own["view-key-properties"], &self.json["key_properties"]].into_iter().find_map(strings).unwrap_or_default()
+        [&own["table-key-properties"], &own["view-key-properties"], &self.json["key_properties"]]
+            .into_iter()
+            .find_map(strings)
+            .unwrap_or_default()
     }
 
     /// Each field's dotted path and type.
@@ -117,7 +128,8 @@ impl Entry {
 
     /// A SCHEMA message for it.
     pub fn announcement(&self, fields: Option<&Paths>) -> Value {
-        let mut message = json!({"type": "SCHEMA", "stream": self.name, "schema": self.schema(), "key_properties": self.key()});
+        let mut message =
+            json!({"type": "SCHEMA", "stream": self.name, "schema": self.schema(), "key_properties": self.key()});
         fields.into_iter().for_each(|fields| schema::prune(&mut message["schema"], fields));
         message
     }
@@ -125,8 +137,11 @@ impl Entry {
     /// The entry as the tap gets it back. Older taps look for the same things in other places.
     fn selected(&self, wish: Option<&Wish>, is_old: bool) -> Value {
         let mut json = self.json.clone();
-        let read = |one: &Value| Some((Vec::deserialize(&one["breadcrumb"]).ok()?, one["metadata"].as_object()?.clone().into()));
-        let mut all: IndexMap<Vec<String>, Value> = json["metadata"].as_array().into_iter().flatten().filter_map(read).collect();
+        let read = |one: &Value| {
+            Some((Vec::deserialize(&one["breadcrumb"]).ok()?, one["metadata"].as_object()?.clone().into()))
+        };
+        let mut all: IndexMap<Vec<String>, Value> =
+            json["metadata"].as_array().into_iter().flatten().filter_map(read).collect();
         let is_old = (is_old || all.is_empty()) && json["schema"].is_object();
         metadata_at(&mut all, &[])["selected"] = wish.is_some().into();
         if is_old {
@@ -134,22 +149,28 @@ impl Entry {
         }
         if let Some(wish) = wish {
             let method = ReplicationMethod::SPELLINGS.into_iter().find(|(method, _)| Some(*method) == wish.method);
-            for (name, value) in [("method", method.map(|(_, spelling)| spelling)), ("key", wish.replication_key.as_deref())] {
+            for (name, value) in
+                [("method", method.map(|(_, spelling)| spelling)), ("key", wish.replication_key.as_deref())]
+            {
                 if let Some(value) = value {
                     metadata_at(&mut all, &[])[format!("replication-{name}")] = value.into();
                     json[format!("replication_{name}")] = value.into();
                 }
             }
             // The tap needs these itself. They are taken out of its records.
-            let needed = [self.key(), strings(&metadata_at(&mut all, &[])["replication-key"]).unwrap_or_default()].concat();
+            let needed =
+                [self.key(), strings(&metadata_at(&mut all, &[])["replication-key"]).unwrap_or_default()].concat();
             for path in schema::selectable(self.schema()) {
                 let own = metadata_at(&mut all, &path);
-                let is_wanted = wish.fields.as_ref().is_none_or(|fields| schema::may_keep(self.schema(), fields, &path));
+                let is_wanted =
+                    wish.fields.as_ref().is_none_or(|fields| schema::may_keep(self.schema(), fields, &path));
                 let is_needed = own["inclusion"] == "automatic" || needed.iter().any(|name| name == path[0]);
                 let is_selected = is_needed || (is_wanted && own["inclusion"] != "unsupported");
                 own["selected"] = is_selected.into();
                 if let ([name], true) = (&path[..], is_old) {
-                    json["schema"]["properties"][name].as_object_mut().map(|own| own.insert("selected".to_owned(), is_selected.into()));
+                    json["schema"]["properties"][name]
+                        .as_object_mut()
+                        .map(|own| own.insert("selected".to_owned(), is_selected.into()));
                 }
             }
         }
@@ -178,7 +199,9 @@ impl Catalog {
                 // Such a tap sends nothing of a table without a method.
                 None if own["is-view"].is_boolean() && !has_default_method => Some(ReplicationMethod::FullTable),
                 // It has all the rows of only those parents that were read.
-                Some(ReplicationMethod::FullTable) if parent.is_some_and(|parent| parent.method != entry.method) => None,
+                Some(ReplicationMethod::FullTable) if parent.is_some_and(|parent| parent.method != entry.method) => {
+                    None
+                }
                 method => method,
             };
         }
@@ -187,7 +210,8 @@ impl Catalog {
 
     /// With only the streams of `wishes` selected.
     pub(super) fn selecting(&self, wishes: &IndexMap<String, Wish>, is_old: bool) -> String {
-        let streams: Vec<Value> = self.entries.iter().map(|entry| entry.selected(wishes.get(&entry.name), is_old)).collect();
+        let streams: Vec<Value> =
+            self.entries.iter().map(|entry| entry.selected(wishes.get(&entry.name), is_old)).collect();
         json!({"streams": streams}).to_string()
     }
 }

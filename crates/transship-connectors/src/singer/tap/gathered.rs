@@ -93,7 +93,11 @@ impl Gathered {
     pub(super) fn admit(&mut self, name: &str) -> usize {
         let entry = self.buffers.entry(name.to_owned());
         let number = entry.index();
-        entry.or_insert_with(|| Buffer { bytes: Spooled::new(self.spool.clone()), now: Tally::default(), marked: (Tally::default(), self.marks) });
+        entry.or_insert_with(|| Buffer {
+            bytes: Spooled::new(self.spool.clone()),
+            now: Tally::default(),
+            marked: (Tally::default(), self.marks),
+        });
         number
     }
 
@@ -125,7 +129,8 @@ impl Gathered {
     }
 
     pub fn marked(&self, name: &str) -> Tally {
-        let at_mark = |Buffer { now, marked, .. }: &Buffer| if marked.1 == self.marks { &marked.0 } else { now }.clone();
+        let at_mark =
+            |Buffer { now, marked, .. }: &Buffer| if marked.1 == self.marks { &marked.0 } else { now }.clone();
         self.buffers.get(name).map(at_mark).unwrap_or_default()
     }
 
@@ -135,7 +140,8 @@ impl Gathered {
         self.spool = (self.spools)();
         for name in names {
             let at_mark = self.marked(name);
-            let Some(buffer) = self.buffers.get_mut(*name).filter(|_| at_mark.bytes > 0 && !taken.contains_key(*name)) else {
+            let Some(buffer) = self.buffers.get_mut(*name).filter(|_| at_mark.bytes > 0 && !taken.contains_key(*name))
+            else {
                 continue;
             };
             let all = Arc::new(std::mem::replace(&mut buffer.bytes, Spooled::new(self.spool.clone())));

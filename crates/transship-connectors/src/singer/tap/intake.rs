@@ -116,7 +116,8 @@ impl Intake {
             drop(gathered);
             unfinished.extend_from_slice(&block[start..count]);
             if unfinished.len() > limits::ROW_BYTES {
-                let error = Error::data(format!("a message is longer than {} MB, which is the limit", limits::ROW_BYTES >> 20));
+                let error =
+                    Error::data(format!("a message is longer than {} MB, which is the limit", limits::ROW_BYTES >> 20));
                 return Err(error.at(Place::line(&self.name, self.lines + 1)));
             }
             if count < READ_BYTES / 16 {
@@ -137,7 +138,9 @@ impl Intake {
             }
             Some(Line::Other) => Ok(()),
             None if line.is_empty() => Ok(()),
-            None if is_last && line.starts_with(b"{") => Err(Error::data("the last line is cut short: it ends in the middle of a message")),
+            None if is_last && line.starts_with(b"{") => {
+                Err(Error::data("the last line is cut short: it ends in the middle of a message"))
+            }
             None => {
                 // Whole words, since half a secret would not be recognised.
                 let end = line.iter().take(50).rposition(u8::is_ascii_whitespace).filter(|_| line.len() > 50);
@@ -149,23 +152,40 @@ impl Intake {
         outcome.map_err(|error| error.at(Place::line(&self.name, self.lines)))
     }
 
-    fn message(&mut self, stream: &Arc<str>, version: Option<i128>, message: Message, line: &[u8], into: &mut Gathered) -> Result<()> {
+    fn message(
+        &mut self,
+        stream: &Arc<str>,
+        version: Option<i128>,
+        message: Message,
+        line: &[u8],
+        into: &mut Gathered,
+    ) -> Result<()> {
         let route = self.routes.entry(stream.clone()).or_insert_with(|| {
             let (name, fields) = (self.router)(stream)?;
-            Some(Route { stream: into.admit(&name), has_schema: false, fields, verdicts: Map::default(), line: Vec::new() })
+            Some(Route {
+                stream: into.admit(&name),
+                has_schema: false,
+                fields,
+                verdicts: Map::default(),
+                line: Vec::new(),
+            })
         });
         let Some(route) = route else { return Ok(()) };
         match message {
             Message::Schema => route.schema(line, into),
             Message::ActivateVersion => into.push(route.stream, Kind::Activation(version), line),
-            _ if !route.has_schema => Err(Error::data(format!("a record of the stream {stream:?} comes before its schema"))
-                .hint("a tap must send a stream's SCHEMA message first")),
+            _ if !route.has_schema => {
+                Err(Error::data(format!("a record of the stream {stream:?} comes before its schema"))
+                    .hint("a tap must send a stream's SCHEMA message first"))
+            }
             Message::Record(_) if route.fields.is_none() => into.push(route.stream, Kind::Record(version), line),
             Message::Record(at) => route.record([&line[..at.start], &line[at.clone()], &line[at.end..]], version, into),
             Message::Batch => {
                 let start = format!(r#"{{"type":"RECORD","stream":{},"record":"#, Value::from(&**stream));
                 let batch = serde_json::from_slice(line).map_err(unreadable("BATCH"))?;
-                batch::read(&batch, &self.context, &mut |record| route.record([start.as_bytes(), record, b"}"], None, into))
+                batch::read(&batch, &self.context, &mut |record| {
+                    route.record([start.as_bytes(), record, b"}"], None, into)
+                })
             }
         }
     }

@@ -59,15 +59,23 @@ fn catalog(runner: &Runner, has_default_method: bool) -> Result<Option<Catalog>>
     }
     output.read_to_end(&mut json).map_err(unreadable)?;
     if output.get_ref().limit() == 0 {
-        return Err(Error::data(format!("the catalog of {} is larger than {} MB, which is the limit", runner.name(), LARGEST_CATALOG >> 20))
-            .hint("narrow it in the tap's `config`"));
+        return Err(Error::data(format!(
+            "the catalog of {} is larger than {} MB, which is the limit",
+            runner.name(),
+            LARGEST_CATALOG >> 20
+        ))
+        .hint("narrow it in the tap's `config`"));
     }
     match running.wait() {
-        Err(error) if complains_of(&error, &["arguments: --discover", "option: --discover", "option --discover"]) => return Ok(None),
-        ended => ended.map_err(|error| error.hint("that was in its discovery; if it has none, give the tap `discover: false`"))?,
+        Err(error) if complains_of(&error, &["arguments: --discover", "option: --discover", "option --discover"]) => {
+            return Ok(None);
+        }
+        ended => ended
+            .map_err(|error| error.hint("that was in its discovery; if it has none, give the tap `discover: false`"))?,
     }
     let Some(parsed) = serde_json::Deserializer::from_slice(&json).into_iter::<Value>().next() else { return Ok(None) };
-    let wrong = |why: String| running.explain(Error::data(format!("the catalog of {} cannot be read: {why}", runner.name())));
+    let wrong =
+        |why: String| running.explain(Error::data(format!("the catalog of {} cannot be read: {why}", runner.name())));
     let catalog = Catalog::of(parsed.map_err(|cause| wrong(cause.to_string()))?, has_default_method);
     catalog.ok_or_else(|| wrong("it has no list of named `streams`".to_owned())).map(Some)
 }
@@ -76,7 +84,8 @@ impl Tap {
     /// Installs it if need be, and asks for its catalog.
     pub fn discover(connection: &Connection, context: &Context) -> Result<Self> {
         let options = connection.tap.as_ref().ok_or_else(|| Error::absent("a target can be written, but not read"))?;
-        let (runner, has_default_method) = (Runner::new(connection, context)?, connection.config.values.contains_key("default_replication_method"));
+        let (runner, has_default_method) =
+            (Runner::new(connection, context)?, connection.config.values.contains_key("default_replication_method"));
         let catalog = if options.discover == Some(false) { None } else { catalog(&runner, has_default_method)? };
         Ok(Self { runner, catalog, takes_properties: options.properties, context: context.clone() })
     }
@@ -87,21 +96,33 @@ impl Tap {
     }
 
     /// Takes the streams of `wishes`. `others` gives the fields of a stream that the catalog lacks, if it is wanted.
-    pub fn intake(&self, wishes: &IndexMap<String, Wish>, others: impl Fn(&str) -> Option<Option<Paths>> + Send + 'static) -> Intake {
+    pub fn intake(
+        &self,
+        wishes: &IndexMap<String, Wish>,
+        others: impl Fn(&str) -> Option<Option<Paths>> + Send + 'static,
+    ) -> Intake {
         let route = |name: &String| wishes.get(name).map(|wish| (name.clone(), wish.fields.clone()));
         // Where two streams share a `stream`, it may be the id of a third, and otherwise stands for the one that is wanted.
         let mut entries: Vec<&Entry> = self.entries().iter().collect();
         entries.sort_by_key(|entry| wishes.contains_key(&entry.name));
-        let named = [1, 0].into_iter().flat_map(|which| entries.iter().map(move |entry| (entry.ids[which].clone(), route(&entry.name))));
+        let named = [1, 0]
+            .into_iter()
+            .flat_map(|which| entries.iter().map(move |entry| (entry.ids[which].clone(), route(&entry.name))));
         let routes: HashMap<_, _> = wishes.keys().map(|name| (name.clone(), route(name))).chain(named).collect();
-        let router = move |name: &str| routes.get(name).cloned().unwrap_or_else(|| Some((name.to_owned(), others(name)?)));
+        let router =
+            move |name: &str| routes.get(name).cloned().unwrap_or_else(|| Some((name.to_owned(), others(name)?)));
         Intake::new(format!("the output of {}", self.runner.name()), Box::new(router), &self.context)
     }
 
     /// Starts it for the streams of `wishes`, and lets `follow` see it to its end.
     ///
     /// If it fails over `--catalog` before it has printed anything, all that is done again with `--properties`.
-    pub fn sync(&self, wishes: &IndexMap<String, Wish>, state: Option<&str>, follow: &mut dyn FnMut(&Running) -> Result<()>) -> Result<()> {
+    pub fn sync(
+        &self,
+        wishes: &IndexMap<String, Wish>,
+        state: Option<&str>,
+        follow: &mut dyn FnMut(&Running) -> Result<()>,
+    ) -> Result<()> {
         let mut attempt = |is_old: bool| {
             let flag = if is_old { "--properties" } else { "--catalog" };
             let catalog = self.catalog.as_ref().map(|catalog| (flag, catalog.selecting(wishes, is_old)));
@@ -110,7 +131,11 @@ impl Tap {
             Ok((follow(&running).map_err(|error| running.masked(error)), running.has_printed()))
         };
         match attempt(self.takes_properties)? {
-            (Err(first), false) if self.catalog.is_some() && !self.takes_properties && complains_of(&first, &["--catalog", "properties", "NoneType"]) => {
+            (Err(first), false)
+                if self.catalog.is_some()
+                    && !self.takes_properties
+                    && complains_of(&first, &["--catalog", "properties", "NoneType"]) =>
+            {
                 match attempt(true)? {
                     (Err(second), false) if complains_of(&second, &[": --properties", "'--properties'"]) => Err(first),
                     (outcome, _) => outcome,

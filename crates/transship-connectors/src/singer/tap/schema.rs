@@ -83,7 +83,9 @@ fn prune_at(schema: &mut Value, paths: &Paths, path: &[&str]) {
                 stays
             }),
             ("items", items) => prune_at(items, paths, path),
-            (key, Value::Array(all)) if CHOICES.contains(&key) => all.iter_mut().for_each(|one| prune_at(one, paths, path)),
+            (key, Value::Array(all)) if CHOICES.contains(&key) => {
+                all.iter_mut().for_each(|one| prune_at(one, paths, path))
+            }
             _ => {}
         }
     }

@@ -21,7 +21,13 @@ impl Segment {
     }
 
     /// Without `messages`, it has only the SCHEMA that `announcement` gives.
-    pub fn add(&mut self, stream: Stream, messages: Option<Arc<dyn Stored>>, announcement: impl FnOnce() -> Value, context: &Context) -> Result<()> {
+    pub fn add(
+        &mut self,
+        stream: Stream,
+        messages: Option<Arc<dyn Stored>>,
+        announcement: impl FnOnce() -> Value,
+        context: &Context,
+    ) -> Result<()> {
         let announced = || {
             let mut line = Spooled::new((context.spools)());
             line.push(announcement().to_string().as_bytes()).map(|()| Arc::new(Arc::new(line)) as _)
@@ -30,7 +36,10 @@ impl Segment {
         let input = Input { name, format: Syntax::Singer.into(), bytes: messages.map_or_else(announced, Ok)? };
         let recording = Recording::index(&[input], &JsonOptions::default(), context.threads)?;
         let Ok([Stream { name, key, may_be_empty, weight, .. }]) = <[Stream; 1]>::try_from(recording.streams()) else {
-            return Err(Error::data(format!("the messages have two names for the stream {:?}", stream.name.to_string())));
+            return Err(Error::data(format!(
+                "the messages have two names for the stream {:?}",
+                stream.name.to_string()
+            )));
         };
         let key = if key.is_empty() { stream.key.clone() } else { key };
         self.0.push((Stream { key, may_be_empty, weight, ..stream }, Some((recording, name.table))));
@@ -45,7 +54,8 @@ impl Source for Segment {
 
     fn open(&self, stream: &Stream, wishes: &Wishes) -> Result<Box<dyn Reading>> {
         let found = self.0.iter().find(|(own, _)| own.name == stream.name).and_then(|(_, messages)| messages.as_ref());
-        let (recording, name) = found.ok_or_else(|| Error::system(format!("the tap has sent nothing of {}", stream.name)))?;
+        let (recording, name) =
+            found.ok_or_else(|| Error::system(format!("the tap has sent nothing of {}", stream.name)))?;
         recording.open(name, wishes)
     }
 }

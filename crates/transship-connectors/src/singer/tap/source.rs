@@ -31,12 +31,16 @@ impl TapSource {
         let gathered = Mutex::new(Gathered::new(context.spools.clone()));
         self.tap.sync(&wishes, None, &mut |running| {
             let mut intake = self.tap.intake(&wishes, move |_| takes_others.then_some(None));
-            running.take_output().map_or(Ok(()), |output| intake.read(output, &gathered)).map_err(|error| running.explain(error))?;
+            running
+                .take_output()
+                .map_or(Ok(()), |output| intake.read(output, &gathered))
+                .map_err(|error| running.explain(error))?;
             running.wait()
         })?;
         let (mut gathered, mut segment) = (gathered.into_inner(), Segment::default());
         gathered.mark();
-        let entries = entry.map_or_else(|| gathered.names().map(|name| Entry::unlisted(name)).collect(), |entry| vec![entry.clone()]);
+        let entries = entry
+            .map_or_else(|| gathered.names().map(|name| Entry::unlisted(name)).collect(), |entry| vec![entry.clone()]);
         let mut taken = gathered.take(&entries.iter().map(|entry| &entry.name).collect::<Vec<_>>())?;
         for entry in &entries {
             segment.add(entry.stream(), taken.swap_remove(&entry.name), || entry.announcement(None), context)?;

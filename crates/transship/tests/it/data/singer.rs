@@ -12,7 +12,11 @@ fn a_tap_delivers_its_rows_and_is_handed_its_last_state() {
             let sandbox = reading(&format!("singer/{name}"));
             with_tap(&sandbox, &[], "cat \"$IN\"").write("transship.yaml", project_file("", &format!("to: {to}")));
             let (run, problems) = (sandbox.run("transship run"), answer["problems"].to_string());
-            let faults = [("not a JSON", "not a Singer message"), ("before its schema", "before its schema"), ("key property", "key")];
+            let faults = [
+                ("not a JSON", "not a Singer message"),
+                ("before its schema", "before its schema"),
+                ("key property", "key"),
+            ];
             if let Some((_, words)) = faults.iter().find(|(problem, _)| problems.contains(problem)) {
                 run.fails(1, &[words]);
                 return;

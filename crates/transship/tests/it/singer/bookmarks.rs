@@ -6,7 +6,8 @@ use super::{entry, ids, project, project_file, rows, states, with_tap};
 use crate::support::{Sandbox, check_each};
 
 const PLACES: [&str; 2] = ["out/", "out.sqlite"];
-const NEXT_TWO: &str = r#"n=$(reached a); schema a; rows a $((n + 1)) $((n + 2)); state "{\"bookmarks\":{\"a\":$((n + 2))}}""#;
+const NEXT_TWO: &str =
+    r#"n=$(reached a); schema a; rows a $((n + 1)) $((n + 2)); state "{\"bookmarks\":{\"a\":$((n + 2))}}""#;
 
 #[test]
 fn a_run_without_messages_keeps_the_bookmark_and_the_rows() {
@@ -25,7 +26,9 @@ fn a_state_without_records_is_kept_with_every_digit() {
     check_each(PLACES.into_iter().chain(["out.csv"]).map(|to| (to, ())), |to, ()| {
         let sandbox = project(&[entry("a", "", &["id"], json!({}))], &format!("to: {to}"), "schema a id; rows a 1 1");
         sandbox.run("transship run").succeeds();
-        with_tap(&sandbox, &[], r#"state '{"at": 12345678901234567890.10}'"#).run("transship run && transship run").succeeds();
+        with_tap(&sandbox, &[], r#"state '{"at": 12345678901234567890.10}'"#)
+            .run("transship run && transship run")
+            .succeeds();
         assert_eq!(states(&sandbox)[2], r#"{"at":12345678901234567890.10}"#);
         assert_eq!(ids(&sandbox, to, "'*'"), [1]);
     });
@@ -36,7 +39,8 @@ fn a_copy_finds_its_bookmark_in_the_destination() {
     check_each([("with a catalog", vec![entry("a", "", &[], json!({}))]), ("without", Vec::new())], |_, entries| {
         let sandbox = Sandbox::new();
         for day in 1..=2 {
-            let call = format!("singer://api out/ --set from.tap.command=./tap.sh --set from.config.end=2024-01-0{day}");
+            let call =
+                format!("singer://api out/ --set from.tap.command=./tap.sh --set from.config.end=2024-01-0{day}");
             with_tap(&sandbox, &entries, NEXT_TWO).copy(&call);
         }
         assert_eq!(ids(&sandbox, "out/", "a"), [1, 2, 3, 4]);

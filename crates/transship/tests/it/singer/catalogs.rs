@@ -15,7 +15,10 @@ fn campaigns() -> Value {
 fn sync() -> String {
     let person = json!({"name": "n", "email": "private"});
     let record = json!({"id": 1, "name": "c", "owner_email": "private", "internal_note": "private", "owner": person, "team": [person]});
-    format!("schema campaigns id '{}'; record campaigns '{record}'; schema other; rows other 1 1", campaigns()["schema"]["properties"])
+    format!(
+        "schema campaigns id '{}'; record campaigns '{record}'; schema other; rows other 1 1",
+        campaigns()["schema"]["properties"]
+    )
 }
 
 /// The metadata that the tap was handed for a field of its first stream.
@@ -30,14 +33,21 @@ fn select_goes_into_the_catalog_and_is_enforced_on_the_records() {
     let entries = [campaigns(), entry("other", "", &[], json!({}))];
     let step = "to: out/, format: jsonl, streams: {campaigns: {use: filters/no-pii.yaml, replication_key: name}}";
     let sandbox = project(&entries, step, &sync());
-    sandbox.write("filters/no-pii.yaml", "select: ['*', '!owner_email', '!/^internal_/', '!*.email']").run("transship run").succeeds();
+    sandbox
+        .write("filters/no-pii.yaml", "select: ['*', '!owner_email', '!/^internal_/', '!*.email']")
+        .run("transship run")
+        .succeeds();
     let kept = json!({"id": 1, "name": "c", "owner": {"name": "n"}, "team": [{"name": "n"}]});
     assert_eq!(rows(&sandbox, "out/", "'*'"), [kept]);
     sandbox.run("! grep -r -e private -e email out").succeeds();
-    let selected = [&["name"][..], &["owner_email"], &["internal_note"], &["owner"], &["owner", "email"]].map(|path| told(&sandbox, path)["selected"] == true);
+    let selected = [&["name"][..], &["owner_email"], &["internal_note"], &["owner"], &["owner", "email"]]
+        .map(|path| told(&sandbox, path)["selected"] == true);
     assert_eq!(selected, [true, false, false, true, false]);
     let own = told(&sandbox, &[]);
-    assert_eq!([&own["selected"], &own["replication-method"], &own["replication-key"]], [&json!(true), &json!("INCREMENTAL"), &json!("name")]);
+    assert_eq!(
+        [&own["selected"], &own["replication-method"], &own["replication-key"]],
+        [&json!(true), &json!("INCREMENTAL"), &json!("name")]
+    );
     assert_eq!(read::json(sandbox.path("seen/catalog"))["streams"][1]["metadata"][0]["metadata"]["selected"], false);
 }
 
@@ -75,20 +85,40 @@ fn an_older_tap_gets_properties() {
 #[test]
 fn every_discovery_is_compared_with_the_last() {
     let listed = |fields| [entry("a", "", &["id"], fields)];
-    let sandbox = project(&listed(json!({"n": {"type": "integer"}, "old": {"type": "boolean"}})), "to: out/", "schema a id; rows a 1 1");
+    let sandbox = project(
+        &listed(json!({"n": {"type": "integer"}, "old": {"type": "boolean"}})),
+        "to: out/",
+        "schema a id; rows a 1 1",
+    );
     let found = sandbox.run("transship discover api --json").succeeds().report();
     assert_eq!(found["streams"][0]["columns"], json!({"id": "integer", "n": "integer", "old": "boolean"}));
     let nested = json!({"type": "object", "properties": {"x": {"type": "number"}}});
-    with_tap(&sandbox, &listed(json!({"n": {"type": ["null", "string"]}, "o": nested})), "").run("transship run").succeeds().says(&["old was removed"]);
-    let log = with_tap(&sandbox, &listed(json!({"n": {"type": "string"}, "o": {"type": "object"}})), "").run("transship discover api --changes").succeeds().stdout;
+    with_tap(&sandbox, &listed(json!({"n": {"type": ["null", "string"]}, "o": nested})), "")
+        .run("transship run")
+        .succeeds()
+        .says(&["old was removed"]);
+    let log = with_tap(&sandbox, &listed(json!({"n": {"type": "string"}, "o": {"type": "object"}})), "")
+        .run("transship discover api --changes")
+        .succeeds()
+        .stdout;
     let (dates, changes): (Vec<_>, Vec<_>) = log.lines().map(|line| line.split_once("  api/a  ").unwrap()).unzip();
-    assert_eq!(changes, ["n changed from integer to string", "o was added as object", "o.x was added as number", "old was removed", "o.x was removed"]);
+    assert_eq!(
+        changes,
+        [
+            "n changed from integer to string",
+            "o was added as object",
+            "o.x was added as number",
+            "old was removed",
+            "o.x was removed"
+        ]
+    );
     assert!(dates.iter().all(|date| date.starts_with("20") && date.ends_with('Z')));
 }
 
 #[test]
 fn a_frozen_schema_stops_the_step_and_keeps_its_bookmark() {
-    let sandbox = project(&[], "to: out/, format: jsonl, schema: freeze", r#"schema a id; rows a 1 1; state '{"at":1}'"#);
+    let sandbox =
+        project(&[], "to: out/, format: jsonl, schema: freeze", r#"schema a id; rows a 1 1; state '{"at":1}'"#);
     sandbox.run("transship run && transship run").succeeds();
     with_tap(&sandbox, &[], r#"schema a id; record a '{"id":2,"new":1}'; state '{"at":2}'"#);
     sandbox.run("transship run").fails(1, &["frozen", "new was added"]);
@@ -107,7 +137,9 @@ fn a_query_and_verify_read_a_tap_in_full() {
 fn a_schedule_is_checked() {
     let sandbox = project(&[], "to: out/", "");
     let check = |schedule: &str| {
-        sandbox.write("transship.yaml", project_file("", "to: out/") + &format!("    schedule: {schedule}\n")).run("transship check")
+        sandbox
+            .write("transship.yaml", project_file("", "to: out/") + &format!("    schedule: {schedule}\n"))
+            .run("transship check")
     };
     check("{cron: '0 2 * * *', zone: Europe/Berlin}").succeeds();
     check("{cron: '0 25 * * *'}").fails(2, &["schedule.cron", "line 7"]);

@@ -11,7 +11,11 @@ for id in $(seq $(($(reached offset) + 1)) 2); do rows a $id $id; rows b $id $id
 rows full 2 2"#;
 
 pub fn check(system: System) {
-    let entries = [entry("a", "", &[], json!({})), entry("b", "", &[], json!({})), entry("full", "FULL_TABLE", &["id"], json!({}))];
+    let entries = [
+        entry("a", "", &[], json!({})),
+        entry("b", "", &[], json!({})),
+        entry("full", "FULL_TABLE", &["id"], json!({})),
+    ];
     for point in 1.. {
         let place = Place::new(system);
         let sandbox = with_tap(&place.sandbox, &entries, SYNC);

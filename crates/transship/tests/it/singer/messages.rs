@@ -35,7 +35,9 @@ fn the_files_of_a_batch_are_read_and_selected_from() {
         batch '{"format":"jsonl","compression":"gzip"}' 'one%20day.json.gz'
         batch '{"format":"parquet","compression":"gzip"}' two.parquet.gz; state '{}'"#;
     let sandbox = project(&[], "to: out.jsonl, select: ['!secret']", sync);
-    sandbox.write("one day.json", r#"{"id":1,"sum":12345678901234567890.12,"secret":1}"#).write("two.csv", "id,sum\n2,1.5\n");
+    sandbox
+        .write("one day.json", r#"{"id":1,"sum":12345678901234567890.12,"secret":1}"#)
+        .write("two.csv", "id,sum\n2,1.5\n");
     sandbox.run("gzip one*; transship copy two.csv two.parquet; transship run").fails(1, &["two.parquet.gz", "BATCH"]);
     sandbox.run("mv two.parquet two.parquet.gz; transship run").succeeds();
     assert_eq!(sandbox.read("out.jsonl"), "{\"id\":1,\"sum\":12345678901234567890.12}\n{\"id\":2,\"sum\":1.5}\n");
@@ -86,9 +88,12 @@ fn bad_output_is_reported_with_the_log_and_the_bookmark_stays_before_it() {
 
 #[test]
 fn sql_checks_and_child_tables_apply_to_each_commit() {
-    let sync = r#"schema a id; n=$(($(reached at) + 1)); record a "{\"id\":$n,\"tags\":[\"t$n\"]}"; state "{\"at\":$n}""#;
-    let streams = "a: {nested: tables}, twice: {sql: 'select id * 2 as id from a', checks: ['id < 4'], on_error: reject}";
-    let sandbox = project(&[entry("a", "", &["id"], json!({}))], &format!("to: out.sqlite, streams: {{{streams}}}"), sync);
+    let sync =
+        r#"schema a id; n=$(($(reached at) + 1)); record a "{\"id\":$n,\"tags\":[\"t$n\"]}"; state "{\"at\":$n}""#;
+    let streams =
+        "a: {nested: tables}, twice: {sql: 'select id * 2 as id from a', checks: ['id < 4'], on_error: reject}";
+    let sandbox =
+        project(&[entry("a", "", &["id"], json!({}))], &format!("to: out.sqlite, streams: {{{streams}}}"), sync);
     sandbox.run("transship run").succeeds();
     sandbox.run("transship run").fails(3, &["set aside"]);
     assert_eq!((ids(&sandbox, "out.sqlite", "a"), ids(&sandbox, "out.sqlite", "twice")), (vec![1, 2], vec![2]));

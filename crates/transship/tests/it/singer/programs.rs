@@ -29,7 +29,10 @@ fn config_is_typed_private_and_removed() {
       streams: [{name: a, keys: [id], deep: {on: false}}]
 ";
     let file = format!("vars: {{size: 10}}\nconnections:\n  api:\n    tap: {{command: [bash, tap.sh]}}\n{config}");
-    sandbox.write("transship.yaml", file).run("echo 123456 | transship secret set pin && transship copy api out/").succeeds();
+    sandbox
+        .write("transship.yaml", file)
+        .run("echo 123456 | transship secret set pin && transship copy api out/")
+        .succeeds();
     let streams = json!([{"name": "a", "keys": ["id"], "deep": {"on": false}}]);
     let wanted = json!({"port": 5432, "ratio": 0.5, "ssl": true, "quoted": "5432", "zip": "01234", "country": "No", "start": "2024-01-01", "size": 10, "pin": "123456", "streams": streams});
     assert_eq!(read::json(sandbox.path("seen/config")), wanted);
@@ -42,8 +45,12 @@ fn secrets_reach_neither_the_log_nor_the_arguments_nor_the_environment() {
     let sync = r#"env >seen/env; cat "$config" >&2; echo >&2
         echo 'INFO METRIC: {"type": "counter", "value": 3}' >&2; cat "$config"; echo; exit 1"#;
     let sandbox = configured("config: {login: '${env:LOGIN}', api_key: written-out-7788}", sync);
-    let variables = format!("LOGIN={TOKEN} PGPASSWORD={TOKEN} DB=postgres://u:{TOKEN}@h/d PLAIN=kept TRANSSHIP_KEY={}=", "A".repeat(43));
-    let failed = sandbox.run(&format!("{variables} transship run -v")).fails(1, &[r#"tap.sh: {"login":"***","api_key":"***"}"#]);
+    let variables = format!(
+        "LOGIN={TOKEN} PGPASSWORD={TOKEN} DB=postgres://u:{TOKEN}@h/d PLAIN=kept TRANSSHIP_KEY={}=",
+        "A".repeat(43)
+    );
+    let failed =
+        sandbox.run(&format!("{variables} transship run -v")).fails(1, &[r#"tap.sh: {"login":"***","api_key":"***"}"#]);
     let logged = sandbox.run(&format!("{variables} transship run --log-format json")).stderr;
     let metric = read::json_lines(&logged).into_iter().find(|line| line["event"] == "program_metric").unwrap();
     assert_eq!(metric["metric"], json!({"type": "counter", "value": 3}));
@@ -55,10 +62,12 @@ fn secrets_reach_neither_the_log_nor_the_arguments_nor_the_environment() {
 #[test]
 fn a_rewritten_token_is_kept_until_the_user_sets_another() {
     let rotate = r#"grep -o 'fresh[a-z-]*' "$config" >>../tokens; sed -i -E 's/(fresh[a-z-]*)/\1x/' "$config"; cat "$config" >&2"#;
-    let sandbox = configured("config: {refresh_token: '${env:FIRST}', day: '${env:DAY}'}", &format!("{rotate}; exit 1"));
+    let sandbox =
+        configured("config: {refresh_token: '${env:FIRST}', day: '${env:DAY}'}", &format!("{rotate}; exit 1"));
     sandbox.write("discover.sh", rotate);
     for (first, day) in [("fresh-token-a", 1), ("fresh-token-a", 2), ("fresh-token-b", 2)] {
-        let failed = sandbox.run(&format!("FIRST={first} DAY={day} transship run")).fails(1, &[r#""refresh_token":"***""#]);
+        let failed =
+            sandbox.run(&format!("FIRST={first} DAY={day} transship run")).fails(1, &[r#""refresh_token":"***""#]);
         assert!(!failed.stderr.contains("fresh-"), "{failed}");
     }
     let handed = sandbox.read("../tokens").replace("fresh-token-", "");
@@ -76,11 +85,13 @@ fn a_silent_tap_times_out_and_one_that_logs_does_not() {
 #[cfg(target_os = "linux")]
 #[test]
 fn no_descendant_and_no_config_outlives_the_run() {
-    let family = "sleep 60 & echo $! >pids; (setsid sleep 60 & echo $! >>pids); echo $$ >>pids; trap '' TERM; touch ready";
+    let family =
+        "sleep 60 & echo $! >pids; (setsid sleep 60 & echo $! >>pids); echo $$ >>pids; trap '' TERM; touch ready";
     let gone = "for _ in {1..200}; do left=$(ls $TMPDIR; for pid in $(<pids); do ls -d /proc/$pid 2>&-; done); [[ $left ]] || exit 0; sleep 0.05; done; exit 1";
     configured("", family).run(&format!("transship run || exit; {gone}")).succeeds();
     for signal in ["KILL", "TERM"] {
-        let stopped = format!("transship run & until [[ -e ready ]]; do sleep 0.05; done; kill -{signal} $!; wait; {gone}");
+        let stopped =
+            format!("transship run & until [[ -e ready ]]; do sleep 0.05; done; kill -{signal} $!; wait; {gone}");
         configured("", &format!("{family}; wait")).run(&stopped).succeeds();
     }
 }
@@ -96,7 +107,10 @@ fn a_wrong_program_is_a_wrong_setting() {
     ];
     for (connection, words) in cases {
         let sandbox = Sandbox::new();
-        sandbox.write("transship.yaml", format!("connections: {{api: {connection}}}")).run("transship copy api out/").fails(2, &[words]);
+        sandbox
+            .write("transship.yaml", format!("connections: {{api: {connection}}}"))
+            .run("transship copy api out/")
+            .fails(2, &[words]);
     }
 }
 
@@ -112,7 +126,9 @@ esac"#;
 #[test]
 fn an_environment_is_made_once_and_pinned() {
     let sandbox = configured("", "schema a; rows a 1 1");
-    sandbox.write("bin/uv", UV).write("transship.yaml", "connections: {api: {tap: {pip: tap-example, python: '3.10'}}}");
+    sandbox
+        .write("bin/uv", UV)
+        .write("transship.yaml", "connections: {api: {tap: {pip: tap-example, python: '3.10'}}}");
     let run = |script: &str| sandbox.run(&format!("chmod +x bin/uv; PATH=$PWD/bin:$PATH; rm -f uv.log; {script}"));
     run("touch dies; transship discover api").fails(1, &["the installation of the tap tap-example failed"]);
     run("rm dies; transship copy api a/ & transship copy api b/ && wait $! && transship copy api c/").succeeds();

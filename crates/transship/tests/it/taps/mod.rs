@@ -64,7 +64,8 @@ fn two_taps_on_two_pythons_in_one_project() {
     sandbox.write("transship.yaml", format!("vars: {{port: {}, database: {}}}{PROJECT}", database.port, database.name));
     let first = sandbox.run(&format!("echo {} | transship secret set db && transship run", database.password));
     assert!(!first.succeeds().says(&["uv: ", "METRIC"]).stderr.contains(&database.password));
-    let versions = sandbox.run("for python in .transship/programs/*/bin/python; do $python -V | cut -d. -f2; done | sort");
+    let versions =
+        sandbox.run("for python in .transship/programs/*/bin/python; do $python -V | cut -d. -f2; done | sort");
     assert_eq!(versions.stdout, "12\n9\n");
 
     database.query(
@@ -78,7 +79,10 @@ fn two_taps_on_two_pythons_in_one_project() {
     let people = report["streams"].as_array().unwrap().iter().filter(|stream| stream["name"] == "public-people");
     assert_eq!(people.map(|stream| &stream["read"]).collect::<Vec<_>>(), [&json!(3); 2]);
     for place in ["\"$LAKE\"", "older.sqlite"] {
-        assert_eq!((ids(&sandbox, place, "public-people"), ids(&sandbox, place, "public-colours")), (vec![1, 2, 3, 5], vec![2]));
+        assert_eq!(
+            (ids(&sandbox, place, "public-people"), ids(&sandbox, place, "public-colours")),
+            (vec![1, 2, 3, 5], vec![2])
+        );
         let text = sandbox.copy(&format!("{place} - --stream public-people")).stdout;
         assert!(text.matches("12345678901234567890.0123456789").count() == 2 && !text.contains("private"), "{text}");
         assert!(rows(&sandbox, place, "public-people").iter().any(|row| row["id"] == 1 && row["changed"] == 4));
