@@ -149,8 +149,8 @@ pub fn step(node: &Node, scope: &mut Scope) -> Result<Step> {
         options,
         ..Step::default()
     };
-    let mut all = step.streams.iter().map(|(_, own)| own).chain([&step.options]);
-    if step.from.tap.is_none() && all.any(|own| own.replication_method.is_some() || own.replication_key.is_some()) {
+    let replicates = |own: &StreamOptions| own.replication_method.is_some() || own.replication_key.is_some();
+    if step.from.tap.is_none() && step.streams.iter().map(|(_, own)| own).chain([&step.options]).any(replicates) {
         return Err(node.error("`replication_method` and `replication_key` are for a tap").hint("use `cursor`"));
     }
     step.validate().map_err(|error| error.at(node.origin.clone())).map(|()| step)

@@ -123,7 +123,7 @@ impl Tap {
         state: Option<&str>,
         follow: &mut dyn FnMut(&Running) -> Result<()>,
     ) -> Result<()> {
-        let mut attempt = |is_old: bool| {
+        let mut attempt = |is_old: bool| -> Result<_> {
             let flag = if is_old { "--properties" } else { "--catalog" };
             let catalog = self.catalog.as_ref().map(|catalog| (flag, catalog.selecting(wishes, is_old)));
             let files = catalog.into_iter().chain(state.map(|state| ("--state", state.to_owned()))).collect();

@@ -61,7 +61,7 @@ fn secrets_reach_neither_the_log_nor_the_arguments_nor_the_environment() {
 
 #[test]
 fn a_rewritten_token_is_kept_until_the_user_sets_another() {
-    let rotate = r#"grep -o 'fresh[a-z-]*' "$config" >>../tokens; sed -i -E 's/(fresh[a-z-]*)/\1x/' "$config"; cat "$config" >&2"#;
+    let rotate = r#"grep -o 'fresh-[a-z-]*' "$config" >>../tokens; sed -i -E 's/(fresh-[a-z-]*)/\1x/' "$config"; cat "$config" >&2"#;
     let sandbox =
         configured("config: {refresh_token: '${env:FIRST}', day: '${env:DAY}'}", &format!("{rotate}; exit 1"));
     sandbox.write("discover.sh", rotate);
