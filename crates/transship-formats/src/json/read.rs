@@ -258,6 +258,10 @@ impl RowSyntax for Json {
                 _ if self.wishes.verbatim || declared[index].is_some() || existing.is_some_and(tag::is_json) => {
                     Plan::Json(tag::json(name))
                 }
+                // Such a record departs from its schema, and only as JSON can its value join the objects.
+                Plan::Strings(_) if self.singer.is_some() && existing.is_some() && nested => {
+                    Plan::Json(tag::json(name))
+                }
                 plan if is_affordable => plan,
                 _ => Plan::Json(tag::json(name)),
             }
