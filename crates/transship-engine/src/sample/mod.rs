@@ -121,13 +121,8 @@ fn draw<'a>(
     let mut roots = Roots::new(&root.shaper.schema, root.key(named_by)?, spools())?;
     let by_expression = match &sample.score {
         Some(Score::Sql(sql)) => {
-            let root = (&chosen[family.root], sample.root.as_str());
-            Some(expression::best(
-                sql,
-                root,
-                (&roots.identity, sample.top.min(u32::MAX.into()) as usize),
-                (sources, shared),
-            )?)
+            let (root, top) = ((&chosen[family.root], sample.root.as_str()), sample.top.min(u32::MAX.into()) as usize);
+            Some(expression::best(sql, root, (&roots.identity, top), (sources, shared))?)
         }
         _ => None,
     };

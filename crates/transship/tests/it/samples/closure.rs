@@ -96,6 +96,9 @@ fn a_long_chain_of_roots_is_scored_and_closed() {
     sampling(&sandbox, "staff: {refs: {boss: staff}}", "root: staff, top: 2");
     assert_eq!(scores(&sandbox), "100000=99999 99999=99998");
     assert_eq!(read::sqlite(sandbox.path("out.sqlite"), "select count(*) from staff"), ["100000"]);
+
+    sampling(&sandbox, "staff: {refs: {boss: staff}}", "root: staff, top: 1000000");
+    sandbox.run("transship run --memory 100MiB").fails(1, &["does not fit in memory", "Nothing was written"]);
 }
 
 #[test]
@@ -122,6 +125,19 @@ fn an_api_is_asked_once_and_its_cursor_is_left_alone() {
     sandbox.run("transship run").succeeds();
     assert_eq!(ids(&sandbox, "jobs notes"), "2; 5");
     assert_eq!(api.targets("/jobs"), ["/jobs"]);
+}
+
+#[test]
+fn the_full_load_of_an_account_does_not_repeat_its_sample() {
+    let (sandbox, api) = (hiring(), Mock::new(|asked| ok(format!(r#"{{"id":{}}}"#, 100 + asked.repeat))));
+    let streams = ["jobs", "applications", "candidates", "notes"].map(|name| format!("{name}: {{post: {name}}}"));
+    let to = format!("{{url: '{}', new_id: $.id, streams: {{{}}}}}", api.url, streams.join(", "));
+    let step = format!("from: in/, to: {to}, key: id, streams: {{{HIRING}}}");
+    project(&sandbox, &format!("trial: {{{step}, sample: {{root: jobs, top: 1}}}}, load: {{{step}}}"));
+    sandbox.run("transship run --step trial").succeeds();
+    assert_eq!(api.asked("/").len(), 7);
+    sandbox.run("transship run --step load").succeeds().says(&["13 rows in 4 streams (7 there already)"]);
+    assert_eq!(api.asked("/").len(), 20);
 }
 
 #[test]
