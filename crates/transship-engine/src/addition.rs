@@ -18,6 +18,11 @@ pub trait Addition: Send + Sync {
     /// For rows with these columns. It is called again whenever their types are revised.
     fn bind(self: Arc<Self>, schema: &SchemaRef) -> Result<Bound>;
 
+    /// Whether it needs the column's objects and lists to be typed, and not JSON text.
+    fn looks_into(&self, _column: &str) -> bool {
+        false
+    }
+
     /// Called when all the step's rows are staged, before the commit.
     fn finish(&self, _report: &mut Report) -> Result<()> {
         Ok(())

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use arrow_schema::{Schema, SchemaRef};
+use arrow_schema::{FieldRef, Schema, SchemaRef};
 use parking_lot::Mutex;
-use transship_core::{Error, Nested, Reading, Result, Split, Sql, Wishes, names, parallel};
+use transship_core::{ColumnType, Error, Nested, Reading, Result, Split, Sql, Wishes, names, parallel, tag};
 use transship_sql::{Input, Resources};
 use transship_transform::nested::{Nesting, Unnester};
 use transship_transform::{ColumnRules, Patterns};
@@ -77,7 +77,6 @@ fn before(rules: &Rules, wishes: &Wishes, inspects_all: bool) -> Wishes {
     Wishes {
         declared: rules.columns.iter().filter_map(|(name, rule)| Some((name.clone(), rule.0.to_read()?))).collect(),
         existing: wishes.existing.as_ref().map(renamed_back),
-        nested: if is_added_to { Nested::Typed } else { wishes.nested },
         conditions: conditions.chain(of_cursor).collect(),
         selects: Arc::new(move |name| {
             is_whole || is_read(name) || (select.may_choose(name) && (is_added_to || wanted(name) || is_ruled(name)))
@@ -85,6 +84,23 @@ fn before(rules: &Rules, wishes: &Wishes, inspects_all: bool) -> Wishes {
         inspects: Arc::new(move |name| inspects_all || is_cursor(name) || inspected(name)),
         ..wishes.clone()
     }
+}
+
+/// For a destination that keeps objects as JSON, only those that an addition looks into are typed. The rest stay as
+/// they are written, since a typed object has every member that any other has.
+fn open_input(input: &Located, (rules, options): (&Rules, &StreamOptions), wishes: Wishes) -> Result<Box<dyn Reading>> {
+    let reading = input.open(&wishes)?;
+    let json = reading.schema().fields().iter().filter(|field| tag::is_json(field)).cloned().collect::<Vec<_>>();
+    let is_opened = |field: &FieldRef| rules.additions.iter().any(|own| own.looks_into(&options.renamed(field.name())));
+    let (opened, others): (Vec<_>, Vec<_>) = json.into_iter().partition(is_opened);
+    if opened.is_empty() || wishes.nested == Nested::Typed {
+        return Ok(reading);
+    }
+    drop(reading);
+    let others = others.iter().map(|field| (field.name().clone(), ColumnType::Json));
+    let declared =
+        others.filter(|(name, _)| wishes.declared_types(&[name])[0].is_none()).chain(wishes.declared.clone());
+    input.open(&Wishes { nested: Nested::Typed, declared: declared.collect(), ..wishes.clone() })
 }
 
 impl<'a> Feed<'a> {
@@ -111,7 +127,7 @@ impl<'a> Feed<'a> {
         // Conditions and flattening look inside objects, whatever the destination makes of them.
         let looks_inside = (unnests && options.nested != Nesting::Json)
             || !options.checks.is_empty()
-            || !rules.additions.is_empty()
+            || (!rules.additions.is_empty() && options.sql.is_some())
             || options.cursor.as_ref().is_some_and(|name| cursor::parts(name).len() > 1);
         let nested = if looks_inside { Nested::Typed } else { wishes.nested };
         let existing = wishes.existing.clone().filter(|_| chosen.child.is_none());
@@ -120,8 +136,8 @@ impl<'a> Feed<'a> {
         let (reading, used_by_sql) = match (&options.sql, &chosen.inputs[..]) {
             (Some(sql), _) => open_sql(sql, chosen, &mut rules, &wishes, shared)?,
             (None, [(_, input)]) => {
-                let inspects_all = keeps_bad_rows || looks_inside || unnests;
-                (input.open(&before(&rules, &wishes, inspects_all))?, BTreeSet::new())
+                let inspects_all = keeps_bad_rows || looks_inside || unnests || !rules.additions.is_empty();
+                (open_input(input, (&rules, options), before(&rules, &wishes, inspects_all))?, BTreeSet::new())
             }
             (None, _) => return Err(Error::system("a stream without SQL has one input")),
         };
@@ -228,7 +244,8 @@ fn open_sql(
             if is_plain {
                 return located.open(wishes);
             }
-            let reading = located.open(&before(&own, wishes, true))?;
+            let nested = if own.additions.is_empty() { wishes.nested } else { Nested::Typed };
+            let reading = located.open(&Wishes { nested, ..before(&own, wishes, true) })?;
             is_blank.store(reading.schema().fields().is_empty(), Relaxed);
             used.lock().extend(matched(&own.columns, &reading.schema()));
             Ok(Box::new(Shaped::new(reading, own.clone())?))

@@ -118,8 +118,7 @@ pub(crate) fn validate(step: &Step) -> Result<()> {
 }
 
 fn default_column(name: &str, entry: &Attachment) -> String {
-    let first = name.split(['.', '[']).next().unwrap_or(name);
-    if entry.get.is_some() { name.to_owned() } else { format!("{first}_file") }
+    if entry.get.is_some() { name.to_owned() } else { format!("{}_file", reach::column(name)) }
 }
 
 impl Run<'_> {
@@ -162,7 +161,11 @@ impl Run<'_> {
         if !matches!(self.attached.fetching, Fetching::Never) {
             place.remember(state)?;
         }
-        let (stop, fetched, failures) = (self.progress.stop.clone(), Default::default(), Default::default());
+        // Two queries of one stream share its folder.
+        let mut others = self.attached.attachers.iter().flat_map(|other| &other.rules);
+        let twin = others.find(|other| other.depot.seed == depot.seed && other.options.to == options.to);
+        let failures = twin.map(|twin| twin.failures.clone()).unwrap_or_default();
+        let (stop, fetched) = (self.progress.stop.clone(), Default::default());
         Ok(Rule { name, column, options, is_described, origin, depot, stop, fetched, failures })
     }
 

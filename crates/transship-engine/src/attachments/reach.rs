@@ -10,6 +10,11 @@ pub struct Reach {
     pub is_list: bool,
 }
 
+/// The column that a path starts at.
+pub fn column(path: &str) -> &str {
+    path.split(['.', '[']).next().unwrap_or(path)
+}
+
 fn gather<'a>(value: &'a str, steps: &[String], is_in_list: bool, found: &mut Vec<Option<&'a str>>) {
     match (Json::parse(value), steps) {
         (Ok(Json::Array(_, items)), _) => items.iter().for_each(|item| gather(item.get(), steps, true, found)),

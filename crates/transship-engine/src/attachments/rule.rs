@@ -33,7 +33,7 @@ pub struct Rule {
     pub stop: Arc<AtomicBool>,
     pub fetched: AtomicU64,
     /// Why files have failed in this run, by id. It is held while files are fetched, so that none is fetched twice.
-    pub failures: Mutex<HashMap<String, String>>,
+    pub failures: Arc<Mutex<HashMap<String, String>>>,
 }
 
 /// For each id, the file or why it is missing.

@@ -9,15 +9,16 @@ use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef};
 use indexmap::IndexMap;
 use transship_connectors::http::fetch::{OnMissing, last_name};
 use transship_connectors::http::json::Json;
+use transship_connectors::http::template::columns;
 use transship_core::{Error, Result, Stream, excerpt, names, parallel, tag};
 
 use super::depot::Kept;
 use super::links::{Identity, Linker, Wanted};
 use super::missing::{Gap, Ledger, Waiting};
-use super::naming;
 use super::origin::Link;
 use super::refresh::Refresher;
 use super::rule::{Found, Rule};
+use super::{naming, reach};
 use crate::addition::{Addition, Bound};
 use crate::rows::{Rows, json_rows};
 use crate::{Report, StreamOptions};
@@ -119,6 +120,15 @@ impl Addition for Attacher {
         let (key, schema) = (self.key(schema), Arc::new(Schema::new(fields)));
         let binding = Binding { attacher: self, linkers, key, linking, schema: schema.clone() };
         Ok(Bound { schema, apply: Box::new(move |rows| binding.apply(rows)) })
+    }
+
+    /// Only a type shows a list that has no `[]`, and a misspelt member.
+    fn looks_into(&self, column: &str) -> bool {
+        let starts_there = |path: &str| reach::column(path).to_lowercase() == column.to_lowercase();
+        self.rules.iter().any(|Rule { name, options, .. }| {
+            let made_of = options.get.iter().flat_map(|text| columns(text)).map(|(_, name)| name);
+            made_of.chain([name].into_iter().chain(&options.name).map(String::as_str)).any(starts_there)
+        })
     }
 
     fn finish(&self, report: &mut Report) -> Result<()> {

@@ -120,6 +120,10 @@ impl Addition for Looker {
         Ok(Bound { schema, apply: Box::new(move |rows| binding.apply(rows)) })
     }
 
+    fn looks_into(&self, column: &str) -> bool {
+        column.to_lowercase() == self.column.to_lowercase()
+    }
+
     fn finish(&self, report: &mut Report) -> Result<()> {
         let absent = self.absent.lock();
         let count = match absent.len() {

@@ -83,6 +83,28 @@ fn templates_members_and_lists_are_followed() {
 }
 
 #[test]
+fn json_that_holds_no_link_stays_as_it_is_written() {
+    let mock = Mock::new(|asked| match asked.path() {
+        "/v1/candidates" => {
+            ok(r#"[{"id":1,"a":{"x":1.50},"docs":["1.txt"]},{"id":2,"a":{"y":2},"docs":["2.txt","3.txt"]}]"#)
+        }
+        _ => file(asked),
+    });
+    let copied = project(&mock, CANDIDATES, RESUME).copy("api - --set attachments.docs.to=blobs");
+    assert!(copied.stdout.contains(r#""a":{"x":1.50}"#) && copied.stdout.contains(r#""a":{"y":2}"#), "{copied}");
+    assert_eq!(copied.rows()[1]["docs_file"][1]["name"], "3.txt");
+}
+
+#[test]
+fn two_queries_of_one_stream_share_its_files() {
+    let (mock, sandbox) = (three_files(), Sandbox::new());
+    let query = "{sql: 'select resume.path from candidates'}";
+    configure(&sandbox, (&mock.url, CANDIDATES), RESUME, &format!("streams: {{one: {query}, two: {query}}}"));
+    sandbox.run("transship run").succeeds();
+    assert_eq!((mock.targets("/").len(), sandbox.files("blobs").len()), (4, 3));
+}
+
+#[test]
 fn files_share_the_token_and_the_rate_of_their_rows() {
     let mock = Mock::new(|asked| match asked.path() {
         "/token" => ok(json!({"access_token": "access"})),

@@ -44,6 +44,19 @@ fn a_private_address_is_refused_by_number_by_name_and_after_a_redirect_until_it_
 }
 
 #[test]
+fn files_take_the_proxy_of_their_rows_which_is_not_asked_for_a_private_one() {
+    let link = Mock::new(file).url;
+    let proxy = Mock::new(move |asked| match asked.path() {
+        "http://api.invalid/v1/candidates" => candidates(["a.pdf".to_owned(), format!("{link}/b.pdf")]),
+        _ => file(asked),
+    });
+    let (sandbox, through) = (Sandbox::new(), proxy.url.replace("127.0.0.1", "localhost"));
+    configure(&sandbox, ("http://api.invalid", &format!("proxy: \"{through}\", {CANDIDATES}")), RESUME, "");
+    sandbox.run("transship run").fails(3, &["private or link-local"]);
+    assert_eq!((resumes(&sandbox), proxy.targets("").len()), (vec!["a.pdf".to_owned(), "-".to_owned()], 2));
+}
+
+#[test]
 fn rows_from_a_file_have_no_host_of_their_own() {
     let (mock, sandbox) = (Mock::new(file), Sandbox::new());
     sandbox.write("in.csv", format!("link\n{}/a.pdf\n", mock.url));

@@ -78,6 +78,22 @@ fn so_is_the_link_of_a_row_that_the_cursor_has_passed() {
 }
 
 #[test]
+fn a_later_step_can_fetch_and_refresh_through_the_api() {
+    let mock = Mock::new(|asked| match (asked.path(), asked.param("sig").as_deref()) {
+        ("/v1/candidates", _) => ok(json!({"data": [{"id": 1, "resume_url": "f/a.pdf?sig=old"}]})),
+        ("/v1/candidates/1", _) => ok(json!({"id": 1, "resume_url": "f/a.pdf?sig=new"})),
+        (_, Some("new")) => file(asked),
+        _ => status(410, ""),
+    });
+    let sandbox = project(&mock, &format!("rows: $.data, {CANDIDATES}"), "");
+    let rule = "resume_url: {from: api, to: blobs, as: resume, refresh: 'candidates/{id}'}";
+    let later = format!("      files: {{from: store.first, to: store.raw, attachments: {{{rule}}}}}\n");
+    sandbox.write("transship.yaml", sandbox.read("transship.yaml").replace("store.raw", "store.first") + &later);
+    sandbox.run("transship run").succeeds();
+    assert_eq!((resumes(&sandbox), mock.targets("/v1/cand").len()), (vec!["a.pdf".to_owned()], 2));
+}
+
+#[test]
 fn greenhouse_asks_for_just_the_row_whose_link_has_expired() {
     let storage = Mock::new(|asked| if asked.param("Expires").unwrap() == "0" { status(403, "") } else { file(asked) });
     let url = storage.url.clone();
