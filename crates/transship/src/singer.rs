@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use transship_core::{Error, Result};
+use transship_core::Result;
 use transship_engine::runner::{Given, TapFiles};
 use transship_engine::{Engine, Report};
 
@@ -52,7 +52,7 @@ pub fn execute(command: SingerCommand, global: &Global, engine: &Engine) -> Resu
             let files = TapFiles { catalog: catalog.as_deref(), state: state.as_deref() };
             engine.run_as_tap(given, files, &around, progress)
         }
-        SingerCommand::Target(_) => Err(Error::usage("PLACEHOLDER")),
+        SingerCommand::Target(_) => engine.run_as_target(given, &around, progress),
     })
     .map(Some)
 }

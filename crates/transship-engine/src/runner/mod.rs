@@ -3,6 +3,7 @@
 mod bookmarks;
 mod catalog;
 mod tap;
+mod target;
 
 use std::path::Path;
 
@@ -12,7 +13,7 @@ use transship_core::{Error, Kind, Place, Result};
 pub use self::tap::TapFiles;
 use crate::settings::node::Node;
 use crate::settings::{cascade, yaml};
-use crate::{Step, StreamOptions};
+use crate::{Report, Step, StreamOptions};
 
 /// A connection, as the command line and a runner's config file give it.
 #[derive(Clone, Copy)]
@@ -26,9 +27,7 @@ pub struct Given<'a> {
 impl Given<'_> {
     /// The connection's settings, with its name as `url`.
     fn settings(self) -> Result<Node> {
-        // Written again, since YAML lacks some of JSON's escapes.
-        let read = |path| yaml::parse(&format!("{:#}", read_json::<serde_json::Value>(path)?), path);
-        let mut settings = self.config.map_or_else(|| Ok(Node::default()), read)?;
+        let mut settings = self.config.map_or_else(|| Ok(Node::default()), read_json_tree)?;
         settings.entries("the config")?;
         let named = settings.take("connection");
         let url = self.connection.map(Node::from).or(named).or_else(|| settings.take("url")).ok_or_else(|| {
@@ -37,6 +36,11 @@ impl Given<'_> {
         })?;
         Ok(settings.merge(url.under("url")))
     }
+}
+
+/// It is written again, since YAML lacks some of JSON's escapes.
+pub(crate) fn read_json_tree(path: &Path) -> Result<Node> {
+    yaml::parse(&format!("{:#}", read_json::<serde_json::Value>(path)?), path)
 }
 
 /// A runner may hand over an empty file in the place of none.
@@ -51,4 +55,16 @@ fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
 fn options_of<'a>(step: &'a Step, stream: &str) -> &'a StreamOptions {
     let rules: Vec<String> = step.streams.iter().map(|(rule, _)| rule.clone()).collect();
     cascade::rule_for(stream, &rules).map_or(&step.options, |at| &step.streams[at].1)
+}
+
+/// A runner takes exit code 0 to mean that all is done, and has a config where a copy has flags.
+fn for_runner(report: Report) -> Report {
+    let adapted = |error: Error| match error.kind() {
+        Kind::Closed => error.with_kind(Kind::System),
+        _ if error.to_string().contains("`--") => {
+            error.hint(r#"here such an option goes into the file of `--config`, as in {"mode": "merge"}"#)
+        }
+        _ => error,
+    };
+    Report { error: report.error.map(adapted), ..report }
 }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use serde_json::json;
 use transship_connectors::singer::target::{Receiver, Stdout};
-use transship_core::{Error, Kind, Mode, Nested, Notice, Result, Stream, Wishes, parallel};
+use transship_core::{Error, Mode, Nested, Notice, Result, Stream, Wishes, parallel};
 use transship_formats::{Syntax, TEXT_SYSTEM};
 use transship_transform::Patterns;
 
 use super::bookmarks::{Bookmarks, State};
 use super::catalog::{self, Catalog};
-use super::{Given, options_of, read_json};
+use super::{Given, for_runner, options_of, read_json};
 use crate::home::Home;
 use crate::settings::from_node;
 use crate::settings::node::{Map, Node, Value};
@@ -73,9 +73,7 @@ impl Engine {
             let is_idle = catalog.is_some() && step.streams.is_empty();
             self.send(step, is_idle, state, home, progress)
         })?;
-        // A runner takes exit code 0 to mean that all was sent.
-        let unsent = |error: Error| if error.kind() == Kind::Closed { error.with_kind(Kind::System) } else { error };
-        Ok(Report { error: report.error.map(unsent), ..report })
+        Ok(for_runner(report))
     }
 
     fn send(&self, mut step: Step, is_idle: bool, state: State, home: &Home, progress: &Progress) -> Result<Report> {

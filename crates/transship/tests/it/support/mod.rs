@@ -7,7 +7,7 @@ mod server;
 
 use std::path::{Path, PathBuf};
 
-pub use sandbox::Sandbox;
+pub use sandbox::{Outcome, Sandbox};
 pub use server::Database;
 
 /// A file or folder of the public data sets, which are not part of the repository.
