@@ -1,7 +1,10 @@
-//! `transship tap` and `target`, Singer as a format, and Meltano projects.
+//! `transship tap` and `target`, targets as destinations, Singer as a format, and Meltano projects.
 
 mod format;
+mod meltano;
+mod sending;
 mod tap;
+mod target;
 
 use serde_json::Value;
 
