@@ -59,6 +59,11 @@ pub fn is_local(connection: &Connection) -> bool {
     Files.accepts(url) && url != PIPE && store_name(url).is_none()
 }
 
+/// Whether it can be read only once.
+pub fn is_pipe(connection: &Connection) -> bool {
+    path_of(connection) == PIPE || disk::is_stream(path_of(connection).as_ref())
+}
+
 /// Refuses a connection that is not for files, without touching it.
 pub fn check(connection: &Connection) -> Result<()> {
     let label = crate::find(connection)?.label(connection)?;
@@ -112,7 +117,7 @@ impl Connector for Files {
 
     fn source(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Source>> {
         let (text, path) = (path_of(connection), Path::new(path_of(connection)));
-        if text == PIPE || disk::is_stream(path) {
+        if is_pipe(connection) {
             return Ok(Box::new(FileSource::piped(text, connection, context)?));
         }
         Ok(Box::new(FileSource::at(&Location::local(path), path.is_dir(), connection, context)?))
@@ -120,7 +125,7 @@ impl Connector for Files {
 
     fn destination(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Destination>> {
         let (text, path) = (path_of(connection), Path::new(path_of(connection)));
-        if text == PIPE || disk::is_stream(path) {
+        if is_pipe(connection) {
             let format = FileName::parse(&file_name(path)).format(connection.format).unwrap_or(Syntax::Jsonl.into());
             if text == PIPE && format == Syntax::Singer.into() {
                 return Ok(crate::singer::target::on_stdout(connection));

@@ -13,8 +13,8 @@ use super::list::List;
 use super::sheet::{self, Answer, Sheet};
 use super::{drop_down, label};
 
-/// Suggestions end after so many comparisons of a value and a label, and the rarest values go without.
-const MOST_COMPARISONS: usize = 5_000_000;
+/// After so many comparisons of a value and a label, the rarer values are matched only by case and spaces.
+const MOST_COMPARISONS: usize = 1_000_000;
 
 /// `None` is null.
 pub type Value = Option<String>;
@@ -94,7 +94,9 @@ impl Choices {
         let suggested = MOST_COMPARISONS / self.list.labels().count().max(1);
         for (place, (value, _)) in new.into_iter().enumerate() {
             let row = self.rows_of(page, Some(value))[0];
-            let guess = || (place < suggested).then(|| self.list.suggest(value)).flatten();
+            let guess = || {
+                self.list.spelt_like(value).next().or_else(|| (place < suggested).then(|| self.list.suggest(value))?)
+            };
             if let Some((column, guess)) = suggestions.zip(self.list.allows(value).then_some(value).or_else(guess)) {
                 page.set((row, column), Content::Text(&label::of(Some(guess))));
             }

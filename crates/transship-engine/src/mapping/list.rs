@@ -74,6 +74,12 @@ impl List {
         self.allowed.as_ref().is_some_and(|allowed| allowed.contains_key(label))
     }
 
+    /// The labels that differ from a text only in case and spaces.
+    pub fn spelt_like(&self, text: &str) -> impl Iterator<Item = &String> + use<'_> {
+        let places = self.alike.get(&folded(text)).into_iter().flatten();
+        places.filter_map(|at| Some(self.allowed.as_ref()?.get_index(*at)?.0))
+    }
+
     pub fn id<'a>(&'a self, label: &'a str) -> &'a str {
         self.allowed.as_ref().and_then(|allowed| allowed.get(label)).map_or(label, String::as_str)
     }
@@ -98,12 +104,10 @@ impl List {
                 Err(unfit) => Err(unfit.message().to_owned()),
             };
         };
-        let meant: Vec<&String> = match self.alike.get(&folded(&said)) {
-            _ if allowed.contains_key(&said) => vec![&said],
-            Some(places) => places.iter().filter_map(|at| Some(allowed.get_index(*at)?.0)).collect(),
-            None if *kind == Kind::Text => Vec::new(),
-            None => allowed.keys().filter(|label| label::may_stand_for(&said, label)).collect(),
-        };
+        let mut meant: Vec<&String> = if self.allows(&said) { vec![&said] } else { self.spelt_like(&said).collect() };
+        if meant.is_empty() && *kind != Kind::Text {
+            meant.extend(allowed.keys().filter(|label| label::may_stand_for(&said, label)));
+        }
         let shown = excerpt(said.as_bytes());
         match meant[..] {
             [only] => Ok(Some(only.clone())),

@@ -1,9 +1,11 @@
 //! Before a step writes anything: counts the values to map, brings the workbook up to date, and waits if it must.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter::repeat;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use transship_connectors::files;
 use transship_core::{Error, Notice, Place, Result, excerpt, names};
 use transship_formats::xlsx::Editor;
 use transship_transform::Patterns;
@@ -34,7 +36,7 @@ fn source_of(chosen: &Chosen, column: &str) -> String {
     format!("{}.{}", chosen.name, column.to_lowercase())
 }
 
-pub fn add<'a>(run: &mut Run<'a>, chosen: &mut [Chosen<'a>], _: &Sources, shared: &Shared) -> Result<()> {
+pub fn add<'a>(run: &mut Run<'a>, chosen: &mut [Chosen<'a>], sources: &Sources, shared: &Shared) -> Result<()> {
     let names: BTreeSet<&String> = chosen.iter().flat_map(|own| own.options.map.values()).collect();
     if names.is_empty() {
         return Ok(());
@@ -46,7 +48,10 @@ pub fn add<'a>(run: &mut Run<'a>, chosen: &mut [Chosen<'a>], _: &Sources, shared
     let mut survey = Survey { step: run.step, mappings, shared, lists, counted: Lists::new() };
     let choices = match mappings.is_read_only {
         true => mappings.read(|editor| survey.choices(editor))?,
-        false => survey.run(chosen, &mut run.report.notices)?,
+        false => {
+            let remembered = survey.recount(chosen, sources.is_replaced)?;
+            survey.update(&remembered, &mut run.report.notices)?
+        }
     };
     let translate = |(name, choices): (&String, &Choices)| Ok((name.clone(), Arc::new(Translation::new(choices)?)));
     let translations: Lists<_> = choices.iter().map(translate).collect::<Result<_>>()?;
@@ -73,8 +78,10 @@ impl Survey<'_> {
         self.lists.iter().map(|(name, list)| Ok((name.clone(), self.mappings.choices(editor, name, list)?))).collect()
     }
 
+    /// Gives the counts of all steps, with this one's made anew. Rows that are only `a_part` of its source lower none.
+    ///
     /// An incremental stream is read in full only the first time, or when a person is needed in any case.
-    fn run(&mut self, chosen: &[Chosen], notices: &mut Vec<Notice>) -> Result<Lists<Choices>> {
+    fn recount(&mut self, chosen: &[Chosen], a_part: bool) -> Result<Lists<Remembered>> {
         let Mappings { context, steps: (step, others), .. } = self.mappings;
         let recall = |name: &String| Ok((name.clone(), Remembered::recall(context, name)?));
         let mut remembered: Lists<_> = self.mappings.lists.keys().map(recall).collect::<Result<_>>()?;
@@ -84,9 +91,10 @@ impl Survey<'_> {
             (name.clone(), own)
         };
         let earlier: Lists<ByColumn> = remembered.iter_mut().map(take_own).collect();
+        let can_start_again = !(a_part || self.mappings.has_met_new_value() || files::is_pipe(&self.step.from));
         let is_counted_later = |own: &&Chosen| {
             let is_known = |(column, list): (&String, &String)| earlier[list].contains_key(&source_of(own, column));
-            own.options.is_incremental() && !self.mappings.has_met_new_value() && own.options.map.iter().all(is_known)
+            own.options.is_incremental() && can_start_again && own.options.map.iter().all(is_known)
         };
         let mapped = chosen.iter().filter(|own| !own.options.map.is_empty());
         let (later, now): (Vec<_>, Vec<_>) = mapped.partition(is_counted_later);
@@ -99,13 +107,25 @@ impl Survey<'_> {
             let counts = self.counted.get(list).and_then(|now| now.get(&source)).or(earlier[list].get(&source));
             remembered[list].0.entry(step.clone()).or_default().extend(counts.map(|counts| (source, counts.clone())));
         }
+        for (list, (source, counts)) in earlier.iter().filter(|_| a_part).flat_map(|(list, own)| repeat(list).zip(own))
+        {
+            let now = remembered[list].0.entry(step.clone()).or_default().entry(source.clone()).or_default();
+            for (value, count) in counts {
+                now.insert(value.clone(), now.get(value).map_or(*count, |own| *own.max(count)));
+            }
+        }
+        Ok(remembered)
+    }
+
+    /// Brings the workbook up to date, and fails if a counted value has no choice.
+    fn update(&self, remembered: &Lists<Remembered>, notices: &mut Vec<Notice>) -> Result<Lists<Choices>> {
         let (choices, saved) = self.mappings.change(|editor| {
             let mut choices = self.choices(editor)?;
             choices.iter_mut().try_for_each(|(name, own)| own.take_in(editor, &remembered[name].total()?))?;
             Ok(choices)
         })?;
         if saved.is_ok() {
-            remembered.iter().try_for_each(|(name, own)| own.keep(context, name))?;
+            remembered.iter().try_for_each(|(name, own)| own.keep(&self.mappings.context, name))?;
         }
         match (self.waiting(&choices), saved) {
             (Some(waiting), Ok(())) => return Err(waiting),

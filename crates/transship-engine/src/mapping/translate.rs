@@ -118,7 +118,7 @@ impl Translator {
     fn unknown(&self, value: &[u8], translation: &Translation) -> Error {
         self.mappings.has_met_new_value.store(true, Relaxed);
         Error::waiting(format!("{} is not mapped yet: open {}", excerpt(value), self.mappings.file())).hint(format!(
-            "give it a row in the sheet {:?}; `transship run` lists all that are missing",
+            "fill in its \"Map to\" in the sheet {:?}; `transship run` adds the values that have no row",
             translation.sheet
         ))
     }

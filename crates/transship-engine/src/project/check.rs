@@ -160,7 +160,7 @@ impl Project {
         let count = |connection: &Connection| {
             let url = connection.url.expose();
             // To open a pipe would use it up.
-            if url == "-" || std::fs::metadata(url).is_ok_and(|found| !found.is_file() && !found.is_dir()) {
+            if files::is_pipe(connection) {
                 return Ok(None);
             }
             let writes = |Resolved { step, .. }: &Resolved| {

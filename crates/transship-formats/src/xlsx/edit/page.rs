@@ -177,3 +177,31 @@ impl Page {
         self.root
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const EXTENDED: &str = "<extLst><ext><x14:dataValidations count=\"1\"><x14:dataValidation><x14:formula1>\
+        <xm:f>Old!A1</xm:f></x14:formula1><xm:sqref>B2</xm:sqref></x14:dataValidation></x14:dataValidations></ext></extLst>";
+
+    fn offered(after_cells: &str, formula: &str) -> String {
+        let mut page = Page::new(Element::parse(&format!("<w><sheetData/>{after_cells}</w>")).unwrap(), None);
+        page.offer(1, 1..2, formula);
+        page.finish().to_string().replace("<w><sheetData/>", "").replace("</w>", "")
+    }
+
+    #[test]
+    fn a_drop_down_replaces_only_what_its_column_had() {
+        let ours = r#"<dataValidation type="list" allowBlank="1" showErrorMessage="1" sqref="B2"><formula1>A1</formula1></dataValidation>"#;
+        assert_eq!(offered(EXTENDED, "Old!A1"), EXTENDED);
+        assert_eq!(
+            offered(&format!("<mergeCells/><pageMargins/>{EXTENDED}"), "A1"),
+            format!(r#"<mergeCells/><dataValidations count="1">{ours}</dataValidations><pageMargins/>"#)
+        );
+        assert_eq!(
+            offered(r#"<dataValidations count="1"><dataValidation sqref="B2:B5 C2"/></dataValidations>"#, "A1"),
+            format!(r#"<dataValidations count="2"><dataValidation sqref="C2"/>{ours}</dataValidations>"#)
+        );
+    }
+}

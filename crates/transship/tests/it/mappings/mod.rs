@@ -157,3 +157,13 @@ fn a_column_that_was_mapped_by_mistake_is_forgotten() {
     sandbox.run("rm -r mappings && transship run").succeeds();
     assert_eq!(rows(&sandbox, "stages")[1..], ["New|1|New|New"]);
 }
+
+#[test]
+fn an_incremental_read_of_a_pipe_is_counted_before_the_pipe_is_used_up() {
+    let sandbox = project(STAGES, "as: a, cursor: id, map: {stage: stages}");
+    sandbox.write("transship.yaml", sandbox.read("transship.yaml").replace("in/", "\"-\""));
+    set_stages(&sandbox, &texts(&["New"]));
+    sandbox.run("transship run < in/a.jsonl").succeeds();
+    set_stages(&sandbox, &texts(&["New", "Won"]));
+    sandbox.run("cat in/a.jsonl | transship run").fails(4, &["1 value is unmapped"]);
+}
