@@ -9,6 +9,7 @@ use transship_core::{Commit, Error, Mode, Notice, Position, Result, Target};
 use transship_formats::singer::state_message;
 use transship_transform::{Line, Ordinal};
 
+use super::members::LeftOut;
 use super::options_of;
 use crate::cursor::Reached;
 use crate::{Step, job};
@@ -61,6 +62,7 @@ pub struct Bookmarks {
     pub state: Mutex<State>,
     /// It has the replication keys.
     pub step: Step,
+    pub left_out: LeftOut,
 }
 
 impl Bookmarks {
@@ -70,6 +72,10 @@ impl Bookmarks {
 }
 
 impl Receiver for Bookmarks {
+    fn send(&self, lines: &[u8]) -> Result<()> {
+        Stdout.send(self.left_out.taken_from(lines)?.as_deref().unwrap_or(lines))
+    }
+
     fn recall(&self, target: &Target) -> Result<(Option<Position>, bool)> {
         let (state, name) = (self.state.lock(), target.name.to_string());
         let kept = state.bookmarks.get(&name).zip(options_of(&self.step, &name).cursor.as_ref());

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use transship_core::{Error, Result, Stream};
 use transship_formats::singer::json_schema;
 
+use super::members::LeftOut;
 use crate::StreamOptions;
 
 pub fn entry(stream: &Stream, options: &StreamOptions, fields: &Fields) -> Value {
@@ -57,6 +58,15 @@ struct Metadata {
 }
 
 impl Catalog {
+    pub fn left_out(&self) -> LeftOut {
+        let mut left_out = LeftOut::default();
+        for entry in &self.streams {
+            let members = entry.metadata.iter().map(Metadata::path).filter(|path| path.len() > 1);
+            left_out.add(entry.name(), &members.filter(|path| entry.is_left_out(path)).collect::<Vec<_>>());
+        }
+        left_out
+    }
+
     /// The defaults count only if no stream is marked as selected.
     pub fn selected(&self) -> Vec<&Entry> {
         let has_choice = self.streams.iter().any(|entry| entry.choice(&[]) == Some(true));
@@ -127,8 +137,6 @@ impl Entry {
         if !left_out.is_empty() {
             select.push(if select.is_empty() { any_of(&kept) } else { format!("!{}", any_of(&left_out)) });
         }
-        let members = self.metadata.iter().map(Metadata::path).filter(|path| path.len() > 1 && kept.contains(&path[0]));
-        select.extend(members.filter(|path| self.is_left_out(path)).map(|path| format!("!{}", path.join("."))));
         select
     }
 }
@@ -136,6 +144,7 @@ impl Entry {
 impl Metadata {
     /// `["properties", "a", "properties", "b"]` as `["a", "b"]`.
     fn path(&self) -> Vec<&str> {
-        self.breadcrumb.iter().skip(1).step_by(2).map(String::as_str).collect()
+        let mut steps = self.breadcrumb.iter().map(String::as_str);
+        std::iter::from_fn(|| steps.find(|step| *step == "properties").and_then(|_| steps.next())).collect()
     }
 }

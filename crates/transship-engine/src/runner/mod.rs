@@ -2,6 +2,7 @@
 
 mod bookmarks;
 mod catalog;
+mod members;
 mod tap;
 mod target;
 

@@ -70,20 +70,27 @@ impl Engine {
             let mut step = chosen(step, catalog.as_ref())?;
             let all = step.streams.iter_mut().map(|(_, own)| own).chain([&mut step.options]);
             all.filter(|own| replaces && !own.is_incremental()).for_each(|own| own.mode = Some(Mode::Replace));
-            let is_idle = catalog.is_some() && step.streams.is_empty();
-            self.send(step, is_idle, state, home, progress)
+            self.send(step, catalog.as_ref(), state, home, progress)
         })?;
         Ok(for_runner(report))
     }
 
-    fn send(&self, mut step: Step, is_idle: bool, state: State, home: &Home, progress: &Progress) -> Result<Report> {
+    fn send(
+        &self,
+        mut step: Step,
+        catalog: Option<&Catalog>,
+        state: State,
+        home: &Home,
+        progress: &Progress,
+    ) -> Result<Report> {
         if step.takes_new_files() {
             return Err(Error::usage("a tap's state cannot hold `new_files`").hint("use a replication key"));
         }
-        let bookmarks = Arc::new(Bookmarks { state: state.into(), step: step.clone() });
+        let left_out = catalog.map(Catalog::left_out).unwrap_or_default();
+        let bookmarks = Arc::new(Bookmarks { state: state.into(), step: step.clone(), left_out });
         step.format = Some(Syntax::Singer.into());
         step.to.receiver = Some(bookmarks.clone());
-        let report = match is_idle {
+        let report = match catalog.is_some() && step.streams.is_empty() {
             true => Report {
                 to: "-".into(),
                 notices: vec![Notice::warning("the catalog selects no stream")],

@@ -6,6 +6,7 @@ use transship_core::column_type::timestamp;
 use transship_core::{limits, tag};
 
 use super::cursor::{Cursor, Step, Stop};
+use crate::singer;
 use crate::value::moment::{DateSpelling, Moment, MomentEvidence};
 use crate::value::number::NumberEvidence;
 
@@ -239,15 +240,18 @@ impl Shape {
         let typed = |data_type| Field::new(name, data_type, true);
         let json = || Plan::Json(tag::json(name));
         let hint = self.hint.filter(|_| !self.departs && !wanted.as_written);
+        let announced = |field| singer::announced(field, self.hint.filter(|_| !self.departs && wanted.as_written));
         let is_scalar = self.seen.0 & (Kinds::LIST.0 | Kinds::OBJECT.0 | Kinds::BOOLEAN.0) == 0;
         match (self.seen, &self.list, &self.object) {
             _ if self.opaque => json(),
             (Kinds::BOOLEAN, ..) => Plan::Booleans(typed(DataType::Boolean)),
-            (Kinds::NUMBER, ..) => Plan::Numbers(self.numbers.field(name, wanted.as_written)),
+            (Kinds::NUMBER, ..) => Plan::Numbers(announced(self.numbers.field(name, wanted.as_written))),
             (seen, ..) if seen != Kinds::NONE && is_scalar && hint == Some(Hint::Decimal) => {
                 Plan::Decimals(self.numbers.field(name, false))
             }
-            (Kinds::STRING, ..) => Plan::Strings(typed(hint.and(self.moments.data_type()).unwrap_or(DataType::Utf8))),
+            (Kinds::STRING, ..) => {
+                Plan::Strings(announced(typed(hint.and(self.moments.data_type()).unwrap_or(DataType::Utf8))))
+            }
             (Kinds::LIST, Some(item), _) | (Kinds::NONE, Some(item), None) if wanted.nested => {
                 let item = item.plan("element", wanted);
                 Plan::List(typed(DataType::List(item.field().clone().into())), Box::new(item))

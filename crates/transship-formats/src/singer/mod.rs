@@ -9,4 +9,5 @@ mod write;
 pub use index::Recording;
 pub use line::{Line, LineReader, Message, Verdict, prune};
 pub(crate) use message::{Filter, Taken, Unwrapper};
-pub use write::{Messages, json_schema, state_message};
+pub(crate) use write::announced;
+pub use write::{Messages, json_schema, record_start, state_message};

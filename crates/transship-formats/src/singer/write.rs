@@ -7,7 +7,23 @@ use arrow_schema::{DataType, Field, Fields};
 use serde_json::{Map, Value, json};
 use transship_core::{Load, Result, tag};
 
+use crate::json::shape::Hint;
 use crate::value::{Object, json_string, number};
+
+const ANNOUNCED: &str = "transship:v1:singer-format";
+const FRACTIONS: &str = "singer.decimal";
+
+/// Notes what a tap's schema said of values that stay as they are written, so that a target hears the same.
+pub(crate) fn announced(mut field: Field, hint: Option<Hint>) -> Field {
+    let format = match (hint, tag::is_plain_text(&field)) {
+        (Some(Hint::Timestamp), true) => "date-time",
+        (Some(Hint::Date), true) => "date",
+        (Some(Hint::Decimal), _) | (Some(Hint::Number), false) => FRACTIONS,
+        _ => return field,
+    };
+    field.metadata_mut().insert(ANNOUNCED.to_owned(), format.to_owned());
+    field
+}
 
 /// The messages of one stream. Each is added to `out` as a line.
 #[derive(Clone, Default)]
@@ -39,8 +55,7 @@ impl Messages {
         if any_named_number(fields, batch.columns()) {
             self.declare(true, out);
         }
-        let mut start = br#"{"type":"RECORD","stream":"#.to_vec();
-        json_string(&self.stream, &mut start);
+        let mut start = record_start(&self.stream);
         start.extend(self.version.map(|version| format!(r#","version":{version}"#)).unwrap_or_default().bytes());
         start.extend(br#","record":"#);
         let object = Object::new(fields, batch.columns())?;
@@ -58,6 +73,12 @@ impl Messages {
             line(&json!({"type": "ACTIVATE_VERSION", "stream": self.stream, "version": version}), out);
         }
     }
+}
+
+pub fn record_start(stream: &str) -> Vec<u8> {
+    let mut start = br#"{"type":"RECORD","stream":"#.to_vec();
+    json_string(stream, &mut start);
+    start
 }
 
 pub fn state_message(value: &Value) -> Vec<u8> {
@@ -100,6 +121,7 @@ fn properties(fields: &Fields, has_named_numbers: bool) -> Map<String, Value> {
 fn property(field: &Field, has_named_numbers: bool) -> Value {
     let of = |name: &str| json!({"type": [name, "null"]});
     let formatted = |format: &str| json!({"type": ["string", "null"], "format": format});
+    let announced = field.metadata().get(ANNOUNCED);
     match field.data_type() {
         _ if tag::is_json(field) => json!({"type": ["object", "array", "string", "number", "boolean", "null"]}),
         _ if tag::is_uuid(field) => formatted("uuid"),
@@ -107,7 +129,8 @@ fn property(field: &Field, has_named_numbers: bool) -> Value {
             true => json!({"type": ["number", "string", "null"]}),
             false => of("number"),
         },
-        other if other.is_integer() => of("integer"),
+        // Later rows may have fractions, and few targets can widen a column.
+        other if other.is_integer() => of(if announced.is_some() { "number" } else { "integer" }),
         DataType::Decimal128(..) | DataType::Decimal256(..) => of("number"),
         DataType::Boolean => of("boolean"),
         DataType::Date32 => formatted("date"),
@@ -119,6 +142,6 @@ fn property(field: &Field, has_named_numbers: bool) -> Value {
             json!({"type": ["object", "null"], "properties": properties(members, has_named_numbers)})
         }
         DataType::Map(..) => of("object"),
-        _ => of("string"),
+        _ => announced.map_or_else(|| of("string"), |format| formatted(format)),
     }
 }

@@ -65,3 +65,22 @@ fn a_file_is_added_to_but_not_merged_into() {
     }
     sandbox.refuses("shop.sqlite - --format singer --stream log --cursor seq", 2, &["a pipe cannot remember"]);
 }
+
+#[test]
+fn what_a_tap_announced_is_passed_on_with_its_values_as_they_were() {
+    let formatted = |format: &str| json!({"type": ["string", "null"], "format": format});
+    let mut properties = json!({"at": formatted("date-time"), "day": formatted("date"), "odd": formatted("date"),
+        "price": formatted("singer.decimal"), "total": {"type": ["number", "null"]}});
+    let record =
+        json!({"at": "2024-01-01T10:00:00+02:00", "day": "2024-01-01", "odd": "soon", "price": "1.10", "total": 5});
+    let sent = [
+        json!({"type": "SCHEMA", "stream": "t", "schema": {"properties": properties}, "key_properties": []}),
+        json!({"type": "RECORD", "stream": "t", "record": record}),
+    ];
+    let sandbox = Sandbox::new();
+    let lines =
+        sandbox.write("t.singer", format!("{}\n{}\n", sent[0], sent[1])).copy("t.singer - --format singer").stdout;
+    properties["odd"] = json!({"type": ["string", "null"]});
+    assert_eq!(messages(&lines, "SCHEMA", "t")[0]["schema"]["properties"], properties);
+    assert_eq!(records(&lines, "t"), [record]);
+}

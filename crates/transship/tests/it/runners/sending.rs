@@ -85,6 +85,7 @@ fn a_tap_feeds_a_target_and_goes_on_from_its_bookmark() {
     let first = sent(&sandbox, "run --var end=2024-01-10");
     assert_eq!([records(&first, "orders").len(), records(&first, "customers").len()], [10, 3]);
     assert_eq!(messages(&first, "SCHEMA", "orders")[0]["key_properties"], json!(["id"]));
+    assert_eq!(messages(&first, "SCHEMA", "orders")[0]["schema"]["properties"]["day"]["format"], "date");
     sandbox.write("ending", "exit 1").run("transship run --var end=2024-01-11").fails(1, &[]);
     sandbox.write("ending", CONFIRMS);
     assert_eq!(records(&sent(&sandbox, "run --var end=2024-01-12"), "orders").len(), 2);

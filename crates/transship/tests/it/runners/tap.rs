@@ -122,3 +122,12 @@ fn wrong_files_are_refused_before_any_message() {
         refuses("shop.sqlite --catalog catalog.json", &[words]);
     }
 }
+
+#[test]
+fn a_member_of_an_object_can_be_left_out() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.jsonl", r#"{"id": 1, "owner": {"name": "Ada", "email": "ada@example.com"}}"#);
+    choose(&sandbox, "t.jsonl", &[("t", &["owner", "email"], json!({"selected": false}))]);
+    let lines = sandbox.run("transship tap t.jsonl --catalog catalog.json").succeeds().stdout;
+    assert_eq!(records(&lines, "t"), [json!({"id": 1, "owner": {"name": "Ada"}})]);
+}
