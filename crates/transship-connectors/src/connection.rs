@@ -56,7 +56,7 @@ pub struct Connection {
     /// The most requests to an API in any such time, as in `50/10s` or `200/s`.
     #[schemars(with = "Option<String>")]
     pub rate: Option<Rate>,
-    /// The most requests to an API at once, if not 16.
+    /// The most requests to an API at once, if not 16, or up to 64 for a high `rate`.
     pub concurrency: Option<u64>,
     /// How often to repeat a request after a failure that may pass, if not 8 times.
     pub retries: Option<u64>,
@@ -84,6 +84,9 @@ pub struct Connection {
     /// How long the API remembers such a key, if not `24h`.
     #[schemars(with = "Option<String>")]
     pub idempotency_expiry: Option<Span>,
+    /// How long after a failed request its record may yet appear to `find`, if not `3s`.
+    #[schemars(with = "Option<String>")]
+    pub settle: Option<Span>,
     /// Names the account at an API's URL that is written to, where its credentials do not tell.
     pub account: Option<String>,
     /// A Singer tap to read. See [singer.md](singer.md).

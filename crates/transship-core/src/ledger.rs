@@ -4,16 +4,19 @@ use crate::{Commit, Notice, Result};
 
 /// Streams have their names in the destination, and rows are known by their keys, as text.
 pub trait Ledger: Sync {
+    /// Names the account that is written to, among those at one place.
+    fn account_name(&self, owner: &str) -> Result<String>;
+
     /// Sends what is new or changed, parents first. [`crate::Destination::commit`] then only keeps the positions.
     /// Rows that are `mended` stand for the refused ones with their keys, for as long as those stay as they were.
     fn deliver(&self, commits: &[Commit], mended: bool, observer: &dyn Observer) -> Result<Vec<Notice>>;
 
-    /// Compares staged rows with their records, and changes nothing. Says for each stream whether it could ask the
-    /// destination itself, and not only the ledger.
-    fn reconcile(&self, commits: &[Commit], owner: &str, observer: &dyn Observer) -> Result<Vec<bool>>;
+    /// Compares staged rows with their records, and says for each stream whether it could ask the destination itself.
+    /// With `forgets`, the records that are gone from there leave the ledger.
+    fn reconcile(&self, commits: &[Commit], owner: &str, forgets: bool, observer: &dyn Observer) -> Result<Vec<bool>>;
 
-    /// Removes the records that `owner` made, children first.
-    fn undo(&self, owner: &str, observer: &dyn Observer) -> Result<()>;
+    /// Removes the records that `owner` made, children first. With `may_be_gone`, none need be found.
+    fn undo(&self, owner: &str, may_be_gone: bool, observer: &dyn Observer) -> Result<()>;
 
     /// Takes a person's word on a row in doubt: the id of its record, or that there is none.
     fn settle(&self, owner: &str, row: (&str, &str), id: Option<&str>) -> Result<()>;

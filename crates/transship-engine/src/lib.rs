@@ -59,9 +59,9 @@ pub use project::{
     Checked, DEFAULT_ENVIRONMENT, Event, Explained, Listener, PastRun, Project, RunOptions, Surroundings, Tested,
     Tried, schema,
 };
-pub use project::{ListedReject, LoggedChange, Rejects, RejectsOfStream, Selection, StreamState};
+pub use project::{ListedReject, LoggedChange, Rejects, RejectsOfStream, Selection, StreamState, VerifyOptions};
 pub use report::{Report, SchemaChange, Status, StreamReport};
-pub use settings::Settings;
+pub use settings::{Mask, Settings};
 pub use step::{OnError, SchemaRule, Step, StreamOptions};
 pub use transship_connectors::Connection;
 pub use transship_store::{Keys, StreamId};

@@ -13,7 +13,7 @@ use crate::rejects::SetAside;
 use crate::{OnError, SchemaChange};
 
 pub struct Outcome {
-    id: StreamId,
+    pub id: StreamId,
     tag: String,
     pub set_aside: SetAside,
     /// Whether a row that an API refuses stops the step.

@@ -15,6 +15,7 @@ use crate::cursor::Lookback;
 use crate::lookup::Lookup;
 use crate::mapping::Mappings;
 use crate::sample::Sample;
+use crate::settings::Mask;
 use crate::singer::{Portion, ReplicationMethod};
 
 /// Moves streams from one connection to another.
@@ -39,6 +40,8 @@ pub struct Step {
     pub connections: IndexMap<String, Connection>,
     /// For a copy, how it was called. That is sealed with its rejects, so that they can be retried.
     pub call: Option<Secret>,
+    /// Takes the secrets in its settings out of what a server says.
+    pub mask: Mask,
 }
 
 /// How one stream is moved.

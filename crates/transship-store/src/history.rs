@@ -10,7 +10,7 @@ pub struct RunRecord {
     pub pipeline: String,
     /// In UTC, as ISO 8601.
     pub started: String,
-    /// `done`, `failed`, or `unfinished` while it runs and after it was killed.
+    /// `done`, `failed`, `waiting`, or `unfinished` while it runs and after it was killed.
     pub status: String,
     /// JSON, for the engine to read.
     pub summary: Option<String>,
@@ -70,15 +70,14 @@ impl State {
     }
 
     /// `steps` are all that the pipeline has now. One that it has lost is not waited for.
-    pub fn end_run(&self, run: &Begun, steps: &[&str], is_done: bool, summary: &str) -> Result<()> {
+    pub fn end_run(&self, run: &Begun, steps: &[&str], status: &str, summary: &str) -> Result<()> {
         self.run(|database| {
             let (transaction, which) = (database.unchecked_transaction()?, (&self.environment, &run.pipeline));
-            let status = if is_done { "done" } else { "failed" };
             transaction.execute("update runs set status = ?, summary = ? where id = ?", (status, summary, run.id))?;
             let unfinished = format!("select step from open_steps where {OF_PIPELINE} and attempt is null");
             let unfinished: Vec<String> =
                 transaction.prepare(&unfinished)?.query_map(which, |row| row.get(0))?.collect::<Result<_, _>>()?;
-            if is_done && !unfinished.iter().any(|step| steps.contains(&step.as_str())) {
+            if status == "done" && !unfinished.iter().any(|step| steps.contains(&step.as_str())) {
                 transaction.execute(&format!("delete from open_steps where {OF_PIPELINE}"), which)?;
             }
             transaction.commit()

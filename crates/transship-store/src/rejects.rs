@@ -176,6 +176,15 @@ impl State {
         self.for_each_id(update, ids, |id| (*id, token.map(str::to_owned).into()))
     }
 
+    pub fn remove_rejects(&self, ids: &[i64]) -> Result<()> {
+        if ids.is_empty() {
+            return Ok(());
+        }
+        self.for_each_id("delete from rejects where id = ?1 and environment = ?2", ids, |id| {
+            (*id, self.environment.clone().into())
+        })
+    }
+
     /// Forgets the rejects of a retry that has committed.
     pub fn finish_retry(&self, of: &StreamId, token: &str) -> Result<()> {
         self.forget_rejects(of, "retry = ?5", token)

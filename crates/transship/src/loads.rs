@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 use transship_core::Result;
-use transship_engine::{Differences, Engine, Reconciliation, Report, Status, Undone, Verified};
+use transship_engine::{Differences, Engine, Reconciliation, Report, Status, Undone, Verified, VerifyOptions};
 
 use crate::arguments::{Global, Variables};
 use crate::print::counted;
@@ -34,6 +34,9 @@ pub enum LoadCommand {
         /// Write the reconciliation report, as HTML and xlsx, to this folder [default for an API: reports/]
         #[arg(long, value_name = "DIR")]
         report: Option<PathBuf>,
+        /// Forget the records that an API no longer has, so that the next run sends them again
+        #[arg(long)]
+        forget_missing: bool,
     },
     /// Removes the records that a step has made in an API
     Undo {
@@ -42,6 +45,9 @@ pub enum LoadCommand {
         /// Confirms it
         #[arg(long, required = true)]
         yes: bool,
+        /// Take every 404 to mean that the record is gone, and not that the path is wrong
+        #[arg(long)]
+        gone: bool,
     },
 }
 
@@ -55,10 +61,13 @@ pub fn execute(command: LoadCommand, global: &Global, engine: &Engine) -> Result
             let lines = [format!("Approved for {}:", approved.to)].into_iter().chain(streams);
             told(global, Status::Done, json!(approved), lines.chain(["`transship run` now goes on.".to_owned()]))
         }
-        LoadCommand::Verify { report, .. } => {
-            verified(global, &watched(global, |progress| project.verify(engine, step, report.as_deref(), progress))?)
+        LoadCommand::Verify { report, forget_missing, .. } => {
+            let options = VerifyOptions { report: report.clone(), forget_missing: *forget_missing };
+            verified(global, &watched(global, |progress| project.verify(engine, step, &options, progress))?)
         }
-        LoadCommand::Undo { .. } => undone(global, &watched(global, |progress| project.undo(engine, step, progress))?),
+        LoadCommand::Undo { gone, .. } => {
+            undone(global, &watched(global, |progress| project.undo(engine, step, *gone, progress))?)
+        }
     }
 }
 

@@ -40,18 +40,25 @@ fn sum_up(chosen: &Chosen, shared: &Shared) -> Result<(u64, u128)> {
     Ok(sums.into_inner())
 }
 
-fn examine(run: &Run, chosen: &[Chosen], shared: &Shared) -> Result<Approved> {
-    let Connection { streams, account, params, .. } = &run.step.to;
-    let (mut text, mut rows) = (format!("{} {account:?} {params:?}", run.report.to), IndexMap::new());
+/// Stands for where a step's rows go, and in what requests.
+fn place(run: &mut Run, owner: &str) -> Result<String> {
+    let (destination, _) = run.destination()?;
+    let account = destination.ledger().map(|ledger| ledger.account_name(owner)).transpose()?;
+    let Connection { streams, params, headers, .. } = &run.step.to;
+    let requests =
+        streams.iter().map(|(name, own)| (name, &own.post, &own.put, &own.params, &own.body, &own.upload, &own.update));
+    Ok(id::digest(&format!("{} {account:?} {params:?} {headers:?} {:?}", run.report.to, requests.collect::<Vec<_>>())))
+}
+
+fn examine(run: &mut Run, owner: &str, chosen: &[Chosen], shared: &Shared) -> Result<Approved> {
+    let (place, mut text, mut rows) = (place(run, owner)?, String::new(), IndexMap::new());
     for own in chosen {
         let (name, (count, sum)) = (own.name.to_string(), sum_up(own, shared)?);
-        let route = streams.iter().find(|(stream, _)| stream.eq_ignore_ascii_case(&name)).map(|(_, own)| own);
-        let requests = route.map(|own| (&own.post, &own.put, &own.params, &own.body, &own.upload));
-        let (key, refs) = (own.options.key_of(&own.stream, |_| false), own.options.refs_of(&own.stream));
-        text += &format!("{name:?} {:?} {key:?} {refs:?} {requests:?} {count} {sum}", own.options.mode);
+        let key = own.options.key_of(&own.stream, |_| false);
+        text += &format!("{name:?} {:?} {key:?} {:?} {count} {sum}", own.options.mode, own.refs);
         rows.insert(name, count);
     }
-    Ok(Approved { to: run.report.to.clone(), rows, digest: id::digest(&text) })
+    Ok(Approved { to: run.step.mask.apply(&run.report.to), rows, digest: format!("{place} {}", id::digest(&text)) })
 }
 
 /// Keeps `digest`, if there is one, and gives the one that was approved before.
@@ -70,7 +77,7 @@ pub fn require(run: &mut Run, membership: Option<&Membership>, chosen: &[Chosen]
     }
     let Membership { pipeline, step, owner, .. } =
         membership.ok_or_else(|| Error::usage("`approve` is for a pipeline's step"))?;
-    let Approved { to, rows, digest } = examine(run, chosen, shared)?;
+    let Approved { to, rows, digest } = examine(run, owner, chosen, shared)?;
     let state = match exchange(run, owner, None)? {
         Some(approved) if approved == digest => return Ok(()),
         Some(_) => "needs a new approval, since its rows or its destination have changed,",
@@ -84,12 +91,25 @@ pub fn require(run: &mut Run, membership: Option<&Membership>, chosen: &[Chosen]
 }
 
 impl Run<'_> {
+    /// Mended rows were never approved, but where they go must be.
+    pub fn require_approved_place(&mut self, owner: &str, step: &str) -> Result<()> {
+        let place = place(self, owner)?;
+        match exchange(self, owner, None)? {
+            Some(approved) if approved.starts_with(&place) => Ok(()),
+            _ => Err(Error::waiting(format!(
+                "the step {step:?} is not approved for {} as it is set now",
+                self.report.to
+            ))
+            .hint(format!("to agree, run `transship approve {step}`"))),
+        }
+    }
+
     /// Approves the rows that the step has now.
     pub fn approve(&mut self, owner: &str) -> Result<Approved> {
         let (_, to) = self.destination()?;
         let (sources, mut shared) = (Sources::new(self.step, self.context, None)?, self.shared());
         let chosen = self.choose(&sources, &to, &mut shared)?;
-        let approved = examine(self, &chosen, &shared)?;
+        let approved = examine(self, owner, &chosen, &shared)?;
         exchange(self, owner, Some(&approved.digest)).map(|_| approved)
     }
 }

@@ -98,14 +98,20 @@ impl Observer for Auditor<'_> {
 
 impl Run<'_> {
     /// `report` is the path of its files, but for their extensions. The step must read all its rows.
-    pub fn reconcile(&mut self, owner: &str, title: &str, report: Option<&Path>) -> Result<Reconciliation> {
+    pub fn reconcile(
+        &mut self,
+        owner: &str,
+        title: &str,
+        report: Option<&Path>,
+        forgets: bool,
+    ) -> Result<Reconciliation> {
         let Some(report) = report else {
             return Ok(Reconciliation { streams: self.verify()?, ..Reconciliation::default() });
         };
         let reports = ["html", "xlsx"].map(|extension| report.with_added_extension(extension));
         let (mut found, mut book) = (Reconciliation::default(), Book::new(&reports[1])?);
         if self.destination()?.1.abilities.keeps_ledger {
-            self.audit(owner, &mut found, &mut book)?;
+            self.audit(owner, forgets, &mut found, &mut book)?;
             found.streams.sort_by_key(|own| self.report.streams.iter().position(|listed| listed.name == own.name));
         } else {
             found.streams = self.verify()?;
@@ -124,15 +130,17 @@ impl Run<'_> {
                 found.differences.extend(keys.map(difference));
             }
         }
+        found.differences.iter_mut().for_each(|own| own.why = self.step.mask.apply(&own.why));
+        let [from, to] = [&self.report.from, &self.report.to].map(|label| self.step.mask.apply(label));
         let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-        let facts = [("Step", title), ("From", &self.report.from), ("To", &self.report.to), ("Checked at", &time)];
+        let facts = [("Step", title), ("From", &from), ("To", &to), ("Checked at", &time)];
         book.finish(&facts, &found)?;
         std::fs::write(&reports[0], page::html(&facts, &found))
             .map_err(|cause| Error::io("write", reports[0].display(), cause))?;
         Ok(Reconciliation { reports: reports.into(), ..found })
     }
 
-    fn audit(&mut self, owner: &str, found: &mut Reconciliation, book: &mut Book) -> Result<()> {
+    fn audit(&mut self, owner: &str, forgets: bool, found: &mut Reconciliation, book: &mut Book) -> Result<()> {
         let progress = self.progress;
         self.rehearse(owner, |destination, ready| {
             let mut commits: Vec<Commit> = Vec::new();
@@ -155,7 +163,8 @@ impl Run<'_> {
             }
             progress.reset();
             let ledger = destination.ledger().ok_or_else(|| Error::system("the destination has no ledger"))?;
-            let asked = ledger.reconcile(&commits, owner, &Auditor { found: Mutex::new((found, book)), progress })?;
+            let asked =
+                ledger.reconcile(&commits, owner, forgets, &Auditor { found: Mutex::new((found, book)), progress })?;
             found.streams.iter_mut().zip(asked).for_each(|(verified, has_asked)| verified.is_by_ledger = !has_asked);
             Ok(())
         })

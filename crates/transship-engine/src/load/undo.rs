@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use transship_core::{Error, Fate, Finding, Ledger, Observer, Result};
 
-use crate::Progress;
 use crate::run::Run;
+use crate::{Mask, Progress};
 
 /// So many of each stream's records that stay are named.
 const NAMED: usize = 100;
@@ -26,6 +26,7 @@ pub struct Undone {
 struct Counter<'a> {
     streams: Mutex<IndexMap<String, Undone>>,
     progress: &'a Progress,
+    mask: &'a Mask,
 }
 
 impl Observer for Counter<'_> {
@@ -43,7 +44,7 @@ impl Observer for Counter<'_> {
             }
         };
         undone.left += 1;
-        undone.causes.extend((undone.causes.len() < NAMED).then(|| (key.to_owned(), why)));
+        undone.causes.extend((undone.causes.len() < NAMED).then(|| (key.to_owned(), self.mask.apply(&why))));
         Ok(())
     }
 
@@ -60,9 +61,9 @@ impl Run<'_> {
         })?)
     }
 
-    pub fn undo(&mut self, owner: &str) -> Result<Vec<Undone>> {
-        let counter = Counter { streams: Mutex::default(), progress: self.progress };
-        self.with_ledger(|ledger| ledger.undo(owner, &counter))?;
+    pub fn undo(&mut self, owner: &str, may_be_gone: bool) -> Result<Vec<Undone>> {
+        let counter = Counter { streams: Mutex::default(), progress: self.progress, mask: &self.step.mask };
+        self.with_ledger(|ledger| ledger.undo(owner, may_be_gone, &counter))?;
         Ok(counter.streams.into_inner().into_values().collect())
     }
 }

@@ -15,7 +15,7 @@ pub struct PastRun {
     pub id: i64,
     pub pipeline: String,
     pub started: String,
-    /// `done`, `failed`, or `unfinished` while it runs and after it was killed.
+    /// `done`, `failed`, `waiting`, or `unfinished` while it runs and after it was killed.
     pub status: String,
     pub seconds: f64,
     pub streams: Vec<StreamReport>,

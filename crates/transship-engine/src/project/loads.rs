@@ -1,6 +1,6 @@
 //! The commands that approve, verify and undo a step.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use transship_connectors::Connector;
 use transship_connectors::http::Http;
@@ -15,6 +15,14 @@ use crate::{Approved, Engine, Progress, Reconciliation, Step, StreamOptions, Und
 
 /// Where the reports of loads into APIs go, in the project's folder.
 const REPORTS: &str = "reports";
+
+#[derive(Debug, Clone, Default)]
+pub struct VerifyOptions {
+    /// The folder for the report. Without it there is one only for an API, in the project's folder.
+    pub report: Option<PathBuf>,
+    /// Whether records that an API has lost leave its ledger, so that the next run sends them again.
+    pub forget_missing: bool,
+}
 
 impl Engine {
     /// For work that gives an answer in the place of a report.
@@ -55,18 +63,17 @@ impl Project {
         })
     }
 
-    /// Compares what a step's source holds with what its destination has. A report goes into `folder`, and for an API
-    /// otherwise into the project's.
+    /// Compares what a step's source holds with what its destination has.
     pub fn verify(
         &self,
         engine: &Engine,
         step: &str,
-        folder: Option<&Path>,
+        options: &VerifyOptions,
         progress: &Progress,
     ) -> Result<Reconciliation> {
         self.with_step(step, |Found { step, pipeline, name, owner }| {
             let (is_api, environment) = (Http.accepts(step.to.url.expose()), &self.file.environment);
-            let folder = folder.map(Path::to_owned).or(is_api.then(|| self.file.folder.join(REPORTS)));
+            let folder = options.report.clone().or(is_api.then(|| self.file.folder.join(REPORTS)));
             let file = format!("{environment}-{pipeline}-{name}")
                 .replace(|own: char| !own.is_alphanumeric() && own != '_', "-");
             let (title, report) = (
@@ -74,18 +81,21 @@ impl Project {
                 folder.map(|folder| folder.join(file)),
             );
             let step = if is_api { reading_all(step) } else { step };
-            engine.answer(&step, &self.home(), progress, |run| run.reconcile(&owner, &title, report.as_deref()))
+            engine.answer(&step, &self.home(), progress, |run| {
+                run.reconcile(&owner, &title, report.as_deref(), options.forget_missing)
+            })
         })
     }
 
-    /// Removes the records that a step has made in an API. Its next run starts afresh.
-    pub fn undo(&self, engine: &Engine, step: &str, progress: &Progress) -> Result<Vec<Undone>> {
+    /// Removes the records that a step has made in an API. Its next run starts afresh. With `may_be_gone`, every 404
+    /// means that the record is gone.
+    pub fn undo(&self, engine: &Engine, step: &str, may_be_gone: bool, progress: &Progress) -> Result<Vec<Undone>> {
         self.with_step(step, |Found { step, pipeline, name, owner }| {
             let _lock = self.state.lock(&pipeline)?;
             let undone = engine.answer(&step, &self.home(), progress, |run| {
                 run.with_ledger(|_| Ok(()))?;
                 self.state.end_step(&Begun { id: 0, pipeline: pipeline.clone(), token: String::new() }, &name, None)?;
-                run.undo(&owner)
+                run.undo(&owner, may_be_gone)
             })?;
             // A retry would put them in the API, and the next run finds them again.
             let own =

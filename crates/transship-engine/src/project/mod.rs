@@ -32,6 +32,7 @@ pub use data::{LoggedChange, Selection, StreamState};
 pub use event::{Event, Listener};
 pub use fixtures::Tested;
 pub use history::PastRun;
+pub use loads::VerifyOptions;
 pub use pipeline::RunOptions;
 pub use rejects::{ListedReject, Rejects, RejectsOfStream};
 pub use schema::schema;

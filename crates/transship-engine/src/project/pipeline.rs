@@ -140,7 +140,12 @@ impl<'a> PipelineRun<'a> {
         };
         let awaited =
             if options.steps.is_empty() { names } else { pipeline.steps.keys().map(String::as_str).collect() };
-        state.end_run(&run, &awaited, outcome.is_ok(), &serde_json::to_string(&past).map_err(Error::system)?)?;
+        let status = match outcome.as_ref().map_err(Error::kind) {
+            Ok(()) => "done",
+            Err(Kind::Waiting) => "waiting",
+            Err(_) => "failed",
+        };
+        state.end_run(&run, &awaited, status, &serde_json::to_string(&past).map_err(Error::system)?)?;
         outcome
     }
 
@@ -165,7 +170,7 @@ impl<'a> PipelineRun<'a> {
         let execute = || self.engine.execute(step, Some(membership.clone()), &project.home(), self.progress);
         let (pipeline, owner) = (run.pipeline.clone(), membership.owner.clone());
         let found = Found { pipeline, name: name.to_owned(), step: step.clone(), owner };
-        let (report, attempt) = project.with_late_files(&found, (self.engine, self.progress), || match execute() {
+        let (report, attempt) = project.with_late_rows(&found, (self.engine, self.progress), || match execute() {
             (_, None) if step.mappings.as_ref().is_some_and(Mappings::has_met_new_value) => {
                 self.progress.failed.store(false, Relaxed);
                 self.progress.reset();

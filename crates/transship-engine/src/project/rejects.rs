@@ -1,6 +1,6 @@
 //! The commands for rows that were set aside. A copy outside a project has its rejects in the working folder too.
 
-mod late_files;
+mod late;
 
 use std::collections::BTreeSet;
 
@@ -147,8 +147,8 @@ impl Rejects {
             let kept = kept.ok_or_else(|| {
                 Error::usage(format!("there is no reject {number}")).hint("`transship rejects list` shows them")
             })?;
-            let Reject { in_doubt, shape, .. } = Reject::of(&kept)?;
-            let key = in_doubt.ok_or_else(|| {
+            let Reject { in_doubt, key, shape, .. } = Reject::of(&kept)?;
+            let key = key.filter(|_| in_doubt).ok_or_else(|| {
                 Error::usage(format!("the reject {number} is not in doubt")).hint("mend it, and retry it")
             })?;
             let Found { step, owner, .. } = self.origin(&kept.stream, shape.call.as_deref(), &mut scope)?;
@@ -209,6 +209,11 @@ impl Retry<'_> {
             Ok(())
         })?;
         let found = self.rejects.origin(self.id, call.as_deref(), scope)?;
+        if found.step.approve {
+            self.engine.answer(&found.step, &self.rejects.home, self.progress, |run| {
+                run.require_approved_place(&found.owner, &found.name)
+            })?;
+        }
         if unread > 0 {
             report.status = Status::Flagged;
             let warning = format!("the values of {unread} of its rejects cannot be told apart; export and mend them");

@@ -28,8 +28,11 @@ pub struct Reject {
     /// Whether it only waits for a row that it refers to.
     #[serde(default)]
     pub waits: bool,
-    /// Its key, if it is not known whether an API made its record.
-    pub in_doubt: Option<String>,
+    /// Its key in an API's ledger.
+    pub key: Option<String>,
+    /// Whether it is not known if that API made its record.
+    #[serde(default)]
+    pub in_doubt: bool,
 }
 
 /// Of rows that an API did not take, which have been through all of their step.
@@ -114,7 +117,8 @@ impl Gathered {
             at: String::new(),
             shape: Shape::default(),
             waits: false,
-            in_doubt: None,
+            key: None,
+            in_doubt: false,
         };
         let blob = put(&*self.spool, &bad.into_iter().map(reject).collect::<Vec<_>>())?;
         let (waiting, count) = &mut *self.waiting.lock();

@@ -10,7 +10,7 @@ pub mod yaml;
 
 pub use deserialize::from_node;
 pub use flags::Settings;
-pub use references::{Lookup, Scope, Variable, unfilled, variables_in};
+pub use references::{Lookup, Mask, Scope, Variable, unfilled, variables_in};
 use transship_connectors::Connector;
 use transship_connectors::http::Http;
 use transship_core::{Error, Place, Result};
@@ -147,6 +147,7 @@ pub fn step(node: &Node, scope: &mut Scope) -> Result<Step> {
         format,
         streams,
         options,
+        mask: scope.masks(),
         ..Step::default()
     };
     let replicates = |own: &StreamOptions| own.replication_method.is_some() || own.replication_key.is_some();

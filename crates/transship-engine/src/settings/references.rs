@@ -37,8 +37,7 @@ pub enum Variable {
 #[derive(Default)]
 pub struct Scope<'a> {
     project: Option<Box<dyn Lookup + 'a>>,
-    /// Each value that was filled in, with its reference.
-    hidden: Vec<(Secret, String)>,
+    hidden: Mask,
     used: IndexMap<String, Variable>,
     looked_up: usize,
     unread: usize,
@@ -109,7 +108,7 @@ impl<'a> Scope<'a> {
         if let (Value::Text(text), Value::Text(written)) = (&filled.value, &node.value)
             && text != written
         {
-            for (value, reference) in self.hidden.iter().filter(|(value, _)| text.contains(value.expose())) {
+            for (value, reference) in self.hidden.0.iter().filter(|(value, _)| text.contains(value.expose())) {
                 filled.is_string |=
                     reference.starts_with("${secret:") && (written.contains(reference) || text == value.expose());
                 filled.hidden.push(value.expose().to_owned());
@@ -199,15 +198,30 @@ impl<'a> Scope<'a> {
             }
         };
         if value.len() >= SHORTEST_MASKED || (kind == "secret" && !value.is_empty()) {
-            self.hidden.retain(|(_, known)| *known != reference);
-            self.hidden.push((value.clone().into(), reference));
+            self.hidden.0.retain(|(_, known)| *known != reference);
+            self.hidden.0.push((value.clone().into(), reference));
         }
         Ok(value)
     }
 
     /// Puts its reference back in the place of each value from a secret or an environment variable.
     pub fn mask(&self, text: &str) -> String {
-        let mut hidden: Vec<_> = self.hidden.iter().collect();
+        self.hidden.apply(text)
+    }
+
+    /// For texts that are kept, or written to files, as the step runs.
+    pub fn masks(&self) -> Mask {
+        self.hidden.clone()
+    }
+}
+
+/// Each value that was filled in, with its reference.
+#[derive(Debug, Clone, Default)]
+pub struct Mask(Vec<(Secret, String)>);
+
+impl Mask {
+    pub fn apply(&self, text: &str) -> String {
+        let mut hidden: Vec<_> = self.0.iter().collect();
         hidden.sort_by_key(|(value, _)| std::cmp::Reverse(value.expose().len()));
         let (mut masked, mut rest) = (String::new(), text);
         while let Some(first) = rest.chars().next() {

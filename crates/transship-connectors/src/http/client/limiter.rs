@@ -1,7 +1,8 @@
 //! Decides when a request may leave.
 //!
 //! A server counts a request at some instant between its leaving and its answer. So each holds its place in the rate's
-//! window until a whole window after the answer, and no delay on the way can crowd them.
+//! window until a window after the answer, and no delay on the way can crowd them. Most of the time that even the
+//! quickest answer takes is taken off, since it delays all requests alike.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, LazyLock};
@@ -15,6 +16,8 @@ use url::Origin;
 use super::reply::{clock, date, header};
 use crate::http::Rate;
 
+/// The first request waits for one gap, or for this long, since another process may just have sent one.
+const FIRST_WAIT: Duration = Duration::from_secs(2);
 pub const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
 /// What a 429 adds to the time between requests, at first and at most. Each success takes a little of it back.
 const EXTRA_GAP: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(100)];
@@ -35,6 +38,7 @@ struct State {
     next: Instant,
     extra_gap: Duration,
     slowed: Instant,
+    quickest: Duration,
 }
 
 pub struct Permit {
@@ -69,7 +73,16 @@ impl Limiter {
         type Key = (Origin, Option<Rate>, usize);
         static ALL: LazyLock<Mutex<HashMap<Key, Arc<Limiter>>>> = LazyLock::new(Mutex::default);
         let (now, extra_gap) = (Instant::now(), Duration::ZERO);
-        let state = State { open: 0, unanswered: 0, answers: VecDeque::new(), next: now, extra_gap, slowed: now };
+        let next = now + rate.map_or(Duration::ZERO, |rate| (rate.window / rate.requests).min(FIRST_WAIT));
+        let state = State {
+            open: 0,
+            unanswered: 0,
+            answers: VecDeque::new(),
+            next,
+            extra_gap,
+            slowed: now,
+            quickest: Duration::MAX,
+        };
         let new = Self { rate, concurrency, state: Mutex::new(state), changed: Condvar::new() };
         ALL.lock().entry((origin, rate, concurrency)).or_insert(Arc::new(new)).clone()
     }
@@ -105,7 +118,9 @@ impl Permit {
         let mut state = self.limiter.state.lock();
         self.is_answered = true;
         state.unanswered -= 1;
-        state.answers.push_back(now);
+        state.quickest = state.quickest.min(now - self.left);
+        let counted = now - state.quickest.mul_f32(0.9).saturating_sub(Duration::from_millis(1));
+        state.answers.push_back(counted);
         // With a success, `Retry-After` is about that one resource.
         if let Some(wait) = asked.filter(|_| status.as_u16() >= 400 || !headers.contains_key("retry-after")) {
             state.next = state.next.max(now + wait);

@@ -147,7 +147,12 @@ impl Client {
         let _ = (base.set_username(""), base.set_password(None));
         let listed = connection.origins.iter().map(|origin| web_url("one of `origins`", Url::parse(origin)));
         let origins = listed.chain([Ok(base.clone())]).map(|url| Ok(url?.origin())).collect::<Result<_>>()?;
-        let concurrency = match connection.concurrency.unwrap_or(16) {
+        // Enough to keep up the rate when an answer takes a third of a second.
+        let usual = connection
+            .rate
+            .map_or(16, |rate| (f64::from(rate.requests) / rate.window.as_secs_f64() / 3.0) as u64)
+            .clamp(16, 64);
+        let concurrency = match connection.concurrency.unwrap_or(usual) {
             concurrency @ 1..=64 => concurrency as usize,
             _ => return Err(Error::usage("`concurrency` takes a number from 1 to 64")),
         };
@@ -372,10 +377,10 @@ impl Client {
         Ok(Reply::new(label, response, permit, self.transport.timeout))
     }
 
-    /// Lets only a success through.
+    /// Lets only a success through, and for a change also the replies that may tell of records that were made.
     fn accept(&self, mut reply: Reply, is_change: bool) -> Result<Reply, Setback> {
         let (status, asked) = (reply.status, limiter::asked_wait(&reply.headers));
-        if status.is_success() {
+        if status.is_success() || (is_change && [303, 400, 409, 422].contains(&status.as_u16())) {
             return Ok(reply);
         }
         let said = reply.block(16 << 10).ok().filter(|text| !text.trim_ascii_start().starts_with(b"<"));
@@ -389,9 +394,7 @@ impl Client {
             429 => Setback::Throttled(asked, error.hint("set the connection's `rate`, or lower it")),
             // Some servers refuse in this way once the allowance is used up.
             403 if asked.is_some() => Setback::Throttled(asked, error),
-            // A server that names a time to come back has not done the work.
-            503 if is_change && asked.is_some() => Setback::Throttled(asked, error),
-            408 | 425 | 500 | 502.. => Setback::Busy(asked, error),
+            408 | 425 | 499 | 500 | 502.. => Setback::Busy(asked, error),
             401 | 403 if !self.trusts(&reply.url) && self.auth.is_set() && !self.auth.is_token_url(&reply.url) => {
                 refused(error.hint("credentials go to another origin only if the connection's `origins` lists it"))
             }

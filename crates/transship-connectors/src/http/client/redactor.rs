@@ -1,6 +1,10 @@
 //! Takes a connection's secrets out of what its server says.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
 use parking_lot::Mutex;
+use regex::{Captures, Regex};
 use transship_core::id;
 use url::Url;
 
@@ -19,6 +23,20 @@ pub struct Redactor {
     spellings: Mutex<Vec<String>>,
     /// A digest of the secrets that were configured.
     pub identity: String,
+}
+
+static ESCAPE: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r#"(\\u[0-9a-fA-F]{4})+|\\["/\\]|&(amp|lt|gt|quot|apos|#x?[0-9a-fA-F]+);"#).ok());
+
+fn unescaped(text: &str) -> String {
+    let plain = |found: &Captures| match found[0].starts_with('&') {
+        true => quick_xml::escape::unescape(&found[0]).ok().map(Cow::into_owned),
+        false => serde_json::from_str(&format!("\"{}\"", &found[0])).ok(),
+    };
+    let replace = |escape: &Regex| {
+        escape.replace_all(text, |found: &Captures| plain(found).unwrap_or_else(|| found[0].to_owned()))
+    };
+    ESCAPE.as_ref().map_or(text.into(), replace).into_owned()
 }
 
 impl Redactor {
@@ -49,11 +67,11 @@ impl Redactor {
         spellings.sort_by_key(|spelling| std::cmp::Reverse(spelling.len()));
     }
 
-    /// The result is percent-decoded, so that no secret, known here or not, slips by in that form.
+    /// The result has lost the escapes of URLs, JSON and HTML, so that no secret, known here or not, slips by in them.
     pub fn redact(&self, text: &str) -> String {
         let spellings = self.spellings.lock();
         let hide = |text: String| spellings.iter().fold(text, |text, secret| text.replace(secret, HIDDEN));
-        hide(decoded(&hide(decoded(&hide(text.to_owned())))))
+        (0..3).fold(hide(text.to_owned()), |text, _| hide(unescaped(&hide(decoded(&text)))))
     }
 
     /// One line. It is cut between words, since half a secret would not be recognised later.

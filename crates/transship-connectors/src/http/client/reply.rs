@@ -116,6 +116,15 @@ impl Reply {
         file_name(self.headers.get(CONTENT_DISPOSITION)?.as_bytes())
     }
 
+    /// Whether a body that starts with `head` is a web page.
+    pub fn is_page(&self, head: &[u8]) -> bool {
+        let head = String::from_utf8_lossy(&head[..head.len().min(256)]).to_lowercase();
+        let head = head.trim_start_matches('\u{feff}').trim_start();
+        let is_labelled = self.header("content-type").is_some_and(|media_type| media_type.contains("html"));
+        let starts = ["<!doctype html", "<html", "<head>", "<body", "<h1", "<title>"];
+        starts.iter().any(|start| head.starts_with(start)) || (is_labelled && head.starts_with('<'))
+    }
+
     pub fn clock(&self) -> DateTime<Utc> {
         clock(&self.headers)
     }

@@ -11,7 +11,8 @@ use transship_core::{Error, Memory, Notice, Result, Table, id};
 
 use super::Api;
 use super::book::{Book, decode, encode};
-use super::find::Search;
+use super::find::{Match, Search};
+use super::outlet::Outlet;
 use crate::http::json::plain;
 
 /// The account that is first written at a URL, unless it is given another name.
@@ -21,7 +22,9 @@ const PROBED: usize = 5;
 
 pub struct Account {
     memory: Arc<dyn Memory>,
-    name: String,
+    pub name: String,
+    /// Its name in the settings, if it is only assumed to be the one that the credentials lead to.
+    guess: Option<String>,
     /// Its positions, and its streams' keys.
     notes: Arc<dyn Table>,
     /// They stay open, and so locked, until the step ends.
@@ -40,7 +43,14 @@ fn write(table: &dyn Table, key: &str, value: &impl Serialize) -> Result<()> {
 impl Account {
     fn open(memory: &Arc<dyn Memory>, url: &str, name: &str) -> Result<Self> {
         let name = format!("ledger 1 {url:?} {name:?}");
-        Ok(Self { notes: memory.table(&name)?, memory: memory.clone(), name, tables: Mutex::default(), notice: None })
+        Ok(Self {
+            notes: memory.table(&name)?,
+            memory: memory.clone(),
+            name,
+            tables: Mutex::default(),
+            guess: None,
+            notice: None,
+        })
     }
 
     fn table(&self, name: String) -> Result<Arc<dyn Table>> {
@@ -74,6 +84,26 @@ impl Account {
     /// Each stream that has been loaded, with the columns of its key.
     pub fn keys(&self) -> Result<HashMap<String, Vec<String>>> {
         read(&*self.notes, "keys")
+    }
+
+    /// Another account may have records with the same ids, and they must not be taken for ours.
+    pub fn refuse_guess(&self) -> Result<()> {
+        self.guess.as_deref().map_or(Ok(()), |name| Err(unclear(name)))
+    }
+
+    fn proven(&self) -> Result<IndexSet<String>> {
+        read(&*self.notes, "proven")
+    }
+
+    /// Notes once that a stream's `find` does find, so that its silence under other credentials means something.
+    pub fn prove_find(&self, outlet: &Outlet) -> Result<()> {
+        let (Some(find), Some(witness), mut proven) = (&outlet.route.find, outlet.witness.get(), self.proven()?) else {
+            return Ok(());
+        };
+        if proven.insert(outlet.route.name.clone()) && matches!(outlet.search(find, witness), Ok(Search::Found(_))) {
+            write(&*self.notes, "proven", &proven)?;
+        }
+        Ok(())
     }
 
     /// Refuses another key than a stream's records are known by, under which they would all be sent again.
@@ -110,61 +140,77 @@ impl Api {
             id::digest(&format!("{told:?} {:?} {:?}", connection.auth, connection.tls.cert_file))
         );
         let (mut known, step): (IndexSet<String>, _) = (read(&*register, "accounts")?, format!("owner {owner}"));
-        let mut notice = None;
-        let name = match (connection.account.clone(), read::<Option<String>>(&*register, &credentials)?) {
-            (Some(name), _) | (None, Some(name)) => name,
+        let (name, is_guess) = match (connection.account.clone(), read(&*register, &credentials)?) {
+            (Some(name), _) => (name, false),
+            (None, Some(known)) => known,
             (None, None) => {
-                let mut verdicts = Vec::new();
-                for name in &known {
-                    verdicts.push((name.as_str(), self.leads_to(&Account::open(&memory, url, name)?)?));
-                }
-                let (last, with): (Option<String>, _) =
-                    (read(&*register, &step)?, |wanted| verdicts.iter().filter(move |(_, own)| *own == wanted));
-                match (
-                    with(Some(true)).next(),
-                    with(None).find(|(name, _)| Some(*name) == last.as_deref()),
-                    with(None).next(),
-                ) {
-                    (Some((name, _)), ..) => (*name).to_owned(),
-                    (None, Some((name, _)), _) => {
-                        notice = Some(Notice::warning(
-                            "the API's credentials have changed, and are taken to be for the same account; \
-                             if they are not, give the connection a new `account` name",
-                        ));
-                        (*name).to_owned()
-                    }
-                    (None, None, Some((name, _))) => return Err(unclear(name)),
-                    (None, None, None) if known.is_empty() => FIRST.to_owned(),
-                    (None, None, None) => id::random()?,
-                }
+                let kinship = |name: &String| Ok((name.clone(), self.kinship(&Account::open(&memory, url, name)?)?));
+                choose(&known.iter().map(kinship).collect::<Result<Vec<_>>>()?, read(&*register, &step)?)?
             }
         };
-        known.insert(name.clone());
-        let (named, known) = (encode(&name)?, encode(&known)?);
-        register.put(&[("accounts", Some(&known)), (&credentials, Some(&named)), (&step, Some(&named))])?;
+        let notice = match known.insert(name.clone()) && known.len() > 1 && connection.account.is_none() {
+            true => Some(Notice::note(
+                "these credentials do not lead to what was loaded at this URL before, so they count as another account",
+            )),
+            false => is_guess.then(|| {
+                Notice::warning(format!(
+                    "the API's credentials have changed, and are taken to be for the same account; if they are, set \
+                 `account: {name}` in the connection, and if not, set it to a new name"
+                ))
+            }),
+        };
+        let (told, named, known) = (encode(&(&name, is_guess))?, encode(&name)?, encode(&known)?);
+        register.put(&[("accounts", Some(&known)), (&credentials, Some(&told)), (&step, Some(&named))])?;
         register.sync()?;
-        Ok(Account { notice, ..Account::open(&memory, url, &name)? })
+        Ok(Account { notice, guess: is_guess.then(|| name.clone()), ..Account::open(&memory, url, &name)? })
     }
 
-    /// Whether this connection finds an account's records. `None` if it has some, but no way to look for them.
-    fn leads_to(&self, account: &Account) -> Result<Option<bool>> {
-        let (mut has_records, mut has_looked) = (false, false);
+    /// Looks for a few of an account's records through this connection.
+    fn kinship(&self, account: &Account) -> Result<Kinship> {
+        let (mut kinship, mut is_unclear, proven) = (Kinship::Empty, false, account.proven()?);
         for stream in account.keys()?.keys() {
             let records = account.book(stream)?.some_records(PROBED)?;
-            has_records |= !records.is_empty();
+            kinship = kinship.max(if records.is_empty() { Kinship::Empty } else { Kinship::Unknown });
             let Ok(outlet) = self.outlet(account, stream) else { continue };
             // Another account may well have a record with the same id, so `read` proves nothing.
             let Some(find) = &outlet.route.find else { continue };
             for record in records.iter().filter(|record| outlet.can_fill(find, record)) {
-                has_looked = true;
-                if let Search::Found(found) = outlet.search(find, &record.values)?
-                    && found.iter().any(|own| own.id.as_deref().map(plain) == record.id.as_deref().map(plain))
-                {
-                    return Ok(Some(true));
+                let is_it = |own: &Match| {
+                    outlet.route.keeps_key || own.id.as_deref().map(plain) == record.id.as_deref().map(plain)
+                };
+                match outlet.search(find, &record.values)? {
+                    Search::Found(found) if found.iter().any(is_it) => return Ok(Kinship::Same),
+                    Search::Unclear(_) => is_unclear = true,
+                    _ if proven.contains(stream) => kinship = Kinship::Other,
+                    _ => {}
                 }
             }
         }
-        Ok((has_looked || !has_records).then_some(false))
+        Ok(if is_unclear { Kinship::Unknown } else { kinship })
+    }
+}
+
+/// What an account has to do with new credentials.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kinship {
+    Empty,
+    Unknown,
+    Other,
+    Same,
+}
+
+/// The account of new credentials, and whether that is a guess. `last` is the one that the step has written before.
+fn choose(accounts: &[(String, Kinship)], last: Option<String>) -> Result<(String, bool)> {
+    let first = |wanted| accounts.iter().find(|(_, kinship)| *kinship == wanted).map(|(name, _)| name.clone());
+    let own = accounts.iter().find(|(name, _)| Some(name) == last.as_ref());
+    match (first(Kinship::Same), own, first(Kinship::Unknown)) {
+        (Some(name), ..) => Ok((name, false)),
+        (None, Some((name, Kinship::Unknown)), _) => Ok((name.clone(), true)),
+        // The records may only have been changed or removed.
+        (None, Some((name, Kinship::Other)), _) => Err(unclear(name)),
+        (None, _, Some(name)) => Err(unclear(&name)),
+        (None, Some((name, _)), None) => Ok((name.clone(), false)),
+        (None, None, None) => Ok((if accounts.is_empty() { FIRST.to_owned() } else { id::random()? }, false)),
     }
 }
 

@@ -15,8 +15,11 @@ use crate::http::json::{Json, plain, quoted};
 const MOST_BYTES: usize = 16 << 20;
 
 pub struct Answer {
+    pub status: u16,
+    /// The request and the status, for messages.
+    pub label: String,
     pub text: String,
-    /// The last part of its `Location`.
+    /// The id that its `Location` ends in, as JSON.
     pub place: Option<String>,
     pub is_page: bool,
 }
@@ -38,35 +41,60 @@ impl Answer {
         if bytes.len() > MOST_BYTES {
             return Err(Error::data(format!("the reply to {} is larger than 16 MB", reply.label)).into());
         }
-        let text = String::from_utf8_lossy(&bytes).trim().to_owned();
+        let (status, text) = (reply.status.as_u16(), String::from_utf8_lossy(&bytes).trim().to_owned());
         let path = reply.header("location").and_then(|location| location.split(['?', '#']).next());
-        let place = path.and_then(|path| path.trim_end_matches('/').rsplit('/').next()).map(str::to_owned);
-        let is_html = reply.header("content-type").is_some_and(|kind| kind.contains("html"));
-        let starts = |tag: &str| text.get(..tag.len()).is_some_and(|start| start.eq_ignore_ascii_case(tag));
-        Ok(Self {
-            is_page: (is_html && text.starts_with('<')) || starts("<!doctype html") || starts("<html"),
-            text,
-            place,
-        })
+        let place = path
+            .and_then(|path| path.trim_end_matches('/').rsplit('/').next())
+            .map(|last| last.trim_end_matches(".json"));
+        let json = |id: &str| {
+            if id.parse::<u64>().is_ok_and(|number| number.to_string() == id) { id.to_owned() } else { quoted(id) }
+        };
+        // After a 303 it may as well be a page that says thanks, or one to log in.
+        let is_record = |id: &&str| {
+            status == 201
+                || text.is_empty() && status < 300
+                || status == 303 && id.contains(|own: char| own.is_ascii_digit())
+        };
+        let (label, place) = (format!("{} answered {}", reply.label, reply.status), place.filter(is_record).map(json));
+        Ok(Self { is_page: reply.is_page(&bytes) && status < 300 && place.is_none(), status, label, text, place })
     }
 }
 
 pub const PAGE: &str = "the API answered with a web page";
 
-/// The status that a result gives itself.
-fn status_of(result: &Json, batch: Option<&Batch>) -> Option<u16> {
-    let status = batch?.status.as_ref().map_or_else(|| result.member("status"), |path| result.value(path))?;
-    plain(status).parse().ok().filter(|status| (200..600).contains(status))
+/// What a reply with a good status says against itself.
+#[derive(PartialEq)]
+pub enum Complaint {
+    /// It says outright that it has failed.
+    Flat,
+    /// It has an error or a bad status, which may also be part of a record.
+    Vague,
+    Failing,
 }
 
-/// Whether a reply with a good status says that it failed all the same.
-pub fn complains(result: &Json) -> bool {
-    let is_false = |name: &str| result.member(name) == Some("false");
-    let has_failed = |status: &str| ["error", "failed", "failure"].contains(&plain(status).to_lowercase().as_str());
-    result.telling("error").or(result.telling("errors")).is_some()
-        || is_false("success")
-        || is_false("ok")
-        || result.member("status").is_some_and(has_failed)
+/// Values that were `sent` say nothing when they come back.
+pub fn complaint(result: &Json, sent: &str, batch: Option<&Batch>) -> Option<Complaint> {
+    let is_echo = |name: &&str| Json::parse(sent).is_ok_and(|sent| sent.member(name) == result.member(name));
+    let own = |name: &'static str| Some(name).filter(|name| result.member(name).is_some() && !is_echo(name));
+    let told = |path: &JsonPath| result.value(path).filter(|error| !["false", "[]", "{}", "0"].contains(error));
+    let status = match batch.and_then(|batch| batch.status.as_ref()) {
+        Some(path) => result.value(path),
+        None => own("status").and_then(|name| result.member(name)),
+    };
+    let status = status.map(|status| plain(status).to_lowercase()).unwrap_or_default();
+    let has_error = match batch.and_then(|batch| batch.error.as_ref()) {
+        Some(path) if told(path).is_some() => return Some(Complaint::Flat),
+        Some(_) => false,
+        None => ["error", "errors"].into_iter().filter_map(own).any(|name| result.telling(name).is_some()),
+    };
+    match status.parse::<u16>() {
+        Ok(500..600) if batch.is_some() => Some(Complaint::Failing),
+        _ if ["success", "ok"].into_iter().filter_map(own).any(|name| result.member(name) == Some("false")) => {
+            Some(Complaint::Flat)
+        }
+        Ok(300..500) if batch.is_some() => Some(Complaint::Vague),
+        _ => (has_error || ["error", "failed", "failure"].contains(&status.as_str())).then_some(Complaint::Vague),
+    }
 }
 
 fn id_in<'a>(result: &Json<'a>, path: Option<&JsonPath>) -> Option<&'a str> {
@@ -74,66 +102,77 @@ fn id_in<'a>(result: &Json<'a>, path: Option<&JsonPath>) -> Option<&'a str> {
 }
 
 impl Outlet<'_> {
-    fn refusal(&self, text: &str) -> Verdict {
-        Verdict::Refused(format!("the API refused it: {}", self.client.quote(text.as_bytes())))
-    }
-
-    /// The verdict on one record, from its whole reply or its result in a batch.
-    pub fn judge(&self, text: &str) -> Verdict {
-        let (batch, path) = (self.route.batch.as_ref(), self.route.new_id.as_ref());
-        let lacks_id =
-            || if self.needs_id && path.is_some() { Verdict::Unread(text.to_owned()) } else { Verdict::Made(None) };
-        let Ok(result) = Json::parse(text) else { return lacks_id() };
-        let is_told =
-            |path: &JsonPath| result.value(path).is_some_and(|error| !["false", "[]", "{}", "0"].contains(&error));
-        let id = id_in(&result, path)
-            .or_else(|| id_in(&result, Some(&JsonPath::default())).filter(|_| batch.is_some() && path.is_some()));
-        // A record that is echoed may have a column called `error` or `status`. In a batch, an id may be the sender's own.
-        let has_failed = match batch.and_then(|batch| batch.error.as_ref()) {
-            Some(path) => is_told(path),
-            None => (id.is_none() || batch.is_some()) && complains(&result) && !self.echoes(&result),
-        };
-        match status_of(&result, batch) {
-            Some(500..) => Verdict::Silent(format!("the API failed on it: {}", self.client.quote(text.as_bytes()))),
-            Some(300..) => self.refusal(text),
-            _ if has_failed => self.refusal(text),
-            _ if result.text() == "null" && batch.is_some() => {
-                Verdict::Silent("the reply has a null for it".to_owned())
-            }
-            _ => id.map_or_else(lacks_id, |id| Verdict::Made(Some(id.to_owned()))),
+    /// The start of what the API said, after a few words of ours.
+    pub fn citing(&self, words: &str, text: &str) -> String {
+        if text.is_empty() || text.starts_with('<') {
+            words.to_owned()
+        } else {
+            format!("{words}: {}", self.client.quote(text.as_bytes()))
         }
     }
 
-    /// Whether what looks like a complaint is in a column of the rows.
-    pub fn echoes(&self, result: &Json) -> bool {
-        let is_ours = |name: &&str| self.columns.iter().any(|column| column == name);
-        let own = result
-            .keys()
-            .into_iter()
-            .filter(|name| !is_ours(name))
-            .filter_map(|name| Some((name, result.member(name)?)));
-        let rest = super::request::object(own);
-        self.key.iter().all(|column| result.member(column).is_some())
-            && Json::parse(&rest).is_ok_and(|rest| !complains(&rest))
+    fn refusal(&self, text: &str) -> Verdict {
+        Verdict::Refused(self.citing("the API refused it", text))
+    }
+
+    pub fn sent(&self, draft: &Draft) -> Result<String> {
+        self.record_body(&draft.row, &self.sent_values(&draft.row)?)
+    }
+
+    /// The verdict on one record, from its whole reply or its result in a batch.
+    pub fn judge(&self, text: &str, draft: &Draft) -> Result<Verdict> {
+        let (batch, path) = (self.route.batch.as_ref(), self.route.new_id.as_ref());
+        let lacks_id =
+            || if self.needs_id && path.is_some() { Verdict::Unread(text.to_owned()) } else { Verdict::Made(None) };
+        let Ok(result) = Json::parse(text) else { return Ok(lacks_id()) };
+        let bare = || id_in(&result, Some(&JsonPath::default())).filter(|_| batch.is_some() && path.is_some());
+        let id = id_in(&result, path).or_else(bare);
+        let names_record = id.is_some_and(|id| !["0", "-1", draft.key.as_str()].contains(&plain(id).as_str()));
+        // Most replies have no such word, and what was sent is then not needed.
+        let found = complaint(&result, "", batch).map(|_| self.sent(draft)).transpose()?;
+        Ok(match found.and_then(|sent| complaint(&result, &sent, batch)) {
+            Some(Complaint::Failing) => Verdict::Silent(self.citing("the API failed on it", text)),
+            Some(Complaint::Vague) if names_record => {
+                Verdict::Silent(self.citing("the reply has both an id and an error", text))
+            }
+            Some(_) => self.refusal(text),
+            None if result.text() == "null" && batch.is_some() => {
+                Verdict::Silent("the reply has a null for it".to_owned())
+            }
+            None => id.map_or_else(lacks_id, |id| Verdict::Made(Some(id.to_owned()))),
+        })
+    }
+
+    /// Why a reply to new records tells nothing, so that the same request might get a better one.
+    pub fn blank(&self, Answer { text, status, place, is_page, label }: &Answer) -> Option<String> {
+        let is_assent = || {
+            *status != 200
+                || ["", "ok", "created", "success", "done"].contains(&text.to_lowercase().trim_end_matches('.'))
+        };
+        let is_enough = match self.route.new_id {
+            _ if *is_page => return Some(PAGE.to_owned()),
+            _ if *status == 303 => place.is_some(),
+            Some(_) => place.is_some() || (!self.needs_id && is_assent()) || Json::parse(text).is_ok(),
+            None => true,
+        };
+        (!is_enough).then(|| self.citing(&format!("{label}, but with no JSON"), text))
     }
 
     /// A verdict for each of `drafts`.
     pub fn verdicts(&self, drafts: &[Draft], answer: &Answer) -> Result<Vec<Verdict>> {
-        let for_all = |verdict: Verdict| Ok(vec![verdict; drafts.len()]);
         let Some(batch) = &self.route.batch else {
-            return for_all(match (&answer.place, answer.text.is_empty() && self.route.new_id.is_some()) {
-                (Some(id), true) => {
-                    Verdict::Made(Some(if id.parse::<u64>().is_ok_and(|number| number.to_string() == *id) {
-                        id.clone()
-                    } else {
-                        quoted(id)
-                    }))
-                }
-                _ => self.judge(&answer.text),
-            });
+            let one = |draft| {
+                Ok(match (self.judge(&answer.text, draft)?, &answer.place) {
+                    (Verdict::Unread(_) | Verdict::Made(None), Some(id)) if self.route.new_id.is_some() => {
+                        Verdict::Made(Some(id.clone()))
+                    }
+                    (verdict, _) => verdict,
+                })
+            };
+            return drafts.iter().map(one).collect();
         };
-        let unclear =
-            |why: &str| for_all(Verdict::Silent(format!("{why}: {}", self.client.quote(answer.text.as_bytes()))));
+        let for_all = |verdict: Verdict| Ok(vec![verdict; drafts.len()]);
+        let unclear = |why: &str| for_all(Verdict::Silent(self.citing(why, &answer.text)));
         let Ok(reply) = Json::parse(&answer.text) else {
             let expects_more = self.needs_id || batch.results.is_some() || !answer.text.is_empty();
             return if expects_more { unclear("the reply is not JSON") } else { for_all(Verdict::Made(None)) };
@@ -150,16 +189,16 @@ impl Outlet<'_> {
                 "no result in the reply can be matched with its record; check the batch's `results` and `match`",
             );
         }
-        let verdict = |(result, error): (Option<&str>, Option<&str>)| match (
-            error.map(|error| (self.judge(error), error)),
-            result,
-        ) {
-            (Some((silent @ Verdict::Silent(_), _)), _) => silent,
-            (Some((_, error)), _) => self.refusal(error),
-            (None, Some(result)) => self.judge(result),
-            (None, None) => Verdict::Silent("the reply to its batch leaves it out".to_owned()),
+        let has_failed = |error| {
+            Json::parse(error).is_ok_and(|error| complaint(&error, "", Some(batch)) == Some(Complaint::Failing))
         };
-        Ok(results.into_iter().zip(errors).map(verdict).collect())
+        let verdict = |((result, error), draft)| match (error, result) {
+            (Some(error), _) if has_failed(error) => self.judge(error, draft),
+            (Some(error), _) => Ok(self.refusal(error)),
+            (None, Some(result)) => self.judge(result, draft),
+            (None, None) => Ok(Verdict::Silent("the reply to its batch leaves it out".to_owned())),
+        };
+        results.into_iter().zip(errors).zip(drafts).map(verdict).collect()
     }
 
     /// Gives each draft its member or element of `all`. Their order counts only where nothing else tells.

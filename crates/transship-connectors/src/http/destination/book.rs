@@ -29,7 +29,7 @@ pub struct Record {
     pub id: Option<String>,
     /// Stands for what it was sent. Empty while a change is under way.
     pub content: String,
-    /// The content of the refused row that it is a mended form of.
+    /// The [`Draft::source`] of the row that it is a mended form of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stands_for: Option<String>,
     /// Whether an `undo` may have removed it.
@@ -60,6 +60,8 @@ pub struct Draft {
     /// A JSON object, with the ids of its parents' records.
     pub row: String,
     pub content: String,
+    /// Stands for the row as the source has it.
+    pub source: String,
     pub stands_for: Option<String>,
     pub origin: Origin,
 }
@@ -79,19 +81,23 @@ pub struct Intent {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Refusal {
-    pub content: String,
+    pub source: String,
     pub why: String,
 }
 
 impl Refusal {
     pub fn of(draft: &Draft, why: &str) -> Self {
-        Self { content: draft.stands_for.clone().unwrap_or_else(|| draft.content.clone()), why: why.to_owned() }
+        Self { source: draft.stands_for.clone().unwrap_or_else(|| draft.source.clone()), why: why.to_owned() }
     }
 }
 
 impl Record {
-    pub fn holds(&self, content: &str) -> bool {
-        !self.is_leaving && (self.content == content || self.stands_for.as_deref() == Some(content))
+    pub fn holds(&self, draft: &Draft) -> bool {
+        !self.is_leaving && self.content == draft.content
+    }
+
+    pub fn mends(&self, source: &str) -> bool {
+        !self.is_leaving && self.stands_for.as_deref() == Some(source)
     }
 }
 

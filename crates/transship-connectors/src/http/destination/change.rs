@@ -2,9 +2,10 @@
 
 use transship_core::{Error, Fate, Kind, Result};
 
-use super::answer::{Answer, PAGE, complains};
+use super::answer::{Answer, Complaint, PAGE, complaint};
 use super::book::{Draft, Entry, Origin, Record, Refusal};
 use super::create::{Alarm, Landing, is_general};
+use super::find::Search;
 use super::outlet::Outlet;
 use crate::fault::{self, Point};
 use crate::http::client::{Failure, Request};
@@ -12,10 +13,21 @@ use crate::http::json::Json;
 
 /// Why a request came to nothing.
 enum Setback {
+    /// The first sending found no such record.
     Absent(String),
+    /// A repeat found none, so an earlier sending may have removed it.
+    Gone(String),
     Refused(String),
     /// It may have had its effect all the same.
     Failing(String),
+}
+
+/// Each text says why.
+pub enum Removal {
+    Done,
+    /// The record is gone already, or the path is wrong. The ledger still has it.
+    NotFound(String),
+    Stays(String),
 }
 
 impl Outlet<'_> {
@@ -24,29 +36,39 @@ impl Outlet<'_> {
     }
 
     /// The record is noted as `unsure` before the request leaves.
-    fn insist(&self, request: Result<Request>, key: &str, unsure: &Record) -> Result<Option<Setback>> {
+    fn insist(&self, request: Result<Request>, (key, sent): (&str, &str), unsure: &Record) -> Result<Option<Setback>> {
         let request = match request {
             Err(error) if error.kind() == Kind::Data => return Ok(Some(Setback::Refused(error.message().to_owned()))),
             request => request?,
         };
         let announce = || self.keep(key, Some(unsure.clone()), None).and_then(|()| self.book.0.sync());
-        let outcome = self.client.retry(|| match self.client.call_once(&request, &announce, Answer::read) {
-            Ok(Ok(Answer { is_page: true, .. })) => Err(Failure::Passing(Error::system(PAGE))),
-            Ok(answer) => answer.map_err(Failure::Passing),
-            Err(Failure::Passing(unreachable)) => Err(Failure::Final(unreachable)),
-            Err(failure) => Err(failure),
+        let mut has_failed = false;
+        let outcome = self.client.retry(|| {
+            let answer = match self.client.call_once(&request, &announce, Answer::read) {
+                Ok(Ok(Answer { is_page: true, .. })) => Err(Error::system(PAGE)),
+                Err(Failure::Passing(unreachable)) => return Err(Failure::Final(unreachable)),
+                answer => answer?,
+            };
+            has_failed |= answer.is_err();
+            answer.map_err(Failure::Passing)
         });
         fault::pass(Point::AfterDecision);
-        let has_failed = |reply: &Json| complains(reply) && self.id_of(reply, None).is_none() && !self.echoes(reply);
+        let refuses = |reply: Json| {
+            complaint(&reply, sent, None)
+                .is_some_and(|own| own == Complaint::Flat || self.id_of(&reply, None).is_none())
+        };
         Ok(Some(match outcome {
-            Ok(Answer { text, .. }) if Json::parse(&text).is_ok_and(|reply| has_failed(&reply)) => {
-                Setback::Refused(format!("the API refused it: {}", self.client.quote(text.as_bytes())))
+            Ok(Answer { status, label, text, .. }) if status >= 400 || Json::parse(&text).is_ok_and(refuses) => {
+                Setback::Refused(self.citing(&label, &text))
             }
             Ok(_) => return Ok(None),
-            Err(Failure::Refused(status, error)) if [404, 410].contains(&status.as_u16()) => {
-                Setback::Absent(error.message().to_owned())
+            Err(Failure::Refused(status, error)) if !is_general(status) => {
+                match (status.as_u16(), error.message().to_owned()) {
+                    (404, why) if !has_failed => Setback::Absent(why),
+                    (404 | 410, why) => Setback::Gone(why),
+                    (_, why) => Setback::Refused(why),
+                }
             }
-            Err(Failure::Refused(status, error)) if !is_general(status) => Setback::Refused(error.message().to_owned()),
             Err(Failure::Passing(error)) => Setback::Failing(error.message().to_owned()),
             Err(failure) => return Err(failure.into()),
         }))
@@ -59,12 +81,15 @@ impl Outlet<'_> {
             None => Err(Error::data("it has changed since it was loaded, and the API's stream has no `update`")),
         };
         let (key, unsure) = (draft.key.clone(), Record { content: String::new(), stands_for: None, ..record.clone() });
-        let (record, why, alarm) = match self.insist(request, &key, &unsure)? {
-            Some(Setback::Absent(why) | Setback::Refused(why)) => (record.clone(), why, None),
+        let (record, why, alarm) = match self.insist(request, (&key, &self.sent(draft)?), &unsure)? {
+            Some(Setback::Absent(why) | Setback::Gone(why) | Setback::Refused(why)) => (record.clone(), why, None),
             Some(Setback::Failing(why)) => (unsure, why, Some(Alarm::Failing)),
             None => {
                 let mut changed = self.record(draft, record.id.clone())?;
-                changed.origin = Origin { parents: changed.origin.parents, ..record.origin.clone() };
+                // A ring is opened before it is undone, so its closing adds no depth.
+                let depth =
+                    if record.origin.unlinked.is_some() { 0 } else { changed.origin.depth }.max(record.origin.depth);
+                changed.origin = Origin { parents: changed.origin.parents, depth, ..record.origin.clone() };
                 self.keep(&key, Some(changed), None)?;
                 return Ok(Landing { key, fate: Fate::Updated, alarm: None });
             }
@@ -77,17 +102,32 @@ impl Outlet<'_> {
     pub fn unlink(&self, key: &str, record: &Record) -> Result<()> {
         let Some(row) = record.origin.unlinked.clone().filter(|_| !record.is_leaving) else { return Ok(()) };
         let (key, origin) = (key.to_owned(), record.origin.clone());
-        self.update(&Draft { key, row, content: String::new(), stands_for: None, origin }, record).map(drop)
+        self.update(
+            &Draft { key, row, content: String::new(), source: String::new(), stands_for: None, origin },
+            record,
+        )
+        .map(drop)
     }
 
-    /// Gives why the record stays, if it does.
-    pub fn remove(&self, key: &str, record: &Record) -> Result<Option<String>> {
+    pub fn remove(&self, key: &str, record: &Record) -> Result<Removal> {
         let form = self.route.undo.as_ref().ok_or_else(|| Error::data("the API's stream has no `undo`"));
-        let request = form.and_then(|form| self.request(form, &record.with_id(record.values.clone())));
-        match self.insist(request, key, &Record { is_leaving: true, ..record.clone() })? {
-            None | Some(Setback::Absent(_)) => self.keep(key, None, None).map(|()| None),
-            Some(Setback::Failing(why)) => Ok(Some(why)),
-            Some(Setback::Refused(why)) => self.keep(key, Some(record.clone()), None).map(|()| Some(why)),
-        }
+        let values = record.with_id(record.values.clone());
+        let request = form.and_then(|form| self.request(form, &values));
+        let removal = match self.insist(request, (key, ""), &Record { is_leaving: true, ..record.clone() })? {
+            None | Some(Setback::Gone(_)) => Removal::Done,
+            Some(Setback::Absent(_)) if record.is_leaving => Removal::Done,
+            Some(Setback::Absent(why)) => {
+                let way = self.route.read.iter().chain(&self.route.find).find(|form| self.can_fill(form, record));
+                match way.map(|form| self.search(form, &values)).transpose()? {
+                    Some(Search::Found(_)) => {
+                        Removal::Stays(format!("{why}, but the record is there; check the path of `undo`"))
+                    }
+                    _ => Removal::NotFound(why),
+                }
+            }
+            Some(Setback::Failing(why)) => return Ok(Removal::Stays(why)),
+            Some(Setback::Refused(why)) => Removal::Stays(why),
+        };
+        self.keep(key, (!matches!(removal, Removal::Done)).then(|| record.clone()), None).map(|()| removal)
     }
 }

@@ -7,16 +7,19 @@ use chrono::Utc;
 use reqwest::StatusCode;
 use transship_core::{Error, Fate, Kind, Result, id};
 
-use super::answer::{Answer, PAGE, Verdict};
+use super::answer::{Answer, Verdict};
 use super::book::{Draft, Entry, Intent, Refusal};
 use super::find::Search;
 use super::outlet::Outlet;
 use super::request::values_of;
 use crate::fault::{self, Point};
 use crate::http::client::{Failure, Outcome, Request, header};
+use crate::http::json::plain;
 
-/// The API may still be at work on a request that left less than this long ago.
-const SETTLING: Duration = Duration::from_secs(1);
+/// After so many failures under one key, `find` is asked: the API may only be repeating its first answer.
+const MOST_REPEATS: u32 = 3;
+/// A refusal with such a word may be of the repeat, and not of the record.
+const OF_REPEATS: [&str; 5] = ["idempoten", "key", "duplicate", "already", "exist"];
 
 /// What has become of a row. A row in doubt keeps its intent.
 pub struct Landing {
@@ -43,6 +46,9 @@ struct Flight<'a> {
     /// Whether a row that is found to have no record is sent again, or else forgotten.
     resends: bool,
     has_left: Cell<bool>,
+    /// When a record of it would be sure to show, in milliseconds from 1970.
+    settled: i64,
+    repeats: u32,
     landed: Vec<Landing>,
 }
 
@@ -61,7 +67,9 @@ fn batch_name(request: &str) -> String {
 
 impl<'a> Flight<'a> {
     fn new(outlet: &'a Outlet<'a>, open: Vec<Intent>, doubt: Option<String>) -> Self {
-        Self { outlet, open, resends: doubt.is_none(), has_left: Cell::new(doubt.is_some()), doubt, landed: Vec::new() }
+        let settled = open.first().map_or(0, |intent| intent.left) + outlet.route.settle.as_millis() as i64;
+        let (resends, has_left) = (doubt.is_none(), Cell::new(doubt.is_some()));
+        Self { outlet, open, resends, has_left, settled, repeats: 0, doubt, landed: Vec::new() }
     }
 
     fn drafts(&self) -> Vec<Draft> {
@@ -128,7 +136,7 @@ impl<'a> Flight<'a> {
     fn withdraw(&mut self) -> Result<Vec<Draft>> {
         let rows: Vec<_> =
             std::mem::take(&mut self.open).into_iter().map(|intent| (intent, Entry::default())).collect();
-        self.doubt = None;
+        (self.doubt, self.repeats) = (None, 0);
         if self.has_left.replace(false) {
             self.write(&rows, Vec::new())?;
         }
@@ -145,7 +153,8 @@ impl<'a> Flight<'a> {
                 }
                 _ => doubt.to_owned(),
             };
-            let find = |form| outlet.find(form, &values_of(&intent.draft.row, outlet.route.kept())?);
+            let find =
+                |form| outlet.find(form, &values_of(&intent.draft.row, outlet.route.kept())?, self.settled - now());
             let why = match outlet.route.find.as_ref().map(find).transpose() {
                 Ok(Some(Search::Absent)) if intent.reply.is_none() => {
                     absent.push(intent);
@@ -204,7 +213,10 @@ impl<'a> Flight<'a> {
     }
 
     fn attempt(&mut self) -> Outcome<()> {
-        if let Some(doubt) = self.doubt.clone().filter(|_| !self.is_repeatable()) {
+        let has_find = self.outlet.route.find.is_some();
+        if let Some(doubt) =
+            self.doubt.clone().filter(|_| !self.is_repeatable() || (has_find && self.repeats >= MOST_REPEATS))
+        {
             self.look_up(&doubt)?;
         }
         if self.open.is_empty() {
@@ -212,45 +224,23 @@ impl<'a> Flight<'a> {
         }
         let request = match self.request() {
             Err(error) if error.kind() == Kind::Data && self.doubt.is_none() => {
-                return Ok(self.refuse(error.message(), None, true)?);
+                return Ok(self.refuse(error.message())?);
             }
             Err(error) if error.kind() == Kind::Data => return self.doubt_again(error.message(), false),
             request => request?,
         };
         let started = Cell::new(Instant::now());
         let announce = || self.announce().map(|()| started.set(Instant::now()));
-        match self.outlet.client.call_once(&request, &announce, Answer::read) {
-            Ok(Ok(Answer { is_page: true, .. })) => self.doubt_again(PAGE, true),
-            Ok(Ok(answer)) => {
-                fault::pass(Point::AfterDecision);
-                self.doubt = None;
-                self.conclude(self.outlet.verdicts(&self.drafts(), &answer)?, None)?;
-                self.doubt
-                    .clone()
-                    .filter(|_| !self.open.is_empty())
-                    .map_or(Ok(()), |doubt| self.doubt_again(&doubt, true))
-            }
-            Ok(Err(doubt)) => {
-                // A server that was slow may be at it still.
-                let took = started.get().elapsed();
-                if took > SETTLING && self.outlet.route.find.is_some() {
-                    std::thread::sleep(took);
-                }
-                self.doubt_again(doubt.message(), true)
-            }
-            // These redirects may follow on success.
-            Err(Failure::Refused(status, error)) if [302, 303].contains(&status.as_u16()) => {
-                self.doubt_again(error.message(), false)
-            }
+        let outcome = self.outlet.client.call_once(&request, &announce, Answer::read);
+        // A server that was slow may be at it for as long again.
+        self.settled = now() + (self.outlet.route.settle + started.get().elapsed()).as_millis() as i64;
+        match outcome {
+            Ok(Ok(answer)) => self.take(&answer),
+            Ok(Err(doubt)) => self.doubt_again(doubt.message(), true),
+            // This redirect may follow on success.
+            Err(Failure::Refused(StatusCode::FOUND, error)) => self.doubt_again(error.message(), false),
             Err(Failure::Refused(status, error)) if !is_general(status) => {
-                match (status.as_u16(), self.doubt.is_some()) {
-                    // The first sending may still be under way.
-                    (409, true) => self.doubt_again(error.message(), true),
-                    // That the repeat is refused says nothing sure of the first sending.
-                    (403..=405, true) => self.doubt_again(error.message(), false),
-                    (403..=405, false) => Ok(self.refuse(error.message(), Some(Alarm::Forbidden), false)?),
-                    _ => Ok(self.refuse(error.message(), None, true)?),
-                }
+                self.take_refusal(status.as_u16(), error.message())
             }
             Err(failure) => {
                 if self.doubt.is_none() && !matches!(failure, Failure::Final(_)) {
@@ -261,9 +251,45 @@ impl<'a> Flight<'a> {
         }
     }
 
+    fn take(&mut self, answer: &Answer) -> Outcome<()> {
+        let outlet = self.outlet;
+        if let Some(why) = outlet.blank(answer).filter(|_| answer.status < 400) {
+            return self.doubt_again(&why, true);
+        }
+        fault::pass(Point::AfterDecision);
+        let verdicts = outlet.verdicts(&self.drafts(), answer)?;
+        // A batch may be refused for its bad records, though its good ones were made.
+        let has_made = |verdict: &Verdict| matches!(verdict, Verdict::Made(Some(id)) if self.open.iter().all(|own| own.draft.key != plain(id)));
+        if answer.status >= 400 && !(outlet.route.batch.is_some() && verdicts.iter().any(has_made)) {
+            return self.take_refusal(answer.status, &outlet.citing(&answer.label, &answer.text));
+        }
+        (self.doubt, self.settled) = (None, now() + outlet.route.settle.as_millis() as i64);
+        self.conclude(verdicts, None)?;
+        self.doubt.clone().filter(|_| !self.open.is_empty()).map_or(Ok(()), |doubt| self.doubt_again(&doubt, true))
+    }
+
+    fn take_refusal(&mut self, status: u16, why: &str) -> Outcome<()> {
+        let (is_forbidden, said) =
+            ((403..=405).contains(&status), why.rsplit(" answered ").next().unwrap_or(why).to_lowercase());
+        match self.doubt.is_some() {
+            // The first sending may still be under way.
+            true if status == 409 => self.doubt_again(why, true),
+            true if is_forbidden || OF_REPEATS.iter().any(|word| said.contains(word)) => self.doubt_again(why, false),
+            false if is_forbidden => {
+                Ok(self.conclude(vec![Verdict::Refused(why.to_owned()); self.open.len()], Some(Alarm::Forbidden))?)
+            }
+            _ if self.open.len() > 1 && status != 413 && self.outlet.route.find.is_some() && self.resends => {
+                self.settled = 0;
+                self.look_up(why)?;
+                Ok(self.halve()?)
+            }
+            _ => Ok(self.refuse(why)?),
+        }
+    }
+
     /// Asks for another attempt, where one can tell more.
     fn doubt_again(&mut self, why: &str, may_repeat: bool) -> Outcome<()> {
-        self.doubt = Some(why.to_owned());
+        (self.doubt, self.repeats) = (Some(why.to_owned()), self.repeats + 1);
         self.open.iter_mut().filter(|_| !may_repeat).for_each(|intent| intent.repeatable_until = 0);
         if self.is_repeatable() || self.outlet.route.find.is_some() {
             Err(Failure::Passing(Error::system(why)))
@@ -272,14 +298,15 @@ impl<'a> Flight<'a> {
         }
     }
 
-    /// A batch that one of its records may have spoilt is sent again in halves.
-    fn refuse(&mut self, why: &str, alarm: Option<Alarm>, may_split: bool) -> Result<()> {
-        if self.open.len() == 1 || !may_split {
-            return self.conclude(vec![Verdict::Refused(why.to_owned()); self.open.len()], alarm);
-        }
+    fn refuse(&mut self, why: &str) -> Result<()> {
+        if self.open.len() == 1 { self.conclude(vec![Verdict::Refused(why.to_owned())], None) } else { self.halve() }
+    }
+
+    /// Sends a batch again in halves, since one of its records may have spoilt it.
+    fn halve(&mut self) -> Result<()> {
         let mut first = self.withdraw()?;
         let second = first.split_off(first.len() / 2);
-        for half in [first, second].into_iter().filter(|_| self.resends) {
+        for half in [first, second].into_iter().filter(|half| self.resends && !half.is_empty()) {
             self.landed.extend(self.outlet.create(half)?);
         }
         Ok(())
@@ -289,9 +316,11 @@ impl<'a> Flight<'a> {
         let client = self.outlet.client;
         match client.retry(|| self.attempt()) {
             Err(Failure::Passing(error)) => {
-                let open =
-                    std::mem::take(&mut self.open).into_iter().map(|intent| (intent, error.message().to_owned()));
-                self.give_up(open.collect())?;
+                self.look_up(error.message())?;
+                self.conclude(
+                    vec![Verdict::Refused(error.message().to_owned()); self.open.len()],
+                    Some(Alarm::Failing),
+                )?;
             }
             outcome => outcome?,
         }
@@ -320,11 +349,11 @@ impl Outlet<'_> {
         let Some(mut intent) = self.book.entry(key)?.intent else { return Ok(()) };
         let doubt = intent.why.clone().unwrap_or_else(|| "an earlier run ended while it was being sent".to_owned());
         // The settings may have been corrected since.
-        if let Some(verdict @ Verdict::Made(_)) = intent.reply.as_ref().map(|reply| self.judge(reply)) {
+        if let Some(verdict @ Verdict::Made(_)) =
+            intent.reply.as_ref().map(|reply| self.judge(reply, &intent.draft)).transpose()?
+        {
             return Flight::new(self, vec![intent], Some(doubt)).conclude(vec![verdict], None);
         }
-        let waited = Duration::from_millis(now().saturating_sub(intent.left).max(0) as u64);
-        std::thread::sleep(if self.route.find.is_some() { SETTLING.saturating_sub(waited) } else { Duration::ZERO });
         if self.route.idempotency.is_none() {
             intent.repeatable_until = 0;
         }

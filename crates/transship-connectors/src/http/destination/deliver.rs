@@ -8,12 +8,12 @@ use parking_lot::Mutex;
 use transship_core::{Commit, Error, Fate, Finding, Kind, Notice, Observer, Result, parallel};
 
 use super::Api;
-use super::book::{Draft, Entry, Record};
+use super::book::{Draft, Entry, Record, Refusal};
 use super::create::{Alarm, Landing};
 use super::graph::{self, Circle, Web};
 use super::request::values_of;
 use super::staging::Spot;
-use super::stream::{Planned, Row, Stream};
+use super::stream::{Planned, Row, Stream, digest};
 use crate::http::template::Values;
 
 /// So many streams are sent at once.
@@ -23,6 +23,7 @@ const BATCH_BYTES: usize = 4 << 20;
 /// After so many rows in a row that the server failed on, or so many forbidden before any success, the step stops.
 const MOST_FAILING: u64 = 16;
 const MOST_FORBIDDEN: u64 = 100;
+const OUTAGE_PAUSE: std::time::Duration = std::time::Duration::from_millis(500);
 
 struct Delivery<'a> {
     streams: Vec<Stream<'a>>,
@@ -82,7 +83,9 @@ pub fn all(api: &Api, commits: &[Commit], mended: bool, observer: &dyn Observer)
         outcome
     });
     delivery.streams.iter().try_for_each(|stream| stream.outlet.book.0.sync())?;
-    outcome.map(|_| account.notice.clone().into_iter().collect())
+    outcome?;
+    delivery.streams.iter().try_for_each(|stream| account.prove_find(&stream.outlet))?;
+    Ok(account.notice.clone().into_iter().collect())
 }
 
 impl Delivery<'_> {
@@ -148,19 +151,26 @@ impl Delivery<'_> {
     fn enqueue(&self, at: usize, planned: Planned, queue: &mut Queue) -> Result<()> {
         let (outlet, Entry { record, intent, refusal, .. }) = (&self.streams[at].outlet, &planned.entry);
         let mut draft = match &planned.draft {
+            _ if self.streams[at].is_mended(&planned) => return self.report(at, &planned, Fate::Unchanged),
             Ok(draft) => draft.clone(),
+            // If it is mended, its record must know which row it stands for.
+            Err(Fate::Waiting(why)) if !self.mended => {
+                let refusal = Some(Refusal { source: digest(&planned.row.text), why: why.clone() });
+                outlet.book.put(&[(&planned.key, Entry { refusal, ..planned.entry.clone() })])?;
+                return self.report(at, &planned, Fate::Waiting(why.clone()));
+            }
             Err(fate) => return self.report(at, &planned, fate.clone()),
         };
         if self.mended {
             draft.stands_for =
-                refusal.as_ref().map(|refusal| refusal.content.clone()).filter(|own| *own != draft.content);
+                refusal.as_ref().map(|refusal| refusal.source.clone()).filter(|own| *own != draft.source);
         }
         match record.clone() {
             _ if intent.is_some() || record.as_ref().is_some_and(|record| record.is_leaving) => {
                 queue.jobs.push_back(Job::Recover(planned.into()))
             }
             // Its change can wait until its parent is there.
-            Some(record) if record.holds(&draft.content) || planned.is_partial => {
+            Some(record) if record.holds(&draft) || planned.is_partial => {
                 outlet.witness.get_or_init(|| values_of(&draft.row, outlet.route.kept()).unwrap_or_default());
                 self.report(at, &planned, Fate::Unchanged)?;
             }
@@ -255,6 +265,11 @@ impl Delivery<'_> {
             (Alarm::Failing | Alarm::Unread, MOST_FAILING..) => {
                 Err(Error::system(format!("{MOST_FAILING} requests in a row failed: {why}"))
                     .hint("run the command again once the API works; nothing is sent twice"))
+            }
+            // Each further row that is sent into an outage may be one more for a person to look for.
+            (Alarm::Failing, 2..) => {
+                std::thread::sleep(OUTAGE_PAUSE);
+                Ok(())
             }
             _ => Ok(()),
         }

@@ -1,8 +1,10 @@
 //! Asks the API for a row's record.
 
-use transship_core::{Error, Result};
+use std::time::Duration;
 
-use super::answer::{Answer, PAGE, complains};
+use transship_core::{Error, Kind, Result};
+
+use super::answer::{Answer, PAGE, complaint};
 use super::outlet::Outlet;
 use super::request::value_of;
 use super::route::{Form, NEW_ID};
@@ -24,6 +26,14 @@ pub enum Search {
     Unclear(String),
 }
 
+/// The items of an envelope such as `{"data": [], "total": 0}`.
+fn only_list<'a>(reply: &Json<'a>) -> Option<Vec<&'a str>> {
+    let lists: Vec<&str> =
+        reply.keys().into_iter().filter_map(|name| reply.member(name)).filter(|own| own.starts_with('[')).collect();
+    let [list] = lists[..] else { return None };
+    Json::parse(list).ok()?.rows(&JsonPath::default()).filter(|items| items.iter().all(|item| item.starts_with('{')))
+}
+
 impl Outlet<'_> {
     /// `None` if the API says that there is no such thing.
     fn ask(&self, form: &Form, values: &Values) -> Result<Option<Answer>> {
@@ -33,12 +43,17 @@ impl Outlet<'_> {
         };
         match self.client.call(&self.request(form, values)?, read) {
             Err(Failure::Refused(status, _)) if [404, 410].contains(&status.as_u16()) => Ok(None),
+            Err(Failure::Refused(status, error)) if status != 401 => Err(error.with_kind(Kind::Data)),
             answer => Ok(Some(answer?)),
         }
     }
 
     pub fn search(&self, form: &Form, values: &Values) -> Result<Search> {
-        let Some(answer) = self.ask(form, values)? else { return Ok(Search::Absent) };
+        let answer = match self.ask(form, values) {
+            Err(error) if error.kind() == Kind::Data => return Ok(Search::Unclear(error.message().to_owned())),
+            answer => answer?,
+        };
+        let Some(answer) = answer else { return Ok(Search::Absent) };
         let unclear = |why: &str| Ok(Search::Unclear(format!("{why}: {}", self.client.quote(answer.text.as_bytes()))));
         let Ok(reply) = Json::parse(&answer.text) else { return unclear("the search did not answer with JSON") };
         let is_by_id = form.address().any(|name| name == NEW_ID);
@@ -46,7 +61,10 @@ impl Outlet<'_> {
         let rows = match (&form.call.rows, &self.route.rows) {
             (Some(path), _) => reply.rows(path),
             (None, Some(path)) if own_id.is_none() && !is_by_id && reply.find(path).is_some() => reply.rows(path),
-            _ if own_id.is_none() && complains(&reply) => None,
+            _ if own_id.is_none() && complaint(&reply, "", None).is_some() => None,
+            _ if own_id.is_none() && !is_by_id && only_list(&reply).is_some() && !self.names_key(&reply) => {
+                only_list(&reply)
+            }
             // Such an object may be a record, or hold an empty list of them.
             _ if own_id.is_none() && !is_by_id && matches!(reply, Json::Object(..)) && !self.names_key(&reply) => None,
             _ => reply.rows(&JsonPath::default()),
@@ -84,8 +102,13 @@ impl Outlet<'_> {
     }
 
     /// Like [`Self::search`] with `find`, whose silence counts only if it does find a record that is known to be there.
-    pub fn find(&self, find: &Form, values: &Values) -> Result<Search> {
-        let search = self.search(find, values)?;
+    /// It counts only after `unsettled` more milliseconds, too.
+    pub fn find(&self, find: &Form, values: &Values, unsettled: i64) -> Result<Search> {
+        let mut search = self.search(find, values)?;
+        if matches!(search, Search::Absent) && unsettled > 0 {
+            std::thread::sleep(Duration::from_millis(unsettled.unsigned_abs()));
+            search = self.search(find, values)?;
+        }
         let Some(witness) = self.witness.get().filter(|_| matches!(search, Search::Absent)) else { return Ok(search) };
         let finds = self.finds_witness.get_or_init(|| Ok(matches!(self.search(find, witness)?, Search::Found(_))));
         Ok(if finds.clone()? {

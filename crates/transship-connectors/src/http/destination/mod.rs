@@ -147,16 +147,20 @@ impl Destination for Api {
 }
 
 impl Ledger for Api {
+    fn account_name(&self, owner: &str) -> Result<String> {
+        Ok(self.account(owner)?.name.clone())
+    }
+
     fn deliver(&self, commits: &[Commit], mended: bool, observer: &dyn Observer) -> Result<Vec<Notice>> {
         deliver::all(self, commits, mended, observer)
     }
 
-    fn reconcile(&self, commits: &[Commit], owner: &str, observer: &dyn Observer) -> Result<Vec<bool>> {
-        reconcile::all(self, commits, owner, observer)
+    fn reconcile(&self, commits: &[Commit], owner: &str, forgets: bool, observer: &dyn Observer) -> Result<Vec<bool>> {
+        reconcile::all(self, commits, owner, forgets, observer)
     }
 
-    fn undo(&self, owner: &str, observer: &dyn Observer) -> Result<()> {
-        undo::all(self, owner, observer)
+    fn undo(&self, owner: &str, may_be_gone: bool, observer: &dyn Observer) -> Result<()> {
+        undo::all(self, owner, may_be_gone, observer)
     }
 
     fn settle(&self, owner: &str, (stream, key): (&str, &str), id: Option<&str>) -> Result<()> {

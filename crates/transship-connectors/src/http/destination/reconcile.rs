@@ -5,18 +5,24 @@ use transship_core::{Commit, Fate, Finding, Observer, Result, names, parallel};
 use transship_transform::fingerprint;
 
 use super::Api;
-use super::book::{Draft, Record};
+use super::book::{Draft, Entry, Record};
 use super::find::Search;
-use super::request::{parse, values_of};
+use super::request::values_of;
 use super::route::Form;
 use super::staging::key_text;
 use super::stream::{Planned, Stream};
 use crate::http::json::{Json, plain};
 
-pub fn all(api: &Api, commits: &[Commit], owner: &str, observer: &dyn Observer) -> Result<Vec<bool>> {
+const GONE: &str = "it was loaded, and the API no longer has it";
+
+pub fn all(api: &Api, commits: &[Commit], owner: &str, forgets: bool, observer: &dyn Observer) -> Result<Vec<bool>> {
     let account = api.account(owner)?;
-    let one =
-        |stream: &Stream| stream.reconcile(owner, observer).map_err(|error| error.at(stream.outlet.route.place()));
+    if forgets {
+        account.refuse_guess()?;
+    }
+    let one = |stream: &Stream| {
+        stream.reconcile(owner, forgets, observer).map_err(|error| error.at(stream.outlet.route.place()))
+    };
     api.streams(&account, commits)?.iter().map(one).collect()
 }
 
@@ -68,7 +74,7 @@ impl Stream<'_> {
         self.outlet.route.find.iter().chain(&self.outlet.route.read)
     }
 
-    fn reconcile(&self, owner: &str, observer: &dyn Observer) -> Result<bool> {
+    fn reconcile(&self, owner: &str, forgets: bool, observer: &dyn Observer) -> Result<bool> {
         let mut seen: Vec<u64> = Vec::new();
         let short = |key: &str| fingerprint::of_text(key.as_bytes()) as u64;
         let see = |key: &str, row: &str, id: Option<&String>, fate| {
@@ -81,6 +87,9 @@ impl Stream<'_> {
             let threads = if self.ways_to_ask().next().is_some() { self.outlet.client.concurrency } else { 1 };
             let fates = parallel::map(&planned, threads, |row| observer.may_go_on().and_then(|()| self.examine(row)))?;
             for (Planned { key, row, entry, .. }, (fate, twins)) in planned.iter().zip(fates) {
+                if forgets && fate == Fate::Refused(GONE.to_owned()) {
+                    self.outlet.book.put(&[(key, Entry::default())])?;
+                }
                 see(key, &row.text, entry.record.as_ref().and_then(|record| record.id.as_ref()), fate)?;
                 twins.iter().try_for_each(|id| {
                     see(key, "", id.as_ref(), Fate::Extra("the API has a second record of this row".to_owned()))
@@ -101,17 +110,18 @@ impl Stream<'_> {
     }
 
     /// Also gives the ids of further records that answer to the row's key.
-    fn examine(&self, Planned { entry, draft, row, .. }: &Planned) -> Result<(Fate, Vec<Option<String>>)> {
+    fn examine(&self, planned @ Planned { entry, draft, row, .. }: &Planned) -> Result<(Fate, Vec<Option<String>>)> {
         let refusal = entry.refusal.as_ref().map(|refusal| refusal.why.clone());
         let fate = match (draft, &entry.record, &entry.intent) {
             (Err(fate), ..) if self.is_repeat(row.spot) => fate.clone(),
             (_, _, Some(intent)) => {
                 Fate::InDoubt(intent.why.clone().unwrap_or_else(|| "a run ended while it was being sent".to_owned()))
             }
+            _ if self.is_mended(planned) => Fate::Unchanged,
             (Err(Fate::Waiting(why)), Some(_), _) => Fate::Differs(why.clone()),
             (Err(fate), ..) => fate.clone(),
             (Ok(_), None, _) => Fate::Refused(refusal.unwrap_or_else(|| "it has not been sent".to_owned())),
-            (Ok(draft), Some(record), _) if record.holds(&draft.content) => return self.read_back(draft, record),
+            (Ok(draft), Some(record), _) if record.holds(draft) => return self.read_back(draft, record),
             (Ok(_), Some(_), _) => {
                 Fate::Differs(refusal.unwrap_or_else(|| "it has changed since it was loaded".to_owned()))
             }
@@ -121,18 +131,14 @@ impl Stream<'_> {
 
     fn read_back(&self, draft: &Draft, record: &Record) -> Result<(Fate, Vec<Option<String>>)> {
         let (outlet, mut twins, mut differing) = (&self.outlet, Vec::new(), Vec::new());
-        let values = record.with_id(if record.content == draft.content {
-            values_of(&draft.row, outlet.route.kept())?
-        } else {
-            record.values.clone()
-        });
+        let values = record.with_id(values_of(&draft.row, outlet.route.kept())?);
         for form in self.ways_to_ask() {
             let mut found = match outlet.search(form, &values)? {
                 Search::Found(found) => found,
                 Search::Absent => {
-                    return Ok((Fate::Refused("it was loaded, and the API no longer has it".to_owned()), twins));
+                    return Ok((Fate::Refused(GONE.to_owned()), twins));
                 }
-                Search::Unclear(why) => return Ok((Fate::InDoubt(why), twins)),
+                Search::Unclear(why) => return Ok((Fate::Differs(format!("it could not be checked: {why}")), twins)),
             };
             let id = record.id.as_deref().map(plain).filter(|_| !outlet.route.keeps_key);
             let is_own =
@@ -141,11 +147,7 @@ impl Stream<'_> {
                 return Ok((Fate::Differs("the API has it under another id than it was given".to_owned()), twins));
             };
             twins.extend(found.into_iter().map(|twin| twin.id));
-            // A mended record is not meant to be as its row.
-            if record.content == draft.content {
-                let sent = outlet.record_body(&draft.row, &outlet.sent_values(&draft.row)?)?;
-                differences(parse(&sent)?.text(), &own.json, "", &mut differing);
-            }
+            differences(&outlet.sent(draft)?, &own.json, "", &mut differing);
         }
         differing.retain(|name| outlet.unless_id(name.rsplit('.').next().unwrap_or(name)).is_some());
         differing.sort();

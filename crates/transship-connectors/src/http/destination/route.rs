@@ -42,6 +42,7 @@ pub struct Route {
     pub is_repeatable: bool,
     /// The header, and how long the API remembers a key.
     pub idempotency: Option<(String, Duration)>,
+    pub settle: Duration,
     pub batch: Option<Batch>,
     pub upload: Option<Upload>,
     /// Where the API's lists have their rows.
@@ -105,6 +106,7 @@ impl Route {
             keeps_key: own.keeps_key,
             is_repeatable: own.repeatable,
             idempotency: idempotency.map(|name| (name.clone(), expiry)),
+            settle: connection.settle.map_or(Duration::from_secs(3), |span| span.0),
             batch: own.batch.clone(),
             upload: own.upload.clone(),
             rows: own.rows.clone().or(connection.rows.clone()),

@@ -19,6 +19,8 @@ use crate::http::json::{Json, plain};
 /// The hash of a key, the rank of a cursor, a spot, and the hash of a row.
 const RECORD_BYTES: usize = 16 + 16 + 8 + 16;
 
+const WAITS: &str = "it waits for";
+
 pub struct Stream<'a> {
     /// As the step calls it.
     pub name: String,
@@ -67,6 +69,10 @@ pub struct Planned {
 
 fn hash(json: &str) -> u128 {
     fingerprint::of_document(json.as_bytes()).unwrap_or(0)
+}
+
+pub fn digest(json: &str) -> String {
+    format!("{:032x}", hash(json))
 }
 
 fn columns_text(row: &Json, columns: &[String]) -> Option<String> {
@@ -169,8 +175,8 @@ impl Stream<'_> {
     /// `None` if a part of it is null.
     pub fn key(&self, spot: Spot, row: &Json) -> Option<String> {
         match (&self.load.key[..], self.repeats.get(&spot)) {
-            ([], Some(Repeat::Nth(number))) => Some(format!("{:032x}-{number}", hash(row.text()))),
-            ([], _) => Some(format!("{:032x}", hash(row.text()))),
+            ([], Some(Repeat::Nth(number))) => Some(format!("{}-{number}", digest(row.text()))),
+            ([], _) => Some(digest(row.text())),
             (columns, _) => columns_text(row, columns),
         }
     }
@@ -225,6 +231,12 @@ impl Stream<'_> {
         })
     }
 
+    /// Whether a mended form of the row was loaded in its place.
+    pub fn is_mended(&self, Planned { entry, row, .. }: &Planned) -> bool {
+        let record = entry.record.as_ref().filter(|record| record.stands_for.is_some() && !self.is_repeat(row.spot));
+        record.is_some_and(|record| record.mends(&digest(&row.text)))
+    }
+
     /// Whether another row with the same key is sent in its place.
     pub fn is_repeat(&self, spot: Spot) -> bool {
         matches!(self.repeats.get(&spot), Some(Repeat::Outdone | Repeat::Clash))
@@ -258,7 +270,7 @@ impl Stream<'_> {
         let planned = rows.into_iter().zip(keys).zip(entries).zip(drafts).map(|(((row, key), entry), draft)| Planned {
             row,
             key: key.unwrap_or_default(),
-            was_tried: entry.refusal.is_some(),
+            was_tried: entry.refusal.as_ref().is_some_and(|refusal| !refusal.why.starts_with(WAITS)),
             entry,
             is_partial: matches!(draft, Ok((_, true))),
             draft: draft.map(|(draft, _)| draft),
@@ -286,7 +298,7 @@ impl Stream<'_> {
                     }
                     None if may_lack & (1 << at) != 0 => is_partial = true,
                     None => {
-                        return Ok(Err(Fate::Waiting(format!("it waits for {parent} {value}, which is not loaded"))));
+                        return Ok(Err(Fate::Waiting(format!("{WAITS} {parent} {value}, which is not loaded"))));
                     }
                 }
             }
@@ -307,7 +319,10 @@ impl Stream<'_> {
         let others =
             values.iter().filter(|(name, _)| !in_body.contains(&name.as_str()) && !self.outlet.route.sends_rows());
         let others = object(others.map(|(name, value)| (name.as_str(), value.as_str())));
-        let content = format!("{:032x}", hash(&format!("[{},{others}]", self.outlet.record_body(&row, &values)?)));
-        Ok(Ok((Draft { key: key.to_owned(), row, content, stands_for: None, origin }, is_partial)))
+        let content = digest(&format!("[{},{others}]", self.outlet.record_body(&row, &values)?));
+        Ok(Ok((
+            Draft { key: key.to_owned(), row, content, source: digest(json.text()), stands_for: None, origin },
+            is_partial,
+        )))
     }
 }

@@ -9,6 +9,7 @@ use transship_transform::fingerprint;
 
 use super::Api;
 use super::book::{Book, Entry, Record, decode, encode};
+use super::change::Removal;
 use super::outlet::Outlet;
 use crate::http::json::plain;
 
@@ -20,6 +21,7 @@ type Doomed = (usize, String, Record);
 struct Undo<'a> {
     outlets: Vec<Outlet<'a>>,
     owner: &'a str,
+    believes_404: bool,
     observer: &'a dyn Observer,
     spool: Arc<dyn Spool>,
     /// The hashes of the records that one which stays refers to.
@@ -30,9 +32,10 @@ fn name(stream: &str, key: &str) -> u64 {
     fingerprint::of_text(format!("{stream:?} {key}").as_bytes()) as u64
 }
 
-pub fn all(api: &Api, owner: &str, observer: &dyn Observer) -> Result<()> {
+pub fn all(api: &Api, owner: &str, believes_404: bool, observer: &dyn Observer) -> Result<()> {
     api.client.prepare()?;
     let account = api.account(owner)?;
+    account.refuse_guess()?;
     let (mut books, mut outlets, mut held, mut lacking) = (HashMap::new(), Vec::new(), HashSet::new(), Vec::new());
     for stream in account.keys()?.into_keys().collect::<std::collections::BTreeSet<_>>() {
         let (book, mut has_own) = (account.book(&stream)?, false);
@@ -57,7 +60,7 @@ pub fn all(api: &Api, owner: &str, observer: &dyn Observer) -> Result<()> {
     }
     // An incremental step must read everything again.
     account.keep_positions(owner, &HashMap::new())?;
-    let undo = Undo { outlets, owner, observer, spool: (api.context.spools)(), held: held.into() };
+    let undo = Undo { outlets, owner, believes_404, observer, spool: (api.context.spools)(), held: held.into() };
     let outcome = undo.remove_all(api.client.concurrency).and_then(|()| undo.forget_dependents(&books));
     undo.outlets.iter().try_for_each(|outlet| outlet.book.0.sync()).and(outcome)
 }
@@ -110,21 +113,34 @@ impl Undo<'_> {
     }
 
     fn remove_all(&self, threads: usize) -> Result<()> {
+        // A 404 means that a record is gone, once its stream's path is known to work.
+        let mut works = vec![self.believes_404; self.outlets.len()];
         for blob in self.gather()?.into_values().rev().flatten() {
             let page: Vec<Doomed> = decode(Some(&self.spool.get(blob)?))?;
-            parallel::map(&page, threads, |(at, key, record)| {
-                self.observer.may_go_on()?;
-                let (outlet, failure) = (&self.outlets[*at], self.remove(&self.outlets[*at], key, record)?);
-                failure.iter().for_each(|_| self.hold(&record.origin.parents));
-                self.tell(outlet, key, Some(record), failure.map_or(Fate::Removed, Fate::Refused))
-            })?;
+            let removals =
+                parallel::map(&page, threads, |(at, key, record)| self.remove(&self.outlets[*at], key, record))?;
+            page.iter().zip(&removals).for_each(|((at, ..), removal)| works[*at] |= matches!(removal, Removal::Done));
+            for ((at, key, record), removal) in page.iter().zip(removals) {
+                let outlet = &self.outlets[*at];
+                let why = match removal {
+                    Removal::Done => None,
+                    Removal::NotFound(_) if works[*at] => outlet.book.put(&[(key, Entry::default())]).map(|()| None)?,
+                    Removal::NotFound(why) => {
+                        Some(format!("{why}; check the path of `undo`, or add `--gone` if the record really is gone"))
+                    }
+                    Removal::Stays(why) => Some(why),
+                };
+                why.iter().for_each(|_| self.hold(&record.origin.parents));
+                self.tell(outlet, key, Some(record), why.map_or(Fate::Removed, Fate::Refused))?;
+            }
         }
         Ok(())
     }
 
-    fn remove(&self, outlet: &Outlet, key: &str, record: &Record) -> Result<Option<String>> {
+    fn remove(&self, outlet: &Outlet, key: &str, record: &Record) -> Result<Removal> {
+        self.observer.may_go_on()?;
         if self.held.lock().contains(&name(&outlet.route.name, key)) {
-            return Ok(Some(
+            return Ok(Removal::Stays(
                 "a record that stays refers to it; if another step made that, undo that step first".to_owned(),
             ));
         }

@@ -59,11 +59,7 @@ fn format_of(reply: &Reply, stated: Option<Format>) -> Format {
 }
 
 fn refuse_html(reply: &Reply, head: &[u8]) -> Result<()> {
-    let head = String::from_utf8_lossy(&head[..head.len().min(256)]).to_lowercase();
-    let head = head.trim_start_matches('\u{feff}').trim_start();
-    let is_labelled = reply.header("content-type").is_some_and(|media_type| media_type.contains("html"));
-    if ["<!doctype html", "<html"].iter().any(|start| head.starts_with(start)) || (is_labelled && head.starts_with('<'))
-    {
+    if reply.is_page(head) {
         return Err(Error::data(format!("{} answered {} with an HTML page, not with rows", reply.label, reply.status))
             .hint("it may be a login or an error page: check the URL, `auth`, and any proxy on the way"));
     }

@@ -113,3 +113,19 @@ fn records_can_be_put_under_their_keys() {
     assert_eq!(asked[0].body, r#"{"entities":{"0":{"name":"c0"},"1":{"name":"c1"},"2":{"name":"c2"}}}"#);
     assert_eq!(asked[1].target, "/people?ids%5B0%5D.id=2");
 }
+
+#[test]
+fn a_refused_batch_may_have_made_records_and_an_echoed_status_is_no_refusal() {
+    let target = Target::new(|asked, records| {
+        let Ok(items) = serde_json::from_str::<Vec<Value>>(&asked.body) else { return records.serve(asked) };
+        let result = |item: Value| {
+            if item["external_id"] == 1 { json!({"error": "no"}) } else { records.add("candidates", item) }
+        };
+        status(422, items.into_iter().map(result).collect::<Value>())
+    });
+    let sandbox = hiring(&target, 0);
+    configure(&sandbox, &target, &batched("batch: {}"), "key: external_id, streams: [candidates]");
+    sandbox.write("in/candidates.jsonl", super::lines((0..4).map(|id| json!({"external_id": id, "status": 404}))));
+    sandbox.run("transship run; transship run").fails(3, &["1 row is"]);
+    assert_eq!(target.keys("candidates"), [0, 2, 3]);
+}

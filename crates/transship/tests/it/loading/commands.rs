@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::target::Target;
 use super::{STEP, STREAMS, assert_loaded, configure, hiring};
+use crate::http::mock::status;
 
 #[test]
 fn an_approval_lapses_when_the_rows_or_the_destination_change() {
@@ -89,4 +90,50 @@ fn undo_needs_a_way_for_every_stream() {
     configure(&sandbox, &target, &STREAMS.replace(r#", undo: {delete: "applications/{new_id}"}"#, ""), STEP);
     sandbox.run("transship run && transship undo load --yes").fails(2, &["how to undo applications"]);
     assert_loaded(&target, 2);
+}
+
+#[test]
+fn undo_believes_a_404_only_from_a_path_that_works() {
+    let target = Target::new(
+        |asked, records| if asked.path().starts_with("/wrong") { status(404, "") } else { records.serve(asked) },
+    );
+    let sandbox = hiring(&target, 2);
+    configure(&sandbox, &target, &STREAMS.replace("delete: \"applications", "delete: \"wrong"), STEP);
+    assert!(
+        sandbox
+            .run("transship run && transship undo load --yes")
+            .fails(3, &[])
+            .stdout
+            .contains("check the path of `undo`")
+    );
+    configure(&sandbox, &target, STREAMS, STEP);
+    let one = target.record("applications", 0)["id"].as_u64().unwrap();
+    target.records.lock().unwrap().all.remove(&one);
+    sandbox.run("transship undo load --yes && transship run").succeeds();
+    assert_loaded(&target, 2);
+    target.records.lock().unwrap().all.clear();
+    sandbox.run("transship undo load --yes --gone && transship run").succeeds();
+    assert_loaded(&target, 2);
+}
+
+#[test]
+fn a_lost_record_can_be_forgotten_and_sent_again() {
+    let target = Target::calm();
+    let sandbox = hiring(&target, 1);
+    sandbox.run("transship run").succeeds();
+    let lost = target.record("jobs", 1)["id"].as_u64().unwrap();
+    target.records.lock().unwrap().all.remove(&lost);
+    sandbox.run("transship verify load --forget-missing; transship run && transship verify load").succeeds();
+    assert_loaded(&target, 1);
+}
+
+#[test]
+fn rejects_are_not_retried_into_a_place_that_was_not_approved() {
+    let (target, other) = (Target::new(|_, _| status(422, "no")), Target::calm());
+    let (sandbox, step) = (hiring(&target, 1), format!("approve: true, {STEP}"));
+    configure(&sandbox, &target, STREAMS, &step);
+    sandbox.run("transship approve load && transship run; transship rejects retry").fails(3, &[]);
+    configure(&sandbox, &other, STREAMS, &step);
+    sandbox.run("transship rejects retry").fails(4, &["not approved"]);
+    assert!(other.is_empty());
 }

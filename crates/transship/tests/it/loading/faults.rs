@@ -15,6 +15,7 @@ fn throttles_errors_and_lost_replies_leave_each_record_once() {
     let target =
         Target::new(move |asked, records| match turn.fetch_add(1, SeqCst).wrapping_mul(2_654_435_761) >> 7 & 15 {
             0 => status(429, "").with("retry-after", 0),
+            5 => (records.serve(asked), status(503, "").with("retry-after", 0)).1,
             1 => status(500, "before the write"),
             2 => (records.serve(asked), status(500, "after the write")).1,
             3 => (records.serve(asked), lost()).1,
@@ -153,9 +154,84 @@ fn a_server_that_is_down_or_refuses_the_caller_stops_the_step() {
 #[test]
 fn an_error_with_status_200_is_a_refusal() {
     let target = Target::new(|asked, records| {
-        if asked.body.contains("c0") { ok(json!({"errors": ["too short"]})) } else { records.serve(asked) }
+        if asked.body.contains("c0") { ok(json!({"id": 0, "errors": ["too short"]})) } else { records.serve(asked) }
     });
     let sandbox = hiring(&target, 2);
     sandbox.run("transship run").fails(3, &[]);
     assert!(sandbox.run("transship rejects list").stdout.contains("too short"));
+}
+
+#[test]
+fn a_record_that_appears_late_is_waited_for_and_a_refused_repeat_is_no_refusal() {
+    let written = Arc::new(std::sync::Mutex::new(None));
+    let target = Target::new(move |asked, records| match (asked.method.as_str(), asked.path()) {
+        ("POST", "/jobs") if asked.body.contains("Welder") => {
+            records.serve(asked);
+            *written.lock().unwrap() = Some(std::time::Instant::now());
+            status(504, "")
+        }
+        ("GET", _) if written.lock().unwrap().is_some_and(|at| at.elapsed().as_millis() < 400) => {
+            ok(json!({"data": []}))
+        }
+        ("POST", "/candidates") if asked.repeat == 0 => (records.serve(asked), lost()).1,
+        ("POST", "/candidates") => status(422, "that idempotency key is used"),
+        _ => records.serve(asked),
+    });
+    let sandbox = hiring(&target, 1);
+    let streams = STREAMS
+        .replace("50ms", "500ms")
+        .replace("post: candidates,", r#"post: candidates, find: {get: "candidates?external_id={external_id}"},"#);
+    configure(&sandbox, &target, &streams, STEP);
+    sandbox.run("transship run").succeeds();
+    assert_loaded(&target, 1);
+}
+
+#[test]
+fn a_secret_that_the_api_repeats_is_in_no_reject_and_no_report() {
+    let target = Target::new(|asked, _| {
+        let said = format!(
+            "{} {} {}",
+            asked.body.replace('&', "\\u0026"),
+            asked.target,
+            asked.header("authorization").replace('&', "&amp;")
+        );
+        status(422, said)
+    });
+    let sandbox = hiring(&target, 1).with("ONE", "hush&one").with("TWO", "hush&two");
+    let connection = r#"auth: {bearer: "${env:ONE}"}, streams: {jobs: {post: jobs, params: {k: "${env:TWO}"}, body: {k: "${env:TWO}"}}}"#;
+    configure(&sandbox, &target, connection, "streams: [jobs]");
+    let all =
+        "transship run; transship rejects list; transship rejects export; transship verify load; cat reports/*.html";
+    let said = sandbox.run(&format!("({all}) 2>&1")).stdout;
+    assert!(said.matches("${env:TWO}").count() > 6 && !said.contains("hush"), "{said}");
+}
+
+#[test]
+fn with_a_cursor_a_corrected_row_ends_its_reject_and_releases_its_children() {
+    let target =
+        Target::new(|asked, records| if asked.body.contains("bad") { status(422, "no") } else { records.serve(asked) });
+    let sandbox = hiring(&target, 1);
+    configure(&sandbox, &target, STREAMS, &format!("cursor: at, {STEP}"));
+    sandbox.write("in/jobs.csv", "external_id,at\n0,1\n1,1\n");
+    sandbox.write("in/applications.jsonl", r#"{"external_id":0,"job_id":0,"candidate_id":0,"at":1}"#);
+    sandbox
+        .write("in/candidates.jsonl", r#"{"external_id":0,"name":"bad","at":1}"#)
+        .run("transship run")
+        .fails(3, &["2 rows"]);
+    sandbox.write("in/candidates.jsonl", r#"{"external_id":0,"name":"good","at":2}"#).run("transship run").succeeds();
+    assert_loaded(&target, 1);
+    sandbox.run("transship rejects list").says(&["no rejects"]);
+}
+
+#[test]
+fn a_mended_reference_lasts() {
+    let target = Target::calm();
+    let sandbox = hiring(&target, 1);
+    sandbox
+        .write("in/applications.jsonl", r#"{"external_id":0,"job_id":77,"candidate_id":0}"#)
+        .run("transship run")
+        .fails(3, &[]);
+    sandbox.run("transship rejects export --to bad.csv && sed -i s/,77,/,0,/ bad.csv && transship rejects retry --from bad.csv").succeeds();
+    sandbox.run("transship run && transship verify load").succeeds();
+    assert_loaded(&target, 1);
 }

@@ -14,7 +14,7 @@ use self::target::Target;
 use crate::support::Sandbox;
 
 /// As in the manual: `jobs` can be found and changed, and the others take idempotency keys.
-const STREAMS: &str = r#"new_id: $.id, streams: {
+const STREAMS: &str = r#"settle: 50ms, new_id: $.id, streams: {
     jobs: {post: jobs, find: {get: "jobs?external_id={external_id}"}, update: {patch: "jobs/{new_id}"}, undo: {delete: "jobs/{new_id}"}},
     candidates: {post: candidates, idempotency_header: Idempotency-Key, undo: {delete: "candidates/{new_id}"}},
     applications: {post: applications, idempotency_header: Idempotency-Key, undo: {delete: "applications/{new_id}"}}}"#;
@@ -69,12 +69,13 @@ fn a_later_run_sends_only_what_is_new_or_changed() {
     assert_eq!(counts(&sandbox.run("transship run --json").succeeds().report(), "applications"), [40, 40, 0, 0]);
     assert_loaded(&target, 40);
     assert_eq!(counts(&sandbox.run("transship run --json").succeeds().report(), "applications"), [40, 0, 40, 0]);
-    assert_eq!(target.mock.asked("/").len(), 82);
+    // One request has proved that `find` works.
+    assert_eq!(target.mock.asked("/").len(), 83);
 
     sandbox.write("in/jobs.csv", "title,external_id,note\nBaker,0,\nSmith,1,\nCook,2,\n");
     assert_eq!(counts(&sandbox.run("transship run --json").succeeds().report(), "jobs"), [3, 2, 1, 0]);
     assert_eq!(target.record("jobs", 1)["title"], "Smith");
-    assert_eq!(target.mock.asked("/").len(), 84);
+    assert_eq!(target.mock.asked("/").len(), 85);
 
     sandbox.run("sed -i s/c7/c77/ in/candidates.jsonl; transship run").fails(3, &["1 row is set aside"]);
     assert!(sandbox.run("transship rejects list").stdout.contains("has no `update` (candidates 7)"));
