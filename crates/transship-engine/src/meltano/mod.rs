@@ -8,6 +8,7 @@ mod select;
 mod state;
 mod values;
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use indexmap::{IndexMap, IndexSet};
@@ -46,6 +47,8 @@ struct Stage {
     /// The state that an extractor is told to start from.
     state_files: IndexMap<String, String>,
     secrets: IndexMap<String, Secret>,
+    /// Those that its values refer to.
+    variables: HashSet<String>,
 }
 
 /// `manifest` is a meltano.yml or its folder, and `folder` is the new project's.
@@ -63,6 +66,11 @@ pub fn convert(manifest: &Path, folder: &Path) -> Result<Converted> {
     for (name, origin) in [usual].into_iter().chain(named.map(|name| (name, Some(name)))) {
         stages.insert(name.to_owned(), Stage::new(&meltano, origin, &routes, &mut gaps)?);
     }
+    // Meltano hands all of `.env` to every plugin.
+    let is_used =
+        |name: &String| name.starts_with("MELTANO_") || stages.values().any(|own| own.variables.contains(name));
+    let unused = meltano.dotenv.keys().filter(|name| !is_used(name));
+    gaps.extend(unused.map(|name| format!("{name} in .env; if a program needs it, add it to that one's `env`")));
     let mut files = Vec::new();
     let mut trees = stages.iter().map(|(name, stage)| (name, stage.tree(name, &stages, &schedules, &mut files)));
     let base = trees.next().map(|(_, tree)| tree).unwrap_or_default();
@@ -99,7 +107,6 @@ impl Stage {
             step
         };
         let steps = routes.iter().map(step).collect();
-        values.note_unused();
         let state_file =
             |(name, own): (&String, &plugin::Plugin)| Some((name.clone(), text(&own.node, "state")?.to_owned()));
         Ok(Self {
@@ -111,6 +118,7 @@ impl Stage {
             streams: chosen.into_iter().map(|(name, streams)| (name.clone(), streams.unwrap_or_default())).collect(),
             state_files: extractors.iter().filter_map(state_file).collect(),
             secrets: values.secrets,
+            variables: values.used,
         })
     }
 

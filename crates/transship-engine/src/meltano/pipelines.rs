@@ -6,6 +6,7 @@ use super::state::States;
 use super::{Gaps, items, list, named, string, text};
 use crate::settings::node::{Map, Node};
 
+const UNTIL_MAPPED: &str = "Its step has `when: false` until you give it options that do the same";
 const INTERVALS: [(&str, &str); 7] = [
     ("@hourly", "0 * * * *"),
     ("@daily", "0 0 * * *"),
@@ -50,8 +51,7 @@ fn of_job(meltano: &Meltano, name: &str, job: &Node, gaps: &mut Gaps) -> Vec<Rou
             _ if is(EXTRACTORS, word) => open = Some(Route::new(Some(name), word, None)),
             Some(route) if is(LOADERS, word) => routes.push(Route { loader: Some(word.to_owned()), ..route }),
             Some(route) => {
-                let fix = "Its step has `when: false` until you give it options that do the same";
-                gaps.insert(format!("the mapping {word} in the job {name}. {fix}"));
+                gaps.insert(format!("the mapping {word} in the job {name}. {UNTIL_MAPPED}"));
                 open = Some(Route { is_mapped: true, ..route });
             }
             None => _ = gaps.insert(format!("the task {word} of the job {name}")),
@@ -99,7 +99,10 @@ pub fn routes(meltano: &Meltano, states: &States, gaps: &mut Gaps) -> (Vec<Route
             routes.iter().any(|route| route.extractor == extractor) || pairs.clone().any(|route| has_run(&route));
         let is_new = |route: &Route| routes.iter().all(|known| known.step() != route.step());
         let new: Vec<Route> = pairs.filter(|route| is_new(route) && (!is_placed || has_run(route))).collect();
-        routes.extend(new);
+        let is_mapped = !meltano.plugins("mappers").is_empty();
+        let doubt = |route: &Route| format!("any mapping that {} was run with. {UNTIL_MAPPED}", route.step());
+        gaps.extend(new.iter().filter(|_| is_mapped).map(doubt));
+        routes.extend(new.into_iter().map(|route| Route { is_mapped, ..route }));
     }
     for (at, route) in routes.iter().enumerate().filter(|(_, route)| route.state_id.is_none()) {
         if routes[..at].iter().any(|other| other.step() == route.step() && other.pipeline != route.pipeline) {

@@ -69,7 +69,9 @@ fn of_database(path: &Path, gaps: &mut Gaps) -> rusqlite::Result<Vec<(String, Op
 impl States {
     pub fn read(meltano: &Meltano, gaps: &mut Gaps) -> Result<Self> {
         let (root, manifest) = (&meltano.root, &meltano.manifest);
-        let mut values = Values::new(meltano, text(manifest, "default_environment"), gaps);
+        // A variable that is not set is no gap here.
+        let mut unset = Gaps::new();
+        let mut values = Values::new(meltano, text(manifest, "default_environment"), &mut unset);
         let mut setting = |variable: &str, written: Option<&str>| {
             let given = Some(values.expanded(&format!("${variable}"))).filter(|own| !own.is_empty());
             given.or_else(|| written.map(|own| values.expanded(own)))

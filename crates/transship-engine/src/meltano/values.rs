@@ -56,13 +56,14 @@ pub struct Values<'a> {
     pub secrets: IndexMap<String, Secret>,
     /// The variables that a secret setting takes its value from.
     sensitive: HashSet<String>,
-    used: HashSet<String>,
+    pub used: HashSet<String>,
 }
 
 fn is_secret_name(name: &str) -> bool {
     let last = name.rsplit(['_', '-']).next().unwrap_or_default().to_lowercase();
-    let is_words = ["keys", "keyfile"].contains(&last.as_str()) && !name.to_lowercase().contains("api");
-    (is_credential(name) && !is_words)
+    let only_names_one = ["param", "field", "column", "name", "size", "location"].contains(&last.as_str())
+        || (last == "keys" && !name.to_lowercase().contains("api"));
+    (is_credential(name) && !only_names_one)
         || ["pat", "pass", "pwd", "auth", "jwt", "bearer", "pin"].contains(&last.as_str())
 }
 
@@ -269,14 +270,6 @@ impl<'a> Values<'a> {
             (name.clone(), self.scalar(&string(node.text(name).unwrap_or_default()), name, at))
         };
         (!variables.is_empty()).then(|| map(variables.iter().map(convert).collect()))
-    }
-
-    /// Meltano hands all of `.env` to every plugin.
-    pub fn note_unused(&mut self) {
-        let unused =
-            self.meltano.dotenv.keys().filter(|name| !self.used.contains(*name) && !name.starts_with("MELTANO_"));
-        self.gaps
-            .extend(unused.map(|name| format!("{name} in .env; if a program needs it, add it to that one's `env`")));
     }
 }
 

@@ -76,6 +76,7 @@ plugins:
         "# A comment\nexport TAP_SHOP_ACCOUNT='dotenv pa$word'\nSHOP_PORT=5432 # Another\nSPARE=spare-secret\n";
     let files = [("more/taps.yml", plugins), ("plugins/extractors/tap-shop--own.lock", &lock), (".env", dotenv)];
     let (sandbox, outcome) = convert(manifest, &files);
+    assert_eq!(outcome.stderr.matches("not converted").count(), 1, "{outcome}");
     let seen = sandbox.read("transship.yaml") + &outcome.says(&["SPARE in .env"]).stderr;
     for secret in ["written-password", "url-password", "header-secret", "dotenv pa", "login-in-env", "spare-secret"] {
         assert!(!seen.contains(secret), "{seen}");
@@ -162,6 +163,10 @@ state_backend: {{uri: 's3://key:hidden-token@bucket/state'}}"
     let (file, said) = (sandbox.read("transship.yaml"), outcome.says(&gaps).stderr);
     assert!(file.contains("schema: shop") && file.contains("schema: tap_listed"), "{file}");
     assert!(!(file + &said).contains("hidden-token"));
+    assert_eq!(written(&sandbox, ""), json!({}));
+
+    let (sandbox, outcome) = convert(&format!("{SHOP}  mappers: [{{name: hasher}}]"), &[]);
+    outcome.says(&["any mapping that tap-shop-to-files was run with"]);
     assert_eq!(written(&sandbox, ""), json!({}));
 }
 
