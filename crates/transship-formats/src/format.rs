@@ -15,6 +15,7 @@ pub enum Syntax {
     Jsonl,
     Json,
     Parquet,
+    Avro,
     Singer,
     Xlsx,
 }
@@ -26,12 +27,13 @@ pub enum Compression {
 }
 
 /// The first extension of each is the one that is written.
-const SYNTAXES: [(&str, Syntax); 11] = [
+const SYNTAXES: [(&str, Syntax); 12] = [
     ("csv", Syntax::Csv),
     ("tsv", Syntax::Tsv),
     ("jsonl", Syntax::Jsonl),
     ("json", Syntax::Json),
     ("parquet", Syntax::Parquet),
+    ("avro", Syntax::Avro),
     ("xlsx", Syntax::Xlsx),
     ("singer", Syntax::Singer),
     ("tab", Syntax::Tsv),
@@ -77,9 +79,14 @@ impl<'a> FileName<'a> {
 }
 
 impl Syntax {
+    /// Whether a file has a type for each column.
+    pub fn is_typed(self) -> bool {
+        self.nested() == Nested::Typed
+    }
+
     pub fn nested(self) -> Nested {
         match self {
-            Self::Parquet => Nested::Typed,
+            Self::Parquet | Self::Avro => Nested::Typed,
             Self::Csv | Self::Tsv | Self::Xlsx => Nested::Text,
             Self::Jsonl | Self::Json | Self::Singer => Nested::Json,
         }
@@ -98,7 +105,7 @@ impl FromStr for Format {
     fn from_str(text: &str) -> Result<Self, String> {
         let name = format!(".{text}");
         Some(FileName::parse(&name)).filter(|name| name.stem.is_empty()).and_then(|name| name.format(None)).ok_or_else(
-            || format!("{text:?} is not a format; {}", names::suggest(text, &SYNTAXES.map(|(name, _)| name)[..7])),
+            || format!("{text:?} is not a format; {}", names::suggest(text, &SYNTAXES.map(|(name, _)| name)[..8])),
         )
     }
 }

@@ -1,5 +1,6 @@
 //! Bytes to Arrow batches and back.
 
+pub mod avro;
 pub mod bounds;
 pub mod csv;
 mod format;

@@ -8,6 +8,7 @@ use parquet::errors::ParquetError;
 use parquet::file::writer::SerializedFileWriter;
 use transship_core::{DataKey, Error, Load, Result};
 
+use crate::avro;
 use crate::csv::{self, CsvOptions};
 use crate::parquet::{
     EncryptedFile, Gathered, ParquetOptions, ROW_GROUP_BYTES, RowGroup, Waiting, encode, file_writer,
@@ -48,6 +49,9 @@ impl Output {
             Syntax::Parquet if format.compression.is_some() => {
                 Err(Error::usage("Parquet is compressed inside the file")
                     .hint("end the name in .parquet, and choose the codec with `--set to.parquet.compression=...`"))
+            }
+            Syntax::Avro if format.compression.is_some() => {
+                Err(Error::usage("Avro is compressed inside the file").hint("end the name in .avro"))
             }
             Syntax::Xlsx if format.compression.is_some() => {
                 Err(Error::usage("a workbook is compressed inside the file").hint("end the name in .xlsx"))
@@ -98,6 +102,7 @@ enum Encoded {
     Text(Vec<u8>),
     RowGroup(RowGroup),
     Cells(Cells),
+    Block(avro::Block),
     /// A row group that only its encrypted file can encode, and its bytes.
     Columns(Vec<Waiting>, usize),
 }
@@ -108,6 +113,7 @@ impl Piece {
             Encoded::Text(text) => text.capacity(),
             Encoded::Columns(_, bytes) => *bytes,
             Encoded::Cells(cells) => cells.bytes,
+            Encoded::Block(block) => block.packed.capacity(),
             Encoded::RowGroup(columns) => {
                 columns.iter().map(|column| column.close().bytes_written as usize + CHUNK_BYTES).sum()
             }
@@ -139,7 +145,7 @@ impl Encoder {
         })))
     }
 
-    /// Text formats take the types from the batch, so only Parquet needs every batch to have the file's schema.
+    /// Text formats take the types from the batch, so only Parquet and Avro need every batch to have the file's schema.
     pub fn push(&mut self, batch: &RecordBatch) -> Result<Option<Piece>> {
         match self.output.format.syntax {
             Syntax::Parquet => {
@@ -147,6 +153,7 @@ impl Encoder {
                 let full = if self.gathered.is_full(self.output.row_group_bytes) { self.row_group()? } else { None };
                 return self.gathered.push(batch).map(|()| full).map_err(unwritable);
             }
+            Syntax::Avro => return avro::Blocks::new(&self.schema).encode(batch).map(|block| Some(Piece(Encoded::Block(block)))),
             Syntax::Xlsx => return xlsx::prepare(batch).map(|cells| Some(Piece(Encoded::Cells(cells)))),
             Syntax::Csv | Syntax::Tsv => csv::rows(batch, self.output.delimiter(), &mut self.text)?,
             Syntax::Singer => self.output.messages.records(batch, &mut self.text)?,
@@ -185,6 +192,7 @@ enum File<W: Write + Send> {
     Parquet(Box<SerializedFileWriter<W>>),
     Encrypted(Box<EncryptedFile<W>>),
     Sheet(Box<SheetWriter<W>>),
+    Avro(avro::FileWriter<W>),
 }
 
 /// Keeps the kind of a failed write, which tells a full disk from a closed pipe.
@@ -205,6 +213,9 @@ impl<W: Write + Send> Assembler<W> {
                     None => File::Parquet(Box::new(file_writer(out, schema, output.parquet).map_err(io_error)?)),
                 };
                 return Ok(Self { output: output.clone(), file, is_empty: true });
+            }
+            Syntax::Avro => {
+                return Ok(Self { output: output.clone(), file: File::Avro(avro::FileWriter::new(out, schema)?), is_empty: true });
             }
             Syntax::Xlsx => {
                 let sheet =
@@ -261,6 +272,7 @@ impl<W: Write + Send> Assembler<W> {
                 group.close().map(drop).map_err(io_error)
             }
             (File::Encrypted(file), Encoded::Columns(columns, _)) => file.append(columns).map_err(io_error),
+            (File::Avro(file), Encoded::Block(block)) => file.append(&block),
             (File::Sheet(sheet), Encoded::Cells(cells)) => sheet.append(cells),
             _ => Err(io::Error::other("the piece is of another format")),
         }
@@ -271,6 +283,7 @@ impl<W: Write + Send> Assembler<W> {
             File::Parquet(writer) => writer.into_inner().map_err(io_error)?,
             File::Encrypted(file) => file.finish().map_err(io_error)?,
             File::Sheet(sheet) => sheet.finish()?,
+            File::Avro(file) => file.out,
             File::Text(out) => out,
         };
         if self.output.format.syntax == Syntax::Json {

@@ -81,7 +81,7 @@ impl Dataset {
             members.push(Member { reading, files: books.to_vec() });
         }
         // A file without wanted rows is opened only for columns that may not be known yet.
-        let (mut tables, mut known) = (of(&[Syntax::Parquet]).0, HashSet::new());
+        let (mut tables, mut known) = (of(&[Syntax::Parquet, Syntax::Avro]).0, HashSet::new());
         tables.retain(|file| {
             let columns = files[*file].written.as_ref().map(|written| &written.columns);
             columns.is_none_or(|columns| known.insert(columns) || partitions.admit(*file, &wishes.conditions))
@@ -90,7 +90,10 @@ impl Dataset {
         let all_rows = Wishes { conditions: Vec::new(), ..wishes.clone() };
         members.extend(parallel::map(&tables, if is_remote { REMOTE_OPENS } else { wishes.threads }, |index| {
             let DataFile { input, key, portion, .. } = &files[*index];
-            let reading = parquet::open(input, key.as_ref(), if portion.is_some() { &all_rows } else { wishes })?;
+            let reading = match input.format.syntax {
+                Syntax::Avro => transship_formats::avro::open(input)?,
+                _ => parquet::open(input, key.as_ref(), if portion.is_some() { &all_rows } else { wishes })?,
+            };
             Ok(Member { reading, files: vec![*index] })
         })?);
         members.sort_by_key(|member| member.files.first().copied());

@@ -36,7 +36,7 @@ fn open(listing: &Listing, output: &Output, only: Option<&[String]>) -> Result<D
     let only: Option<Vec<String>> = only.map(|names| names.iter().map(|name| name.to_lowercase()).collect());
     let selects = Arc::new(move |name: &str| only.as_ref().is_none_or(|only| only.contains(&name.to_lowercase())));
     let wishes = Wishes {
-        verbatim: output.format.syntax != Syntax::Parquet,
+        verbatim: !output.format.syntax.is_typed(),
         nested: Nested::Json,
         selects,
         ..Wishes::default()
@@ -110,7 +110,7 @@ pub fn keeps_rows(mode: Option<Mode>) -> bool {
     matches!(mode, Some(Mode::Append | Mode::Merge))
 }
 
-/// Only Parquet has types. The text formats have only names to line up with.
+/// Only Parquet and Avro have types. The text formats have only names to line up with.
 pub fn describe(listing: &Listing, output: &Output, target: &Target) -> Result<Option<Existing>> {
     let mode = target.mode;
     if is_workbook(output) && mode == Some(Mode::Merge) {
@@ -142,7 +142,7 @@ pub fn describe(listing: &Listing, output: &Output, target: &Target) -> Result<O
     }
     existing.partition_by = first.partitions.iter().map(|(name, _)| name.clone()).collect();
     if names_columns(output) {
-        let is_text_merge = mode == Some(Mode::Merge) && output.format.syntax != Syntax::Parquet;
+        let is_text_merge = mode == Some(Mode::Merge) && !output.format.syntax.is_typed();
         let key = if target.key.is_empty() { &existing.key } else { &target.key };
         let text_keys = if is_text_merge { text_keys(&filled, output, key)? } else { Vec::new() };
         // One file can stand for all with the same columns. A JSON row has keys of its own.
@@ -152,7 +152,7 @@ pub fn describe(listing: &Listing, output: &Output, target: &Target) -> Result<O
             written.is_none_or(|written| known.insert((written.columns.clone(), file.partitions.len())))
         });
         let field = |field: &Arc<Field>| match output.format.syntax {
-            Syntax::Parquet => field.as_ref().clone().with_nullable(true),
+            Syntax::Parquet | Syntax::Avro => field.as_ref().clone().with_nullable(true),
             _ if text_keys.contains(&field.name().to_lowercase()) => tag::text(field.name()),
             _ => Field::new(field.name(), DataType::Null, true),
         };
@@ -176,7 +176,7 @@ pub fn file_schema(load: &Load, output: &Output) -> SchemaRef {
     let fields = fields.unwrap_or_else(|| load.schema.fields().clone());
     let stored = fields.iter().filter(|field| !load.partition_by.contains(field.name()));
     let untyped = |field: &Arc<Field>| match output.format.syntax {
-        Syntax::Parquet => field.as_ref().clone().with_nullable(field.is_nullable() || !earlier.is_empty()),
+        Syntax::Parquet | Syntax::Avro => field.as_ref().clone().with_nullable(field.is_nullable() || !earlier.is_empty()),
         _ => Field::new(field.name(), DataType::Null, true),
     };
     Arc::new(Schema::new(stored.map(untyped).collect::<Vec<_>>()))

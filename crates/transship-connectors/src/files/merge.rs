@@ -115,7 +115,7 @@ fn sift<const N: usize>(
     output: &Output,
     spool: &Arc<dyn Spool>,
 ) -> Result<Ranked> {
-    let is_typed = output.format.syntax == Syntax::Parquet;
+    let is_typed = output.format.syntax.is_typed();
     let (key, positions) = load.key.split_at(load.parent_key.unwrap_or(load.key.len()));
     let fields = key.iter().map(|name| load.schema.field_with_name(name)).collect::<Result<Vec<_>, _>>()?;
     let is_stored_typed = |field: &Field| is_typed && !load.partition_by.contains(field.name());

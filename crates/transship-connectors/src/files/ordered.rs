@@ -18,9 +18,9 @@ const WAITING_BYTES: usize = 48 << 20;
 
 /// What one file of this format can do.
 pub fn abilities(output: &Output) -> Abilities {
-    let is_parquet = output.format.syntax == Syntax::Parquet;
+    let is_typed = output.format.syntax.is_typed();
     Abilities {
-        system: if is_parquet { "" } else { TEXT_SYSTEM },
+        system: if is_typed { "" } else { TEXT_SYSTEM },
         takes_native_rows: false,
         nested: output.format.syntax.nested(),
         many_streams: false,
@@ -29,7 +29,7 @@ pub fn abilities(output: &Output) -> Abilities {
         keeps_ledger: false,
         parallel: true,
         // About one row group, or as much text as can wait for its turn.
-        part_weight: if is_parquet { 20 << 20 } else { 4 << 20 },
+        part_weight: if is_typed { 20 << 20 } else { 4 << 20 },
     }
 }
 

@@ -179,7 +179,7 @@ pub fn sift(
         let same_content = stamps.get(&record.content);
         let was_renamed = same_content.is_some_and(|stamps| stamps.contains(&record.stamp));
         let portion = match earlier {
-            _ if was_renamed || (record.size == 0 && file.input.format.syntax != Syntax::Parquet) => continue,
+            _ if was_renamed || (record.size == 0 && !file.input.format.syntax.is_typed()) => continue,
             Some(earlier) if continues && earlier.size == record.size => continue,
             Some(earlier) if continues => Some(added(file, earlier.size, connection)?),
             Some(_) => {

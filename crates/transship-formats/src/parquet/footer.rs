@@ -73,7 +73,7 @@ pub fn load(file: &impl ChunkReader) -> Result<(ParquetMetaData, Vec<usize>)> {
 pub fn interval(bytes: &[u8]) -> String {
     let [months, days, millis] =
         std::array::from_fn(|at| bytes.as_chunks().0.get(at).map_or(0, |part| u32::from_le_bytes(*part)));
-    format!("P{months}M{days}DT{}.{:03}S", millis / 1000, millis % 1000)
+    crate::value::print_interval(months, days, millis)
 }
 
 /// Copies compact Thrift. Dremio used the number of `bloom_filter_length` for a list of its own, so that gets a

@@ -6,7 +6,7 @@ pub mod number;
 mod render;
 
 pub use column::{Column, Latitude, Spelling, Validity};
-pub(crate) use render::{Object, clock as print_clock, date as print_date, float as print_float};
+pub(crate) use render::{Object, clock as print_clock, date as print_date, float as print_float, interval as print_interval};
 pub use render::{Renderer, Style, json_string};
 
 /// Removes spaces, tabs and no-break spaces from both ends.

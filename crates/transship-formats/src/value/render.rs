@@ -61,6 +61,10 @@ pub fn json_string(text: &str, out: &mut Vec<u8>) {
     let _ = serde_json::to_writer(out, text);
 }
 
+pub fn interval(months: u32, days: u32, millis: u32) -> String {
+    format!("P{months}M{days}DT{}.{:03}S", millis / 1000, millis % 1000)
+}
+
 /// Wraps a printer whose output needs quotes in JSON, but no escapes.
 fn quoted(style: Style, print: impl Fn(usize, &mut Vec<u8>) + 'static) -> Print {
     match style {

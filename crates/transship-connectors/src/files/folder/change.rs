@@ -149,7 +149,7 @@ fn successor(last: &Manifest, load: &Load, kept: &[DataFile], output: &Output) -
     let was_unique = is_ours && last.key_is_unique && last.key == load.key;
     // Text files are typed anew by each reader, who may then take two keys for one.
     next.key_is_unique =
-        load.is(Mode::Merge) && output.format.syntax == Syntax::Parquet && (kept.is_empty() || was_unique);
+        load.is(Mode::Merge) && output.format.syntax.is_typed() && (kept.is_empty() || was_unique);
     if !load.key.is_empty() {
         next.key = load.key.clone();
     }
@@ -201,7 +201,7 @@ pub fn plan(
     let may_fold = new_rows > 0 && earlier::names_columns(output);
     let mut groups = if may_fold { compact::groups(&kept) } else { Vec::new() };
     let (folded, widens): (HashSet<usize>, _) =
-        (groups.iter().flatten().copied().collect(), output.format.syntax == Syntax::Parquet && changes_a_type(load));
+        (groups.iter().flatten().copied().collect(), output.format.syntax.is_typed() && changes_a_type(load));
     let is_affected = |index: &usize| !folded.contains(index) && (widens || rows(*index).1.is_some());
     groups.extend((0..kept.len()).filter(is_affected).map(|index| vec![index]));
     groups.sort();
