@@ -7,11 +7,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use transship_core::Secret;
 use transship_formats::Format;
+use transship_formats::avro::AvroOptions;
 use transship_formats::csv::CsvOptions;
 use transship_formats::json::JsonOptions;
 use transship_formats::parquet::ParquetOptions;
 use transship_formats::xlsx::XlsxOptions;
 
+use crate::broker::Sasl;
 use crate::http::{Auth, Endpoint, JsonPath, Paginate, Rate, Size, Span, Tls};
 use crate::singer::{Config, Program};
 
@@ -22,7 +24,7 @@ pub struct Connection {
     /// A URL, a path, a glob, `store.NAME`, or `-` for standard input or output.
     #[schemars(with = "String")]
     pub url: Secret,
-    /// A database's password, if it is not in the URL, `PGPASSWORD` or `.pgpass`.
+    /// A database's or a broker's password, if it is not in the URL, `PGPASSWORD` or `.pgpass`.
     #[schemars(with = "Option<String>")]
     pub password: Option<Secret>,
     /// An object store's address, such as `http://localhost:9000`, if it is not the usual one or `AWS_ENDPOINT_URL`.
@@ -45,6 +47,14 @@ pub struct Connection {
     pub json: JsonOptions,
     pub parquet: ParquetOptions,
     pub xlsx: XlsxOptions,
+    pub avro: AvroOptions,
+    /// The RabbitMQ exchange to publish to, with the stream's name as the routing key. See [queues.md](queues.md).
+    pub exchange: Option<String>,
+    /// How Kafka is told the password, if not `plain`: `scram-sha-256` or `scram-sha-512`.
+    pub sasl: Option<Sasl>,
+    /// The size of a queue's largest message, if not `16 MiB`, or `1 MB` for writing to Kafka.
+    #[schemars(with = "Option<String>")]
+    pub max_message: Option<Size>,
     /// How to prove to an API who is calling.
     pub auth: Auth,
     /// Headers for every request to an API.
@@ -69,7 +79,7 @@ pub struct Connection {
     /// The proxy for an API, as in `http://user:password@host:3128`, if it is not `HTTPS_PROXY` or `HTTP_PROXY`.
     #[schemars(with = "Option<String>")]
     pub proxy: Option<Secret>,
-    /// Certificates for an API.
+    /// Certificates for an API or a broker.
     pub tls: Tls,
     /// How an API's pages follow each other: `link`, `none`, or a map with `next`, `cursor`, `page` or `offset`.
     pub paginate: Option<Paginate>,
@@ -113,6 +123,7 @@ impl Connection {
     /// Takes a relative path as starting from `folder`.
     pub fn resolve_path(&mut self, folder: &Path) {
         self.tls.resolve_paths(folder);
+        self.avro.schema = self.avro.schema.as_ref().map(|path| folder.join(path));
         let url = self.url.expose();
         let scheme =
             ["sqlite://", "sqlite:", "file://"].into_iter().find(|scheme| url.starts_with(scheme)).unwrap_or_default();

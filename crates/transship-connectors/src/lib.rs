@@ -1,12 +1,15 @@
 //! A folder for each system, and the registry that picks one for a connection.
 
 pub mod aws;
+mod broker;
 mod connection;
 mod context;
 pub mod fault;
 pub mod files;
 pub mod http;
+mod kafka;
 mod postgres;
+mod rabbitmq;
 pub mod singer;
 mod sql;
 mod sqlite;
@@ -36,7 +39,7 @@ pub trait Connector: Sync {
 }
 
 /// The first that accepts a URL serves it.
-const CONNECTORS: [&dyn Connector; 7] =
+const CONNECTORS: [&dyn Connector; 9] =
     [&singer::Singer, &http::Http, &files::Stores, &files::Remote, &postgres::Postgres, &sqlite::Sqlite, &files::Files];
 
 pub fn find(connection: &Connection) -> Result<&'static dyn Connector> {
@@ -50,11 +53,12 @@ pub fn find(connection: &Connection) -> Result<&'static dyn Connector> {
         );
     }
     http::refuse_stray_options(connection)?;
+    broker::refuse_stray_options(connection)?;
     singer::refuse_stray_options(connection)?;
     CONNECTORS.into_iter().find(|connector| connector.accepts(url)).ok_or_else(|| {
         // The rest of the URL may hold a password.
         let scheme = url.split_once("://").map_or("", |(scheme, _)| scheme);
         Error::usage(format!("there is no connector for {scheme}://"))
-            .hint("use a path, `-`, store.NAME, or an https://, postgres://, sqlite://, s3://, gs://, az:// or sharepoint:// URL")
+            .hint("use a path, `-`, store.NAME, or an https://, postgres://, sqlite://, amqp://, kafka://, s3://, gs://, az:// or sharepoint:// URL")
     })
 }

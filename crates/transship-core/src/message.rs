@@ -71,11 +71,19 @@ pub struct Envelope {
     pub headers: String,
 }
 
+impl Envelope {
+    /// For one of several messages that are made of this one. The first keeps the id.
+    pub fn part(&self, number: usize) -> Self {
+        let id = if number == 0 { self.id.clone() } else { format!("{}/{number}", self.id) };
+        Self { id, headers: self.headers.clone() }
+    }
+}
+
 /// A destination that takes whole messages, at least once.
 pub trait Outlet: Send + Sync {
     /// Puts a JSON body in the form in which it is sent, or says why it cannot be. `key` are the columns of its key.
     fn seal(&self, message: &mut Message, key: &[String]) -> Result<()>;
 
-    /// Returns once all are safe there. What is sent again has the same id.
+    /// Returns once all are safe there. What is sent again has the same id. Given none, it only makes the stream ready.
     fn send(&self, stream: &StreamName, sealed: &[Message]) -> Result<()>;
 }

@@ -153,7 +153,9 @@ impl Encoder {
                 let full = if self.gathered.is_full(self.output.row_group_bytes) { self.row_group()? } else { None };
                 return self.gathered.push(batch).map(|()| full).map_err(unwritable);
             }
-            Syntax::Avro => return avro::Blocks::new(&self.schema).encode(batch).map(|block| Some(Piece(Encoded::Block(block)))),
+            Syntax::Avro => {
+                return avro::Blocks::new(&self.schema).encode(batch).map(|block| Some(Piece(Encoded::Block(block))));
+            }
             Syntax::Xlsx => return xlsx::prepare(batch).map(|cells| Some(Piece(Encoded::Cells(cells)))),
             Syntax::Csv | Syntax::Tsv => csv::rows(batch, self.output.delimiter(), &mut self.text)?,
             Syntax::Singer => self.output.messages.records(batch, &mut self.text)?,
@@ -215,7 +217,11 @@ impl<W: Write + Send> Assembler<W> {
                 return Ok(Self { output: output.clone(), file, is_empty: true });
             }
             Syntax::Avro => {
-                return Ok(Self { output: output.clone(), file: File::Avro(avro::FileWriter::new(out, schema)?), is_empty: true });
+                return Ok(Self {
+                    output: output.clone(),
+                    file: File::Avro(avro::FileWriter::new(out, schema)?),
+                    is_empty: true,
+                });
             }
             Syntax::Xlsx => {
                 let sheet =

@@ -35,12 +35,8 @@ fn open(listing: &Listing, output: &Output, only: Option<&[String]>) -> Result<D
     let csv = CsvOptions { keep_blank_rows: true, skip_footer: Some(0), ..output.csv.clone() };
     let only: Option<Vec<String>> = only.map(|names| names.iter().map(|name| name.to_lowercase()).collect());
     let selects = Arc::new(move |name: &str| only.as_ref().is_none_or(|only| only.contains(&name.to_lowercase())));
-    let wishes = Wishes {
-        verbatim: !output.format.syntax.is_typed(),
-        nested: Nested::Json,
-        selects,
-        ..Wishes::default()
-    };
+    let wishes =
+        Wishes { verbatim: !output.format.syntax.is_typed(), nested: Nested::Json, selects, ..Wishes::default() };
     Dataset::open(listing, None, &Connection { csv, ..Connection::default() }, &wishes)
 }
 
@@ -176,7 +172,9 @@ pub fn file_schema(load: &Load, output: &Output) -> SchemaRef {
     let fields = fields.unwrap_or_else(|| load.schema.fields().clone());
     let stored = fields.iter().filter(|field| !load.partition_by.contains(field.name()));
     let untyped = |field: &Arc<Field>| match output.format.syntax {
-        Syntax::Parquet | Syntax::Avro => field.as_ref().clone().with_nullable(field.is_nullable() || !earlier.is_empty()),
+        Syntax::Parquet | Syntax::Avro => {
+            field.as_ref().clone().with_nullable(field.is_nullable() || !earlier.is_empty())
+        }
         _ => Field::new(field.name(), DataType::Null, true),
     };
     Arc::new(Schema::new(stored.map(untyped).collect::<Vec<_>>()))

@@ -33,6 +33,13 @@ pub fn abilities(output: &Output) -> Abilities {
     }
 }
 
+pub fn failed(name: &str, cause: std::io::Error) -> Error {
+    if cause.kind() == std::io::ErrorKind::BrokenPipe {
+        return Error::new(transship_core::Kind::Closed, format!("the program reading {name} has stopped"));
+    }
+    writer::failed(name, cause)
+}
+
 pub struct OrderedFile {
     name: String,
     output: Output,
@@ -76,10 +83,7 @@ impl OrderedFile {
     }
 
     fn failed(&self, cause: std::io::Error) -> Error {
-        if cause.kind() == std::io::ErrorKind::BrokenPipe {
-            return Error::new(transship_core::Kind::Closed, format!("the program reading {} has stopped", self.name));
-        }
-        writer::failed(&self.name, cause)
+        failed(&self.name, cause)
     }
 
     fn deliver(&self, part: usize, piece: Option<Piece>, is_last: bool) -> Result<()> {

@@ -1,15 +1,16 @@
 //! Standard input and output, and other files that can be neither read again nor replaced.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use transship_core::{
-    Abilities, Commit, Destination, Error, Fence, Load, Mode, Notice, Opened, Result, Spooled, Stager, Target,
+    Abilities, Commit, Destination, Error, Fence, Load, Message, Mode, Notice, Opened, Outlet, Result, Spooled, Stager,
+    StreamName, Target,
 };
-use transship_formats::{Assembler, Output, Stored};
+use transship_formats::{Assembler, Output, Stored, Syntax};
 
 use super::disk::OnPath;
 use super::ordered::{self, OrderedFile};
@@ -90,5 +91,22 @@ impl Destination for Pipe {
 
     fn release(&self, _: &str) -> Result<()> {
         Ok(())
+    }
+
+    fn outlet(&self) -> Option<&dyn Outlet> {
+        (self.path.is_none() && self.output.format == Syntax::Jsonl.into()).then_some(self)
+    }
+}
+
+impl Outlet for Pipe {
+    fn seal(&self, message: &mut Message, _: &[String]) -> Result<()> {
+        message.body = transship_formats::json::line(&message.body);
+        Ok(())
+    }
+
+    fn send(&self, _: &StreamName, sealed: &[Message]) -> Result<()> {
+        let (lines, mut out) =
+            (sealed.iter().map(|message| &message.body[..]).collect::<Vec<_>>(), io::stdout().lock());
+        out.write_all(&lines.concat()).and_then(|()| out.flush()).map_err(|cause| ordered::failed("stdout", cause))
     }
 }

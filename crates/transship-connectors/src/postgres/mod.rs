@@ -15,7 +15,7 @@ mod settings;
 mod snapshot;
 mod source;
 mod survey;
-mod tls;
+pub(crate) mod tls;
 mod types;
 
 use transship_core::{Destination, Result, Source};

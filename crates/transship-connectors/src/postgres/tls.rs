@@ -22,12 +22,12 @@ pub struct Tls {
     identity: Option<(PathBuf, PathBuf)>,
 }
 
-fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Error {
+pub fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Error {
     Error::usage(format!("cannot use {} for TLS: {cause}", path.display()))
         .hint("it must be a PEM file, and a key must have no passphrase")
 }
 
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
     CertificateDer::pem_file_iter(path).and_then(Iterator::collect).map_err(|cause| unreadable(path, cause))
 }
 

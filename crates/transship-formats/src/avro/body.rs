@@ -28,10 +28,15 @@ impl Named {
     fn new(text: &str) -> Result<Self> {
         let header = container::header(&[("avro.schema", text)], MARKER);
         let container = Container::open(|| Ok(&header[..]))?;
-        let Fingerprint::Rabin(print) = AvroSchema::new(text.to_owned()).fingerprint(FingerprintAlgorithm::Rabin)? else {
+        let Fingerprint::Rabin(print) = AvroSchema::new(text.to_owned()).fingerprint(FingerprintAlgorithm::Rabin)?
+        else {
             return Err(Error::system("the schema has no fingerprint"));
         };
-        Ok(Self { container, datums: Datums::new(text)?, single_object: [&[0xc3, 1][..], &print.to_le_bytes()].concat() })
+        Ok(Self {
+            container,
+            datums: Datums::new(text)?,
+            single_object: [&[0xc3, 1][..], &print.to_le_bytes()].concat(),
+        })
     }
 }
 
@@ -51,15 +56,20 @@ fn objects(container: &Container, rows: u64, data: &[u8]) -> Result<Vec<Vec<u8>>
 fn declared(schema: &Schema) -> Vec<(String, ColumnType)> {
     use arrow_schema::DataType::{Decimal256, Null, Timestamp};
     let fields = schema.fields().iter();
-    let held = fields.filter(|field| !matches!(field.data_type(), Null | Decimal256(..) | Timestamp(arrow_schema::TimeUnit::Nanosecond, _)));
-    held.filter(|field| !field.data_type().is_nested()).map(|field| (field.name().clone(), ColumnType::of(field))).collect()
+    let held = fields.filter(|field| {
+        !matches!(field.data_type(), Null | Decimal256(..) | Timestamp(arrow_schema::TimeUnit::Nanosecond, _))
+    });
+    held.filter(|field| !field.data_type().is_nested())
+        .map(|field| (field.name().clone(), ColumnType::of(field)))
+        .collect()
 }
 
 impl Bodies {
     pub fn new(options: &AvroOptions) -> Result<Self> {
         let read = |path: &std::path::PathBuf| {
             let text = std::fs::read_to_string(path).map_err(|cause| Error::io("read", path.display(), cause));
-            text.and_then(|text| Named::new(&text)).map_err(|error| error.with_kind(Kind::Usage).at(Place::source(path.display())))
+            text.and_then(|text| Named::new(&text))
+                .map_err(|error| error.with_kind(Kind::Usage).at(Place::source(path.display())))
         };
         let framing = if options.id.is_some() { Framing::Confluent } else { options.framing };
         Ok(Self { named: options.schema.as_ref().map(read).transpose()?, framing, id: options.id })
@@ -92,15 +102,20 @@ impl Bodies {
             (Framing::Confluent | Framing::Container, _) => None,
             (framing, _) => body.strip_prefix(&named.single_object[..]).or((framing == Framing::None).then_some(body)),
         };
-        let datum = datum.ok_or_else(|| Error::data("the body does not start as `avro.framing` says, or it names another schema"))?;
+        let datum = datum
+            .ok_or_else(|| Error::data("the body does not start as `avro.framing` says, or it names another schema"))?;
         objects(&named.container, 1, datum).map(Some)
     }
 
     /// Refuses options with which nothing can be written.
     pub fn check_for_writing(&self) -> Result<()> {
         match (&self.named, self.framing, self.id) {
-            (None, ..) => Err(Error::usage("Avro messages need their schema").hint("name its .avsc file in `to.avro.schema`")),
-            (_, Framing::Confluent, None) => Err(Error::usage("Confluent's framing needs the schema's number").hint("set `to.avro.id`")),
+            (None, ..) => {
+                Err(Error::usage("Avro messages need their schema").hint("name its .avsc file in `to.avro.schema`"))
+            }
+            (_, Framing::Confluent, None) => {
+                Err(Error::usage("Confluent's framing needs the schema's number").hint("set `to.avro.id`"))
+            }
             _ => Ok(()),
         }
     }

@@ -111,7 +111,9 @@ impl Container {
         let (mut data, mut marker) = (Vec::new(), Marker::default());
         input.take(size).read_to_end(&mut data).and_then(|_| input.read_exact(&mut marker)).map_err(unreadable)?;
         let length = first + second + size + marker.len() as u64;
-        (marker == self.marker()).then_some(Some(Packed { rows, data, length })).ok_or_else(|| damaged("a block's end is missing"))
+        (marker == self.marker())
+            .then_some(Some(Packed { rows, data, length }))
+            .ok_or_else(|| damaged("a block's end is missing"))
     }
 
     pub fn decode(&self, rows: u64, data: &[u8]) -> Result<RecordBatch> {
@@ -121,8 +123,10 @@ impl Container {
         // Told of no more rows, the library would loop for ever over bytes that are left. So it fails or gives rows.
         let block = block(i64::MAX.cast_unsigned(), data, &self.marker());
         let decode = || {
-            let mut reader = ReaderBuilder::new().with_batch_size(rows as usize).build((&self.header[..]).chain(&block[..]))?;
-            let whole = reader.next().transpose()?.filter(|batch| batch.num_rows() as u64 == rows && reader.next().is_none());
+            let mut reader =
+                ReaderBuilder::new().with_batch_size(rows as usize).build((&self.header[..]).chain(&block[..]))?;
+            let whole =
+                reader.next().transpose()?.filter(|batch| batch.num_rows() as u64 == rows && reader.next().is_none());
             whole.ok_or_else(|| Error::data("the bytes do not match the schema"))
         };
         parallel::guarded(decode).map_err(|cause| damaged(cause.message()))

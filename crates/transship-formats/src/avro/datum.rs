@@ -65,7 +65,8 @@ fn bytes(json: &str, schema: &Value, size: Option<usize>) -> Option<Vec<u8>> {
         return Some(bytes).filter(|bytes| size.is_none_or(|size| size == bytes.len()));
     }
     let (digits, scale) = (schema["precision"].as_u64()?.min(38), schema["scale"].as_u64().unwrap_or(0).min(38));
-    let value = parsed(json, DataType::Decimal128(digits as u8, scale as i8))?.as_primitive::<Decimal128Type>().value(0);
+    let value =
+        parsed(json, DataType::Decimal128(digits as u8, scale as i8))?.as_primitive::<Decimal128Type>().value(0);
     let needed = (128 - (value ^ (value >> 127)).leading_zeros()) as usize / 8 + 1;
     let signs = vec![(value >> 127) as u8; size.unwrap_or(needed).checked_sub(needed)?];
     Some([&signs[..], &value.to_be_bytes()[16 - needed..]].concat())
@@ -116,11 +117,14 @@ impl Datums {
     fn record(&self, schema: &Value, mut members: IndexMap<String, &RawValue>, out: &mut Vec<u8>) -> Result<()> {
         for field in schema["fields"].as_array().into_iter().flatten() {
             let name = field["name"].as_str().unwrap_or_default();
-            let json = members.shift_remove(name).map_or_else(|| field["default"].to_string(), |json| json.get().to_owned());
+            let json =
+                members.shift_remove(name).map_or_else(|| field["default"].to_string(), |json| json.get().to_owned());
             self.value(&field["type"], &json, out).map_err(|error| error.in_column(name))?;
         }
         match members.iter().find(|(_, value)| value.get() != "null") {
-            Some((name, _)) => Err(Error::data("the Avro schema has no such field").in_column(name).hint("add it there, or leave it out with `select`")),
+            Some((name, _)) => Err(Error::data("the Avro schema has no such field")
+                .in_column(name)
+                .hint("add it there, or leave it out with `select`")),
             None => Ok(()),
         }
     }

@@ -27,7 +27,8 @@ fn placed(error: Error, input: &Input) -> Error {
 }
 
 pub fn open(input: &Input) -> Result<Box<dyn Reading>> {
-    let container = Container::open(|| input.bytes.read_from(0).map(BufReader::new)).map_err(|error| placed(error, input))?;
+    let container =
+        Container::open(|| input.bytes.read_from(0).map(BufReader::new)).map_err(|error| placed(error, input))?;
     let schema = types::as_read(&container.schema, container.notes.as_deref());
     limits::check_columns(schema.fields().len()).map_err(|error| error.at(Place::source(&input.name)))?;
     Ok(Box::new(AvroReading { input: input.clone(), container, schema }))
@@ -69,7 +70,8 @@ impl Reading for AvroReading {
 
     fn splits(&self) -> Vec<Split> {
         let size = self.input.bytes.size();
-        let split = |start| Split { piece: 0, start, end: Some(start + SPLIT_BYTES), weight: SPLIT_BYTES.min(size - start) };
+        let split =
+            |start| Split { piece: 0, start, end: Some(start + SPLIT_BYTES), weight: SPLIT_BYTES.min(size - start) };
         (self.container.header.len() as u64..size).step_by(SPLIT_BYTES as usize).map(split).collect()
     }
 
@@ -80,7 +82,8 @@ impl Reading for AvroReading {
             false => emit(Chunk::new(concat_batches(&self.schema, &waiting)?, reached)),
         };
         self.each_block(split.start, split.end.unwrap_or(u64::MAX), |block, end| {
-            let rows = self.container.decode(block.rows, &block.data).and_then(|rows| types::convert_all(&rows, &self.schema));
+            let rows =
+                self.container.decode(block.rows, &block.data).and_then(|rows| types::convert_all(&rows, &self.schema));
             let rows = rows.map_err(|error| placed(error, &self.input))?;
             bytes += rows.get_array_memory_size();
             waiting.push(rows);

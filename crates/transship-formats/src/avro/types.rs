@@ -48,7 +48,8 @@ fn usual(field: Field) -> Field {
 
 /// The columns that a file is read as.
 pub fn as_read(stored: &Schema, notes: Option<&[u8]>) -> SchemaRef {
-    let mut notes = notes.and_then(|notes| serde_json::from_slice::<Vec<Note>>(notes).ok()).unwrap_or_default().into_iter();
+    let mut notes =
+        notes.and_then(|notes| serde_json::from_slice::<Vec<Note>>(notes).ok()).unwrap_or_default().into_iter();
     let noted = |field: Field| match (usual(field), notes.next()) {
         (field, Some((name, tags))) => field.with_name(name).with_metadata(tags.into_iter().collect()),
         (field, None) => field,
@@ -79,7 +80,9 @@ fn storable(field: Field) -> Field {
         Map(entries, _) if matches!(entries.data_type(), Struct(pair) if pair[0].data_type() != &Utf8) => {
             return tag::json(field.name());
         }
-        kept @ (Decimal128(_, 0..) | Decimal256(_, 0..) | Time64(TimeUnit::Microsecond) | Struct(_) | Map(..)) => kept.clone(),
+        kept @ (Decimal128(_, 0..) | Decimal256(_, 0..) | Time64(TimeUnit::Microsecond) | Struct(_) | Map(..)) => {
+            kept.clone()
+        }
         kept @ (DataType::Boolean | DataType::Binary | DataType::FixedSizeBinary(_) | DataType::Date32) => kept.clone(),
         kept @ (Int32 | Int64 | Float32 | Float64 | DataType::List(_)) => kept.clone(),
         _ => Utf8,
@@ -98,7 +101,9 @@ pub fn as_written(rows: &Schema) -> (SchemaRef, String) {
     let bare = |field: Field| {
         let logical = tag::is_uuid(&field).then(|| ("logicalType".to_owned(), "uuid".to_owned()));
         match field.with_metadata(logical.into_iter().collect()) {
-            field if let DataType::Struct(inner) = field.data_type() => field.clone().with_data_type(DataType::Struct(legal_names(inner))),
+            field if let DataType::Struct(inner) = field.data_type() => {
+                field.clone().with_data_type(DataType::Struct(legal_names(inner)))
+            }
             field => field,
         }
     };
@@ -140,7 +145,13 @@ fn convert(array: &ArrayRef, to: &Field) -> Result<ArrayRef> {
         }
         (DataType::Interval(IntervalUnit::MonthDayNano), _) => {
             let spans = array.as_primitive::<IntervalMonthDayNanoType>().iter().flat_map(|span| {
-                [span.map(|span| print_interval(span.months.cast_unsigned(), span.days.cast_unsigned(), (span.nanoseconds / 1_000_000) as u32))]
+                [span.map(|span| {
+                    print_interval(
+                        span.months.cast_unsigned(),
+                        span.days.cast_unsigned(),
+                        (span.nanoseconds / 1_000_000) as u32,
+                    )
+                })]
             });
             Arc::new(spans.collect::<StringArray>())
         }

@@ -30,7 +30,8 @@ impl Blocks {
     }
 
     pub fn encode(&self, rows: &RecordBatch) -> Result<Block> {
-        let mut encoder = WriterBuilder::new(self.0.as_ref().clone()).build_encoder::<AvroBinaryFormat>().map_err(unwritable)?;
+        let mut encoder =
+            WriterBuilder::new(self.0.as_ref().clone()).build_encoder::<AvroBinaryFormat>().map_err(unwritable)?;
         encoder.encode(&types::convert_all(rows, &self.0)?).map_err(unwritable)?;
         let mut packer = flate2::write::DeflateEncoder::new(Vec::new(), flate2::Compression::new(2));
         let packed = packer.write_all(encoder.flush().bytes()).and_then(|()| packer.finish()).map_err(unwritable)?;
@@ -47,7 +48,10 @@ impl<W: Write> FileWriter<W> {
     pub fn new(mut out: W, rows: &Schema) -> io::Result<Self> {
         let ((schema, notes), marker) = (types::as_written(rows), id::random_bytes().map_err(io::Error::other)?);
         let schema = AvroSchema::try_from(&*schema).map_err(io::Error::other)?.json_string;
-        out.write_all(&container::header(&[("avro.schema", &schema), ("avro.codec", "deflate"), (types::NOTES, &notes)], &marker))?;
+        out.write_all(&container::header(
+            &[("avro.schema", &schema), ("avro.codec", "deflate"), (types::NOTES, &notes)],
+            &marker,
+        ))?;
         Ok(Self { out, marker })
     }
 

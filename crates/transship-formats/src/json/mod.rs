@@ -30,6 +30,13 @@ pub fn is_valid(text: &[u8]) -> bool {
     parser.next_skip().and_then(|()| parser.finish()).is_ok()
 }
 
+/// A valid document as one line, with its end. A raw line end within it can only be white space.
+pub fn line(document: &[u8]) -> Vec<u8> {
+    let mut line = [document.trim_ascii(), b"\n"].concat();
+    memchr::memchr2_iter(b'\n', b'\r', document.trim_ascii()).for_each(|at| line[at] = b' ');
+    line
+}
+
 /// The elements of a JSON array, as they are written.
 pub fn elements(array: &[u8]) -> Option<Vec<&[u8]>> {
     let (mut cursor, mut elements) = (cursor::Cursor::new(array), Vec::new());

@@ -6,8 +6,8 @@ pub mod number;
 mod render;
 
 pub use column::{Column, Latitude, Spelling, Validity};
-pub(crate) use render::{Object, clock as print_clock, date as print_date, float as print_float, interval as print_interval};
-pub use render::{Renderer, Style, json_string};
+pub use render::{Object, Renderer, Style, json_string};
+pub(crate) use render::{clock as print_clock, date as print_date, float as print_float, interval as print_interval};
 
 /// Removes spaces, tabs and no-break spaces from both ends.
 pub fn trim(mut text: &[u8]) -> &[u8] {

@@ -187,7 +187,7 @@ fn text_printer(field: &Field, array: &ArrayRef, style: Style) -> Print {
 }
 
 /// Prints rows of named columns as JSON objects.
-pub(crate) struct Object(Vec<(Vec<u8>, Renderer)>);
+pub struct Object(Vec<(Vec<u8>, Renderer)>);
 
 impl Object {
     pub fn new(fields: &arrow_schema::Fields, columns: &[ArrayRef]) -> Result<Self> {

@@ -148,8 +148,7 @@ fn successor(last: &Manifest, load: &Load, kept: &[DataFile], output: &Output) -
     let is_ours = kept.iter().all(|file| file.written.is_some());
     let was_unique = is_ours && last.key_is_unique && last.key == load.key;
     // Text files are typed anew by each reader, who may then take two keys for one.
-    next.key_is_unique =
-        load.is(Mode::Merge) && output.format.syntax.is_typed() && (kept.is_empty() || was_unique);
+    next.key_is_unique = load.is(Mode::Merge) && output.format.syntax.is_typed() && (kept.is_empty() || was_unique);
     if !load.key.is_empty() {
         next.key = load.key.clone();
     }
