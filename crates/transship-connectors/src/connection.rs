@@ -70,7 +70,7 @@ pub struct Connection {
     pub concurrency: Option<u64>,
     /// How often to repeat a request after a failure that may pass, if not 8 times.
     pub retries: Option<u64>,
-    /// How long an API may be silent, if not `60s`; or a tap or a target, if not `1h`.
+    /// How long an API may be silent, if not `60s`; a broker, if not `2m`; or a tap or a target, if not `1h`.
     #[schemars(with = "Option<String>")]
     pub timeout: Option<Span>,
     /// The size of an API's largest reply, if not `256 MB`, or `16 GB` for an export.

@@ -39,8 +39,17 @@ pub trait Connector: Sync {
 }
 
 /// The first that accepts a URL serves it.
-const CONNECTORS: [&dyn Connector; 9] =
-    [&singer::Singer, &http::Http, &files::Stores, &files::Remote, &postgres::Postgres, &sqlite::Sqlite, &files::Files];
+const CONNECTORS: [&dyn Connector; 9] = [
+    &singer::Singer,
+    &http::Http,
+    &files::Stores,
+    &files::Remote,
+    &rabbitmq::RabbitMq,
+    &kafka::Kafka,
+    &postgres::Postgres,
+    &sqlite::Sqlite,
+    &files::Files,
+];
 
 pub fn find(connection: &Connection) -> Result<&'static dyn Connector> {
     let url = connection.url.expose();

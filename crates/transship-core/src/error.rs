@@ -88,6 +88,8 @@ struct Details {
     batch_row: Option<usize>,
     #[serde(skip)]
     is_absent: bool,
+    #[serde(skip)]
+    lacked: Option<String>,
 }
 
 impl Error {
@@ -100,6 +102,7 @@ impl Error {
             hints: Vec::new(),
             batch_row: None,
             is_absent: false,
+            lacked: None,
         }))
     }
 
@@ -188,6 +191,16 @@ impl Error {
     pub fn in_batch_row(mut self, row: usize) -> Self {
         self.0.batch_row = Some(row);
         self
+    }
+
+    /// Names the column that a setting needs, and the rows have not.
+    pub fn lacking(mut self, column: &str) -> Self {
+        self.0.lacked = Some(column.to_owned());
+        self
+    }
+
+    pub fn lacked(&self) -> Option<&str> {
+        self.0.lacked.as_deref()
     }
 
     pub fn hint(mut self, hint: impl Display) -> Self {

@@ -10,6 +10,11 @@ pub trait Endless: Send + Sync {
     /// `named` are the names and patterns that the step asks for. A broker that cannot list its streams goes by them.
     fn streams(&self, named: &[String]) -> Result<Vec<Stream>>;
 
+    /// Fails unless it can be reached.
+    fn probe(&self) -> Result<()> {
+        Ok(())
+    }
+
     fn subscribe(&self, stream: &Stream, start: Start) -> Result<Box<dyn Subscription + '_>>;
 }
 

@@ -44,7 +44,9 @@ pub fn require(setting: &str, wanted: &[impl AsRef<str>], known: &[impl AsRef<st
 }
 
 pub fn missing(setting: &str, name: &str, known: &[impl AsRef<str>]) -> Error {
-    Error::usage(format!("{setting} names the column {name:?}, which does not exist")).hint(suggest(name, known))
+    Error::usage(format!("{setting} names the column {name:?}, which does not exist"))
+        .hint(suggest(name, known))
+        .lacking(name)
 }
 
 /// A hint for a name that is not among `known`.

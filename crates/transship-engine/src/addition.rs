@@ -7,6 +7,7 @@ use transship_core::Result;
 
 use crate::Report;
 use crate::choose::Chosen;
+use crate::endless::tracer;
 use crate::feed::Shared;
 use crate::rows::Rows;
 use crate::run::Run;
@@ -54,9 +55,10 @@ impl Additions {
 impl<'a> Run<'a> {
     /// Each may look through the streams as those before it leave them.
     pub fn add_stages(&mut self, chosen: &mut [Chosen<'a>], sources: &Sources, shared: &Shared) -> Result<()> {
+        tracer::begin(chosen);
         sample::add(self, chosen, sources, shared)?;
         attachments::add(self, chosen, sources, shared)?;
         lookup::add(self, chosen, sources, shared)?;
-        mapping::add(self, chosen, sources, shared)
+        mapping::add(self, chosen, sources, shared).map(|()| tracer::end(chosen))
     }
 }

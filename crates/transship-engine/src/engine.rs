@@ -7,7 +7,7 @@ use transship_core::{Result, parallel};
 
 use crate::home::Home;
 use crate::run::{Membership, Run};
-use crate::{Discovered, Progress, Report, Status, Step, discover, singer};
+use crate::{Discovered, Progress, Report, Status, Step, discover, endless, singer};
 
 /// What one lane needs at most: a row group as arrays, and encoded.
 const LANE_BYTES: u64 = 64 << 20;
@@ -66,14 +66,19 @@ impl Engine {
     ) -> (Report, Option<String>) {
         // A runner that is sent messages keeps the state itself.
         let runs_tap = step.from.tap.is_some() && step.to.receiver.is_none();
-        self.with_run(step, home, progress, |run| {
-            if runs_tap { singer::run_tap(self, run, membership) } else { run.execute(membership, None) }
+        self.with_run(step, home, progress, |run| match step.from.is_endless() {
+            true => endless::run(run, membership),
+            false if runs_tap => singer::run_tap(self, run, membership),
+            false => run.execute(membership, None),
         })
     }
 
     /// Lists the streams that a step would move, without opening its destination.
     pub(crate) fn preview(&self, step: &Step, home: &Home) -> Report {
-        self.with_run(step, home, &Progress::default(), |run| run.preview()).0
+        self.with_run(step, home, &Progress::default(), |run| {
+            if step.from.is_endless() { endless::preview(run) } else { run.preview() }
+        })
+        .0
     }
 
     pub(crate) fn with_run<T>(

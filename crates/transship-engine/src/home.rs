@@ -37,9 +37,11 @@ impl Home {
         self.state.clone().map_or_else(new, Ok)
     }
 
-    /// A copy to an API needs a state for its ledger.
+    /// A copy to an API needs a state for its ledger, and one to a queue for its cursor.
     pub fn for_step(&self, step: &Step) -> Result<Self> {
-        let needs_state = Http.accepts(step.to.url.expose());
+        let mut options = step.streams.iter().map(|(_, own)| own).chain([&step.options]);
+        let needs_state =
+            Http.accepts(step.to.url.expose()) || (step.to.is_endless() && options.any(|own| own.is_incremental()));
         Ok(if needs_state { Self { state: Some(self.state_or_new()?), ..self.clone() } } else { self.clone() })
     }
 

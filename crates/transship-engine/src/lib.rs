@@ -17,6 +17,7 @@ mod commit;
 mod cursor;
 mod discover;
 mod drift;
+pub mod endless;
 mod engine;
 mod feed;
 mod home;

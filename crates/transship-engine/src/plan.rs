@@ -60,7 +60,8 @@ impl Planner<'_> {
         let wider = wider.into_iter().flat_map(|wider| self.destination.fit(vec![wider]));
         // A record that departs from its schema must not stop a tap, whose earlier commits have set the types.
         let text = widen::widen_or_text(&as_text(existing), &as_text(fitted));
-        let may_depart = self.chosen.options.portion.is_some() && !replaces && !is_declared;
+        let may_depart =
+            self.chosen.options.portion.is_some() && self.chosen.options.tracer.is_none() && !replaces && !is_declared;
         let text = self.destination.fit(Vec::from_iter(may_depart.then_some(text)));
         let later = wider.chain(own().filter(|_| replaces)).chain(text);
         let spelt = self

@@ -113,6 +113,8 @@ pub struct SchemaChange {
 }
 
 impl Report {
+    pub(crate) const SET_ASIDE: &str = "set aside; `transship rejects list` says why";
+
     /// Adds a step's report to its pipeline's, and gives the step's error.
     pub(crate) fn absorb(&mut self, step: &str, report: Self) -> Result<()> {
         self.uses_stdout |= report.uses_stdout;
@@ -131,6 +133,47 @@ impl Report {
         // The steps after this one have not run, so a closed pipe is no success here.
         let kind = if error.kind() == Kind::Closed { Kind::System } else { error.kind() };
         Err(error.with_kind(kind).hint(format!("this is the step {step:?}{translation}")))
+    }
+
+    /// Adds one commit's report to that of all, and gives the commit's error.
+    pub(crate) fn add_commit(&mut self, one: Self) -> Result<()> {
+        self.is_untouched &= one.is_untouched;
+        if one.status == Status::Flagged {
+            self.status = Status::Flagged;
+        }
+        for notice in one.notices {
+            if !self.notices.contains(&notice) {
+                self.notices.push(notice);
+            }
+        }
+        for mut stream in one.streams.into_iter().filter(|_| one.error.is_none()) {
+            let Some(sum) = self.streams.iter_mut().find(|sum| sum.name == stream.name) else {
+                self.streams.push(stream);
+                continue;
+            };
+            stream.schema_changes.splice(..0, std::mem::take(&mut sum.schema_changes));
+            *sum = StreamReport {
+                read: sum.read + stream.read,
+                written: sum.written + stream.written,
+                rejected: sum.rejected + stream.rejected,
+                bytes: sum.bytes + stream.bytes,
+                source_seconds: sum.source_seconds + stream.source_seconds,
+                destination_seconds: sum.destination_seconds + stream.destination_seconds,
+                unchanged: sum.unchanged + stream.unchanged,
+                updated: sum.updated + stream.updated,
+                columns: std::mem::take(&mut sum.columns).into_iter().chain(stream.columns).collect(),
+                ..stream
+            };
+        }
+        one.error.map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn flag_rejects(&mut self) {
+        if let rejected @ 1.. = self.streams.iter().map(|stream| stream.rejected).sum::<u64>() {
+            let rows = if rejected == 1 { "1 row is".to_owned() } else { format!("{rejected} rows are") };
+            self.notices.push(Notice::warning(format!("{rows} {}", Self::SET_ASIDE)));
+            self.status = Status::Flagged;
+        }
     }
 
     /// Passes each text that may quote a setting through `rewrite`.

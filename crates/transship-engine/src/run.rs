@@ -20,7 +20,7 @@ use crate::load::approval;
 use crate::parts::Lanes;
 use crate::sources::{Delivered, Sources};
 use crate::transfer::{Ready, Transfer};
-use crate::{Progress, Report, Status, Step, StreamReport, children};
+use crate::{Progress, Report, Step, StreamReport, children};
 
 pub struct Run<'a> {
     pub step: &'a Step,
@@ -34,13 +34,19 @@ pub struct Run<'a> {
 
 /// What is left of a step once its sources are closed.
 #[derive(Default)]
-struct Staging {
+pub struct Staging {
     attempt: String,
     /// Each stream that was opened, in the order of the report.
     opened: Vec<(Target, Fence)>,
-    ready: Vec<(usize, Ready)>,
+    pub ready: Vec<(usize, Ready)>,
     /// Whether some positions only tell a rerun what this copy has done.
     is_released: bool,
+}
+
+impl Staging {
+    pub fn abandon(&self, destination: &dyn Destination) {
+        self.opened.iter().for_each(|(target, fence)| destination.abandon(target, fence));
+    }
 }
 
 impl<'a> Run<'a> {
@@ -59,7 +65,7 @@ impl<'a> Run<'a> {
         Ok((destination, Delivered { connection: to, abilities }))
     }
 
-    /// Whether it is one commit of Singer messages.
+    /// Whether it is one commit of a tap's or a queue's messages.
     fn takes_messages(&self) -> bool {
         self.step.streams.first().is_some_and(|(_, own)| own.portion.is_some())
     }
@@ -100,12 +106,32 @@ impl<'a> Run<'a> {
 
     /// Gives the digest of this attempt. `rows` take the place of the source; with a membership they are a retry.
     pub fn execute(&mut self, membership: Option<Membership>, rows: Option<Box<dyn Source>>) -> Result<String> {
-        self.attached.begin(membership.as_ref(), rows.is_some() && !self.takes_messages());
-        let ((destination, to), mut staging) = (self.destination()?, Staging::default());
-        // A source in the same database holds locks that the commit would wait for, so the sources end with this call.
-        let staged = self.stage(&*destination, &to, (membership.as_ref(), rows), &mut staging);
+        let (destination, to) = self.destination()?;
+        let staging = self.stage_in((&*destination, &to), membership.as_ref(), rows)?;
+        self.land(&*destination, staging, membership.as_ref())
+    }
+
+    /// A source in the same database holds locks that the commit would wait for, so the sources end with this call.
+    pub fn stage_in(
+        &mut self,
+        (destination, to): (&dyn Destination, &Delivered),
+        membership: Option<&Membership>,
+        rows: Option<Box<dyn Source>>,
+    ) -> Result<Staging> {
+        self.attached.begin(membership, rows.is_some() && !self.takes_messages());
+        let mut staging = Staging::default();
+        self.stage(destination, to, (membership, rows), &mut staging).inspect_err(|_| staging.abandon(destination))?;
+        Ok(staging)
+    }
+
+    pub fn land(
+        &mut self,
+        destination: &dyn Destination,
+        staging: Staging,
+        membership: Option<&Membership>,
+    ) -> Result<String> {
         let committed: BTreeSet<usize> = staging.ready.iter().map(|(index, _)| *index).collect();
-        let outcome = staged.and_then(|()| self.commit(&*destination, staging.ready));
+        let outcome = self.commit(destination, staging.ready);
         for (index, (target, fence)) in staging.opened.iter().enumerate() {
             if outcome.is_err() || !committed.contains(&index) {
                 destination.abandon(target, fence);
@@ -113,15 +139,11 @@ impl<'a> Run<'a> {
         }
         outcome?;
         fault::pass(Point::Committed);
-        if let rejected @ 1.. = self.report.streams.iter().map(|stream| stream.rejected).sum::<u64>() {
-            let rows = if rejected == 1 { "1 row is".to_owned() } else { format!("{rejected} rows are") };
-            self.report.notices.push(Notice::warning(format!("{rows} set aside; `transship rejects list` says why")));
-            self.report.status = Status::Flagged;
-        }
+        self.report.flag_rejects();
         if staging.is_released {
             destination.release(&staging.attempt)?;
         }
-        self.catch_up_on_files(membership.as_ref())?;
+        self.catch_up_on_files(membership)?;
         Ok(staging.attempt)
     }
 

@@ -34,6 +34,8 @@ pub struct Step {
     pub sample: Option<Sample>,
     /// Whether it waits until a person has approved its rows.
     pub approve: bool,
+    /// Whether it ends once it has taken the messages that its queues had, rather than wait for more.
+    pub drain: bool,
     /// The project's, if a stream has `map`.
     pub mappings: Option<Mappings>,
     /// The connections that its options name, and that SQL may name as in `connection.stream`.
@@ -88,7 +90,7 @@ pub struct StreamOptions {
     pub nested: Nesting,
     /// Whether the columns may change from run to run: `evolve` or `freeze`.
     pub schema: SchemaRule,
-    /// What a bad row does: `stop` the step, or `reject` it, which sets it aside and is the default for an API.
+    /// What a bad row does: `stop` the step, or `reject` it, which sets it aside and is the default from a queue and to an API.
     pub on_error: Option<OnError>,
     /// The columns whose values name a folder's sub-folders.
     pub partition_by: Vec<String>,
@@ -97,6 +99,9 @@ pub struct StreamOptions {
     /// Set by the engine, for each commit of a tap's messages.
     #[serde(skip)]
     pub portion: Option<Portion>,
+    /// Set by the engine, for each commit of a queue's messages.
+    #[serde(skip)]
+    pub tracer: Option<crate::endless::Tracer>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -144,9 +149,21 @@ impl Step {
         self.streams.iter().map(|(_, own)| own).chain([&self.options]).any(|options| options.new_files)
     }
 
+    /// For a step that others follow.
+    pub(crate) fn refuse_followers(&self, name: &str) -> Result<()> {
+        if !self.from.is_endless() || self.drain {
+            return Ok(());
+        }
+        Err(Error::usage(format!(
+            "the step {name:?} reads a queue and never ends, so it must be the last of its pipeline"
+        ))
+        .hint("move it to the end, or give it `drain: true`"))
+    }
+
     /// Refuses what is wrong whatever the source holds.
     pub fn validate(&self) -> Result<()> {
         crate::attachments::validate(self)?;
+        crate::endless::validate(self)?;
         self.streams.iter().map(|(_, options)| options).chain([&self.options]).try_for_each(StreamOptions::validate)
     }
 }

@@ -78,7 +78,8 @@ impl Job<'_> {
 
     /// A new file need not have every column, and no rows show none for sure.
     fn changes(&self, plan: &Plan) -> Vec<crate::SchemaChange> {
-        let is_part = self.chosen.options.portion.is_some() && self.chosen.options.schema != SchemaRule::Freeze;
+        let is_part = self.chosen.options.tracer.is_some()
+            || (self.chosen.options.portion.is_some() && self.chosen.options.schema != SchemaRule::Freeze);
         let may_lack =
             self.chosen.options.new_files || plan.columns.is_empty() || self.chosen.child.is_some() || is_part;
         // Rejects come back as JSON, whose types say nothing of the source.

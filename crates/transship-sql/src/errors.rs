@@ -78,9 +78,10 @@ fn describe(cause: &DataFusionError) -> Error {
                     .map(|known| if field.relation.is_some() { known.flat_name() } else { known.name.clone() })
                     .collect();
                 let mut seen = std::collections::HashSet::new();
-                known.retain(|name| seen.insert(name.clone()));
+                known.retain(|name| seen.insert(name.clone()) && !name.ends_with(crate::ORIGIN_COLUMN));
                 Error::usage(format!("the SQL names the column {:?}, which does not exist", field.flat_name()))
                     .hint(names::suggest(&field.flat_name(), &known))
+                    .lacking(&field.name)
             }
             SchemaError::AmbiguousReference { field } => {
                 Error::usage(format!("more than one table in the SQL has the column {:?}", field.name))

@@ -10,6 +10,7 @@ mod json;
 mod kernel;
 mod lineage;
 mod names;
+mod origin;
 mod output;
 mod pitfalls;
 mod plan;
@@ -26,6 +27,7 @@ mod syntax;
 mod values;
 
 pub use lineage::Lineage;
+pub use origin::ORIGIN_COLUMN;
 pub use predicate::{Predicate, check_condition};
 pub use query::{Input, open};
 pub use resources::Resources;

@@ -51,6 +51,9 @@ impl Plan {
         if references.windows(2).any(|pair| pair[0] == pair[1]) {
             spellings.keep_apart(&stream_names);
         }
+        if schemas.iter().any(|schema| schema.index_of(crate::ORIGIN_COLUMN).is_ok()) {
+            crate::origin::carry(&mut tree);
+        }
         spellings.fold_tree(&mut tree);
         values::bind(&mut tree, &values)?;
         let state = session::new();

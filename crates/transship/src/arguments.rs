@@ -191,6 +191,9 @@ pub struct Run {
     /// Start from the first step, even after an unfinished run
     #[arg(long)]
     pub restart: bool,
+    /// Take the messages that the queues have now, and end
+    #[arg(long)]
+    pub drain: bool,
 }
 
 #[derive(Args)]
@@ -244,11 +247,11 @@ impl Global {
 
 #[derive(Args)]
 pub struct Copy {
-    /// A connection's name, a file, a quoted glob, a folder, a .sqlite file, a postgres:// URL, or - for stdin
+    /// A connection's name, a file, a quoted glob, a folder, a .sqlite file, a postgres://, amqp:// or kafka:// URL, or - for stdin
     from: String,
-    /// A connection's name, a file, a folder ending in /, a .sqlite file, a postgres:// URL, or - for stdout
+    /// A connection's name, a file, a folder ending in /, a .sqlite file, a postgres://, amqp:// or kafka:// URL, or - for stdout
     to: String,
-    /// Copy only the streams (tables, files) that match; `!` leaves out. May be repeated
+    /// Copy only the streams (tables, files, queues) that match; `!` leaves out. May be repeated
     #[arg(long, value_name = "GLOB")]
     stream: Vec<String>,
     /// The stream's name in the destination
@@ -269,12 +272,15 @@ pub struct Copy {
     /// Copy only the columns that match: a name, a glob or /regex/; `!` leaves out. May be repeated
     #[arg(long, value_name = "PATTERN")]
     select: Vec<String>,
-    /// What to write where no extension says: csv, tsv, jsonl, json, parquet or xlsx. Add .gz or .zst to compress
+    /// What to write where no extension says: csv, tsv, jsonl, json, parquet, avro or xlsx. Add .gz or .zst to compress
     #[arg(long)]
     format: Option<String>,
     /// Any other setting, such as columns.zip=text, from.csv.delimiter=';' or 'to.password=${env:PW}'. May be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
+    /// From a queue, take the messages that it has now, and end
+    #[arg(long)]
+    drain: bool,
     /// Add the copy to transship.yaml as a pipeline, and run it as that
     #[arg(long, value_name = "NAME")]
     pub save: Option<Option<String>>,
@@ -301,6 +307,9 @@ impl Copy {
             if let Some(value) = value {
                 settings.set(key, value);
             }
+        }
+        if self.drain {
+            settings.set("drain", "true");
         }
         self.set.iter().try_for_each(|assignment| settings.assign(assignment).map(drop))?;
         Ok(settings)

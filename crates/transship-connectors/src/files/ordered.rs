@@ -7,7 +7,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::{Schema, SchemaRef};
 use parking_lot::{Condvar, Mutex};
 use transship_core::{Abilities, Error, Result, Staged, Stager};
-use transship_formats::{Assembler, Encoder, Output, Piece, Syntax, TEXT_SYSTEM};
+use transship_formats::{Assembler, Encoder, Output, Piece, TEXT_SYSTEM};
 use transship_transform::Aligner;
 
 use super::storage::Sink;

@@ -59,6 +59,10 @@ impl Endless for Cluster {
         Ok(names.iter().map(|name| Stream::new(StreamName::plain(name), 0)).collect())
     }
 
+    fn probe(&self) -> Result<()> {
+        self.link.connect(self.connect()).map(drop)
+    }
+
     fn subscribe(&self, stream: &Stream, start: Start) -> Result<Box<dyn Subscription + '_>> {
         Ok(Box::new(Consumer::new(self, stream.name.to_string(), start)?))
     }

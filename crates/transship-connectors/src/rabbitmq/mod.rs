@@ -49,6 +49,10 @@ impl Endless for Broker {
         Ok(named.iter().map(|name| Stream::new(StreamName::plain(name), 0)).collect())
     }
 
+    fn probe(&self) -> Result<()> {
+        self.link.connect(self.connect()).map(|session| self.close(&session))
+    }
+
     fn subscribe(&self, stream: &Stream, start: Start) -> Result<Box<dyn Subscription + '_>> {
         Ok(Box::new(Consumer::new(self, &stream.name.to_string(), start)?))
     }

@@ -63,7 +63,8 @@ impl Observer for Follower<'_> {
         followed.in_doubt += u64::from(in_doubt);
         let (row, shape, key) = (row.to_owned(), followed.shape.clone(), Some(key.to_owned()));
         let error = self.mask.apply(&error);
-        followed.rejects.push(Reject { row, error, column: None, at, shape, waits, key, in_doubt });
+        let envelope = followed.outcome.set_aside.envelopes.get(&row).cloned();
+        followed.rejects.push(Reject { row, error, at, shape, waits, key, in_doubt, envelope, ..Reject::default() });
         if followed.rejects.len() < SPOOLED_AT_ONCE { Ok(()) } else { followed.spool() }
     }
 

@@ -31,7 +31,7 @@ pub struct Explained {
 #[derive(Debug, Serialize)]
 pub struct Tried {
     pub name: String,
-    /// How many it has. `None` if it was not read: it failed, is a pipe, or is yet to be made by a step.
+    /// How many it has. `None` if it was not read: it failed, is a pipe or a broker, or is yet to be made by a step.
     pub streams: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Error>,
@@ -88,6 +88,13 @@ impl Project {
         let mut paths = Vec::new();
         for (pipeline, name, node) in file.steps() {
             let Some(resolved) = self.step(node, scope)? else { continue };
+            if let Some((earlier, path)) = steps
+                .last()
+                .zip(paths.last())
+                .filter(|(_, path): &(&Resolved, &String)| path.starts_with(&format!("{pipeline}.")))
+            {
+                earlier.step.refuse_followers(&path[pipeline.len() + 1..])?;
+            }
             paths.push(format!("{pipeline}.{name}"));
             steps.push(resolved);
         }
@@ -162,6 +169,9 @@ impl Project {
             // To open a pipe would use it up.
             if files::is_pipe(connection) {
                 return Ok(None);
+            }
+            if let Some(broker) = transship_connectors::find(connection)?.endless(connection, &context)? {
+                return broker.probe().map(|()| None);
             }
             let writes = |Resolved { step, .. }: &Resolved| {
                 crate::attachments::folders(step).chain([&step.to]).any(|own| own.url.expose() == url)

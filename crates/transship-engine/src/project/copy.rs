@@ -34,7 +34,8 @@ fn is_bare_name(step: &Node, side: &str) -> bool {
 /// Whether that shows without reading the project file.
 fn plainly_needs_project(step: &Node) -> bool {
     let refers = |text: &str| ["${var:", "${secret:", "${run:"].iter().any(|start| text.contains(start));
-    SIDES.iter().any(|side| is_bare_name(step, side) || is_store(url(step, side)))
+    crate::Connection::new(url(step, "from")).is_endless()
+        || SIDES.iter().any(|side| is_bare_name(step, side) || is_store(url(step, side)))
         || step.leaves("").iter().any(|(path, text, _)| refers(text) || (path.ends_with("on_error") && *text != "stop"))
         || mentions(&naming_texts(step), "store")
 }

@@ -27,6 +27,8 @@ pub struct RunOptions {
     pub dry_run: bool,
     /// Starts from the first step, even after an unfinished run.
     pub restart: bool,
+    /// Ends a step once it has taken the messages that its queues had.
+    pub drain: bool,
 }
 
 /// One run of a pipeline, as far as it has come.
@@ -109,6 +111,7 @@ impl<'a> PipelineRun<'a> {
                 None => self.note(Notice::note(format!("{name}: turned off"))),
             }
         }
+        steps.iter().rev().skip(1).try_for_each(|(name, resolved)| resolved.step.refuse_followers(name))?;
         self.project.file.check_spelling().map(|()| steps)
     }
 
@@ -120,7 +123,8 @@ impl<'a> PipelineRun<'a> {
             return self.chosen_steps(name, pipeline, &options.steps).and_then(|steps| self.preview(&steps));
         }
         self.notifier = pipeline.notifier(&mut self.scope)?;
-        let steps = self.chosen_steps(name, pipeline, &options.steps)?;
+        let mut steps = self.chosen_steps(name, pipeline, &options.steps)?;
+        steps.iter_mut().for_each(|(_, resolved)| resolved.step.drain |= options.drain);
         let _lock = state.lock(name)?;
         if let Err(error) = self.project.list_flags(&mut self.scope) {
             self.note(Notice::warning(self.scope.mask(error.message())));

@@ -24,6 +24,7 @@ use crate::{Connection, Engine, OnError, Progress, Report, Status, Step, StreamO
 
 /// So many of each stream's rejects are listed.
 const LISTED: u32 = 20;
+const RETRIED_AT_ONCE: usize = 1000;
 
 #[derive(Debug, Serialize)]
 pub struct RejectsOfStream {
@@ -230,8 +231,12 @@ impl Retry<'_> {
     fn send(&self, found: &Found, token: &str, report: &mut Report) -> Result<()> {
         let (mut lines, mut ids, mut shape) =
             (Spooled::new((self.rejects.home.context(1).spools)()), Vec::new(), Shape::default());
+        let mut are_messages = false;
         self.rejects.each(self.id, (Some(token), u32::MAX), |kept, reject| {
-            lines.push(reject.to_retry()?.unwrap_or_default().as_bytes())?;
+            are_messages |= reject.is_message();
+            if !are_messages {
+                lines.push(reject.to_retry()?.unwrap_or_default().as_bytes())?;
+            }
             ids.push(kept.id);
             shape = reject.shape;
             Ok(())
@@ -246,14 +251,25 @@ impl Retry<'_> {
             setting: token.to_owned(),
             finished: None,
         };
-        let sent = self.step(&found.step, &shape).map(|(step, stream)| {
-            let json = shape.columns.iter().filter(|(_, held)| **held == Held::Json);
-            let rows: Box<dyn Source> =
-                Box::new(Lines::new(stream, lines, json.map(|(name, _)| name.clone()).collect()));
-            self.engine
-                .with_run(&step, &self.rejects.home, self.progress, |run| run.execute(Some(membership), Some(rows)))
-                .0
-        });
+        let message = |id: &i64| self.state.reject(*id)?.map(|kept| Reject::of(&kept)?.to_message()).transpose();
+        let batches =
+            ids.chunks(RETRIED_AT_ONCE).map(|ids| ids.iter().filter_map(|id| message(id).transpose()).collect());
+        let sent = if are_messages {
+            let (step, of) = (Step { drain: true, ..found.step.clone() }, (&membership, self.id.stream.as_str()));
+            Ok(self
+                .engine
+                .with_run(&step, &self.rejects.home, self.progress, |run| crate::endless::retry(run, of, batches))
+                .0)
+        } else {
+            self.step(&found.step, &shape).map(|(step, stream)| {
+                let json = shape.columns.iter().filter(|(_, held)| **held == Held::Json);
+                let rows: Box<dyn Source> =
+                    Box::new(Lines::new(stream, lines, json.map(|(name, _)| name.clone()).collect()));
+                self.engine
+                    .with_run(&step, &self.rejects.home, self.progress, |run| run.execute(Some(membership), Some(rows)))
+                    .0
+            })
+        };
         let sent = sent.unwrap_or_else(Report::failed);
         match (&sent.error, sent.is_untouched) {
             (None, _) => self.state.finish_retry(self.id, token)?,

@@ -95,6 +95,7 @@ pub fn schema() -> Value {
             "anyOf": [names, named(&defined("stream"))],
         },
         "sample": {"description": "Moves only the best roots, and the rows that belong to them. See [migrations.md](migrations.md).", "allOf": [of::<crate::sample::Sample>()]},
+        "drain": {"description": "Whether it ends once it has taken the messages that its queues had. See [queues.md](queues.md).", "type": ["boolean", "string"]},
         "approve": {"description": "Whether it waits until a person has approved its rows. See [loading.md](loading.md).", "type": ["boolean", "string"]},
         "use": file,
         "when": when,

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde_json::value::{RawValue, to_raw_value};
 use transship_connectors::{Connection, Context};
-use transship_core::{Error, Nested, Result, UNREAD, Wishes};
+use transship_core::{Envelope, Error, Nested, Result, UNREAD, Wishes};
 use transship_formats::value::{self, number::Number};
 use transship_store::{KeptReject, State};
 
@@ -13,7 +13,7 @@ use crate::sources::Listed;
 
 /// The columns that an export puts before a row's own.
 const ID: &str = "_reject";
-const NOTES: [&str; 5] = [ID, "_stream", "_error", "_column", "_at"];
+const NOTES: [&str; 7] = [ID, "_stream", "_error", "_column", "_at", "_message_id", "_headers"];
 
 type Row = IndexMap<String, Box<RawValue>>;
 
@@ -58,7 +58,11 @@ impl Reject {
     /// The row under notes on why it was set aside.
     pub fn exported(&self, kept: &KeptReject) -> Result<String> {
         let notes = [raw(&kept.id)?, raw(&kept.stream.stream)?, raw(&self.error)?, raw(&self.column)?, raw(&self.at)?];
-        let mut row: Row = NOTES.map(str::to_owned).into_iter().zip(notes).collect();
+        let of_message = |Envelope { id, headers }: &Envelope| {
+            [raw(id), RawValue::from_string(headers.clone()).or_else(|_| raw(&Row::new()))]
+        };
+        let of_message = self.envelope.iter().flat_map(of_message).collect::<Result<Vec<_>>>()?;
+        let mut row: Row = NOTES.map(str::to_owned).into_iter().zip(notes.into_iter().chain(of_message)).collect();
         let own = |(name, value): (String, _)| (if is_like_note(&name) { format!("_{name}") } else { name }, value);
         row.extend(self.values()?.into_iter().map(own));
         line(&row)
@@ -97,7 +101,7 @@ impl Reject {
                 // An export has the columns of all its rejects.
                 (None, _) if value.get() == "null" => {}
                 (Some(earlier), _) if is_same(earlier) => {}
-                (None, None) if !(was_unread && self.shape.columns.is_empty()) => {
+                (None, None) if !(self.is_message() || (was_unread && self.shape.columns.is_empty())) => {
                     return Err(Error::usage(format!("the export has a column {name:?}, which its rejects have not"))
                         .hint("remove it"));
                 }

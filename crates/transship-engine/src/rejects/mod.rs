@@ -2,14 +2,16 @@
 
 pub mod lines;
 pub mod mend;
+mod messages;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Schema};
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use transship_core::{BadRow, Blob, Error, Place, Reading, Ref, Result, Split, Spool, tag};
+use transship_core::{BadRow, Blob, Envelope, Error, Place, Reading, Ref, Result, Split, Spool, tag};
 use transship_store::{NewReject, State, StreamId};
 
 const MOST_ROWS: u64 = 1_000_000;
@@ -17,7 +19,7 @@ const MOST_ROWS: u64 = 1_000_000;
 const LOCATED_AT_ONCE: usize = 50_000;
 
 /// What is sealed for one row.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Reject {
     /// A JSON object.
     pub row: String,
@@ -33,6 +35,12 @@ pub struct Reject {
     /// Whether it is not known if that API made its record.
     #[serde(default)]
     pub in_doubt: bool,
+    /// That of the message which it is, or which it was made of if it is [`Shape::shaped`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub envelope: Option<Envelope>,
+    /// Its row's number, if its place has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub number: Option<u64>,
 }
 
 /// Of rows that an API did not take, which have been through all of their step.
@@ -114,11 +122,7 @@ impl Gathered {
             row: json,
             error: error.message().to_owned(),
             column: error.place().column.clone(),
-            at: String::new(),
-            shape: Shape::default(),
-            waits: false,
-            key: None,
-            in_doubt: false,
+            ..Reject::default()
         };
         let blob = put(&*self.spool, &bad.into_iter().map(reject).collect::<Vec<_>>())?;
         let (waiting, count) = &mut *self.waiting.lock();
@@ -144,14 +148,18 @@ impl Gathered {
             (together, rest) = rest.split_at(rest.iter().take_while(is_together).count());
             let mut places = reading.locate_all(&splits[first.split], &rows).into_iter();
             for batch in together {
-                let located =
-                    |(reject, place): (Reject, Place)| Reject { at: place.to_string(), shape: shape.clone(), ..reject };
+                let located = |(reject, place): (Reject, Place)| Reject {
+                    at: place.to_string(),
+                    number: place.row,
+                    shape: shape.clone(),
+                    ..reject
+                };
                 let rejects: Vec<Reject> =
                     get(&*self.spool, batch.blob)?.into_iter().zip(&mut places).map(located).collect();
                 blobs.push(put(&*self.spool, &rejects)?);
             }
         }
-        Ok(SetAside { spool: self.spool, blobs, count })
+        Ok(SetAside { blobs, count, ..SetAside::new(self.spool) })
     }
 }
 
@@ -159,9 +167,15 @@ pub struct SetAside {
     spool: Arc<dyn Spool>,
     blobs: Vec<Blob>,
     pub count: u64,
+    /// Those of the messages that rows were made of, by the rows' JSON.
+    pub envelopes: HashMap<String, Envelope>,
 }
 
 impl SetAside {
+    pub fn new(spool: Arc<dyn Spool>) -> Self {
+        Self { spool, blobs: Vec::new(), count: 0, envelopes: HashMap::new() }
+    }
+
     pub fn add(&mut self, rejects: &[Reject]) -> Result<()> {
         self.count += rejects.len() as u64;
         if !rejects.is_empty() {

@@ -21,7 +21,7 @@ use crate::sample::Sample;
 use crate::{Connection, Step, StreamOptions};
 
 /// The keys of a step that are not a stream's too.
-const STEP_KEYS: [&str; 6] = ["from", "to", "format", "streams", "sample", "approve"];
+const STEP_KEYS: [&str; 7] = ["from", "to", "format", "streams", "sample", "approve", "drain"];
 
 /// Their references are bound as values, and never become part of the text.
 const SQL_KEYS: [&str; 3] = ["sql", "query", "checks"];
@@ -108,7 +108,7 @@ pub fn check_spelling(node: &Node, path: &str) -> Result<()> {
 /// Makes a step from a tree in which connections are resolved.
 pub fn step(node: &Node, scope: &mut Scope) -> Result<Step> {
     let mut node = fill(&cascade::inherit(node)?, scope, true)?;
-    let [from, to, format, streams, sample, approve] = STEP_KEYS.map(|key| node.take(key));
+    let [from, to, format, streams, sample, approve, drain] = STEP_KEYS.map(|key| node.take(key));
     let url = to.as_ref().and_then(|to| to.get("url")?.text("url").ok());
     if url.is_some_and(|url| Http.accepts(url)) && node.get("on_error").is_none_or(Node::is_null) {
         node = node.clone().merge(node.with(Value::Text("reject".to_owned())).under("on_error"));
@@ -144,6 +144,7 @@ pub fn step(node: &Node, scope: &mut Scope) -> Result<Step> {
         to: Connection { is_written: true, ..connection(to, "to")? },
         sample: sample.map(|sample| Sample::read(&sample, scope)).transpose()?,
         approve: approve.map_or(Ok(false), |approve| from_node(&approve, "approve", &[]))?,
+        drain: drain.map_or(Ok(false), |drain| from_node(&drain, "drain", &[]))?,
         format,
         streams,
         options,

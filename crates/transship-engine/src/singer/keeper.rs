@@ -13,7 +13,7 @@ use crate::claim::Purpose;
 use crate::job::Job;
 use crate::run::{Membership, Run};
 use crate::sources::Sources;
-use crate::{Engine, Report, Status, Step, StreamOptions, StreamReport, choose};
+use crate::{Engine, Report, Step, StreamOptions, StreamReport, choose};
 
 pub struct Keeper<'a, 'r> {
     engine: &'a Engine,
@@ -200,7 +200,7 @@ impl<'a, 'r> Keeper<'a, 'r> {
             let membership = Membership { setting: id::random()?, finished: None, ..self.membership.clone() };
             let (report, _) =
                 self.with_run(streams.collect(), |run| run.execute(Some(membership), Some(Box::new(segment))));
-            absorb(&mut self.run.report, report)?;
+            self.run.report.add_commit(report)?;
         } else if self.is_in_destination {
             return Ok(());
         }
@@ -246,34 +246,4 @@ impl<'a, 'r> Keeper<'a, 'r> {
         }
         if records.is_empty() { Ok(()) } else { kept.record_streams(&records) }
     }
-}
-
-/// Adds one commit's report to that of all, and gives the commit's error.
-fn absorb(all: &mut Report, one: Report) -> Result<()> {
-    all.is_untouched &= one.is_untouched;
-    if one.status == Status::Flagged {
-        all.status = Status::Flagged;
-    }
-    for notice in one.notices {
-        if !all.notices.contains(&notice) {
-            all.notices.push(notice);
-        }
-    }
-    for mut stream in one.streams.into_iter().filter(|_| one.error.is_none()) {
-        let Some(sum) = all.streams.iter_mut().find(|sum| sum.name == stream.name) else {
-            all.streams.push(stream);
-            continue;
-        };
-        stream.schema_changes.splice(..0, std::mem::take(&mut sum.schema_changes));
-        *sum = StreamReport {
-            read: sum.read + stream.read,
-            written: sum.written + stream.written,
-            rejected: sum.rejected + stream.rejected,
-            bytes: sum.bytes + stream.bytes,
-            source_seconds: sum.source_seconds + stream.source_seconds,
-            destination_seconds: sum.destination_seconds + stream.destination_seconds,
-            ..stream
-        };
-    }
-    one.error.map_or(Ok(()), Err)
 }

@@ -100,12 +100,11 @@ pub fn as_written(rows: &Schema) -> (SchemaRef, String) {
     });
     let bare = |field: Field| {
         let logical = tag::is_uuid(&field).then(|| ("logicalType".to_owned(), "uuid".to_owned()));
-        match field.with_metadata(logical.into_iter().collect()) {
-            field if let DataType::Struct(inner) = field.data_type() => {
-                field.clone().with_data_type(DataType::Struct(legal_names(inner)))
-            }
-            field => field,
-        }
+        let data_type = match field.data_type() {
+            DataType::Struct(inner) => DataType::Struct(legal_names(inner)),
+            other => other.clone(),
+        };
+        field.with_data_type(data_type).with_metadata(logical.into_iter().collect())
     };
     (Arc::new(Schema::new(all(&legal_names(&noted), bare))), serde_json::json!(notes).to_string())
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::{Schema, SchemaRef};
 use transship_core::{ColumnType, Error, Load, Mode, Result, Staged, id, tag};
-use transship_formats::{Output, Syntax};
+use transship_formats::Output;
 
 use super::manifest::{REMEMBERED_COMMITS, part_name};
 use super::stage::{self, Receipt};
