@@ -140,7 +140,7 @@ impl Subject {
         let source = find(&connection).unwrap().source(&connection, &self.context).unwrap();
         let streams = source.streams().unwrap();
         assert_eq!(Vec::from_iter(streams.iter().map(|stream| stream.name.to_string())), ["t"]);
-        let is_untyped = matches!(self.place.system.on_disk(), System::File(extension) if extension != "parquet");
+        let is_untyped = matches!(self.place.system.on_disk(), System::File(extension) if !["parquet", "avro"].contains(&extension));
         let declared = wanted.iter().filter(|_| is_untyped).map(|field| (field.name().clone(), ColumnType::of(field)));
         let mut reading =
             source.open(&streams[0], &Wishes { declared: declared.collect(), ..Wishes::default() }).unwrap();
@@ -383,7 +383,7 @@ pub fn check_through(system: System, connect: impl Fn(&Place) -> Connection) {
 
 #[test]
 fn single_files() {
-    let extensions = ["csv", "tsv", "jsonl", "json", "parquet", "csv.gz", "jsonl.zst"];
+    let extensions = ["csv", "tsv", "jsonl", "json", "parquet", "avro", "csv.gz", "jsonl.zst"];
     check_each(extensions.map(|extension| (extension, System::File(extension))), |_, system| check(system));
 }
 

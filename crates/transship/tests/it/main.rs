@@ -7,6 +7,7 @@
 
 mod airflow;
 mod attachments;
+mod avro;
 mod bad_input;
 mod cases;
 mod conformance;
@@ -15,6 +16,7 @@ mod demo;
 mod headers;
 mod hints;
 mod http;
+mod kafka;
 // Release builds have no fault points.
 #[cfg(debug_assertions)]
 mod kill;
@@ -26,6 +28,8 @@ mod merges;
 mod operating;
 mod postgres;
 mod projects;
+mod queues;
+mod rabbitmq;
 mod reading;
 mod redmine;
 mod reference;

@@ -120,7 +120,7 @@ pub fn check_tables(system: System) {
         writer.write(&rows).unwrap();
         writer.close().unwrap();
         let (choice, mut settings) = (format!("--stream {stream}"), String::new());
-        if matches!(system, System::File(extension) if extension != "parquet") {
+        if matches!(system, System::File(extension) if !["parquet", "avro"].contains(&extension)) {
             let declare = |field: &Arc<arrow_schema::Field>| {
                 format!(" --set 'columns.{}={}'", field.name(), ColumnType::of(field))
             };
@@ -138,7 +138,7 @@ pub fn check_tables(system: System) {
 
 #[test]
 fn tables_through_files() {
-    let extensions = ["csv", "tsv", "jsonl", "json", "parquet", "csv.gz", "jsonl.zst"];
+    let extensions = ["csv", "tsv", "jsonl", "json", "parquet", "avro", "csv.gz", "jsonl.zst"];
     check_each(extensions.map(|extension| (extension, System::File(extension))), |_, system| check_tables(system));
 }
 

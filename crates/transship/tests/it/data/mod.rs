@@ -1,5 +1,6 @@
 //! The expected answers for the public data sets.
 
+mod avro;
 mod csv;
 mod json;
 mod parquet;

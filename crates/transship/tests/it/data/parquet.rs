@@ -4,7 +4,7 @@ use super::{expected, reading};
 use crate::support::{assert_same, check_each, data, read};
 
 /// Whether our JSON means what the answers' notation does.
-fn agrees(found: &Value, wanted: &Value) -> bool {
+pub fn agrees(found: &Value, wanted: &Value) -> bool {
     let all = |found: &[Value], wanted: &[Value]| {
         found.len() == wanted.len() && found.iter().zip(wanted).all(|(f, w)| agrees(f, w))
     };
