@@ -140,7 +140,8 @@ impl Subject {
         let source = find(&connection).unwrap().source(&connection, &self.context).unwrap();
         let streams = source.streams().unwrap();
         assert_eq!(Vec::from_iter(streams.iter().map(|stream| stream.name.to_string())), ["t"]);
-        let is_untyped = matches!(self.place.system.on_disk(), System::File(extension) if !["parquet", "avro"].contains(&extension));
+        let is_untyped =
+            matches!(self.place.system.on_disk(), System::File(extension) if !["parquet", "avro"].contains(&extension));
         let declared = wanted.iter().filter(|_| is_untyped).map(|field| (field.name().clone(), ColumnType::of(field)));
         let mut reading =
             source.open(&streams[0], &Wishes { declared: declared.collect(), ..Wishes::default() }).unwrap();

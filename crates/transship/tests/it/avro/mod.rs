@@ -51,7 +51,14 @@ fn a_damaged_file_stops_the_copy() {
     let count_at = whole.windows(16).position(|bytes| bytes == marker).unwrap() + 16;
     let changed = |at: usize, byte: u8| [&whole[..at], &[byte], &whole[at + 1..]].concat();
     let cut = |length: usize| whole[..length].to_vec();
-    let damaged = [cut(20), cut(count_at + 3), cut(whole.len() - 1), changed(count_at, 2), changed(count_at, 6), changed(whole.len() - 1, !marker[15])];
+    let damaged = [
+        cut(20),
+        cut(count_at + 3),
+        cut(whole.len() - 1),
+        changed(count_at, 2),
+        changed(count_at, 6),
+        changed(whole.len() - 1, !marker[15]),
+    ];
     for bytes in damaged {
         sandbox.write("bad.avro", bytes).refuses("bad.avro out.csv", 1, &["cut short or damaged", "bad.avro"]);
     }

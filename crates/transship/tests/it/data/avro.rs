@@ -22,7 +22,9 @@ fn files_from_many_writers() {
     check_each(expected("avro"), |name, answer| {
         let sandbox = reading(&format!("avro/{name}"));
         let rows = sandbox.copy("\"$IN\" -").rows();
-        let answers = name.strip_prefix("arrow-testing/").map_or("weather/weather.json".to_owned(), |name| format!("arrow-testing/expected/{name}.jsonl"));
+        let answers = name
+            .strip_prefix("arrow-testing/")
+            .map_or("weather/weather.json".to_owned(), |name| format!("arrow-testing/expected/{name}.jsonl"));
         let wanted = read::json_lines(&std::fs::read_to_string(data(&format!("avro/{answers}"))).unwrap());
         assert_eq!((&answer["rows"], rows.len()), (&json!(rows.len()), wanted.len()));
         for (found, wanted) in rows.iter().zip(wanted.iter().map(respelt)) {

@@ -20,7 +20,9 @@ fn keys_go_to_the_partitions_that_java_would_choose() {
         bus.copy("$BUS $BUS --stream $A --as $B --drain");
         bus.copy("$BUS t.jsonl --stream $A --drain");
         bus.copy("t.jsonl $BUS --as $C --key id");
-        let places = |topic| sorted(bus.take(topic, 40).iter().map(|own| format!("{} {}", own["key"], own["partition"])).collect());
+        let places = |topic| {
+            sorted(bus.take(topic, 40).iter().map(|own| format!("{} {}", own["key"], own["partition"])).collect())
+        };
         assert_eq!([places("$B"), places("$C")], [places("$A"), places("$A")]);
     });
 }

@@ -10,7 +10,11 @@ fn send(bus: &Bus, bodies: &[&str]) {
 }
 
 pub fn types_are_declared_or_json(bus: &Bus) {
-    let all = [r#"{"id":1,"v":1,"w":null}"#, r#"{"id":2,"v":"0042","w":null}"#, r#"{"id":3,"v":12345678901234567.890,"w":{"a":[]}}"#];
+    let all = [
+        r#"{"id":1,"v":1,"w":null}"#,
+        r#"{"id":2,"v":"0042","w":null}"#,
+        r#"{"id":3,"v":12345678901234567.890,"w":{"a":[]}}"#,
+    ];
     let places = ["db.sqlite", "lake/", "t.jsonl"];
     check_each(places.map(|to| (to, to)), |_, to| {
         let bus = Bus::new(bus.run("echo $BUS").stdout.trim());
@@ -32,7 +36,10 @@ pub fn a_merge_keeps_the_latest_message(bus: &Bus) {
     bus.copy(copy);
     send(bus, &[r#"{"id":1,"name":"d"}"#, r#"{"name":"no key"}"#]);
     bus.try_copy(copy).fails(3, &[]);
-    assert_eq!(read::sqlite(bus.path("db.sqlite"), "select id, name, note is null from t order by id"), ["1|d|1", "2|c|1"]);
+    assert_eq!(
+        read::sqlite(bus.path("db.sqlite"), "select id, name, note is null from t order by id"),
+        ["1|d|1", "2|c|1"]
+    );
     assert!(bus.run("transship rejects list").stdout.contains("no value for its key"));
 }
 
@@ -43,14 +50,19 @@ pub fn a_stop_is_clean_and_the_next_run_carries_on(bus: &Bus) {
         let count = "transship copy db.sqlite - --stream t -q 2>/dev/null | wc -l";
         let wait = format!("for _ in $(seq 600); do [[ $({count}) == {end} ]] && break; sleep 0.1; done");
         bus.run(&format!("transship run & {wait}; kill -TERM $!; wait $!")).succeeds();
-        assert_eq!(read::sqlite(bus.path("db.sqlite"), "select count(*), count(distinct id) from t"), [format!("{end}|{end}")]);
+        assert_eq!(
+            read::sqlite(bus.path("db.sqlite"), "select count(*), count(distinct id) from t"),
+            [format!("{end}|{end}")]
+        );
     }
 }
 
 pub fn a_kill_at_any_point_leaves_each_row_once(bus: &Bus) {
     check_each(["db.sqlite", "lake/", "bus"].map(|to| (to, to)), |_, to| {
         let (bus, mut sent) = (Bus::new(bus.run("echo $BUS").stdout.trim()), 0);
-        bus.project(&format!("{{from: bus, to: {to}, drain: true, columns: {{id: integer}}, streams: {{$A: {{as: $B}}}}}}"));
+        bus.project(&format!(
+            "{{from: bus, to: {to}, drain: true, columns: {{id: integer}}, streams: {{$A: {{as: $B}}}}}}"
+        ));
         for point in 1.. {
             bus.put("$A", numbered(sent..sent + 3));
             sent += 3;

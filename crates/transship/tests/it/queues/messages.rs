@@ -5,9 +5,13 @@ use crate::http::mock::{Mock, ok, status};
 use crate::support::sorted;
 
 pub fn bodies_and_headers_are_relayed_unchanged(bus: &Bus) {
-    let bodies = [r#"{"n": 12345678901234567.890, "s": "0042"}"#, "{\n \"other\": {\"a\": null}, \"n\": 1E3\n}", "{}", "{}"];
+    let bodies =
+        [r#"{"n": 12345678901234567.890, "s": "0042"}"#, "{\n \"other\": {\"a\": null}, \"n\": 1E3\n}", "{}", "{}"];
     let headers = json!({"traceparent": "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01", ":odd": "é"});
-    bus.put("$A", bodies.iter().enumerate().map(|(id, body)| json!({"body": body, "id": format!("m{id}"), "headers": headers})));
+    bus.put(
+        "$A",
+        bodies.iter().enumerate().map(|(id, body)| json!({"body": body, "id": format!("m{id}"), "headers": headers})),
+    );
     bus.copy("$BUS $BUS --stream $A --as $B --drain");
     bus.copy("$BUS $BUS --stream $A --as $B --drain");
     let relayed = bus.take("$B", 4);
@@ -25,11 +29,15 @@ pub fn headers_pass_every_transform(bus: &Bus) {
     let through = |options: &str, wanted: &[(&str, &str)]| {
         let bus = Bus::new(bus.run("echo $BUS").stdout.trim());
         bus.write("kinds.csv", "from,to\na,Alpha\nb,Beta\nskip,Skip\n");
-        bus.put("$A", bodies.iter().zip(1..).map(|(body, id)| json!({"body": body, "headers": {"trace": format!("t{id}")}})));
+        bus.put(
+            "$A",
+            bodies.iter().zip(1..).map(|(body, id)| json!({"body": body, "headers": {"trace": format!("t{id}")}})),
+        );
         bus.project(&format!("{{from: bus, to: bus, drain: true, streams: {{$A: {{as: $B, {options}}}}}}}"));
         let outcome = bus.run("transship run");
         let sent = bus.take("$B", if outcome.code == 0 { wanted.len() } else { 0 });
-        let found: Vec<_> = sent.iter().map(|own| (own["body"].as_str().unwrap(), own["headers"]["trace"].as_str().unwrap())).collect();
+        let found: Vec<_> =
+            sent.iter().map(|own| (own["body"].as_str().unwrap(), own["headers"]["trace"].as_str().unwrap())).collect();
         assert_eq!(found, wanted, "{outcome}");
     };
     through(
@@ -47,22 +55,45 @@ pub fn headers_pass_every_transform(bus: &Bus) {
     );
     through(
         "select: [kind], lookup: {kind: {from: kinds.csv, match: from, take: to}}",
-        &[(r#"{"kind":"Alpha"}"#, "t1"), (r#"{"kind":"Skip"}"#, "t2"), (r#"{"kind":"Beta"}"#, "t3"), (r#"{"kind":"Beta"}"#, "t4")],
+        &[
+            (r#"{"kind":"Alpha"}"#, "t1"),
+            (r#"{"kind":"Skip"}"#, "t2"),
+            (r#"{"kind":"Beta"}"#, "t3"),
+            (r#"{"kind":"Beta"}"#, "t4"),
+        ],
     );
-    bus.put("$A", bodies[..2].iter().zip(1..).map(|(body, id)| json!({"body": body, "headers": {"trace": format!("t{id}")}})));
+    bus.put(
+        "$A",
+        bodies[..2].iter().zip(1..).map(|(body, id)| json!({"body": body, "headers": {"trace": format!("t{id}")}})),
+    );
     bus.copy("$BUS $BUS --stream $A --as $B --drain --select id --select tags --key id --set nested=tables");
     let child = |own: &Value| {
         let body: serde_json::Map<_, _> = serde_json::from_str(own["body"].as_str().unwrap()).unwrap();
         format!("{} {}", Value::from_iter(body.into_values()), own["headers"]["trace"])
     };
-    assert_eq!(sorted(bus.take("${B}__tags", 3).iter().map(child).collect()), [r#"[1,1,"x"] "t1""#, r#"[1,2,"y"] "t1""#, r#"[2,1,"z"] "t2""#]);
+    assert_eq!(
+        sorted(bus.take("${B}__tags", 3).iter().map(child).collect()),
+        [r#"[1,1,"x"] "t1""#, r#"[1,2,"y"] "t1""#, r#"[2,1,"z"] "t2""#]
+    );
     assert_eq!(sorted(each(&bus.take("$B", 2), "body")), [r#"{"id":1}"#, r#"{"id":2}"#]);
 }
 
 pub fn bad_messages_are_set_aside_whole_and_come_back(bus: &Bus) {
     let long = format!(r#"{{"id":5,"n":1,"text":"{}"}}"#, "x".repeat(2000));
-    let bodies = [r#"{"id":1,"n":4}"#, "{\"id\":2,", r#"{"n":3}"#, "[1]", &long, r#"{"id":6,"n":0}"#, r#"{"id":7,"n":-1}"#, r#"{"id":8,"n":2}"#];
-    let sent = bodies.iter().zip(1..).map(|(body, id)| json!({"body": body, "id": format!("m{id}"), "headers": {"trace": format!("t{id}")}}));
+    let bodies = [
+        r#"{"id":1,"n":4}"#,
+        "{\"id\":2,",
+        r#"{"n":3}"#,
+        "[1]",
+        &long,
+        r#"{"id":6,"n":0}"#,
+        r#"{"id":7,"n":-1}"#,
+        r#"{"id":8,"n":2}"#,
+    ];
+    let sent = bodies
+        .iter()
+        .zip(1..)
+        .map(|(body, id)| json!({"body": body, "id": format!("m{id}"), "headers": {"trace": format!("t{id}")}}));
     bus.put("$A", sent.chain([json!({"hex": "ff00", "id": "m9"})]));
     bus.project(
         "{from: {use: bus, max_message: 1kB}, to: bus, drain: true, streams: {$A: {as: $B, key: id, \
@@ -118,10 +149,12 @@ pub fn avro_bodies(bus: &Bus) {
     bus.copy("bills.jsonl $BUS --as $A --set to.avro.schema=bill.avsc --set to.avro.id=258");
     assert_eq!(each(&bus.take("$A", 1), "hex"), [format!("0000000102{datum}")]);
     bus.put("$B", [json!({"hex": datum}), json!({"hex": format!("{datum}00")}), json!({"hex": datum[..10]})]);
-    let read = bus.try_copy("$BUS - --stream $B --drain --set from.avro.schema=bill.avsc").fails(3, &["2 rows are set aside"]);
+    let read =
+        bus.try_copy("$BUS - --stream $B --drain --set from.avro.schema=bill.avsc").fails(3, &["2 rows are set aside"]);
     assert_eq!(read.stdout.trim(), row);
     bus.write("inexact.jsonl", row.replace(".89", ".891"));
-    bus.try_copy("inexact.jsonl $BUS --as $C --set to.avro.schema=bill.avsc").fails(1, &["does not fit the Avro schema", "\"sum\""]);
+    bus.try_copy("inexact.jsonl $BUS --as $C --set to.avro.schema=bill.avsc")
+        .fails(1, &["does not fit the Avro schema", "\"sum\""]);
     bus.copy("bills.jsonl $BUS --as $C --set to.avro.schema=bill.avsc --set to.avro.framing=container");
     assert_eq!(bus.copy("$BUS - --stream $C --drain").stdout.trim(), row);
 }
@@ -132,7 +165,10 @@ pub fn an_api_refuses_one_message(bus: &Bus) {
     bus.project(&format!("{{from: bus, to: {{url: '{}', streams: {{items: {{post: items}}}}}}, streams: {{$A: {{as: items, key: id}}}}}}", api.url));
     bus.run("transship run --drain").fails(3, &["1 row is set aside"]);
     bus.run("transship run --drain").succeeds();
-    assert_eq!(sorted(api.asked("").into_iter().map(|asked| asked.body).collect()), [r#"{"id":0}"#, r#"{"id":1}"#, r#"{"id":2}"#]);
+    assert_eq!(
+        sorted(api.asked("").into_iter().map(|asked| asked.body).collect()),
+        [r#"{"id":0}"#, r#"{"id":1}"#, r#"{"id":2}"#]
+    );
     let rejects = bus.run("transship rejects export -").rows();
     assert_eq!((rejects.len(), &rejects[0]["id"], &rejects[0]["_headers"]), (1, &json!(1), &json!({"trace": "t"})));
     assert!(rejects[0]["_error"].as_str().unwrap().contains("403"));

@@ -30,7 +30,9 @@ impl Bus {
         static MADE: AtomicU32 = AtomicU32::new(0);
         let prefix = format!("t{}_{}", std::process::id(), MADE.fetch_add(1, Relaxed));
         let sandbox = Sandbox::new().with("BUS", url).with("PYTHON", setting("QUEUES_PYTHON"));
-        let sandbox = ["A", "B", "C"].into_iter().fold(sandbox, |sandbox, name| sandbox.with(name, format!("{prefix}_{}", name.to_lowercase())));
+        let sandbox = ["A", "B", "C"]
+            .into_iter()
+            .fold(sandbox, |sandbox, name| sandbox.with(name, format!("{prefix}_{}", name.to_lowercase())));
         sandbox.write("../peer.py", include_str!("peer.py"));
         Self(sandbox)
     }
@@ -47,7 +49,10 @@ impl Bus {
 
     /// Writes a project whose one step is `step`, in which `$A`, `$B` and `$C` stand for the queues.
     pub fn project(&self, step: &str) {
-        self.write("../step", format!("connections: {{bus: '${{env:BUS}}'}}\npipelines:\n  p:\n    steps:\n      s: {step}\n"));
+        self.write(
+            "../step",
+            format!("connections: {{bus: '${{env:BUS}}'}}\npipelines:\n  p:\n    steps:\n      s: {step}\n"),
+        );
         self.run(r#"sed "s/\$A/$A/g; s/\$B/$B/g; s/\$C/$C/g" ../step >transship.yaml"#).succeeds();
     }
 }

@@ -26,7 +26,10 @@ fn typed_headers_and_properties_are_kept() {
         bus.put("$A", [json!({"body": "{}", "headers": headers, "correlation_id": "c-1"})]);
         bus.copy("$BUS $BUS --stream $A --as $B --drain").says(&["made the durable queue"]);
         let sent = bus.take("$B", 1).remove(0);
-        assert_eq!([&sent["headers"], &sent["correlation_id"], &sent["is_persistent"]], [&headers, &json!("c-1"), &json!(true)]);
+        assert_eq!(
+            [&sent["headers"], &sent["correlation_id"], &sent["is_persistent"]],
+            [&headers, &json!("c-1"), &json!(true)]
+        );
     });
 }
 
@@ -49,15 +52,18 @@ fn logins_and_certificates_are_checked() {
     with_broker(|bus| {
         let (plain, secure, folder) = (setting("RABBITMQ"), setting("RABBITMQ_TLS"), setting("RABBITMQ_FOLDER"));
         bus.write("t.csv", "id\n1\n");
-        let refused = bus.try_copy(&format!("t.csv {} --as $A", plain.replace('@', "wrong@"))).fails(2, &["ACCESS_REFUSED"]);
+        let refused =
+            bus.try_copy(&format!("t.csv {} --as $A", plain.replace('@', "wrong@"))).fails(2, &["ACCESS_REFUSED"]);
         assert!(!refused.stderr.contains("wrong@"), "{refused}");
         bus.try_copy("$BUS t.jsonl").fails(2, &["--stream NAME"]);
         bus.try_copy(&format!("t.csv {secure} --as $A")).fails(1, &["tls.ca_file"]);
         let trust = format!("--as $A --set to.tls.ca_file={folder}/ca.crt");
         bus.try_copy(&format!("t.csv {plain} {trust}")).fails(2, &["amqps://"]);
         bus.try_copy(&format!("t.csv {secure} {trust}")).fails(1, &[]);
-        let identity = format!("{trust} --set to.tls.cert_file={folder}/client.crt --set to.tls.key_file={folder}/client.key");
-        bus.try_copy(&format!("t.csv {} {identity}", secure.replace("localhost", "127.0.0.1"))).fails(1, &["certificate"]);
+        let identity =
+            format!("{trust} --set to.tls.cert_file={folder}/client.crt --set to.tls.key_file={folder}/client.key");
+        bus.try_copy(&format!("t.csv {} {identity}", secure.replace("localhost", "127.0.0.1")))
+            .fails(1, &["certificate"]);
         bus.copy(&format!("t.csv {secure} {identity}"));
         assert_eq!(each(&bus.take("$A", 1), "body"), [r#"{"id":1}"#]);
     });
@@ -71,9 +77,13 @@ fn what_the_broker_does_not_take_is_not_acknowledged() {
         let relay = "$BUS $BUS --stream $A --as $B --drain";
         bus.try_copy(&format!("{relay} --set to.exchange=amq.direct")).fails(2, &["to no queue"]);
         bus.try_copy(&format!("{relay} --set to.exchange=nonesuch")).fails(2, &["nonesuch"]);
-        bus.run(r#"ARGUMENTS='{"x-max-length": 3, "x-overflow": "reject-publish"}' $PYTHON ../peer.py take $B"#).succeeds();
+        bus.run(r#"ARGUMENTS='{"x-max-length": 3, "x-overflow": "reject-publish"}' $PYTHON ../peer.py take $B"#)
+            .succeeds();
         let wait = "for _ in $(seq 600); do grep -q 'takes no more' log && break; sleep 0.1; done";
-        let taken = bus.run(&format!("transship copy {relay} 2>log & {wait}; $PYTHON ../peer.py take $B 8; wait $!")).succeeds().rows();
+        let taken = bus
+            .run(&format!("transship copy {relay} 2>log & {wait}; $PYTHON ../peer.py take $B 8; wait $!"))
+            .succeeds()
+            .rows();
         assert_eq!((taken.len(), BTreeSet::from_iter(each(&taken, "body")).len()), (8, 8));
     });
 }
