@@ -82,6 +82,14 @@ pub fn refuse(changes: &[SchemaChange]) -> Result<()> {
         .hint("to accept that, run once with `schema: evolve`; to leave a new column out, use `select`"))
 }
 
+impl SchemaChange {
+    /// Whether a decimal has only been given other digits.
+    pub(crate) fn is_of_digits(&self) -> bool {
+        let is_decimal = |kind: &String| kind.starts_with("decimal") || kind.starts_with("num");
+        [&self.before, &self.after].into_iter().all(|kind| kind.as_ref().is_some_and(is_decimal))
+    }
+}
+
 impl std::fmt::Display for SchemaChange {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match (&self.before, &self.after) {

@@ -159,7 +159,12 @@ impl Planner<'_> {
             let mut candidates = self.candidates(fitted, existing, is_declared);
             let pinned = pinned[place].map(|at| frozen[at].as_ref().clone().with_name(candidates[0].name()));
             let is_typed = existing.is_some_and(|existing| !existing.data_type().is_null());
-            let is_frozen = options.schema == SchemaRule::Freeze && (pinned.is_some() || is_typed);
+            // A tap's schema does not say how many digits its numbers have.
+            let is_decimal =
+                |own: &Field| matches!(own.data_type(), DataType::Decimal128(..)) || tag::is_long_number(own);
+            let may_grow =
+                options.portion.is_some() && is_decimal(&candidates[0]) && pinned.as_ref().is_none_or(is_decimal);
+            let is_frozen = options.schema == SchemaRule::Freeze && (pinned.is_some() || is_typed) && !may_grow;
             if is_frozen {
                 let is_other =
                     |pinned: &Field| !is_typed && !is_declared && type_name(pinned) != type_name(&candidates[0]);

@@ -83,9 +83,12 @@ impl Job<'_> {
         let may_lack =
             self.chosen.options.new_files || plan.columns.is_empty() || self.chosen.child.is_some() || is_part;
         // Rejects come back as JSON, whose types say nothing of the source.
-        self.last_outline()
+        let mut changes = self
+            .last_outline()
             .filter(|_| self.claim.purpose != Purpose::Retry)
-            .map_or_else(Vec::new, |last| drift::changes(&last, &drift::outline(&plan.schema), may_lack))
+            .map_or_else(Vec::new, |last| drift::changes(&last, &drift::outline(&plan.schema), may_lack));
+        changes.retain(|change| self.chosen.options.portion.is_none() || !change.is_of_digits());
+        changes
     }
 
     /// Where the state knows no columns, those of the destination are the frozen ones.

@@ -159,15 +159,11 @@ impl Project {
         let mut all: Vec<_> = self.state.schema_changes()?.into_iter().map(logged).collect();
         let field = |logged: &LoggedChange| (logged.id.stream.clone(), logged.change.column.clone());
         let discovered: Vec<_> = all.iter().filter(|logged| is_of_catalog(&logged.id)).map(field).collect();
-        // Of a tap's steps, only what its records had beyond its catalog is news. A wider number is none.
+        // Of a tap's steps, only what its records had beyond its catalog is news.
         let is_tap = connection.is_some_and(|name| self.is_tap(name));
-        let is_number = |kind: &Option<String>| {
-            kind.as_ref().is_some_and(|kind| ["integer", "decimal", "number"].iter().any(|word| kind.contains(word)))
-        };
-        let is_news = |logged: &LoggedChange| {
-            !(discovered.contains(&field(logged)) || is_number(&logged.change.before) && is_number(&logged.change.after))
-        };
-        all.retain(|logged| is_meant(&logged.id) && (!is_tap || is_of_catalog(&logged.id) || is_news(logged)));
+        let is_news =
+            |logged: &LoggedChange| !is_tap || is_of_catalog(&logged.id) || !discovered.contains(&field(logged));
+        all.retain(|logged| is_meant(&logged.id) && is_news(logged));
         Ok(all)
     }
 }

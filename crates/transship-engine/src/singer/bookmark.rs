@@ -23,7 +23,8 @@ pub type Standing = (String, u64, i64);
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Bookmark {
     pub checkpoint: Checkpoint,
-    /// The streams that had reached the checkpoint with nothing to commit. It holds for them while they stand as listed.
+    /// The streams that had reached the checkpoint with nothing to commit. It holds for them while they stand as
+    /// listed. One stream of each commit has the list.
     pub idle: Vec<Standing>,
     /// Whether the stream was read in full.
     pub is_whole: bool,

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 use parking_lot::Mutex;
 use serde_json::json;
 use transship_connectors::singer::tap::{Gathered, Intake, Segment, Tally};
-use transship_core::{Error, Mode, Result, parallel};
+use transship_core::{Error, Mode, Notice, Result, Stream, parallel};
 
 use super::bookmark::{Bookmark, Checkpoint, Portion};
 use super::keeper::Keeper;
@@ -156,7 +156,7 @@ impl Loader<'_, '_, '_, '_> {
         let may_renew = options.mode.is_none() && !unit.is_whole;
         let is_frozen = options.schema == SchemaRule::Freeze;
         let appends = options.mode.map_or(
-            options.key.is_empty() && tally.key.is_empty() && unit.inputs.iter().all(|entry| entry.key().is_empty()),
+            options.key.is_empty() && unit.inputs.iter().all(|entry| tally.key_or(entry.key()).is_empty()),
             |mode| mode == Mode::Append,
         );
         let would_repeat = matches!(self.sender, Sender::Tap { .. })
@@ -244,11 +244,18 @@ impl Loader<'_, '_, '_, '_> {
             moved.iter().flat_map(|(at, ..)| units[*at].inputs.iter().map(move |entry| (&units[*at], entry))).collect();
         inputs.sort_by_key(|(_, entry)| &entry.name);
         inputs.dedup_by_key(|(_, entry)| &entry.name);
+        let tallies: Vec<Tally> = inputs.iter().map(|(_, entry)| gathered.marked(&entry.name)).collect();
         let mut messages = gathered.take(&inputs.iter().map(|(_, entry)| &entry.name).collect::<Vec<_>>())?;
         let state = gathered.state.clone();
         drop(gathered);
         let mut segment = Segment::default();
-        for (unit, entry) in inputs {
+        let mut notices = Vec::new();
+        for ((unit, entry), tally) in inputs.into_iter().zip(tallies) {
+            if tally.is_rekeyed && unit.options.key.is_empty() && !unit.is_whole {
+                let warning = "its key changed between its records, so they are appended; set `key` to merge them";
+                notices.push(Notice::warning(warning).about(&unit.name));
+            }
+            let stream = Stream { key: tally.key_or(entry.key()), ..entry.stream() };
             let has_table = unit.own().is_some() && !unit.options.is_computed();
             let announcement = || {
                 if has_table {
@@ -257,9 +264,9 @@ impl Loader<'_, '_, '_, '_> {
                     entry.announcement(unit.fields.as_ref())
                 }
             };
-            segment.add(entry.stream(), messages.swap_remove(&entry.name), announcement, context)?;
+            segment.add(stream, messages.swap_remove(&entry.name), announcement, context)?;
         }
-        let listed: Vec<_> = idle
+        let mut listed: Vec<_> = idle
             .iter()
             .filter(|_| checkpoint.state.is_some() || checkpoint.finished.is_some())
             .map(|at| units[*at].standing())
@@ -269,7 +276,7 @@ impl Loader<'_, '_, '_, '_> {
             let version = tally.version.map(|version| version.to_string()).or_else(|| unit.own()?.version.clone());
             let bookmark = Bookmark {
                 checkpoint: checkpoint.clone(),
-                idle: listed.clone(),
+                idle: std::mem::take(&mut listed),
                 is_whole: unit.is_whole,
                 version,
                 reset,
@@ -279,6 +286,7 @@ impl Loader<'_, '_, '_, '_> {
             (at, Portion { bookmark, follows: self.keeper.is_in_destination.then_some(follows), renews, shown }, tally)
         };
         let portions = moved.into_iter().map(portion).collect();
+        self.keeper.run.report.notices.extend(notices);
         self.keeper.commit(segment, portions, &idle, &checkpoint)?;
         match (&mut self.sender, state) {
             (Sender::Outside(tell), Some(state)) if is_all => tell(&state).map(|()| End::Done),

@@ -245,6 +245,10 @@ impl Shape {
         match (self.seen, &self.list, &self.object) {
             _ if self.opaque => json(),
             (Kinds::BOOLEAN, ..) => Plan::Booleans(typed(DataType::Boolean)),
+            // Whole numbers may be followed by fractions in the next run, which must not look like another type.
+            (Kinds::NUMBER, ..) if wanted.as_written && self.hint == Some(Hint::Number) => {
+                Plan::Numbers(announced(tag::long_number(name)))
+            }
             (Kinds::NUMBER, ..) => Plan::Numbers(announced(self.numbers.field(name, wanted.as_written))),
             (seen, ..) if seen != Kinds::NONE && is_scalar && hint == Some(Hint::Decimal) => {
                 Plan::Decimals(self.numbers.field(name, false))
@@ -267,6 +271,8 @@ impl Shape {
                 )
             }
             (Kinds::NONE, None, None) => Plan::Empty(match self.hint {
+                Some(Hint::Number) if wanted.as_written => announced(tag::long_number(name)),
+                Some(Hint::Decimal | Hint::Timestamp | Hint::Date) if wanted.as_written => announced(tag::text(name)),
                 Some(Hint::Integer) => typed(DataType::Int64),
                 Some(Hint::Number | Hint::Decimal) => typed(DataType::Decimal128(38, 9)),
                 Some(Hint::Boolean) => typed(DataType::Boolean),

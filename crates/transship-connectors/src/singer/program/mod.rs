@@ -172,7 +172,7 @@ impl Runner {
 
     pub fn start(&self, call: &Call) -> Result<Running> {
         let (private, config, mut words) = (PrivateFolder::new()?, self.rotation.current()?, self.words.clone());
-        config.iter().for_each(|(name, value)| self.mask.add_named(name, value));
+        self.rotation.mask(&config, &self.mask);
         words.extend(["--config".into(), private.write(CONFIG_FILE, &Value::from(config.clone()).to_string())?.into()]);
         words.extend(call.flags.iter().map(Into::into));
         for (flag, text) in &call.files {

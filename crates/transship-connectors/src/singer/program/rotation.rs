@@ -6,7 +6,7 @@ use transship_core::{Error, Result, Secret};
 
 use super::Host;
 use super::options::leaves;
-use super::secrets::is_credential;
+use super::secrets::{Mask, is_credential};
 
 /// A credential of this length is no placeholder that two accounts might share.
 const SHORTEST_TOKEN: usize = 12;
@@ -85,6 +85,14 @@ impl Rotation {
             }
         }
         Ok(values)
+    }
+
+    /// Whatever their names, they may be tokens.
+    pub fn mask(&self, rewritten: &Values, mask: &Mask) {
+        rewritten.iter().for_each(|(name, value)| mask.add_named(name, value));
+        let entry = Entry { given: self.given.clone(), rewritten: rewritten.clone() };
+        let texts = entry.changes().filter_map(|(.., now)| now.as_str());
+        texts.filter(|text| text.len() >= SHORTEST_TOKEN).for_each(|text| mask.add(text));
     }
 
     pub fn keep(&self, rewritten: &Values) -> Result<()> {

@@ -90,7 +90,7 @@ impl Shared {
         let read: Option<Map<String, Value>> =
             std::fs::read(guard.folder().join(CONFIG_FILE)).ok().and_then(|json| serde_json::from_slice(&json).ok());
         let Some(now) = read.filter(|now| now != last.as_ref().unwrap_or(handed)) else { return Ok(()) };
-        now.iter().for_each(|(name, value)| self.watch.mask.add_named(name, value));
+        rotation.mask(&now, &self.watch.mask);
         rotation.keep(last.insert(now))
     }
 

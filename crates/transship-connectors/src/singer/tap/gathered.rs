@@ -15,7 +15,9 @@ pub struct Tally {
     /// The last SCHEMA message.
     schema: Arc<[u8]>,
     /// That message's `key_properties`.
-    pub key: Arc<[String]>,
+    key: Arc<[String]>,
+    /// Whether some of the rows came under another key.
+    pub is_rekeyed: bool,
     /// The version that was named last, by a record or an ACTIVATE_VERSION.
     pub version: Option<i128>,
     /// Whether it was activated; and whether that came after records of it, so that they are all there.
@@ -32,6 +34,15 @@ impl Tally {
             self.is_mixed |= self.version.is_some() && self.rows > 0;
             self.has_records &= self.version.is_none();
             (self.version, self.is_active, self.is_complete) = (version, false, false);
+        }
+    }
+
+    /// What all its rows can be merged by. `listed` is the catalog's key.
+    pub fn key_or(&self, listed: Vec<String>) -> Vec<String> {
+        match &self.key[..] {
+            _ if self.is_rekeyed => Vec::new(),
+            [] => listed,
+            key => key.to_vec(),
         }
     }
 
@@ -108,7 +119,10 @@ impl Gathered {
         }
         match kind {
             Kind::Schema(_) if *now.schema == *line => return Ok(()),
-            Kind::Schema(key) => (now.schema, now.key) = (line.into(), key.into()),
+            Kind::Schema(key) => {
+                now.is_rekeyed |= now.rows > 0 && *now.key != key;
+                (now.schema, now.key) = (line.into(), key.into());
+            }
             Kind::Record(version) => {
                 now.meet(version);
                 (now.rows, now.has_records) = (now.rows + 1, true);
@@ -146,7 +160,8 @@ impl Gathered {
             };
             let all = Arc::new(std::mem::replace(&mut buffer.bytes, Spooled::new(self.spool.clone())));
             buffer.bytes.push(&[&at_mark.schema[..], b"\n"].concat())?;
-            let start = Tally { bytes: buffer.bytes.size(), rows: 0, is_mixed: false, ..at_mark.clone() };
+            let start =
+                Tally { bytes: buffer.bytes.size(), rows: 0, is_mixed: false, is_rekeyed: false, ..at_mark.clone() };
             let (mut rest, mut block) = (all.clone().reader(at_mark.bytes), vec![0; 64 << 10]);
             while let count @ 1.. = rest.read(&mut block).map_err(Error::system)? {
                 buffer.bytes.push(&block[..count])?;
@@ -154,6 +169,7 @@ impl Gathered {
             let (now, rows) = (&mut buffer.now, at_mark.rows);
             (now.bytes, now.rows) = (buffer.bytes.size(), now.rows - rows);
             now.is_mixed &= now.version != start.version;
+            now.is_rekeyed &= now.key != start.key;
             buffer.marked = (start, self.marks);
             taken.insert((*name).clone(), Arc::new(Head(all, at_mark.bytes)) as _);
         }

@@ -35,14 +35,13 @@ impl Segment {
         let name = format!("the messages of the stream {:?} since its last commit", stream.name.to_string());
         let input = Input { name, format: Syntax::Singer.into(), bytes: messages.map_or_else(announced, Ok)? };
         let recording = Recording::index(&[input], &JsonOptions::default(), context.threads)?;
-        let Ok([Stream { name, key, may_be_empty, weight, .. }]) = <[Stream; 1]>::try_from(recording.streams()) else {
+        let Ok([Stream { name, may_be_empty, weight, .. }]) = <[Stream; 1]>::try_from(recording.streams()) else {
             return Err(Error::data(format!(
                 "the messages have two names for the stream {:?}",
                 stream.name.to_string()
             )));
         };
-        let key = if key.is_empty() { stream.key.clone() } else { key };
-        self.0.push((Stream { key, may_be_empty, weight, ..stream }, Some((recording, name.table))));
+        self.0.push((Stream { may_be_empty, weight, ..stream }, Some((recording, name.table))));
         Ok(())
     }
 }

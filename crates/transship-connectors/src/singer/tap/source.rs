@@ -43,7 +43,8 @@ impl TapSource {
             .map_or_else(|| gathered.names().map(|name| Entry::unlisted(name)).collect(), |entry| vec![entry.clone()]);
         let mut taken = gathered.take(&entries.iter().map(|entry| &entry.name).collect::<Vec<_>>())?;
         for entry in &entries {
-            segment.add(entry.stream(), taken.swap_remove(&entry.name), || entry.announcement(None), context)?;
+            let stream = Stream { key: gathered.marked(&entry.name).key_or(entry.key()), ..entry.stream() };
+            segment.add(stream, taken.swap_remove(&entry.name), || entry.announcement(None), context)?;
         }
         Ok(read.entry(asked).or_insert(Arc::new(segment)).clone())
     }

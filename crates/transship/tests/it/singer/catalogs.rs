@@ -127,6 +127,23 @@ fn a_frozen_schema_stops_the_step_and_keeps_its_bookmark() {
 }
 
 #[test]
+fn a_frozen_schema_takes_all_values_of_its_types() {
+    let fields = r#"'{"id":{"type":"integer"},"sum":{"type":"number"},"at":{"type":"string","format":"date-time"}}'"#;
+    let records =
+        [r#"{"id":1,"sum":1.5}"#, r#"{"id":2,"sum":2,"at":"2024-01-02T03:04:05Z"}"#, r#"{"id":3,"sum":0.125}"#];
+    for to in ["out/, format: jsonl", "out/", "out.sqlite"] {
+        let sandbox = project(&[], &format!("to: {to}, schema: freeze"), "");
+        for record in records {
+            with_tap(&sandbox, &[], &format!("schema a id {fields}; record a '{record}'"))
+                .run("transship run")
+                .succeeds();
+        }
+        let found = rows(&sandbox, to.split(',').next().unwrap(), "a");
+        assert_eq!((&found[1]["at"], &found[2]["sum"]), (&json!("2024-01-02T03:04:05Z"), &json!(0.125)));
+    }
+}
+
+#[test]
 fn a_query_and_verify_read_a_tap_in_full() {
     let sandbox = project(&[entry("a", "FULL_TABLE", &["id"], json!({}))], "to: out/", "schema a id; rows a 1 3");
     assert_eq!(sandbox.run("transship query 'select sum(id) as n from api.a'").succeeds().rows(), [json!({"n": 6})]);

@@ -67,6 +67,21 @@ fn a_record_that_departs_from_its_schema_loses_nothing() {
 }
 
 #[test]
+fn a_key_may_change() {
+    let named = |id: u32, n: u32| format!(r#"record a '{{"id":{id},"name":"x","n":{n}}}'"#);
+    let new_key = r#"schema a 'id","name'"#;
+    for (to, first) in [("out/", ""), ("out.sqlite", ""), ("out/", new_key), ("out.sqlite", new_key)] {
+        let more = if first.is_empty() { String::new() } else { format!("{first}; {}", named(3, 1)) };
+        let sandbox = project(&[], &format!("to: {to}"), &format!("schema a id; rows a 1 2; {more}"));
+        sandbox.run("transship run").succeeds();
+        with_tap(&sandbox, &[], &format!("{new_key}; {}", named(3, 2)))
+            .run("transship run && transship run")
+            .succeeds();
+        assert_eq!(ids(&sandbox, to, "a"), [1, 2, 3]);
+    }
+}
+
+#[test]
 fn bad_output_is_reported_with_the_log_and_the_bookmark_stays_before_it() {
     let later = r#"; rows a 3 3; state '{"at":3}'"#;
     let cases = [
