@@ -261,6 +261,8 @@ impl NumberEvidence {
         if number.whole_digits() > 18 {
             self.beyond_integer |= number.scaled(0).is_none_or(|whole| i64::try_from(whole).is_err());
         }
+        // A float would print these digits with an exponent.
+        self.beyond_float |= number.whole_digits() > 38 && memchr::memchr2(b'e', b'E', text).is_none();
         self.beyond_float = self.beyond_float || !(number.is_brief() || exact_float(text).is_some());
         true
     }
