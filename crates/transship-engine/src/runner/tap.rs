@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::json;
+use transship_connectors::CLOCK_COLUMN;
 use transship_connectors::singer::target::{Receiver, Stdout};
 use transship_core::{Error, Mode, Nested, Notice, Result, Stream, Wishes, parallel};
 use transship_formats::{Syntax, TEXT_SYSTEM};
@@ -15,7 +16,7 @@ use super::{Given, for_runner, options_of, read_json};
 use crate::home::Home;
 use crate::settings::from_node;
 use crate::settings::node::{Map, Node, Value};
-use crate::{Engine, Progress, Report, Step, Surroundings};
+use crate::{Engine, Lookback, Progress, Report, Step, Surroundings};
 
 /// What a runner hands a tap beside its config.
 #[derive(Clone, Copy)]
@@ -33,10 +34,29 @@ fn flags(given: Given) -> Result<(Node, bool)> {
     Ok((Value::Map(step).into(), replaces))
 }
 
+/// An API's own cursors are its streams' replication keys, unless a catalog says otherwise.
+fn with_api_cursors(mut step: Step) -> Result<Step> {
+    let mut incremental = Vec::new();
+    for (name, endpoint) in &step.from.streams {
+        let Some(cursor) = &endpoint.cursor else { continue };
+        let mut options = options_of(&step, name).clone();
+        options.cursor.get_or_insert_with(|| cursor.column.clone().unwrap_or_else(|| CLOCK_COLUMN.to_owned()));
+        let lookback = cursor.lookback.clone().map(Lookback::try_from).transpose().map_err(Error::usage)?;
+        options.lookback = options.lookback.or(lookback);
+        incremental.push((name.clone(), options));
+    }
+    if !incremental.is_empty() && step.streams.is_empty() {
+        step.streams.push(("*".to_owned(), step.options.clone()));
+    }
+    step.streams.extend(incremental);
+    Ok(step)
+}
+
 impl Engine {
     /// Prints a connection's catalog.
     pub fn discover_as_tap(&self, given: Given, around: &Surroundings) -> Result<Report> {
         self.with_flags(&flags(given)?.0, around, |step, home| {
+            let step = with_api_cursors(step)?;
             let source = transship_connectors::find(&step.from)?.source(&step.from, &home.context(self.threads()))?;
             // With their members listed, parts of objects can be selected too.
             let wishes = Wishes { system: TEXT_SYSTEM, nested: Nested::Typed, ..Wishes::default() };
@@ -67,7 +87,7 @@ impl Engine {
         let ((flags, replaces), catalog) = (flags(given)?, files.catalog.map(read_json::<Catalog>).transpose()?);
         let state: State = files.state.map(read_json).transpose()?.unwrap_or_default();
         let report = self.with_flags(&flags, around, |step, home| {
-            let mut step = chosen(step, catalog.as_ref())?;
+            let mut step = chosen(with_api_cursors(step)?, catalog.as_ref())?;
             let all = step.streams.iter_mut().map(|(_, own)| own).chain([&mut step.options]);
             all.filter(|own| replaces && !own.is_incremental()).for_each(|own| own.mode = Some(Mode::Replace));
             self.send(step, catalog.as_ref(), state, home, progress)

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{change, messages, records, shop};
+use crate::http::mock::{Mock, ok};
 use crate::support::Sandbox;
 
 /// Discovers, and lays each `(stream, path, metadata)` over the catalog as a runner would.
@@ -130,4 +131,21 @@ fn a_member_of_an_object_can_be_left_out() {
     choose(&sandbox, "t.jsonl", &[("t", &["owner", "email"], json!({"selected": false}))]);
     let lines = sandbox.run("transship tap t.jsonl --catalog catalog.json").succeeds().stdout;
     assert_eq!(records(&lines, "t"), [json!({"id": 1, "owner": {"name": "Ada"}})]);
+}
+
+#[test]
+fn an_apis_cursor_is_its_replication_key() {
+    let mock = Mock::new(|_| ok(json!([{"id": 7}])));
+    let streams =
+        json!({"jobs": {"get": "jobs", "cursor": {"column": "id", "param": "from"}}, "users": {"get": "users"}});
+    let sandbox = Sandbox::new();
+    sandbox.write("config.json", json!({"url": format!("{}/", mock.url), "streams": streams}).to_string());
+    choose(&sandbox, "-c config.json", &[]);
+    assert!(sandbox.read("catalog.json").contains(r#""replication-key":"id""#));
+    let first = sandbox.run("transship tap -c config.json").succeeds().stdout;
+    sandbox.write("state.json", messages(&first, "STATE", "")[0]["value"].to_string());
+    let second =
+        sandbox.run("transship tap -c config.json --catalog catalog.json --state state.json").succeeds().stdout;
+    assert_eq!([&first, &second].map(|lines| records(lines, "").len()), [2, 1]);
+    assert_eq!(mock.targets("/jobs").last().unwrap(), "/jobs?from=6");
 }
