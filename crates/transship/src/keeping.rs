@@ -72,13 +72,14 @@ pub fn key(global: &Global, command: KeyCommand) -> Result<()> {
 }
 
 pub fn erase(global: &Global) -> Result<()> {
+    const LEDGERS: &str = "So is its record of loads into APIs: a later load would send every row again.";
     let unnamed = || Error::usage("name the environment to erase").hint("add `--env NAME`, which may be `default`");
     let environment = global.env.as_ref().ok_or_else(unnamed)?;
     let files = match Project::erase(&global.surroundings(&[]))? {
         0 => String::new(),
         count => format!(", with {}", print::counted(count, "attachment")),
     };
-    confirm(global, &format!("All that the project kept for the environment {environment} is erased{files}."))
+    confirm(global, &format!("All that the project kept for the environment {environment} is erased{files}.\n{LEDGERS}"))
 }
 
 pub fn backup(global: &Global, file: &Path, with_store: bool, may_replace: bool) -> Result<()> {

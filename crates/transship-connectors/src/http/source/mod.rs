@@ -2,6 +2,7 @@
 
 mod again;
 mod bound;
+mod charset;
 mod export;
 mod options;
 mod paging;
@@ -51,7 +52,7 @@ pub struct ApiSource {
     shelf: OnceLock<Result<Shelf>>,
     fetched: Mutex<HashMap<Asked, Arc<OnceLock<Fetched>>>>,
     snapshots: Mutex<HashMap<Asked, Snapshot>>,
-    /// Whether a server failed in a way that may pass, so that the next run should go on from here.
+    /// Whether a request failed, short of a whole stream being refused, so that the next run should go on from here.
     is_interrupted: AtomicBool,
 }
 
@@ -119,7 +120,8 @@ impl ApiSource {
             let walk = |values: &Values| {
                 let walk = Walk { api: self, shelf, plan, values: values.clone(), bound, clock: &clock };
                 let mut own = walk.run(stream, width).inspect_err(|failure| {
-                    self.is_interrupted.fetch_or(matches!(failure, Failure::Passing(_)), Relaxed);
+                    let is_of_stream = matches!(failure, Failure::Refused(..)) && plan.parent.is_none();
+                    self.is_interrupted.fetch_or(shelf.journal.is_some() && !is_of_stream, Relaxed);
                 })?;
                 let values = plan.has_children.then(|| Arc::new(walk.values));
                 own.retain(|page| !page.blocks.is_empty());

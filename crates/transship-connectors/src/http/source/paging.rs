@@ -160,6 +160,8 @@ impl Paging {
             }
             _ => None,
         };
+        // Some APIs end with an empty page that leads to itself.
+        let next = next.filter(|next| rows > 0 || next != at);
         // With `more`, it is that which must be heeded. Otherwise a wrong scheme would end at the first page, unnoticed.
         let may_be_wrong = !matches!(self.scheme, Scheme::Single) && !self.counts_rows() && *at == Position::First;
         let sign = || sign_of_more(reply, json, rows).filter(|_| may_be_wrong && more.is_none());
@@ -195,10 +197,18 @@ impl Paging {
     }
 }
 
+/// Of a range such as `items 0-24/100`.
+fn ends_early(range: &str) -> Option<bool> {
+    let (last, total) = range.rsplit_once('-')?.1.split_once('/')?;
+    Some(last.parse::<u64>().ok()?.saturating_add(1) < total.parse().ok()?)
+}
+
 fn sign_of_more(reply: &Reply, json: Option<&Json>, rows: u64) -> Option<String> {
     let is_set = |key: &&&str| json.is_some_and(|json| json.telling(key).is_some());
     let total = reply.header("x-total-count").and_then(|total| total.parse::<u64>().ok());
     let counted = (json.is_some() && total > Some(rows)).then_some("X-Total-Count");
     let linked = reply.related("next").ok().flatten().map(|_| "its Link header");
-    SIGNS_OF_MORE.iter().find(is_set).map(|key| format!("{key:?}")).or(counted.or(linked).map(str::to_owned))
+    let is_part = reply.header("content-range").and_then(ends_early).unwrap_or(reply.status == 206);
+    let of_headers = counted.or(linked).or(is_part.then_some("its Content-Range"));
+    SIGNS_OF_MORE.iter().find(is_set).map(|key| format!("{key:?}")).or(of_headers.map(str::to_owned))
 }

@@ -12,10 +12,13 @@ use transship_formats::{FileName, Format, Input, Syntax};
 use twox_hash::XxHash3_128;
 use url::Url;
 
+use super::charset::Charset;
 use super::paging::Position;
+use super::plan::Plan;
 use super::shelf::{BLOCK_BYTES, Page};
 use super::walk::Walk;
 use super::{CLOCK_COLUMN, JSON_BYTES, read};
+use crate::Connection;
 use crate::http::JsonPath;
 use crate::http::client::{Failure, Outcome, Reply};
 use crate::http::json::{Json, quoted};
@@ -23,6 +26,9 @@ use crate::http::template::{fill_text, whole};
 
 /// Where APIs commonly put their rows.
 const ENVELOPES: [&str; 6] = ["data", "items", "results", "records", "rows", "value"];
+/// What an API says in the place of rows has one of the first two keys, and none but these.
+const REMARKS: [&str; 9] =
+    ["message", "detail", "code", "status", "statusCode", "success", "ok", "title", "documentation_url"];
 
 /// Held while a reply of more than one block is in memory.
 static LARGE: Mutex<()> = Mutex::new(());
@@ -106,7 +112,11 @@ impl Walk<'_> {
         if reply.status == StatusCode::NO_CONTENT {
             return Ok(Received { next: self.plan.paging.next(at, &reply, None, 0)?, ..Received::default() });
         }
-        let (format, mut block) = (format_of(&reply, self.plan.format), reply.block(BLOCK_BYTES)?);
+        let (format, Connection { csv, json, .. }) = (format_of(&reply, self.plan.format), &self.api.connection);
+        let is_text = format.compression.is_none() && !matches!(format.syntax, Syntax::Parquet | Syntax::Xlsx);
+        let is_stated = csv.encoding.is_some() || json.encoding.is_some();
+        let mut charset = if is_text && !is_stated { Charset::of(&reply) } else { Charset::AsSent };
+        let mut block = charset.block(&mut reply)?;
         refuse_html(&reply, &block)?;
         let is_json = matches!(format, Format { syntax: Syntax::Json | Syntax::Jsonl, compression: None });
         let has_path = format.syntax == Syntax::Json && self.plan.endpoint.rows.is_some();
@@ -116,7 +126,7 @@ impl Walk<'_> {
                 .hint("`rows`, `add`, `clock`, child streams, and paging by `next` or `cursor` all look into JSON")
                 .into());
         }
-        if is_json && block.len() < BLOCK_BYTES {
+        if is_json && reply.received < BLOCK_BYTES as u64 {
             return self.take_json(at, &reply, format, &block);
         }
         let usual = if self.plan.endpoint.export.is_some() { 16_000_000_000 } else { 256_000_000 };
@@ -135,7 +145,7 @@ impl Walk<'_> {
             }
             content.write(&block);
             page.blocks.push(self.shelf.put(block)?);
-            block = reply.block(BLOCK_BYTES)?;
+            block = charset.block(&mut reply)?;
         }
         let file = self.shelf.joined(&page.blocks);
         if is_json && reply.received <= JSON_BYTES {
@@ -168,7 +178,7 @@ impl Walk<'_> {
         let json = (format.syntax == Syntax::Json).then(|| Json::parse(text)).transpose();
         let json = json.map_err(|cause| not_json(reply, &cause))?;
         let rows = match &json {
-            Some(json) => self.rows_of(reply, json)?,
+            Some(json) => self.rows_of(at, reply, json)?,
             None => {
                 let lines = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter();
                 let lines = lines.map(|line| line.map(RawValue::get));
@@ -190,7 +200,25 @@ impl Walk<'_> {
         Ok(Received { page, rows: count, content: (count > 0).then(|| content.finish_128()), next, last })
     }
 
-    fn rows_of<'a>(&self, reply: &Reply, json: &Json<'a>) -> Result<Vec<&'a str>> {
+    /// Why a reply that is no list cannot be taken for a row, or for none.
+    fn misfit(&self, at: &Position, json: &Json) -> Option<&'static str> {
+        let (Plan { endpoint, paging, .. }, keys) = (self.plan, json.keys());
+        let is_later = *at != paging.first() && endpoint.export.is_none() && !paging.reads_json();
+        let own_key: Vec<&String> = endpoint.key.iter().filter(|name| !endpoint.add.contains_key(*name)).collect();
+        let has_key = names::line_up(&own_key, &keys).iter().any(Option::is_some);
+        let is_remark =
+            keys.iter().all(|key| REMARKS.contains(key)) && keys.iter().any(|key| REMARKS[..2].contains(key));
+        match json {
+            Json::Array(..) => None,
+            // That is how some languages write an empty list, with which counted pages end.
+            Json::Other("null") if !is_later || paging.counts_rows() => None,
+            _ if is_later => Some("a page that is no list"),
+            _ if !has_key && !own_key.is_empty() => Some("something that lacks the stream's `key`"),
+            _ => (is_remark && !has_key).then_some("only a message"),
+        }
+    }
+
+    fn rows_of<'a>(&self, at: &Position, reply: &Reply, json: &Json<'a>) -> Result<Vec<&'a str>> {
         let (endpoint, quote) = (&self.plan.endpoint, |text: &str| self.api.client.quote(text.as_bytes()));
         let complaint = ["error", "errors"].iter().find_map(|key| json.telling(key));
         let Some(path) = &endpoint.rows else {
@@ -207,7 +235,14 @@ impl Walk<'_> {
                     Error::usage(format!("the reply to {} has a list under {key:?}", reply.label))
                         .hint(format!("if those are the rows, set `rows: $.{key}`"))
                 }
-                _ => return Ok(json.rows(&JsonPath::default()).unwrap_or_default()),
+                _ => match self.misfit(at, json) {
+                    Some(what) => {
+                        let said = ["message", "detail"].iter().find_map(|key| json.telling(key));
+                        let said = said.map(|said| format!(": {}", quote(said))).unwrap_or_default();
+                        Error::data(format!("{} answered {} with {what}{said}", reply.label, reply.status))
+                    }
+                    None => return Ok(json.rows(&JsonPath::default()).unwrap_or_default()),
+                },
             };
             return Err(error.hint("if the whole reply is one row, set `rows: $`"));
         };

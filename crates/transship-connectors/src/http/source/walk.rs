@@ -125,6 +125,16 @@ impl Walk<'_> {
     /// `stream` stands for all that the request is made of but its values. `width` pages may be asked for at once.
     pub fn run(&self, stream: u128, width: usize) -> Outcome<Vec<Page>> {
         let name = digest(&format!("{stream} {:?}", self.values));
+        let walked = self.resume_or_start(name, width);
+        // The pages before a reply that will not pass may be at fault too, so the next run asks for them again.
+        if let Err(Failure::Refused(..) | Failure::Final(_)) = walked {
+            let next = Some(self.plan.paging.first());
+            self.shelf.mark(&Mark { walk: name, is_first: true, page: Page::default(), next })?;
+        }
+        walked
+    }
+
+    fn resume_or_start(&self, name: u128, width: usize) -> Outcome<Vec<Page>> {
         if let Some(earlier) = self.shelf.resume(name) {
             match self.go_on(name, earlier, width) {
                 // Tokens and links lapse.

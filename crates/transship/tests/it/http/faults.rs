@@ -45,6 +45,13 @@ fn a_bad_reply_fails_its_stream_and_nothing_is_written() {
         "/blank" => ok(""),
         "/text" => ok("Service unavailable"),
         "/errors" => ok(json!({"data": null, "errors": ["no access"]})),
+        "/message" | "/void" if asked.param("page").is_none() => ok(rows(0..3)).next(Some("?page=2".into())),
+        "/message" | "/login" => ok(json!({"message": "Internal error"})),
+        "/void" => ok("null"),
+        "/moved" => status(302, "").with("location", "/session"),
+        "/session" => ok(json!({"user": null})),
+        "/fragment" => ok("<h1>Bad gateway</h1>\n<p>Sorry</p>").with("content-type", "text/plain"),
+        "/part" => status(206, rows(0..3)).with("content-range", "items 0-2/10"),
         "/endless" => Answer { is_endless: true, ..ok("[1],".repeat(50_000)) },
         "/trickle" => Answer { is_endless: true, ..ok(" ") },
         "/loop" => status(302, "").with("location", "/loop"),
@@ -60,6 +67,12 @@ fn a_bad_reply_fails_its_stream_and_nothing_is_written() {
         ("text", "is not JSON"),
         ("errors, rows: $.data", "no access"),
         ("errors", "with an error: [\"no access\"]"),
+        ("message", "a page that is no list: \"Internal error\""),
+        ("void", "a page that is no list"),
+        ("login", "only a message"),
+        ("moved, key: id", "lacks the stream's `key`"),
+        ("fragment, format: csv", "an HTML page"),
+        ("part", "by its Content-Range that there are more rows"),
         ("endless", "goes on beyond 3.0 MB"),
         ("trickle", "does not end"),
         ("loop", "redirects more than 10 times"),
@@ -152,4 +165,19 @@ fn a_run_that_a_server_broke_off_goes_on_and_the_next_reads_afresh() {
     sandbox.run("transship run").fails(1, &["503"]);
     sandbox.run("transship run && transship run").succeeds();
     assert_eq!(mock.targets(""), ["/t", "/t?page=1", "/t?page=1", "/t", "/t?page=1"]);
+}
+
+#[test]
+fn after_one_bad_child_only_its_pages_are_read_again() {
+    let mock = Mock::new(|asked| match (asked.target.as_str(), asked.repeat) {
+        ("/p", _) => ok(rows(0..4)),
+        ("/c/2", _) => ok(rows(0..1)).next(Some("?page=2".into())),
+        ("/c/2?page=2", 0) => ok("<html>"),
+        _ => ok(rows(1..2)),
+    });
+    let sandbox = project(&mock, r#"concurrency: 1, streams: {p: {get: p}, c: {get: "c/{p.id}"}}"#);
+    sandbox.run("transship run").fails(1, &["an HTML page"]);
+    sandbox.run("transship run").succeeds();
+    assert_eq!(mock.targets("")[5..], ["/c/2", "/c/2?page=2", "/c/3"]);
+    assert_eq!(query(&sandbox, "select count(*) from c"), ["5"]);
 }

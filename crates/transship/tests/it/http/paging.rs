@@ -132,3 +132,15 @@ fn pages_of_csv_are_counted_and_typed_together() {
     let rows = project(&mock, "paginate: {offset: skip}, streams: {t: {get: t}}").copy("api -").rows();
     assert_eq!(rows.iter().map(|row| row["zip"].as_str().unwrap()).collect::<Vec<_>>(), ["7", "8", "0042"]);
 }
+
+#[test]
+fn pages_may_end_with_an_empty_one_that_repeats_its_token_or_with_null() {
+    let mock = Mock::new(|asked| match asked.path() {
+        "/token" => ok(json!({"data": rows(0..if asked.param("after").is_some() { 0 } else { 2 }), "next": "a"})),
+        _ if asked.number("page", 1) == 1 => ok(rows(0..2)).with("content-range", "items 0-1/2"),
+        _ => ok("null"),
+    });
+    for stream in ["token, rows: $.data, paginate: {cursor: $.next, param: after}", "t, paginate: {page: page}", "t"] {
+        assert_eq!(ids(&project(&mock, &format!("streams: {{t: {{get: {stream}}}}}"))), [0, 1]);
+    }
+}

@@ -164,3 +164,19 @@ fn copies_of_urls_that_differ_in_their_query_have_their_own_cursors() {
     }
     assert_eq!(sandbox.copy("t.sqlite - --format csv").stdout, "id\n5\n6\n1\n2\n");
 }
+
+#[test]
+fn a_reply_is_read_in_its_charset_unless_it_is_utf_8() {
+    let mock = Mock::new(|asked| {
+        let (media_type, body) = match asked.path() {
+            "/long" => ("text/csv", [b"a\n", &b"abc\n".repeat(300_000)[..], b"\xe9\n"].concat()),
+            "/json" => ("application/json", b"[{\"a\": \"\xe9\"}]".to_vec()),
+            _ => ("text/csv", "a\né\n".into()),
+        };
+        super::mock::Answer { body, ..ok("") }.with("content-type", format!("{media_type}; charset=ISO-8859-1"))
+    });
+    for path in ["long", "json", "mislabelled"] {
+        let copied = project(&mock, &format!("streams: {{t: {{get: {path}}}}}")).copy("api - --format csv");
+        assert_eq!(copied.stdout.lines().last(), Some("é"), "{path}");
+    }
+}
