@@ -18,6 +18,8 @@ use crate::http::Rate;
 
 /// The first request waits for one gap, or for this long, since another process may just have sent one.
 const FIRST_WAIT: Duration = Duration::from_secs(2);
+/// The quickest of fewer answers may itself have been held up on its way there.
+const LEAST_TIMED: u64 = 5;
 pub const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
 /// What a 429 adds to the time between requests, at first and at most. Each success takes a little of it back.
 const EXTRA_GAP: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(100)];
@@ -38,7 +40,20 @@ struct State {
     next: Instant,
     extra_gap: Duration,
     slowed: Instant,
+    /// Requests that left before it had to connect first, so only those after it are timed.
+    first_answer: Option<Instant>,
+    timed: u64,
     quickest: Duration,
+}
+
+impl State {
+    /// How long an answer keeps its place.
+    fn hold(&self, window: Duration) -> Duration {
+        match self.timed {
+            ..LEAST_TIMED => window,
+            _ => window.saturating_sub(self.quickest.mul_f32(0.9).saturating_sub(Duration::from_millis(1))),
+        }
+    }
 }
 
 pub struct Permit {
@@ -81,6 +96,8 @@ impl Limiter {
             next,
             extra_gap,
             slowed: now,
+            first_answer: None,
+            timed: 0,
             quickest: Duration::MAX,
         };
         let new = Self { rate, concurrency, state: Mutex::new(state), changed: Condvar::new() };
@@ -92,10 +109,10 @@ impl Limiter {
         let Rate { requests, window } = self.rate.unwrap_or(Rate { requests: u32::MAX, window: Duration::ZERO });
         let mut state = self.state.lock();
         loop {
-            let now = Instant::now();
-            while state.answers.pop_front_if(|answer| *answer + window <= now).is_some() {}
+            let (now, hold) = (Instant::now(), state.hold(window));
+            while state.answers.pop_front_if(|answer| *answer + hold <= now).is_some() {}
             let is_full = state.unanswered + state.answers.len() >= requests as usize;
-            let turn = if is_full { state.answers.front().map(|first| *first + window) } else { Some(state.next) };
+            let turn = if is_full { state.answers.front().map(|first| *first + hold) } else { Some(state.next) };
             match turn.filter(|_| state.open < self.concurrency) {
                 None => self.changed.wait(&mut state),
                 Some(turn) if turn > now => _ = self.changed.wait_until(&mut state, turn),
@@ -118,9 +135,10 @@ impl Permit {
         let mut state = self.limiter.state.lock();
         self.is_answered = true;
         state.unanswered -= 1;
-        state.quickest = state.quickest.min(now - self.left);
-        let counted = now - state.quickest.mul_f32(0.9).saturating_sub(Duration::from_millis(1));
-        state.answers.push_back(counted);
+        if *state.first_answer.get_or_insert(now) < self.left {
+            (state.quickest, state.timed) = (state.quickest.min(now - self.left), state.timed + 1);
+        }
+        state.answers.push_back(now);
         // With a success, `Retry-After` is about that one resource.
         if let Some(wait) = asked.filter(|_| status.as_u16() >= 400 || !headers.contains_key("retry-after")) {
             state.next = state.next.max(now + wait);
@@ -146,5 +164,22 @@ impl Drop for Permit {
             state.answers.push_back(Instant::now());
         }
         self.limiter.changed.notify_all();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slow_first_request_keeps_its_place_for_a_whole_window() {
+        let (origin, window) = (url::Url::parse("https://example.com").unwrap().origin(), Duration::from_millis(50));
+        let limiter = Limiter::shared(origin, Some(Rate { requests: 1, window }), 1);
+        let mut first = limiter.admit();
+        std::thread::sleep(window);
+        let arrived = Instant::now();
+        first.answered(StatusCode::OK, &HeaderMap::new());
+        drop(first);
+        assert!(limiter.admit().left >= arrived + window);
     }
 }
