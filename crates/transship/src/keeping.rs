@@ -79,7 +79,10 @@ pub fn erase(global: &Global) -> Result<()> {
         0 => String::new(),
         count => format!(", with {}", print::counted(count, "attachment")),
     };
-    confirm(global, &format!("All that the project kept for the environment {environment} is erased{files}.\n{LEDGERS}"))
+    confirm(
+        global,
+        &format!("All that the project kept for the environment {environment} is erased{files}.\n{LEDGERS}"),
+    )
 }
 
 pub fn backup(global: &Global, file: &Path, with_store: bool, may_replace: bool) -> Result<()> {

@@ -93,21 +93,31 @@ impl Folder {
     }
 }
 
+/// Whether a reply that offers no file is a web page that is not what the link stands for. Documents of some kinds
+/// may well be written in HTML, so only the label counts for those.
+fn is_stand_in(reply: &Reply, name: Option<&String>, head: &[u8]) -> bool {
+    let named = naming::media_type(None, name.map_or("", String::as_str));
+    let is_never_html = ["/pdf", "/zip", "image/", "openxml"].iter().any(|part| named.contains(part));
+    let is_labelled = naming::media_type(reply.header("content-type"), "").ends_with("/html");
+    (is_labelled && !named.ends_with("/html")) || (is_never_html && reply.is_page(head))
+}
+
 fn receive<T>(url: &Url, name: Option<String>, mut reply: Reply, take: impl Fn(Incoming) -> Outcome<T>) -> Outcome<T> {
-    let (offered, stated) = (reply.file_name().and_then(|name| naming::base(&name)), reply.header("content-type"));
+    let (offered, head) = (reply.file_name().and_then(|name| naming::base(&name)), reply.block(BLOCK_BYTES)?);
     let name = name.or(offered.clone()).or_else(|| naming::with_extension(&last_name(url)));
-    let is_html = |media_type: String| media_type.ends_with("/html");
-    let is_meant = offered.is_some() || name.as_ref().is_some_and(|name| is_html(naming::media_type(None, name)));
-    if is_html(naming::media_type(stated, "")) && !is_meant {
+    if offered.is_none() && is_stand_in(&reply, name.as_ref(), &head) {
         let message =
             format!("{} answered with an HTML page in place of the file; it may be a login page", reply.label);
         return Err(Error::data(message).into());
     }
-    let name = name.or_else(|| naming::with_extension(&last_name(&reply.url)));
+    let (name, stated) =
+        (name.or_else(|| naming::with_extension(&last_name(&reply.url))), reply.header("content-type"));
     let name = name.unwrap_or_else(|| naming::made_up(naming::base(&last_name(url)), &naming::media_type(stated, "")));
     let (media_type, size) =
         (naming::media_type(stated, &name), reply.header("content-length").and_then(|own| own.parse().ok()));
-    take(Incoming { name, media_type, size, revision: String::new(), block: &mut || reply.block(BLOCK_BYTES) })
+    let mut head = Some(head);
+    let block = &mut || head.take().map_or_else(|| reply.block(BLOCK_BYTES), Ok);
+    take(Incoming { name, media_type, size, revision: String::new(), block })
 }
 
 impl Origin {

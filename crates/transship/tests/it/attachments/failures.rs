@@ -101,19 +101,28 @@ fn on_missing_chooses_what_a_failure_does() {
 #[test]
 fn what_is_not_the_whole_file_is_never_kept() {
     let mock = Mock::new(|asked| match asked.path() {
-        "/v1/candidates" => {
-            candidates(["cut", "cut-once", "endless", "large", "login.pdf", "page.html", "ftp://a/b", "empty"])
-        }
+        "/v1/candidates" => candidates([
+            "cut",
+            "cut-once",
+            "endless",
+            "large",
+            "login.pdf",
+            "page.html",
+            "ftp://a/b",
+            "empty",
+            "error.pdf",
+        ]),
         "/v1/cut" => Answer { is_cut: true, ..ok("0123456789") },
         "/v1/cut-once" => Answer { is_cut: asked.repeat == 0, ..ok("0123456789") },
         "/v1/endless" => Answer { is_endless: true, ..ok("x".repeat(100_000)) },
         "/v1/large" => ok("x".repeat(1_000_001)),
+        "/v1/error.pdf" => ok("<!DOCTYPE html>"),
         "/v1/empty" => ok(""),
         _ => ok("<html>").with("content-type", "text/html"),
     });
     let sandbox = project(&mock, CANDIDATES, "resume_url: {to: blobs, as: resume, max_size: 1MB}");
-    let causes = ["5 files are missing", "was cut off", "larger than 1.0 MB", "an HTML page", "not an https://"];
+    let causes = ["6 files are missing", "was cut off", "larger than 1.0 MB", "an HTML page", "not an https://"];
     sandbox.run("transship run").fails(3, &causes);
-    assert_eq!(resumes(&sandbox), ["-", "0123456789", "-", "-", "-", "<html>", "-", ""]);
+    assert_eq!(resumes(&sandbox), ["-", "0123456789", "-", "-", "-", "<html>", "-", "", "-"]);
     assert_eq!(sandbox.files("blobs").len(), 3);
 }
