@@ -103,6 +103,10 @@ fn describe(cause: &DataFusionError) -> Error {
             ))
             .hint("check their number, or give one another type with `cast(x as TYPE)`")
         }
+        DataFusionError::Plan(why) if why.contains(crate::ORIGIN_COLUMN) && why.contains("GROUP BY") => {
+            Error::usage("messages never end, so an aggregate would give a partial result")
+                .hint("copy them in one step, and run this SQL on the copy")
+        }
         DataFusionError::Plan(why)
             if let Some((_, column)) =
                 why.split_once("olumn \"").filter(|_| why.contains("must appear in the GROUP BY")) =>

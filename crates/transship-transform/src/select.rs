@@ -94,7 +94,7 @@ impl Patterns {
                 (None, None) => Vec::new(),
             };
             if matched.is_empty() && !(pattern.excludes && pattern.expression.is_some()) {
-                let error = Error::usage(format!("no {what} matches {:?}", pattern.text));
+                let error = Error::usage(format!("no {what} matches {:?}", pattern.text)).lacking(&pattern.text);
                 return Err(error.hint(names::suggest(
                     &pattern.text,
                     &names.iter().filter_map(|names| names.first()).collect::<Vec<_>>(),

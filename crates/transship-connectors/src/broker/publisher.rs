@@ -132,6 +132,7 @@ impl Destination for Publisher {
         if target.mode == Some(Mode::Replace) {
             return Err(Error::usage("a queue's messages cannot be replaced").hint("leave `mode` out"));
         }
+        self.outlet.send(&target.name, &[])?;
         let position = self.positions(&target.owner)?.remove(&target.name.to_string());
         // Only an incremental read must know that its earlier rows were sent.
         let existing = Existing { schema: None, has_rows: true, key: Vec::new(), partition_by: Vec::new() };

@@ -207,9 +207,10 @@ impl<'a> Landing<'a> {
         }
         // So that `state show` and `state reset` know it.
         if let Some(state) = self.run.home.state.as_ref().filter(|_| !self.id.pipeline.is_empty())
-            && state.stream(&self.id)?.is_none()
+            && let record @ StreamRecord { position: None, .. } = state.stream(&self.id)?.unwrap_or_default()
         {
-            state.record_streams(&[(self.id.clone(), StreamRecord::default(), Vec::new())])?;
+            let (position, appends) = (Some("new messages".to_owned()), self.unit.options.key.is_empty());
+            state.record_streams(&[(self.id.clone(), StreamRecord { position, appends, ..record }, Vec::new())])?;
         }
         Ok(())
     }
@@ -304,7 +305,9 @@ impl<'a> Landing<'a> {
                     if self.added.contains(&column) || messages.is_empty() {
                         return Err(error);
                     }
-                    self.tell(&format!("{} in these messages, so it is taken as null", error.message()));
+                    self.tell(&format!(
+                        "some messages have no {column:?}, which the step names; it is taken as null there"
+                    ));
                     self.added.insert(column);
                     continue;
                 }

@@ -11,6 +11,7 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use parking_lot::Mutex;
 use transship_core::Result;
 use transship_sql::ORIGIN_COLUMN;
+use transship_transform::Patterns;
 
 use crate::addition::{Addition, Bound};
 use crate::choose::Chosen;
@@ -44,7 +45,9 @@ impl fmt::Debug for Tracer {
 /// Goes before all other additions, and [`end`] after them.
 pub fn begin(chosen: &mut [Chosen]) {
     for own in chosen.iter_mut().filter(|own| own.options.tracer.is_some()) {
-        own.additions.before_sql.push(Arc::new(Numbering));
+        let patterns = own.options.select.iter().flat_map(|all| [all.as_str()].into_iter().chain(all.split(',')));
+        let stand_ins = patterns.map(str::trim).filter(|pattern| Patterns::is_pattern(pattern)).chain([ORIGIN_COLUMN]);
+        own.additions.before_sql.push(Arc::new(Numbering(stand_ins.map(str::to_owned).collect())));
     }
 }
 
@@ -79,12 +82,13 @@ pub(super) fn message_of(reject: &Reject) -> Option<usize> {
     reject.number.map(|number| number as usize).or_else(in_row)
 }
 
-struct Numbering;
+/// It drops the columns of these names, which were added only so that a pattern has a match.
+struct Numbering(Vec<String>);
 
 impl Addition for Numbering {
     fn bind(self: Arc<Self>, schema: &SchemaRef) -> Result<Bound> {
         let own: Vec<usize> =
-            (0..schema.fields().len()).filter(|at| schema.field(*at).name() != ORIGIN_COLUMN).collect();
+            (0..schema.fields().len()).filter(|at| !self.0.contains(schema.field(*at).name())).collect();
         let fields =
             own.iter().map(|at| schema.field(*at).clone()).chain([Field::new(ORIGIN_COLUMN, DataType::Int64, true)]);
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));

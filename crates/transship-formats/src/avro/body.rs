@@ -72,7 +72,8 @@ impl Bodies {
                 .map_err(|error| error.with_kind(Kind::Usage).at(Place::source(path.display())))
         };
         let framing = if options.id.is_some() { Framing::Confluent } else { options.framing };
-        Ok(Self { named: options.schema.as_ref().map(read).transpose()?, framing, id: options.id })
+        let id = options.id.map(u32::try_from).transpose().map_err(|_| Error::usage("`avro.id` is too large"))?;
+        Ok(Self { named: options.schema.as_ref().map(read).transpose()?, framing, id })
     }
 
     pub fn has_schema(&self) -> bool {

@@ -25,7 +25,7 @@ pub struct AvroOptions {
     /// What goes before a message's record: `none`, `single_object`, `confluent`, or the header of a `container` file.
     pub framing: Framing,
     /// The schema's number in a Confluent registry.
-    pub id: Option<u32>,
+    pub id: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]

@@ -86,7 +86,7 @@ impl Reading for AvroReading {
                 self.container.decode(block.rows, &block.data).and_then(|rows| types::convert_all(&rows, &self.schema));
             let rows = rows.map_err(|error| placed(error, &self.input))?;
             bytes += rows.get_array_memory_size();
-            waiting.push(rows);
+            waiting.extend((rows.num_rows() > 0).then_some(rows));
             if bytes < BATCH_BYTES {
                 return Ok(());
             }

@@ -39,7 +39,10 @@ fn a_folder_is_merged_and_widened() {
     for file in ["1.csv", "2.csv"] {
         sandbox.copy(&format!("{file} lake/ --as t --format avro --mode merge --key id"));
     }
-    assert_eq!(sandbox.copy("lake/ - --format csv --sql 'from t order by id'").stdout, "id,n,new\n1,1.0,\n2,2.5,x\n");
+    assert_eq!(
+        sandbox.copy("lake/ - --format csv --sql 'select * from t order by id'").stdout,
+        "id,n,new\n1,1.0,\n2,2.5,x\n"
+    );
 }
 
 #[test]

@@ -57,6 +57,7 @@ pub fn a_stop_is_clean_and_the_next_run_carries_on(bus: &Bus) {
     }
 }
 
+#[cfg_attr(not(debug_assertions), allow(dead_code))]
 pub fn a_kill_at_any_point_leaves_each_row_once(bus: &Bus) {
     check_each(["db.sqlite", "lake/", "bus"].map(|to| (to, to)), |_, to| {
         let (bus, mut sent) = (Bus::new(bus.run("echo $BUS").stdout.trim()), 0);

@@ -54,7 +54,7 @@ pub fn headers_pass_every_transform(bus: &Bus) {
         &[(r#"{"n":2,"tag":"x"}"#, "t1"), (r#"{"n":2,"tag":"y"}"#, "t1"), (r#"{"n":6,"tag":"w"}"#, "t3")],
     );
     through(
-        "select: [kind], lookup: {kind: {from: kinds.csv, match: from, take: to}}",
+        "select: [kind, 'x_*'], lookup: {kind: {from: kinds.csv, match: from, take: to}}",
         &[
             (r#"{"kind":"Alpha"}"#, "t1"),
             (r#"{"kind":"Skip"}"#, "t2"),
@@ -101,7 +101,7 @@ pub fn bad_messages_are_set_aside_whole_and_come_back(bus: &Bus) {
     );
     bus.run("transship run").fails(3, &["7 rows are set aside"]);
     assert_eq!(sorted(each(&bus.take("$B", 2), "body")), [r#"{"id":1,"share":2}"#, r#"{"id":8,"share":4}"#]);
-    let mut rejects = bus.run("transship rejects export -").succeeds().rows();
+    let mut rejects = bus.run("transship rejects export").succeeds().rows();
     rejects.sort_by_key(|reject| reject["_message_id"].to_string());
     assert_eq!(each(&rejects, "_message_id"), ["m2", "m3", "m4", "m5", "m6", "m7", "m9"]);
     assert_eq!(each(&rejects, "_unread"), [bodies[1], "", "[1]", "", "", "", r"\xff00"]);
@@ -113,7 +113,7 @@ pub fn bad_messages_are_set_aside_whole_and_come_back(bus: &Bus) {
     bus.run("transship rejects retry --from mended.jsonl");
     let mended = bus.take("$B", 1).into_iter().find(|message| message["id"] == "m6").unwrap();
     assert_eq!((&mended["body"], &mended["headers"]), (&json!(r#"{"id":6,"share":8}"#), &json!({"trace": "t6"})));
-    assert_eq!(bus.run("transship rejects export -").rows().len(), 6);
+    assert_eq!(bus.run("transship rejects export").rows().len(), 6);
 }
 
 pub fn rows_of_a_file_become_messages(bus: &Bus) {
@@ -169,7 +169,7 @@ pub fn an_api_refuses_one_message(bus: &Bus) {
         sorted(api.asked("").into_iter().map(|asked| asked.body).collect()),
         [r#"{"id":0}"#, r#"{"id":1}"#, r#"{"id":2}"#]
     );
-    let rejects = bus.run("transship rejects export -").rows();
+    let rejects = bus.run("transship rejects export").rows();
     assert_eq!((rejects.len(), &rejects[0]["id"], &rejects[0]["_headers"]), (1, &json!(1), &json!({"trace": "t"})));
     assert!(rejects[0]["_error"].as_str().unwrap().contains("403"));
 }

@@ -74,7 +74,10 @@ macro_rules! broker_tests {
             bad_messages_are_set_aside_whole_and_come_back, rows_of_a_file_become_messages, avro_bodies,
             an_api_refuses_one_message, wrong_settings_are_refused);
         $crate::broker_tests!($with, commits: types_are_declared_or_json, a_merge_keeps_the_latest_message,
-            a_stop_is_clean_and_the_next_run_carries_on, a_kill_at_any_point_leaves_each_row_once);
+            a_stop_is_clean_and_the_next_run_carries_on);
+        // Release builds have no fault points.
+        #[cfg(debug_assertions)]
+        $crate::broker_tests!($with, commits: a_kill_at_any_point_leaves_each_row_once);
     };
     ($with:ident, $module:ident: $($name:ident),*) => {$(
         #[test]

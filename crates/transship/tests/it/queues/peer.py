@@ -28,12 +28,11 @@ class Rabbit:
         import pika
 
         self.pika, self.name = pika, name
-        self.connection = pika.BlockingConnection(pika.URLParameters(BUS))
-        self.channel = self.connection.channel()
+        self.channel = pika.BlockingConnection(pika.URLParameters(BUS)).channel()
         try:
             self.channel.queue_declare(name, passive=True)
         except pika.exceptions.ChannelClosedByBroker:
-            self.channel = self.connection.channel()
+            self.channel = pika.BlockingConnection(pika.URLParameters(BUS)).channel()
             self.channel.queue_declare(name, durable=True, arguments=json.loads(os.environ.get("ARGUMENTS", "{}")))
 
     def put(self, messages: list[Message]) -> None:
@@ -96,7 +95,7 @@ def main(verb: str, name: str, wanted: str = "0") -> None:
     broker = (Rabbit if BUS.startswith("amqp") else Kafka)(name)
     if verb == "put":
         return broker.put([json.loads(line) for line in sys.stdin])
-    left, end = int(wanted), time.time() + 90
+    left, end = int(wanted), time.time() + 30
     for message in broker.take():
         if message:
             print(json.dumps(message))
