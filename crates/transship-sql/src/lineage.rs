@@ -1,6 +1,8 @@
 //! Which columns a plain query passes on unchanged, so that keys and refs can go with them.
 
-use datafusion::sql::sqlparser::ast::{Expr, Ident, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, TableFactor};
+use datafusion::sql::sqlparser::ast::{
+    Expr, Ident, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, TableFactor,
+};
 use transship_core::{Result, Sql};
 
 use crate::{syntax, with_room};
@@ -8,7 +10,6 @@ use crate::{syntax, with_room};
 /// A query with `WITH` or a set operation passes on nothing that this can see.
 #[derive(Default)]
 pub struct Lineage {
-    /// Each table's dotted parts, and the name that qualifies its columns.
     tables: Vec<(Vec<String>, String)>,
     /// Each with the qualifier that it has.
     items: Vec<(Option<String>, Item)>,
@@ -47,7 +48,13 @@ fn item(item: &SelectItem) -> Option<(Option<String>, Item)> {
     }
 }
 
-fn table(factor: &TableFactor) -> Option<(Vec<String>, String)> {
+pub fn factors(select: &Select) -> Vec<&TableFactor> {
+    let joined = select.from.iter().flat_map(|from| &from.joins).map(|join| &join.relation);
+    select.from.iter().map(|from| &from.relation).chain(joined).collect()
+}
+
+/// Its dotted parts, and the name that qualifies its columns.
+pub fn table(factor: &TableFactor) -> Option<(Vec<String>, String)> {
     let TableFactor::Table { name, alias, .. } = factor else { return None };
     let parts: Vec<String> = syntax::parts(name).map(|part| part.value.clone()).collect();
     let qualifier = match alias {
@@ -62,8 +69,7 @@ impl Lineage {
         with_room(sql, || {
             let query = syntax::query(sql)?.tree;
             let (SetExpr::Select(select), None) = (&*query.body, &query.with) else { return Ok(Self::default()) };
-            let joined = select.from.iter().flat_map(|from| &from.joins).map(|join| &join.relation);
-            let factors: Vec<&TableFactor> = select.from.iter().map(|from| &from.relation).chain(joined).collect();
+            let factors = factors(select);
             let unnests = select.projection.iter().any(|item| item.to_string().to_lowercase().contains("unnest("));
             Ok(Self {
                 repeats_no_row: factors.len() == 1 && !unnests,

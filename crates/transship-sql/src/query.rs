@@ -48,7 +48,10 @@ pub fn open(sql: &Sql, mut inputs: Vec<Input>, wishes: &Wishes, resources: &Reso
             prepared => prepared,
         };
         let prepared = match prepared {
-            Err(error) if error.kind() == Kind::Usage => return request.without_rows(error),
+            Err(error) if error.kind() == Kind::Usage => match request.stand_in_for_blanks()? {
+                Some(cause) => return (cause.open)(&request.wishes),
+                None => request.prepare()?,
+            },
             prepared => prepared?,
         };
         Ok(Box::new(Query { request, prepared, kept: None, was_read: AtomicBool::new(false) }) as _)
@@ -94,19 +97,19 @@ impl Request {
         Ok(Prepared { readings: (0..self.inputs.len()).map(narrowed).collect::<Result<_>>()?, plan, executable })
     }
 
-    /// The result of a query that cannot be planned, if an input without columns is sure to leave it no rows.
-    fn without_rows(&self, mut error: Error) -> Result<Box<dyn Reading>> {
+    /// Gives columns to the inputs that have neither those nor rows. If one is sure to leave the result no rows, gives it.
+    fn stand_in_for_blanks(&self) -> Result<Option<&Input>> {
+        let query = syntax::query(&self.sql)?.tree;
         for (input, reading) in self.inputs.iter().zip(&self.readings).filter(|(input, _)| !input.is_partial) {
             if !emptiness::is_blank(&**reading.read())? {
                 continue;
             }
-            if emptiness::depends_on(&syntax::query(&self.sql)?.tree, &input.reference) {
-                return (input.open)(&self.wishes);
+            if emptiness::depends_on(&query, &input.reference) {
+                return Ok(Some(input));
             }
-            let name = input.reference.join(".");
-            error = error.hint(format!("{name:?} has no rows, and so no columns: take it out of the query"));
+            *reading.write() = Box::new(emptiness::StandIn::new(&query, &input.reference));
         }
-        Err(error)
+        Ok(None)
     }
 
     /// Opens an input again, if the plan needs fewer of its rows or columns.

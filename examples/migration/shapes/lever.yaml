@@ -33,29 +33,29 @@ streams:
     # A note's fields are its comments.
     sql: |
       select n.id as external_id, o.contact as candidate_id, o.id as application_id,
-        string_agg(field ->> 'value', chr(10) order by place) as text, n.secret as private,
+        string_agg(f.field ->> 'value', chr(10) order by f.place) as text, coalesce(cast(n.secret as boolean), false) as private,
         to_timestamp_millis(n.createdAt) as created_at
-      from (
-        select id, opportunity_id, secret, createdAt, unnest(json_get_array(fields)) as field,
-          unnest(range(cast(json_length(fields) as bigint))) as place
-        from notes
-        where deletedAt is null and (${var:import_private_notes} or not secret)
-      ) n
+      from notes n
       join opportunities o on o.id = n.opportunity_id
+      left join (
+        select id, unnest(json_get_array(fields)) as field, unnest(range(cast(json_length(fields) as bigint))) as place
+        from notes
+      ) f on f.id = n.id
+      where n.deletedAt is null and (${var:import_private_notes} or not coalesce(cast(n.secret as boolean), false))
       group by n.id, o.contact, o.id, n.secret, n.createdAt
   feedback:
     sql: |
-      select id as external_id, opportunity_id as application_id,
-        max(case when (field ->> 'type') = 'score-system' then field ->> 'value' end) as rating,
-        string_agg((field ->> 'text') || ': ' || (field ->> 'value'), chr(10) order by place) as text,
-        to_timestamp_millis(createdAt) as created_at
-      from (
-        select id, opportunity_id, createdAt, unnest(json_get_array(fields)) as field,
-          unnest(range(cast(json_length(fields) as bigint))) as place
+      select b.id as external_id, b.opportunity_id as application_id,
+        max(case when (f.field ->> 'type') = 'score-system' then f.field ->> 'value' end) as rating,
+        string_agg((f.field ->> 'text') || ': ' || (f.field ->> 'value'), chr(10) order by f.place) as text,
+        to_timestamp_millis(b.createdAt) as created_at
+      from feedback b
+      left join (
+        select id, unnest(json_get_array(fields)) as field, unnest(range(cast(json_length(fields) as bigint))) as place
         from feedback
-        where deletedAt is null
-      )
-      group by id, opportunity_id, createdAt
+      ) f on f.id = b.id
+      where b.deletedAt is null
+      group by b.id, b.opportunity_id, b.createdAt
   offers:
     sql: |
       select x.id as external_id, x.opportunity_id as application_id, x.status,

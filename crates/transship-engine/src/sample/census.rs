@@ -77,8 +77,10 @@ impl<'a> Census<'a> {
         let taken = Mutex::new((self, &mut hashes, roots));
         member.feed.scan(&member.shaper, |rows, _| {
             let identities: Vec<u8> = identity.of(&rows.batch)?.into_iter().flat_map(u128::to_le_bytes).collect();
-            let keys =
-                ends.iter().map(|(_, link, _, end)| link.hashes(end, &rows.batch)).collect::<Result<Vec<_>>>()?;
+            let keys = ends
+                .iter()
+                .map(|(_, link, side, _)| link.hashes(*side == CHILD, &rows.batch))
+                .collect::<Result<Vec<_>>>()?;
             let (census, hashes, roots) = &mut *taken.lock();
             let first = census.sizes[stream] as u32;
             census.sizes[stream] = number(census.sizes[stream] + rows.len())? as usize;

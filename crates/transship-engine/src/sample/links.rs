@@ -3,9 +3,11 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use arrow_array::builder::{ListBuilder, StringBuilder};
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, RecordBatch};
+use arrow_array::{Array, ArrayRef, ListArray, RecordBatch};
 use arrow_schema::{DataType, Field, Schema};
+use serde_json::value::RawValue;
 use transship_core::{Error, Result, Wishes, names, tag};
 use transship_transform::nested::Nesting;
 
@@ -92,6 +94,23 @@ fn item(field: &Field) -> &Field {
     if let DataType::List(item) = field.data_type() { item } else { field }
 }
 
+fn may_hold_lists(field: &Field) -> bool {
+    matches!(field.data_type(), DataType::List(_)) || tag::is_json(field)
+}
+
+/// In JSON, any other value is a list of one.
+fn lists(column: &ArrayRef) -> Option<ListArray> {
+    let Some(texts) = column.as_string_opt::<i32>() else { return column.as_list_opt().cloned() };
+    let mut lists = ListBuilder::new(StringBuilder::new());
+    for text in texts {
+        match text.filter(|text| text.trim_start().starts_with('[')).map(serde_json::from_str::<Vec<&RawValue>>) {
+            Some(Ok(items)) => lists.append_value(items.iter().map(|item| Some(item.get()))),
+            _ => lists.append_value([text]),
+        }
+    }
+    Some(lists.finish())
+}
+
 impl Link {
     /// `None` if either side has no such columns.
     fn of(&Relation { child, parent, by }: &Relation, members: &[Option<Member>]) -> Result<Option<Self>> {
@@ -115,15 +134,16 @@ impl Link {
         };
         Ok(Some(Self {
             reads_text: columns.iter().zip(&named).any(differ),
-            is_list: matches!(&columns[..], [only] if matches!(own.field(*only).data_type(), DataType::List(_))),
+            is_list: matches!(&columns[..], [only] if may_hold_lists(own.field(*only))),
             child: End { stream: child, columns },
             parent: End { stream: parent, columns: named },
         }))
     }
 
     /// Each row's number in the batch, with the hash of the values by which it is named, or by which it names a parent.
-    pub fn hashes(&self, end: &End, rows: &RecordBatch) -> Result<Vec<(u32, u128)>> {
-        let Some(lists) = rows.column(end.columns[0]).as_list_opt::<i32>().filter(|_| self.is_list) else {
+    pub fn hashes(&self, of_child: bool, rows: &RecordBatch) -> Result<Vec<(u32, u128)>> {
+        let end = if of_child { &self.child } else { &self.parent };
+        let Some(lists) = (self.is_list && of_child).then(|| lists(rows.column(end.columns[0]))).flatten() else {
             let keys = (0..).zip(keys(rows, &end.columns, self.reads_text)?);
             return Ok(keys.filter_map(|(row, key)| Some((row, key?))).collect());
         };

@@ -78,6 +78,14 @@ fn refs_of_every_shape_are_followed() {
             "p: p",
             "7 9; 1 2",
         ),
+        (
+            "lists in JSON",
+            r#"{"id":7} {"id":8} {"id":9}"#,
+            r#"{"id":1,"p":["7",9]} {"id":2,"p":7} {"id":3,"p":[8]}"#,
+            "id",
+            "p: p",
+            "7 9; 1 2",
+        ),
     ];
     check_each(cases.map(|case| (case.0, case)), |_, (_, parents, children, key, refs, wanted)| {
         let sandbox = Sandbox::new();

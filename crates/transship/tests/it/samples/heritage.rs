@@ -61,7 +61,11 @@ fn a_stream_without_rows_goes_through_the_store_and_sql() {
     run("select o.id, max(j.id) as job from jobs j join (select * from offers) o on o.job = j.id group by 1")
         .succeeds();
     assert_eq!(read::sqlite(sandbox.path("out.sqlite"), "select id from roles"), ["1"]);
-    // These would have rows.
-    run("select max(total) as id from offers").fails(2, &["\"offers\" has no rows"]);
-    run("select j.id, o.job from jobs j left join offers o on o.job = j.id").fails(2, &["\"offers\" has no rows"]);
+    for (sql, wanted) in [
+        ("select count(total) from offers", "0\n"),
+        ("select j.id, o.job from jobs j left join offers o on o.job = j.id where j.id = 1", "1,\n"),
+        ("select id from offers union all select id from jobs where id = 1", "1\n"),
+    ] {
+        assert_eq!(sandbox.copy(&format!("in/ - --format csv --set to.csv.header=false --sql '{sql}'")).stdout, wanted);
+    }
 }

@@ -72,6 +72,7 @@ fn services(sandbox: &Sandbox, system: &'static str) -> Mock {
         };
         match asked.path().split('/').skip(1).collect::<Vec<_>>()[..] {
             ["token"] => ok(json!({"access_token": "access"})),
+            ["new", ..] if asked.method == "GET" => ok("[]"),
             ["new", ..] => ok(json!({"id": ids.fetch_add(1, Relaxed)})),
             [.., "download"] => ok("the bytes of a file"),
             [_, "opportunities", id, stream] => {
@@ -112,7 +113,24 @@ fn a_customer_goes_from_either_system_to_an_api() {
         transship("run").fails(4, &["transship approve"]);
         transship("approve load").succeeds();
         transship("run").succeeds();
-        assert_eq!([api.asked("/new/trial/").len(), api.asked("/new/live/").len()], [records; 2]);
-        assert!(api.asked("/new/live/files")[0].body.contains("the bytes of a file"));
+        let posted =
+            |start: &str| api.asked(start).into_iter().filter(|asked| asked.method == "POST").collect::<Vec<_>>();
+        assert_eq!([posted("/new/trial/").len(), posted("/new/live/").len()], [records; 2]);
+        assert!(posted("/new/live/files")[0].body.contains("the bytes of a file"));
+    });
+}
+
+#[test]
+fn a_customer_may_have_no_rows_in_any_stream() {
+    let files = made().files("tests");
+    let fixtures = files.iter().filter(|name| name.contains("/in/")).map(|name| vec![name.as_str()]);
+    let without_any_file = vec!["tests/lever/in/resumes.jsonl", "tests/lever/in/files.jsonl"];
+    check_each(fixtures.chain([without_any_file]).map(|names| (names.join(" "), names)), |_, names| {
+        let (sandbox, system) = (made(), names[0].split('/').nth(1).unwrap());
+        names.iter().for_each(|name| _ = sandbox.write(name, ""));
+        let outcome = sandbox.run(&format!("transship test {system} --json"));
+        let case = &outcome.report()["tests"][0];
+        // Without its reasons, an archived opportunity has an outcome that is yet to be mapped.
+        assert!(case["differences"] != json!([]) || case["error"]["kind"] == "waiting", "{outcome}");
     });
 }
