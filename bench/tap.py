@@ -24,7 +24,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("transship", type=lambda path: Path(path).resolve())
     parser.add_argument("postgres", help="such as postgres://user:password@127.0.0.1:5432")
-    parser.add_argument("--rows", type=int, default=300_000)
+    parser.add_argument("--rows", type=int, default=200_000)
     parser.add_argument("--runs", type=int, default=5)
     options = parser.parse_args()
     bench, server = Bench(options), urlsplit(options.postgres)

@@ -51,7 +51,7 @@ impl<'a, 'r> Keeper<'a, 'r> {
     }
 
     /// The name under which the state keeps `what` for this step or copy.
-    fn memory(&self, what: &str) -> String {
+    pub fn memory(&self, what: &str) -> String {
         let (Membership { owner, pipeline, .. }, Report { from, to, .. }) = (&self.membership, &self.run.report);
         format!("singer {what} 1 {owner} {} {to}", if pipeline.is_empty() { from } else { "" })
     }

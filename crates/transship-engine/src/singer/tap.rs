@@ -65,7 +65,7 @@ impl Keeper<'_, '_> {
                 .hint("land its streams in `store.NAME` first, and use them in the next step"));
         }
         self.connect()?;
-        let setting = membership.map_or_else(id::random, |membership| Ok(membership.setting.clone()))?;
+        let setting = membership.map_or_else(|| self.begin_copy(), |membership| Ok(membership.setting.clone()))?;
         let attempt = id::digest(&format!("{setting} {:?}", (&step.from, step.format, &step.streams, &step.options)));
         if membership.is_some_and(|membership| membership.finished.as_ref() == Some(&attempt)) {
             self.run.report.notices.push(Notice::note("finished by the run that this one continues"));
@@ -99,7 +99,20 @@ impl Keeper<'_, '_> {
         self.sync_all(&tap, &attempt)?;
         seed.iter().try_for_each(|(id, state)| state.forget_stream(id))?;
         self.note_silence(&tap);
+        if membership.is_none() && self.run.home.state.is_some() {
+            context.programs.remember(&self.memory("copy"), &None::<String>)?;
+        }
         Ok(attempt)
+    }
+
+    /// Stands for a copy's run. In a project it continues an unfinished one, whose finished streams are not read again.
+    fn begin_copy(&self) -> Result<String> {
+        let (host, name) = (&self.run.context.programs, self.memory("copy"));
+        if self.run.home.state.is_none() {
+            return id::random();
+        }
+        let token = host.recall::<Option<String>>(&name)?.flatten().map_or_else(id::random, Ok)?;
+        host.remember(&name, &token).map(|()| token)
     }
 
     fn sync_all(&mut self, tap: &Tap, attempt: &str) -> Result<()> {

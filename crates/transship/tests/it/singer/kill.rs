@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{entry, ids, project_file, with_tap};
+use super::{entry, ids, project, project_file, with_tap};
 use crate::support::place::{Place, System};
 
 /// The state is one number for all streams, so nothing can be told of one stream from it.
@@ -28,6 +28,25 @@ pub fn check(system: System) {
         sandbox.run("transship run").succeeds();
         for stream in ["a", "b", "full"] {
             assert_eq!(ids(sandbox, "\"$TO\"", stream), [1, 2], "{stream} after {killed}");
+        }
+    }
+}
+
+#[test]
+fn a_copy_of_a_tap_that_has_no_state() {
+    for point in 1.. {
+        let sandbox = project(
+            &["a", "b"].map(|name| entry(name, "", &[], json!({}))),
+            "to: out/",
+            "for s in a b; do schema $s; rows $s 1 2; done",
+        );
+        let killed = sandbox.run(&format!("TRANSSHIP_FAULT={point} transship copy api out/"));
+        sandbox.copy("api out/");
+        let is_killed = killed.stderr.contains("aborted at");
+        let wanted = if is_killed { vec![1, 2] } else { vec![1, 1, 2, 2] };
+        assert_eq!([ids(&sandbox, "out/", "a"), ids(&sandbox, "out/", "b")], [wanted.clone(), wanted], "{killed}");
+        if !is_killed {
+            return assert!(point > 6);
         }
     }
 }
