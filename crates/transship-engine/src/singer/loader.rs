@@ -9,25 +9,17 @@ use std::time::{Duration, Instant, SystemTime};
 use parking_lot::Mutex;
 use serde_json::json;
 use transship_connectors::singer::tap::{Gathered, Intake, Segment, Tally};
-use transship_core::{Error, Mode, Notice, Result, Stream, parallel};
+use transship_core::{Error, Notice, Result, Stream, parallel};
 
 use super::bookmark::{Bookmark, Checkpoint, Portion};
+use super::fate::{Fate, Moment};
 use super::keeper::Keeper;
 use super::state;
-use super::unit::Unit;
-use crate::SchemaRule;
 
 const TICK: Duration = Duration::from_millis(20);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 /// So much may wait in the spool before a commit is due, however recent the last.
 const MOST_WAITING_BYTES: u64 = 1 << 30;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Moment {
-    Running,
-    Failed,
-    Finished,
-}
 
 /// Where the messages come from.
 pub enum Sender<'a> {
@@ -35,15 +27,6 @@ pub enum Sender<'a> {
     Tap { state: Option<String>, attempt: &'a str, commit_every: Option<Duration> },
     /// Another runner's, which keeps the states that it is told.
     Outside(&'a mut dyn FnMut(&str) -> Result<()>),
-}
-
-enum Fate {
-    /// Its messages stay in the spool, and it keeps its earlier checkpoint.
-    Waits,
-    /// It has reached the checkpoint with nothing to write.
-    Idle,
-    Commits,
-    Renews,
 }
 
 /// How a load ended.
@@ -146,82 +129,6 @@ impl Loader<'_, '_, '_, '_> {
         let (state, is_end) = (gathered.state.clone().or(handed.clone()), moment == Moment::Finished);
         let is_apart = is_end && state::keeps_apart(handed.as_deref(), state.as_deref(), ids);
         Checkpoint { number, state, finished: is_end.then(|| (*attempt).to_owned()), is_apart }
-    }
-
-    fn fate(&self, unit: &Unit, tally: &Tally, moment: Moment, checkpoint: &Checkpoint, ids: &[String]) -> Fate {
-        let (Some(found), options) = (&unit.found, &unit.options) else { return Fate::Waits };
-        let (is_end, version) = (moment == Moment::Finished, tally.version.map(|version| version.to_string()));
-        let is_newer = version.is_some() && version != unit.own().and_then(|own| own.version.clone());
-        let has_older = found.has_rows && !found.has_unversioned && (is_newer || tally.is_mixed);
-        let may_renew = options.mode.is_none() && !unit.is_whole;
-        let is_frozen = options.schema == SchemaRule::Freeze;
-        let appends = options.mode.map_or(
-            options.key.is_empty() && unit.inputs.iter().all(|entry| tally.key_or(entry.key()).is_empty()),
-            |mode| mode == Mode::Append,
-        );
-        let would_repeat = matches!(self.sender, Sender::Tap { .. })
-            && appends
-            && tally.rows > 0
-            && !state::moves_on(unit.reached.state.as_deref(), checkpoint.state.as_deref(), &unit.ids(), ids);
-        // A part of these would replace the whole, settle the types for good, or be sent again.
-        let needs_end = unit.is_whole
-            || found.replaces
-            || would_repeat
-            || (is_frozen && found.own.is_none() && moment == Moment::Running);
-        let is_news =
-            unit.inputs.is_empty() || (tally.is_announced() && (found.own.is_none() || unit.is_whole || is_frozen));
-        match () {
-            () if !is_end && (needs_end || (may_renew && (has_older || tally.is_mixed) && !tally.is_complete)) => {
-                Fate::Waits
-            }
-            () if may_renew && has_older && is_newer && tally.is_active => Fate::Renews,
-            () if tally.rows > 0 || (is_end && is_news) => Fate::Commits,
-            () => Fate::Idle,
-        }
-    }
-
-    /// Each member's fate and messages.
-    fn fates(
-        &self,
-        gathered: &Gathered,
-        moment: Moment,
-        checkpoint: &Checkpoint,
-        ids: &[String],
-    ) -> Vec<(usize, Fate, Tally)> {
-        let units = &self.keeper.units;
-        let decide = |at: &usize| {
-            let tallies = units[*at].inputs.iter().map(|entry| gathered.marked(&entry.name));
-            let tally = tallies.max_by_key(|tally| (tally.rows, tally.is_announced())).unwrap_or_default();
-            (*at, self.fate(&units[*at], &tally, moment, checkpoint, ids), tally)
-        };
-        let mut fates: Vec<_> = self.members.iter().map(decide).collect();
-        let waiting = fates.iter().filter(|(_, fate, _)| matches!(fate, Fate::Waits));
-        let held: Vec<&String> = waiting.flat_map(|(at, ..)| &units[*at].inputs).map(|entry| &entry.name).collect();
-        for (at, fate, _) in &mut fates {
-            if units[*at].inputs.iter().any(|entry| held.contains(&&entry.name)) {
-                *fate = Fate::Waits;
-            }
-        }
-        // A state that comes without records needs some stream's commit to carry it.
-        let is_new = |unit: &Unit| {
-            unit.reached.state != checkpoint.state
-                || (unit.reached.number > 0 && checkpoint.is_apart && !unit.reached.is_apart)
-        };
-        let is_needed = fates.iter().all(|(_, fate, _)| matches!(fate, Fate::Waits | Fate::Idle))
-            && fates.iter().any(|(at, fate, _)| matches!(fate, Fate::Idle) && is_new(&units[*at]));
-        let can_carry = |unit: &Unit| {
-            let is_safe =
-                unit.found.as_ref().is_some_and(|found| !found.has_rows || !(unit.is_whole || found.replaces));
-            is_safe && (unit.own().is_some() || moment == Moment::Finished)
-        };
-        let carriers =
-            fates.iter_mut().filter(|(at, fate, _)| is_needed && matches!(fate, Fate::Idle) && can_carry(&units[*at]));
-        if let Some((_, fate, _)) =
-            carriers.min_by_key(|(at, ..)| units[*at].own().is_none()).filter(|_| self.keeper.is_in_destination)
-        {
-            *fate = Fate::Commits;
-        }
-        fates
     }
 
     fn commit(&mut self, shared: &Mutex<Gathered>, moment: Moment) -> Result<End> {

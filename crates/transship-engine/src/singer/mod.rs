@@ -2,6 +2,7 @@
 
 mod bookmark;
 pub(crate) mod discovery;
+mod fate;
 mod keeper;
 mod loader;
 mod state;
