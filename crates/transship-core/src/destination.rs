@@ -148,6 +148,10 @@ pub struct Load {
     /// In the merge of a child table, how many of the key's first columns are its parent's key. All rows of each parent
     /// that comes are then replaced. No key repeats, and a row whose next key column is 0 only says that its parent came.
     pub parent_key: Option<usize>,
+    /// In a merge, whether the rows only name keys, whose rows are removed.
+    pub removes: bool,
+    /// In a merge, whether a row is meant to lack what it lacks, as a message is.
+    pub rows_are_whole: bool,
     /// Whether a batch with a bad row is written again without it.
     pub rejects: bool,
     /// For a destination that can pass them on to its readers.

@@ -31,7 +31,9 @@ pub use ledger::{Fate, Finding, Ledger, Observer};
 pub use memory::{Journal, Memory, Table};
 pub use message::{Endless, Envelope, Message, Outlet, Start, Subscription};
 pub use secret::{DataKey, Secret, without_passwords};
-pub use source::{BadRow, Chunk, Emit, NativeRows, Nested, NewFiles, Reading, Source, Split, UNREAD, Wishes};
+pub use source::{
+    BadRow, Chunk, Emit, NativeRows, Nested, NewFiles, Reading, Source, Split, UNREAD, WHOLE_ROW, WholeRows, Wishes,
+};
 pub use spool::{Blob, Spool, Spooled, Spools};
 pub use sql::Sql;
 pub use stream::{Notice, Ref, Stream, StreamName};

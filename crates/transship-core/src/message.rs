@@ -43,6 +43,11 @@ pub trait Subscription: Send {
         false
     }
 
+    /// Whether its messages were the rows of a source that ends. The types of their columns are then inferred.
+    fn is_of_rows(&self) -> bool {
+        false
+    }
+
     /// The types that the messages' own schema gives their columns.
     fn declared(&self) -> Vec<(String, ColumnType)> {
         Vec::new()

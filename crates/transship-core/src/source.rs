@@ -152,6 +152,18 @@ pub enum Nested {
     Json,
 }
 
+/// Whether JSON files deliver each row as it is written, in the column [`WHOLE_ROW`].
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum WholeRows {
+    #[default]
+    No,
+    /// In the place of its other columns.
+    Alone,
+    Beside,
+}
+
+pub const WHOLE_ROW: &str = "_whole_row";
+
 /// What a source should know of the rows' future, so that no value takes a detour through a type that alters it.
 #[derive(Clone)]
 pub struct Wishes {
@@ -169,6 +181,7 @@ pub struct Wishes {
     pub keeps_bad_rows: bool,
     /// Whether text formats deliver every value as it is written, for rows that go back where they came from.
     pub verbatim: bool,
+    pub whole_rows: WholeRows,
     /// [`crate::Abilities::system`] of the destination.
     pub system: &'static str,
     pub nested: Nested,
@@ -185,6 +198,7 @@ impl Default for Wishes {
             conditions: Vec::new(),
             keeps_bad_rows: false,
             verbatim: false,
+            whole_rows: WholeRows::No,
             system: "",
             nested: Nested::Typed,
             threads: 1,

@@ -64,6 +64,9 @@ impl Engine {
         home: &Home,
         progress: &Progress,
     ) -> (Report, Option<String>) {
+        if step.keeps_records() {
+            return self.with_run(step, home, progress, |run| crate::records::run(self, run, membership, None));
+        }
         // A runner that is sent messages keeps the state itself.
         let runs_tap = step.from.tap.is_some() && step.to.receiver.is_none();
         self.with_run(step, home, progress, |run| match step.from.is_endless() {

@@ -33,6 +33,7 @@ mod plan;
 mod progress;
 mod project;
 mod record;
+pub mod records;
 mod rejects;
 mod report;
 mod rows;

@@ -52,6 +52,11 @@ impl Staging {
 impl<'a> Run<'a> {
     /// It is checked first, since opening a source may use up standard input.
     pub fn destination(&mut self) -> Result<(Box<dyn Destination>, Delivered)> {
+        if let Some(intake) = &self.step.intake {
+            self.report.from = transship_connectors::find(&self.step.from)?.label(&self.step.from)?;
+            let to = Delivered { connection: Connection::default(), abilities: intake.abilities() };
+            return Ok((Box::new(intake.clone()), to));
+        }
         let (from, mut to) =
             (&self.step.from, Connection { format: self.step.format.or(self.step.to.format), ..self.step.to.clone() });
         to.is_written = true;

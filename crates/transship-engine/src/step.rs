@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use transship_connectors::Connection;
-use transship_core::{Error, Mode, Ref, Result, Secret, Sql, Stream, StreamName};
+use transship_core::{Error, Mode, Ref, Result, Secret, Sql, Stream, StreamName, WholeRows};
 use transship_formats::Format;
 use transship_transform::ColumnRules;
 use transship_transform::nested::Nesting;
@@ -14,6 +14,7 @@ use crate::checks::Check;
 use crate::cursor::Lookback;
 use crate::lookup::Lookup;
 use crate::mapping::Mappings;
+use crate::records::{Intake, Keeping};
 use crate::sample::Sample;
 use crate::settings::Mask;
 use crate::singer::{Portion, ReplicationMethod};
@@ -44,6 +45,9 @@ pub struct Step {
     pub call: Option<Secret>,
     /// Takes the secrets in its settings out of what a server says.
     pub mask: Mask,
+    /// Set by the engine, in the place of `to`, while it reads the source into records.
+    #[doc(hidden)]
+    pub intake: Option<Intake>,
 }
 
 /// How one stream is moved.
@@ -72,6 +76,8 @@ pub struct StreamOptions {
     pub replication_key: Option<String>,
     /// Whether to take each file only once.
     pub new_files: bool,
+    /// Keeps each record by its key, with its fixes: `true`, or these settings. See [records.md](records.md).
+    pub records: Keeping,
     /// Which columns to move, by name or pattern. `!` leaves out.
     pub select: Vec<String>,
     /// For each column a type, where the inferred one will not do, or a map with `type`, `as` and `format`.
@@ -102,6 +108,12 @@ pub struct StreamOptions {
     /// Set by the engine, for each commit of a queue's messages.
     #[serde(skip)]
     pub tracer: Option<crate::endless::Tracer>,
+    /// Set by the engine, for rows that go into records.
+    #[serde(skip)]
+    pub whole_rows: WholeRows,
+    /// Set by the engine, for tombstones: [`transship_core::Load::removes`].
+    #[serde(skip)]
+    pub removes: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -174,6 +186,7 @@ impl StreamOptions {
         self.sql.iter().try_for_each(|sql| transship_sql::tables(sql).map(drop))?;
         self.checks.iter().try_for_each(|check| Check::parse(check).validate())?;
         self.lookup.iter().try_for_each(|(column, lookup)| lookup.validate(column))?;
+        self.records.validate(self)?;
         if self.is_incremental() && self.mode == Some(Mode::Replace) {
             return Err(Error::usage("an incremental read cannot replace, since it brings only some of the rows")
                 .hint("leave `mode` out: it merges with a key, and appends without one"));

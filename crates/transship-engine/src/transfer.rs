@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 use transship_connectors::Context;
 use transship_core::{
-    Commit, Destination, Error, Kind, Load, Mode, Notice, Result, Secret, Staged, Wishes, names, set_flag,
+    Commit, Destination, Error, Kind, Load, Mode, Notice, Result, Secret, Staged, WholeRows, Wishes, names, set_flag,
 };
 
 use crate::checks::Survey;
@@ -117,6 +117,7 @@ impl<'a> Transfer<'a> {
             existing: existing.or_else(|| job.frozen().map(|frozen| drift::frozen_fields(&frozen))),
             inspects: Arc::new(move |_| compares_rows),
             system: abilities.system,
+            whole_rows: job.chosen.options.whole_rows,
             nested: abilities.nested,
             ..Wishes::default()
         };
@@ -187,7 +188,7 @@ impl<'a> Transfer<'a> {
         let frozen = job.frozen().map(|frozen| drift::frozen_fields(&frozen));
         let planner = Planner { chosen: &job.chosen, mode: job.target.mode, destination, existing, frozen };
         let (mut yielded, mut surprises, mut first_refusals) = (Yielded::new(), 0, HashMap::new());
-        if !destination.abilities().stages_unseen {
+        if !destination.abilities().stages_unseen || job.chosen.options.whole_rows != WholeRows::No {
             feed.settle(0)?;
         }
         loop {
@@ -212,6 +213,8 @@ impl<'a> Transfer<'a> {
                 key: plan.key.clone(),
                 cursor: plan.cursor.clone(),
                 parent_key: shaper.parent_key,
+                removes: job.chosen.options.removes,
+                rows_are_whole: job.chosen.options.tracer.is_some(),
                 rejects: shaper.rejects,
                 refs: if job.chosen.child.is_none() { job.chosen.refs.clone() } else { Vec::new() },
                 partition_by: plan.partition_by.clone(),

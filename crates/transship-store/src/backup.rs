@@ -8,6 +8,7 @@ use std::sync::Arc;
 use transship_core::{Error, Result};
 use walkdir::WalkDir;
 
+use crate::records::{self, dump};
 use crate::state::{ENVIRONMENTS, FILE, SHARED_LOCK};
 use crate::{Keys, State, archive, disk, lock};
 
@@ -31,9 +32,22 @@ fn store_of(name: &Path) -> Option<PathBuf> {
     (name.iter().nth(2)? == "store").then(|| name.iter().take(3).collect())
 }
 
-/// A store is replaced whole. Other files, such as a cursor's notes, join those that are there.
+/// The folders of the streams whose records some of these files hold.
+fn record_folders(names: &[PathBuf]) -> Vec<PathBuf> {
+    let mut folders: Vec<PathBuf> = names.iter().filter_map(|name| records_of(name)).collect();
+    folders.dedup();
+    folders
+}
+
+fn records_of(name: &Path) -> Option<PathBuf> {
+    (name.iter().nth(2)? == records::FOLDER && name.iter().count() > 4).then(|| name.iter().take(4).collect())
+}
+
+/// A store is replaced whole, and so are a stream's records. Other files, such as a cursor's notes, join those that are
+/// there.
 fn move_files(from: &Path, to: &Path) -> io::Result<()> {
-    let mut names: Vec<PathBuf> = kept_files(from)?.into_iter().map(|name| store_of(&name).unwrap_or(name)).collect();
+    let whole = |name: PathBuf| store_of(&name).or_else(|| records_of(&name)).unwrap_or(name);
+    let mut names: Vec<PathBuf> = kept_files(from)?.into_iter().map(whole).collect();
     names.dedup();
     for (number, name) in names.iter().enumerate() {
         fs::create_dir_all(disk::folder_of(&to.join(name)))?;
@@ -60,10 +74,15 @@ impl State {
         let _lock = lock.transpose().map_err(|error| error.hint("or leave the store out with `--without-store`"))?;
         let snapshot = tempfile::NamedTempFile::new_in(folder).map_err(failed)?;
         self.run(|database| database.execute("vacuum into ?", [snapshot.path().to_string_lossy()]))?;
-        let names =
-            kept_files(folder).map_err(failed)?.into_iter().filter(|name| has_store || store_of(name).is_none());
+        let (mut names, mut dumps) = (kept_files(folder).map_err(failed)?, Vec::new());
         let mut files = vec![(FILE.into(), snapshot.path().to_owned())];
-        files.extend(names.map(|name| (name.clone(), folder.join(name))));
+        for stream in record_folders(&names) {
+            let dump = dump::dumped(&folder.join(&stream))?;
+            files.push((stream.join(dump::FILE), dump.answer()));
+            dumps.push(dump);
+        }
+        names.retain(|name| records_of(name).is_none() && (has_store || store_of(name).is_none()));
+        files.extend(names.into_iter().map(|name| (name.clone(), folder.join(name))));
         disk::write_private(path, may_replace, |file| archive::pack(file, &files)).map_err(failed)
     }
 
@@ -83,6 +102,8 @@ impl State {
                 .hint("add `--yes` to go ahead; `transship state backup` keeps it first"));
         }
         let _lock = lock::alone(&folder.join(SHARED_LOCK), IN_USE)?;
+        let streams = record_folders(&kept_files(trial.path()).map_err(failed)?);
+        streams.iter().try_for_each(|stream| dump::unfold(&trial.path().join(stream)))?;
         move_files(trial.path(), folder).map_err(failed)?;
         // SQLite would play the journal of a killed run into the new file.
         disk::absent_is_fine(fs::remove_file(folder.join(format!("{FILE}-journal")))).map_err(failed)?;

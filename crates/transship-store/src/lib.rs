@@ -13,6 +13,7 @@ mod kms;
 mod lock;
 mod memory;
 mod options;
+pub mod records;
 mod rejects;
 mod ring;
 mod secrets;

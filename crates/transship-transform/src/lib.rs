@@ -6,6 +6,7 @@ mod columns;
 pub mod fingerprint;
 pub mod nested;
 mod ordinal;
+pub mod patch;
 mod select;
 mod spelling;
 

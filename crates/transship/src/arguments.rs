@@ -94,6 +94,9 @@ pub enum Command {
     /// Shows, resets, backs up or restores what the project remembers
     #[command(subcommand)]
     State(StateCommand),
+    /// Shows, corrects, sends again or forgets the records that a step keeps
+    #[command(subcommand)]
+    Records(crate::records::RecordsCommand),
     #[command(flatten)]
     Data(data::DataCommand),
     #[command(flatten)]

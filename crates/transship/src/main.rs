@@ -12,6 +12,7 @@ mod log;
 mod memory;
 mod print;
 mod project;
+mod records;
 mod singer;
 mod watch;
 
@@ -110,6 +111,7 @@ fn dispatch(command: Command, global: &Global) -> Result<Outcome> {
         Command::Discover { connection, variables, .. } => {
             data::changes(global, &variables, &engine, connection.as_deref())
         }
+        Command::Records(command) => records::execute(command, global),
         Command::Schema => project::schema(global),
         Command::Runs { run } => project::runs(global, run),
         Command::Erase { .. } => keeping::erase(global),

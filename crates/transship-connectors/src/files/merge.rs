@@ -71,15 +71,20 @@ impl<const N: usize> Hashes<N> {
 
     /// Of the last `new_rows`, the highest with each key replaces all others with it. Other rows stay.
     ///
-    /// Where the key is a parent's, all its new rows stay but the lowest, which only stands for it.
-    fn survivors(self, new_rows: u64, is_parents_key: bool) -> Result<BooleanBuffer> {
+    /// Where the key is a parent's, all its new rows stay but the lowest, which only stands for it. Where the load
+    /// removes, none stays.
+    fn survivors(self, new_rows: u64, load: &Load) -> Result<BooleanBuffer> {
         let mut survives = BooleanBufferBuilder::new(self.rows);
         survives.append_n(self.rows, true);
         self.sorter.groups(HASH_BYTES, |records| {
             let rows = records.iter().map(|record| u64::from_be_bytes(sorter::part(record, N - 8)));
             let is_new = |row: &u64| row + new_rows >= self.rows as u64;
             if let Some((lowest, highest)) = rows.clone().find(is_new).zip(rows.clone().rfind(is_new)) {
-                let stays = |row: u64| if is_parents_key { is_new(&row) && row != lowest } else { row == highest };
+                let stays = |row: u64| match load.parent_key {
+                    _ if load.removes => false,
+                    Some(_) => is_new(&row) && row != lowest,
+                    None => row == highest,
+                };
                 rows.for_each(|row| survives.set_bit(row as usize, stays(row)));
             }
             Ok(())
@@ -151,7 +156,7 @@ fn sift<const N: usize>(
         };
         match files.iter().map(hash_file).collect::<Result<Vec<_>>>() {
             Err(error) if error.kind() == Kind::Surprise && hashes.kinds != kinds => kinds = hashes.kinds,
-            ranges => return ranges.and_then(|ranges| Ok((hashes.survivors(new, load.parent_key.is_some())?, ranges))),
+            ranges => return ranges.and_then(|ranges| Ok((hashes.survivors(new, load)?, ranges))),
         }
     }
 }
@@ -187,8 +192,10 @@ pub fn copy_rows(
 fn refuse_loss(rows: &RecordBatch, survives: &BooleanBuffer, load: &Load) -> Result<()> {
     let columns = names::of(rows.schema_ref().fields());
     let supplied = names::line_up(&columns, &names::of(load.schema.fields()));
-    for (index, name) in
-        columns.iter().enumerate().filter(|(index, _)| supplied[*index].is_none() && load.parent_key.is_none())
+    for (index, name) in columns
+        .iter()
+        .enumerate()
+        .filter(|(index, _)| supplied[*index].is_none() && load.parent_key.is_none() && !load.rows_are_whole)
     {
         let nulls = rows.column(index).logical_nulls();
         if (!survives).set_indices().any(|row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row))) {

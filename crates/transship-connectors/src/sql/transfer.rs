@@ -35,16 +35,21 @@ impl Transfer<'_> {
         if !load.is(Mode::Merge) {
             return vec![format!("{insert} select {values} from {staging}")];
         }
+        let value =
+            |key: &String| columns.iter().find(|(name, _)| name == key).map_or(quote(key), |(_, value)| value.clone());
+        let delete = |key: &[String]| {
+            format!(
+                "delete from {table} where ({}) in (select {} from {staging})",
+                list(key, |key| quote(key)),
+                list(key, value)
+            )
+        };
+        if load.removes {
+            return vec![delete(&load.key)];
+        }
         if let Some((parent, [position, ..])) = load.parent_key.map(|length| load.key.split_at(length)) {
-            let value = |key: &String| {
-                columns.iter().find(|(name, _)| name == key).map_or(quote(key), |(_, value)| value.clone())
-            };
             return vec![
-                format!(
-                    "delete from {table} where ({}) in (select {} from {staging})",
-                    list(parent, |key| quote(key)),
-                    list(parent, value)
-                ),
+                delete(parent),
                 format!("{insert} select {values} from {staging} where {} <> 0", value(position)),
             ];
         }

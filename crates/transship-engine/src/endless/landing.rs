@@ -78,6 +78,7 @@ pub struct Landing<'a> {
     memory: Option<String>,
     pub reached: Reached,
     relies_on_position: bool,
+    pub infers_types: bool,
     /// The columns that options name, and that some messages have lacked.
     added: IndexSet<String>,
     /// Those since the last commit, and how many of them are kept already.
@@ -108,6 +109,7 @@ impl<'a> Landing<'a> {
             memory: None,
             reached: Reached::default(),
             relies_on_position: false,
+            infers_types: false,
             added: IndexSet::new(),
             rejects: Default::default(),
             tag: None,
@@ -361,9 +363,16 @@ impl<'a> Landing<'a> {
     fn options(&self, messages: &[&Message], end: End, position: Option<&Position>) -> Result<StreamOptions> {
         let mut options = self.unit.options.clone();
         if messages.first().is_none_or(|first| first.is_tombstone) {
-            let StreamOptions { mode, key, columns, on_error, .. } = options;
+            let StreamOptions { mode, key, columns, on_error, partition_by, .. } = options;
             let rename = Some(self.unit.name.to_string()).filter(|name| *name != self.unit.rule).or(options.rename);
             options = StreamOptions { rename, mode, key, columns, on_error, ..StreamOptions::default() };
+            let abilities = &self.sink.to.abilities;
+            if !messages.is_empty() && abilities.stages_unseen && !abilities.keeps_ledger && mode != Some(Mode::Append)
+            {
+                let kept = self.unit.key().into_iter().chain(partition_by.clone());
+                let select = kept.map(|name| self.unit.source_name(&name).to_owned()).collect();
+                options = StreamOptions { removes: true, mode: Some(Mode::Merge), select, partition_by, ..options };
+            }
         }
         let digest = match self.reached.retry {
             Some(_) => {
@@ -460,8 +469,11 @@ impl<'a> Landing<'a> {
     fn write(&mut self, sink: &Sink, messages: &[&Message], position: Option<&Position>) -> Result<(), Hitch> {
         let (abilities, notes) = (&sink.to.abilities, Arc::<Mutex<_>>::default());
         let is_text = abilities.system == transship_formats::TEXT_SYSTEM && abilities.nested == Nested::Text;
+        let is_text = is_text || (self.infers_types && abilities.nested != Nested::Json);
         let are_rows = messages.first().is_some_and(|first| !first.is_tombstone);
-        let added = self.added.union(&self.reached.columns).filter(|_| are_rows).cloned().collect();
+        let added = self.added.union(&self.reached.columns).filter(|_| are_rows).cloned();
+        let partitions = self.unit.options.partition_by.iter().map(|name| self.unit.source_name(name).to_owned());
+        let added = added.chain(partitions.filter(|_| !are_rows)).collect();
         let batch = Batch::new(&self.unit, messages, &added, is_text).map_err(Hitch::Staging)?;
         let known = self.reached.columns.len();
         if are_rows && !self.unit.options.key.is_empty() && abilities.nested != Nested::Json {

@@ -33,7 +33,7 @@ const TICK: Duration = Duration::from_millis(10);
 const MANY_MESSAGES: usize = 500;
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
-fn broker(run: &Run) -> Result<Option<Box<dyn Endless>>> {
+pub(crate) fn broker(run: &Run) -> Result<Option<Box<dyn Endless>>> {
     let mut from = run.step.from.clone();
     from.timeout = from.timeout.or(landing::patience(run.step));
     transship_connectors::find(&from)?.endless(&from, run.context)
@@ -95,6 +95,7 @@ fn flag(report: &mut Report) {
 fn follow(landing: &mut Landing, source: &dyn Endless, halt: &AtomicBool) -> Result<()> {
     let start = Start { after: landing.reached.position.clone(), drains: landing.drains() };
     let mut subscription = source.subscribe(&landing.unit.source, start)?;
+    landing.infers_types = subscription.is_of_rows();
     landing.declare(subscription.declared(), subscription.relies_on_position());
     while !halt.load(Relaxed)
         && let Some(messages) = subscription.poll(landing.most_messages(), WAIT)?

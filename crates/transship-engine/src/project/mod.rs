@@ -14,6 +14,7 @@ mod loads;
 mod mappings;
 mod notify;
 mod pipeline;
+mod records;
 mod rejects;
 mod resolve;
 mod save;

@@ -125,6 +125,9 @@ impl<'a> PipelineRun<'a> {
         self.notifier = pipeline.notifier(&mut self.scope)?;
         let mut steps = self.chosen_steps(name, pipeline, &options.steps)?;
         steps.iter_mut().for_each(|(_, resolved)| resolved.step.drain |= options.drain);
+        if steps.iter().any(|(_, resolved)| resolved.step.keeps_records()) {
+            self.project.refuse_parted_records(&mut self.scope)?;
+        }
         let _lock = state.lock(name)?;
         if let Err(error) = self.project.list_flags(&mut self.scope) {
             self.note(Notice::warning(self.scope.mask(error.message())));

@@ -16,9 +16,10 @@ use super::resolve::Found;
 use super::{Project, Surroundings};
 use crate::checks::Check;
 use crate::home::Home;
+use crate::records;
 use crate::rejects::lines::Lines;
 use crate::rejects::{Held, Reject, Shape, Shaped, mend};
-use crate::run::Membership;
+use crate::run::{Membership, Run};
 use crate::settings::Scope;
 use crate::{Connection, Engine, OnError, Progress, Report, Status, Step, StreamOptions};
 
@@ -252,9 +253,13 @@ impl Retry<'_> {
             finished: None,
         };
         let message = |id: &i64| self.state.reject(*id)?.map(|kept| Reject::of(&kept)?.to_message()).transpose();
-        let batches =
+        let mut batches =
             ids.chunks(RETRIED_AT_ONCE).map(|ids| ids.iter().filter_map(|id| message(id).transpose()).collect());
-        let sent = if are_messages {
+        let sent = if shape.shaped.is_none() && found.step.keeps_rejects_of(&self.id.stream) {
+            let retried = Some(records::Retried { stream: &self.id.stream, batches: &mut batches });
+            let send = |run: &mut Run| records::run(self.engine, run, Some(membership), retried);
+            Ok(self.engine.with_run(&found.step, &self.rejects.home, self.progress, send).0)
+        } else if are_messages {
             let (step, of) = (Step { drain: true, ..found.step.clone() }, (&membership, self.id.stream.as_str()));
             Ok(self
                 .engine

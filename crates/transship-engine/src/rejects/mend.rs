@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde_json::value::{RawValue, to_raw_value};
 use transship_connectors::{Connection, Context};
-use transship_core::{Envelope, Error, Nested, Result, UNREAD, Wishes};
+use transship_core::{Envelope, Error, Nested, Result, UNREAD, WHOLE_ROW, Wishes};
 use transship_formats::value::{self, number::Number};
 use transship_store::{KeptReject, State};
 
@@ -101,7 +101,11 @@ impl Reject {
                 // An export has the columns of all its rejects.
                 (None, _) if value.get() == "null" => {}
                 (Some(earlier), _) if is_same(earlier) => {}
-                (None, None) if !(self.is_message() || (was_unread && self.shape.columns.is_empty())) => {
+                (None, None)
+                    if !(self.is_message()
+                        || self.shape.columns.contains_key(WHOLE_ROW)
+                        || (was_unread && self.shape.columns.is_empty())) =>
+                {
                     return Err(Error::usage(format!("the export has a column {name:?}, which its rejects have not"))
                         .hint("remove it"));
                 }

@@ -11,8 +11,9 @@ use arrow_schema::{DataType, Field, Schema};
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use transship_core::{BadRow, Blob, Envelope, Error, Place, Reading, Ref, Result, Split, Spool, tag};
+use transship_core::{BadRow, Blob, Envelope, Error, Place, Reading, Ref, Result, Split, Spool, WHOLE_ROW, tag};
 use transship_store::{NewReject, State, StreamId};
+use transship_transform::patch::find;
 
 const MOST_ROWS: u64 = 1_000_000;
 /// So many rows are located with one look at the source.
@@ -119,7 +120,9 @@ impl Gathered {
         let Some(cause) = bad.first().map(|first| first.error.message().to_owned()) else { return Ok(()) };
         let rows: Vec<u64> = bad.iter().map(|bad| first_row + bad.row as u64).collect();
         let reject = |BadRow { json, error, .. }| Reject {
-            row: json,
+            row: find(json.as_bytes(), &[WHOLE_ROW])
+                .map(|whole| String::from_utf8_lossy(whole).into_owned())
+                .unwrap_or(json),
             error: error.message().to_owned(),
             column: error.place().column.clone(),
             ..Reject::default()

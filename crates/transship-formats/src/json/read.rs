@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow_array::builder::StringBuilder;
 use arrow_schema::{Schema, SchemaRef};
 use parking_lot::Mutex;
 use transship_core::{
-    BadRow, Chunk, Emit, Error, Nested, Notice, Reading, Result, Split, Wishes, limits, names, parallel, tag,
+    BadRow, Chunk, Emit, Error, Nested, Notice, Reading, Result, Split, WHOLE_ROW, WholeRows, Wishes, limits, names,
+    parallel, tag,
 };
 
 use super::JsonOptions;
@@ -70,9 +72,20 @@ impl Rows for (Evidence, Counter) {
     }
 }
 
+/// Looks only at whether the rows are JSON.
+struct Skipper;
+
+impl Rows for Skipper {
+    fn push(&mut self, cursor: &mut Cursor, _: &Block) -> Step {
+        cursor.skip().map(drop)
+    }
+}
+
 struct Builder<'a> {
     json: &'a Json,
     root: Object,
+    /// With [`Wishes::whole_rows`], the rows so far, and where the last one is in its block.
+    whole: Option<(StringBuilder, Range<usize>)>,
     /// Only if bad rows are kept. Otherwise the engine's cast finds the value that does not fit.
     declarations: Option<Declarations>,
     rows: usize,
@@ -89,17 +102,16 @@ impl Builder<'_> {
         if self.json.wraps_rows {
             columns.push(Arc::new(arrow_array::StringArray::new_repeated("{}", rows)));
         }
+        columns.extend(self.whole.as_mut().map(|(whole, _)| Arc::new(whole.finish()) as _));
         self.bytes = 0;
         let rows = crate::batch(&self.json.schema, columns, rows)?;
         (self.emit)(Chunk { rows, reached: self.reached, bad: std::mem::take(&mut self.bad) })
     }
 }
 
-impl Rows for Builder<'_> {
-    const CAN_UNDO: bool = true;
-
+impl Builder<'_> {
     #[inline(always)]
-    fn push(&mut self, cursor: &mut Cursor, _: &Block) -> Step {
+    fn push_columns(&mut self, cursor: &mut Cursor) -> Step {
         let Some(declarations) = &mut self.declarations else { return self.root.push_row(cursor) };
         if cursor.peek() != b'{' {
             return Err(Stop::NotObject);
@@ -108,12 +120,36 @@ impl Rows for Builder<'_> {
         declarations.misfit(cursor.bytes, |index| self.root.value_at(index)).map_or(Ok(()), |_| Err(Stop::Misfit))
     }
 
+    #[inline(never)]
+    fn push_whole(&mut self, cursor: &mut Cursor) -> Step {
+        let start = cursor.at;
+        match self.json.wishes.whole_rows {
+            WholeRows::Alone => drop(cursor.skip()?),
+            _ => self.push_columns(cursor)?,
+        }
+        self.whole.iter_mut().for_each(|(_, last)| *last = start..cursor.at);
+        Ok(())
+    }
+}
+
+impl Rows for Builder<'_> {
+    const CAN_UNDO: bool = true;
+
+    #[inline(always)]
+    fn push(&mut self, cursor: &mut Cursor, _: &Block) -> Step {
+        if self.whole.is_some() { self.push_whole(cursor) } else { self.push_columns(cursor) }
+    }
+
     fn undo(&mut self) {
         self.root.truncate(self.rows);
     }
 
     #[inline(always)]
     fn accept(&mut self, bytes: usize, block: &Block) -> Result<()> {
+        if let Some((whole, last)) = &mut self.whole {
+            let text = block.bytes.get(std::mem::take(last)).and_then(|text| simdutf8::basic::from_utf8(text).ok());
+            whole.append_option(text.filter(|text| !text.is_empty()));
+        }
         (self.rows, self.bytes, self.reached) = (self.rows + 1, self.bytes + bytes, block.reached);
         if self.rows >= self.most_rows || self.bytes >= BATCH_BYTES { self.flush() } else { Ok(()) }
     }
@@ -122,6 +158,7 @@ impl Rows for Builder<'_> {
         let json = json.unwrap_or_else(|| text::unread(&block.bytes[row.clone()]));
         self.bad.push(text::bad_row(self.rows, json, error));
         self.root.push_nulls();
+        self.whole.iter_mut().for_each(|(_, last)| *last = 0..0);
         self.accept(row.len(), block)
     }
 }
@@ -220,6 +257,9 @@ impl RowSyntax for Json {
     }
 
     fn examine(&self, split: &Split, sample: Option<usize>) -> Result<Evidence> {
+        if self.wishes.whole_rows == WholeRows::Alone {
+            return self.walk(split, sample, Skipper).1.map(|()| Evidence::default());
+        }
         let start = Evidence { columns: self.announced.clone(), any_row: false };
         let (Walker { rows: (mut evidence, _), screen, .. }, outcome) =
             self.walk(split, sample, (start, Counter::default()));
@@ -270,7 +310,8 @@ impl RowSyntax for Json {
         self.wraps_rows = names.is_empty() && evidence.any_row && self.wishes.nested != Nested::Json;
         let fields =
             self.plans.iter().map(|plan| plan.field().clone()).chain(self.wraps_rows.then(|| tag::json(VALUE_COLUMN)));
-        self.schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        let whole = (self.wishes.whole_rows != WholeRows::No).then(|| tag::json(WHOLE_ROW));
+        self.schema = Arc::new(Schema::new(fields.chain(whole).collect::<Vec<_>>()));
         Ok(Verdict { schema: self.schema.clone(), doubtful: names.is_empty() })
     }
 
@@ -280,7 +321,8 @@ impl RowSyntax for Json {
         let declarations =
             self.wishes.keeps_bad_rows.then(|| Declarations::new(&self.wishes, &names::of(self.schema.fields())));
         let (rows, bytes, reached, bad) = (0, 0, 0, Vec::new());
-        let builder = Builder { json: self, root, declarations, rows, most_rows, bytes, reached, bad, emit };
+        let whole = (self.wishes.whole_rows != WholeRows::No).then(Default::default);
+        let builder = Builder { json: self, root, whole, declarations, rows, most_rows, bytes, reached, bad, emit };
         let (mut walker, outcome) = self.walk(split, None, builder);
         outcome?;
         if walker.superseded > 0 {

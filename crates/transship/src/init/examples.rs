@@ -15,6 +15,15 @@ pub const SHOP: &[(&str, &str)] = example!("shop":
     "transship.yaml",
 );
 
+pub const CORRECTIONS: &[(&str, &str)] = example!("corrections":
+    "in/fixes.jsonl",
+    "in/scraped.jsonl",
+    "tests/curate/in/fixes.jsonl",
+    "tests/curate/in/scraped.jsonl",
+    "tests/curate/want/bills.csv",
+    "transship.yaml",
+);
+
 pub const MIGRATION: &[(&str, &str)] = example!("migration":
     "extracts/greenhouse.yaml",
     "extracts/lever.yaml",

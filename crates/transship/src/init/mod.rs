@@ -19,6 +19,8 @@ enum Template {
     Migration,
     /// Reads a Singer tap
     Singer,
+    /// Keeps scraped records, and sends them on with their corrections
+    Corrections,
 }
 
 #[derive(Args)]
@@ -38,6 +40,7 @@ pub fn run(init: &Init, global: &Global) -> Result<()> {
             return Err(Error::usage("`--from` converts a Meltano project").hint("use `transship init singer --from`"));
         }
         (Template::Shop, None) => (examples::SHOP, "two files in in/ and a test"),
+        (Template::Corrections, None) => (examples::CORRECTIONS, "scrapes and a fix in in/, and a test"),
         (Template::Migration, None) => (examples::MIGRATION, "shapes for Greenhouse and Lever, and their tests"),
     };
     write(global, files)?;

@@ -90,6 +90,8 @@ fn stage(destination: &dyn Destination, target: Target, opened: Opened, parts: &
         key,
         cursor: None,
         parent_key: None,
+        removes: false,
+        rows_are_whole: false,
         rejects: false,
         refs: Vec::new(),
         partition_by: Vec::new(),

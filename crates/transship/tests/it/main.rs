@@ -31,6 +31,7 @@ mod projects;
 mod queues;
 mod rabbitmq;
 mod reading;
+mod records;
 mod redmine;
 mod reference;
 mod round_trip;

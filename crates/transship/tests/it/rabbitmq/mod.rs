@@ -11,7 +11,7 @@ use crate::support::read;
 /// A test that kills the broker has it alone.
 static BROKER: RwLock<()> = RwLock::new(());
 
-fn with_broker(test: impl FnOnce(&Bus)) {
+pub fn with_broker(test: impl FnOnce(&Bus)) {
     let _shared = BROKER.read().unwrap_or_else(PoisonError::into_inner);
     test(&Bus::new(&setting("RABBITMQ")));
 }

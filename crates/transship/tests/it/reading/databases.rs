@@ -139,6 +139,8 @@ pub fn merge_by_cursor(url: &str) {
             key: vec!["id".to_owned()],
             cursor: Some("version".to_owned()),
             parent_key: None,
+            removes: false,
+            rows_are_whole: false,
             rejects: false,
             refs: Vec::new(),
             partition_by: Vec::new(),

@@ -1,0 +1,301 @@
+//! What scrapes and commands do to a stream's records.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use parking_lot::{Condvar, Mutex};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use transship_core::{Error, Message, Result};
+use transship_store::State;
+use transship_store::records::{Change, Digest, Records};
+use transship_transform::patch::find;
+
+use super::command::{Command, Operation};
+use super::kept::Kept;
+use super::record::{DELETED, Fate, Fix, Record, Shown, Signature, moment};
+use super::rules::{Rules, Scrape};
+use super::sweep::{SWEEPS, Sweep};
+
+const KEY: &str = "key";
+
+pub struct Keeper {
+    pub records: Records,
+    pub rules: Rules,
+    pub name: String,
+    pub state: Arc<State>,
+    /// Rung after each commit, and whenever messages are taken from the outbox.
+    bell: (Mutex<()>, Condvar),
+}
+
+/// What became of a command.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Receipt {
+    pub id: String,
+    /// Whether a command with this id came before, so that this one did nothing.
+    pub is_duplicate: bool,
+    /// How many records it has put in the outbox.
+    pub leaving: u64,
+    /// The keys whose records are yet to be scraped.
+    pub waiting: Vec<String>,
+    /// The keys whose records are flagged now.
+    pub flagged: Vec<String>,
+    /// Whether a running step has taken it. If not, its records leave with the next run.
+    pub is_running: bool,
+}
+
+pub fn from_note<T: DeserializeOwned>(note: Option<Vec<u8>>) -> Result<Option<T>> {
+    note.map(|note| serde_json::from_slice(&note).map_err(Error::system)).transpose()
+}
+
+impl Keeper {
+    /// Without a `key`, it is the one that the records have had.
+    pub fn new(records: Records, state: &Arc<State>, kept: &Kept) -> Result<Self> {
+        let earlier: Vec<String> = from_note(records.note(KEY)?)?.unwrap_or_default();
+        let key = Some(kept.key()).filter(|key| !key.is_empty()).unwrap_or_else(|| earlier.clone());
+        let (rules, name) = (Rules::new(&key, &kept.records)?, kept.name.clone());
+        let keeper = Self { rules, records, name, state: state.clone(), bell: Default::default() };
+        if key.is_empty() {
+            return Err(
+                Error::usage("`records` needs a key").hint("name the columns that identify a record with `key`")
+            );
+        }
+        if keeper.records.last() > 0 && !keeper.rules.has_key(&earlier) {
+            return Err(Error::usage(format!("the records are kept by the key {}", earlier.join(", ")))
+                .hint("if that field has a new name, declare it in `records.upgrades`")
+                .hint("to start afresh without the fixes, give the stream another name with `as`"));
+        }
+        if key != earlier {
+            keeper.transact(true, |batch| batch.set_note(KEY, &key))?;
+        }
+        Ok(keeper)
+    }
+
+    /// All that `work` does is committed together.
+    pub fn transact<T>(&self, is_synced: bool, work: impl FnOnce(&mut Batch) -> Result<T>) -> Result<T> {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let mut batch = Batch { change: self.records.change(), keeper: self, now, forgotten: HashSet::new() };
+        let outcome = work(&mut batch)?;
+        if !batch.forgotten.is_empty() {
+            self.forget_rejects(&batch.forgotten)?;
+        }
+        batch.change.commit(is_synced)?;
+        self.ring();
+        Ok(outcome)
+    }
+
+    pub fn ring(&self) {
+        let _held = self.bell.0.lock();
+        self.bell.1.notify_all();
+    }
+
+    /// Says whether it `is_ready` in time.
+    pub fn wait(&self, most: Duration, is_ready: impl Fn() -> bool) -> bool {
+        !self.bell.1.wait_while_for(&mut self.bell.0.lock(), |()| !is_ready(), most).timed_out()
+    }
+
+    pub fn checked(&self, command: Command) -> Result<Command> {
+        command.checked(self.rules.key.len())
+    }
+
+    /// With today's upgrades, whether or not it has left with them.
+    pub fn current(&self, digest: &Digest) -> Result<Option<Record>> {
+        let record = self.records.get(digest)?.map(Record::decode).transpose()?;
+        let mut record = record.filter(|record| record.fate != Fate::Forgotten);
+        record.iter_mut().for_each(|record| _ = record.settle(&self.rules));
+        Ok(record)
+    }
+
+    pub fn show(&self, digest: &Digest) -> Result<Option<Shown>> {
+        let has_something = |record: &Record| record.is_scraped() || !record.fixes.is_empty();
+        Ok(self.current(digest)?.filter(has_something).map(|record| record.shown()))
+    }
+}
+
+pub struct Batch<'a> {
+    pub change: Change<'a>,
+    keeper: &'a Keeper,
+    now: u64,
+    forgotten: HashSet<String>,
+}
+
+impl Batch<'_> {
+    pub fn note<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        from_note(self.change.note(name)?)
+    }
+
+    pub fn set_note(&mut self, name: &str, note: &impl Serialize) -> Result<()> {
+        serde_json::to_vec(note).map(|note| self.change.set_note(name, note)).map_err(Error::system)
+    }
+
+    fn get(&mut self, digest: &Digest) -> Result<Option<Record>> {
+        self.change.get(digest)?.map(|bytes| Record::decode(bytes).map(Record::revived)).transpose()
+    }
+
+    /// It leaves if it is `touched` or its result has changed, once it is scraped. Says whether it does.
+    fn put(&mut self, digest: &Digest, record: &mut Record, is_touched: bool) -> Result<bool> {
+        let was_flagged = !record.flags.is_empty();
+        let leaves = (record.settle(&self.keeper.rules) || is_touched) && record.is_scraped();
+        if was_flagged == record.flags.is_empty() {
+            self.change.flag(digest, !was_flagged);
+        }
+        self.change.put(digest, &record.encode()?, leaves).map(|()| leaves)
+    }
+
+    /// Says whether the record leaves.
+    pub fn scrape(&mut self, scrape: &Scrape) -> Result<bool> {
+        let (rules, digest) = (&self.keeper.rules, self.keeper.records.digest(&scrape.key));
+        let mut record = self.get(&digest)?.unwrap_or_else(|| Record::new(&scrape.key));
+        if record.fate == Fate::Doomed {
+            let tombstone = Record::tombstone(&scrape.key, scrape.body, scrape.headers, rules)?;
+            self.bury(&digest, &tombstone)?;
+            // Fixes that came after the `forget` wait for the next scrape.
+            let mut waiting = tombstone.revived();
+            (waiting.fixes, waiting.retractions) = (record.fixes, record.retractions);
+            return if waiting.fixes.is_empty() {
+                Ok(true)
+            } else {
+                self.put(&digest, &mut waiting, false).map(|_| true)
+            };
+        }
+        let is_same =
+            || rules.upgraded(&record.scrape).is_ok_and(|old| rules.upgraded(scrape.body).is_ok_and(|new| old == new));
+        if record.is_scraped() && record.scrape != scrape.body && rules.outdates(&record.scrape, scrape) {
+            return Ok(false);
+        }
+        if record.is_scraped() && (record.scrape == scrape.body || is_same()) {
+            // Only a new upgrade can have changed it.
+            let (flags, is_changed) = (record.flags.clone(), record.settle(rules));
+            if !is_changed && flags == record.flags {
+                return Ok(false);
+            }
+            record.flags = flags;
+            return self.put(&digest, &mut record, is_changed);
+        }
+        record.replace_scrape(scrape.body);
+        (record.scraped_at, record.headers) = (self.now, scrape.headers.to_owned());
+        self.put(&digest, &mut record, true)
+    }
+
+    /// Destroys the record, and puts its tombstone in the outbox.
+    fn bury(&mut self, digest: &Digest, tombstone: &Record) -> Result<()> {
+        self.change.shred(digest)?;
+        self.change.put_last(digest, &tombstone.encode()?)?;
+        self.set_note(&format!("forgotten {}", tombstone.key), &true)
+    }
+
+    fn forget(&mut self, digest: &Digest, record: Record, receipt: &mut Receipt) -> Result<()> {
+        self.forgotten.insert(record.key.clone());
+        // Shredding fixes that came after an earlier `forget` also shreds its tombstone, which may be yet to leave.
+        let earlier = record.buried.as_ref().filter(|_| !record.fixes.is_empty()).map(String::as_bytes);
+        if let Some(last) = Some(&record.scrape[..]).filter(|_| record.is_scraped()).or(earlier) {
+            receipt.leaving += 1;
+            return self.bury(digest, &Record::tombstone(&record.key, last, &record.headers, &self.keeper.rules)?);
+        }
+        if record.buried.is_none() {
+            self.change.shred(digest)?;
+        }
+        // Forgetting it twice must not swallow its next scrape.
+        if self.note::<bool>(&format!("forgotten {}", record.key))?.is_some() {
+            return Ok(());
+        }
+        let mut marker = Record::new(&record.key);
+        marker.fate = Fate::Doomed;
+        self.amend(digest, marker, receipt, false)
+    }
+
+    /// Says whether it leaves.
+    pub fn reprocess(&mut self, digest: &Digest) -> Result<bool> {
+        let record = self.get(digest)?.filter(Record::is_scraped);
+        record.map_or(Ok(false), |mut record| self.put(digest, &mut record, true))
+    }
+
+    /// For a message that was set aside on its way out.
+    pub fn send_again(&mut self, message: &Message) -> Result<()> {
+        let Ok(key) = self.keeper.rules.upgraded_text(&message.body).and_then(|own| self.keeper.rules.key_of(&own))
+        else {
+            return Ok(());
+        };
+        let digest = self.keeper.records.digest(&key);
+        if self.reprocess(&digest)? || self.get(&digest)?.is_some() || find(&message.body, &[DELETED]).is_none() {
+            return Ok(());
+        }
+        self.bury(&digest, &Record::tombstone(&key, &message.body, &message.envelope.headers, &self.keeper.rules)?)
+    }
+
+    fn amend(&mut self, digest: &Digest, mut record: Record, receipt: &mut Receipt, is_touched: bool) -> Result<()> {
+        let leaves = self.put(digest, &mut record, is_touched)?;
+        receipt.leaving += if leaves { 1 } else { 0 };
+        receipt.flagged.extend((!record.flags.is_empty()).then(|| record.key.clone()));
+        receipt.waiting.extend((!record.is_scraped()).then_some(record.key));
+        Ok(())
+    }
+
+    fn retract(
+        &mut self,
+        digest: &Digest,
+        mut record: Record,
+        (of, by): (&str, &Signature),
+        receipt: &mut Receipt,
+    ) -> Result<()> {
+        if record.retraction(of).is_some() {
+            return Ok(());
+        }
+        record.retractions.push((of.to_owned(), by.clone()));
+        let has_fix = record.has_fix(of);
+        self.amend(digest, record, receipt, has_fix)
+    }
+
+    /// The command must have been [`Keeper::checked`].
+    pub fn command(&mut self, Command { id, author, reason, keys, operation }: &Command) -> Result<Receipt> {
+        let (mut receipt, taken) = (Receipt { id: id.clone(), ..Receipt::default() }, format!("command {id}"));
+        if self.change.note(&taken)?.is_some() {
+            return Ok(Receipt { is_duplicate: true, ..receipt });
+        }
+        let signature =
+            Signature { id: id.clone(), author: author.clone(), at: moment(self.now), reason: reason.clone() };
+        let digests: Vec<Digest> = keys.iter().map(|key| self.keeper.records.digest(key)).collect();
+        // A retraction that names no keys finds its fix's records here.
+        let is_fix = matches!(operation, Operation::Fix(_));
+        self.change.set_note(&taken, if is_fix { digests.as_flattened().to_vec() } else { Vec::new() });
+        let early: Option<Signature> = self.note(&format!("retraction {id}"))?;
+        for (key, digest) in keys.iter().zip(&digests) {
+            let mut record = self.get(digest)?.unwrap_or_else(|| Record::new(key));
+            match operation {
+                Operation::Fix(edit) => {
+                    record.fixes.push(Fix { signature: signature.clone(), edit: edit.clone(), basis: None });
+                    record.retractions.extend(early.iter().map(|by| (id.clone(), by.clone())));
+                    let is_live = record.retraction(id).is_none();
+                    self.amend(digest, record, &mut receipt, is_live)?;
+                }
+                Operation::Retract(of) => self.retract(digest, record, (of, &signature), &mut receipt)?,
+                Operation::Forget => self.forget(digest, record, &mut receipt)?,
+                // Its first scrape will send it.
+                _ if !record.is_scraped() => receipt.waiting.push(key.clone()),
+                _ => self.amend(digest, record, &mut receipt, true)?,
+            }
+        }
+        match operation {
+            Operation::Retract(of) if keys.is_empty() => match self.change.note(&format!("command {of}"))? {
+                Some(digests) => digests.as_chunks().0.iter().try_for_each(|digest| {
+                    let record = self.get(digest)?.filter(|record| record.has_fix(of));
+                    record.map_or(Ok(()), |record| self.retract(digest, record, (of, &signature), &mut receipt))
+                })?,
+                None => self.set_note(&format!("retraction {of}"), &Signature { reason: None, ..signature })?,
+            },
+            Operation::ReprocessAll(filter) => self.sweep(filter.clone())?,
+            _ => {}
+        }
+        Ok(receipt)
+    }
+
+    /// Asks for all records that meet the filter to leave again, a page at a time.
+    pub fn sweep(&mut self, filter: Option<String>) -> Result<()> {
+        let mut sweeps: Vec<Sweep> = self.note(SWEEPS)?.unwrap_or_default();
+        let new = Sweep { filter, after: None };
+        sweeps.retain(|sweep| sweep.filter != new.filter);
+        sweeps.push(new);
+        self.set_note(SWEEPS, &sweeps)
+    }
+}

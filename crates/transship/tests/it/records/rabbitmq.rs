@@ -1,0 +1,85 @@
+//! Scrapes, commands and results on RabbitMQ, with pika at both ends.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::queues::each;
+use crate::rabbitmq::with_broker;
+
+const STEP: &str = "{from: bus, to: bus, streams: {$A: {as: $B, key: id, records: {commands: $C}}}}";
+
+fn message(body: &Value) -> Value {
+    json!({"body": body.to_string()})
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn results_leave_with_their_scrapes_headers_and_bad_messages_are_set_aside() {
+    with_broker(|bus| {
+        bus.project(STEP);
+        let (scrape, headers) =
+            (r#"{"id":"hr-12","summary":"old","n":12345678901234567.890}"#, json!({"traceparent": "t-1"}));
+        let fix =
+            json!({"id": "c-81", "op": "fix", "keys": ["hr-12"], "author": "editor", "merge": {"summary": "new"}});
+        bus.put("$C", [message(&json!({"op": "fix"})), message(&fix), message(&fix)]);
+        bus.run("transship run --drain").fails(3, &["set aside"]);
+        bus.put("$A", ["{", scrape, "{}", scrape].map(|body| json!({"body": body, "headers": headers})));
+        bus.run("transship run --drain").fails(3, &["set aside"]);
+        bus.put("$C", [message(&json!({"id": "c-82", "op": "reprocess", "keys": ["hr-12"]}))]);
+        bus.run("transship run --drain && transship records forget $B hr-12 && transship run --drain").succeeds();
+
+        let (left, fixed) = (bus.take("$B", 3), scrape.replace("old", "new"));
+        assert_eq!(each(&left, "body"), [&fixed, &fixed, r#"{"id":"hr-12","_deleted":true}"#]);
+        assert!(left.iter().all(|own| own["headers"] == headers) && left[0]["id"] != left[1]["id"]);
+        let rejects = bus.run("transship rejects export").succeeds().rows();
+        assert_eq!(Vec::from_iter(rejects.iter().map(|reject| reject["_headers"] == headers)), [false, true, true]);
+    });
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn a_running_step_takes_commands_and_a_backup_from_the_command_line() {
+    with_broker(|bus| {
+        bus.project(STEP);
+        bus.put("$A", [message(&json!({"id": "a"}))]);
+        let script = r#"transship run & take="$PYTHON ../peer.py take $B 1"; set -e; trap 'kill $! 2>/dev/null || true' EXIT
+            $take; transship records fix $B a --merge '{"t":1}' >&2; $take
+            transship state backup backup.bin; transship records reprocess $B --where 't = 1' >&2; $take
+            transship records forget $B a >&2; $take; kill -TERM $!; wait $!"#;
+        let outcome = bus.run(script).succeeds().says(&["1 record to leave now"]);
+        let want = [r#"{"id":"a"}"#, r#"{"id":"a","t":1}"#, r#"{"id":"a","t":1}"#, r#"{"id":"a","_deleted":true}"#];
+        assert_eq!(each(&outcome.rows(), "body"), want);
+        let shown = bus.run("transship state restore backup.bin --yes && transship records show $B a").succeeds();
+        assert!(shown.stdout.contains(r#"result: {"id":"a","t":1}"#), "{shown}");
+    });
+}
+
+#[cfg(debug_assertions)]
+#[test]
+#[ignore = "needs a broker"]
+fn a_kill_at_any_point_loses_no_scrape_and_no_fix() {
+    with_broker(|bus| {
+        bus.project(STEP);
+        for point in 1..=12 {
+            let fix =
+                json!({"id": point, "op": "fix", "keys": [point, point + 1], "merge": {format!("f{point}"): true}});
+            bus.put("$A", [1, 2].map(|version| message(&json!({"id": point, "v": version}))));
+            bus.put("$C", [message(&fix)]);
+            bus.run(&format!("TRANSSHIP_FAULT={point} transship run --drain"));
+        }
+        bus.run("transship run --drain").succeeds();
+        let (mut last, mut bodies) = (BTreeMap::new(), BTreeMap::new());
+        for left in bus.take("$B", 24) {
+            let body: Value = serde_json::from_str(left["body"].as_str().unwrap()).unwrap();
+            assert_eq!(*bodies.entry(left["id"].to_string()).or_insert(body.clone()), body, "an id has two bodies");
+            last.insert(body["id"].as_u64().unwrap(), body);
+        }
+        let want = (1..=12).map(|id| {
+            let mut record = json!({"id": id, "v": 2});
+            (id.max(2) - 1..=id).for_each(|fix| record[format!("f{fix}")] = true.into());
+            (id, record)
+        });
+        assert_eq!(last, want.collect());
+    });
+}
