@@ -213,7 +213,7 @@ impl<'a> Transfer<'a> {
                 key: plan.key.clone(),
                 cursor: plan.cursor.clone(),
                 parent_key: shaper.parent_key,
-                removes: job.chosen.options.removes,
+                removes: job.chosen.options.removes && job.chosen.child.is_none(),
                 rows_are_whole: job.chosen.options.tracer.is_some(),
                 rejects: shaper.rejects,
                 refs: if job.chosen.child.is_none() { job.chosen.refs.clone() } else { Vec::new() },

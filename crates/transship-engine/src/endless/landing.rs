@@ -363,7 +363,7 @@ impl<'a> Landing<'a> {
     fn options(&self, messages: &[&Message], end: End, position: Option<&Position>) -> Result<StreamOptions> {
         let mut options = self.unit.options.clone();
         if messages.first().is_none_or(|first| first.is_tombstone) {
-            let StreamOptions { mode, key, columns, on_error, partition_by, .. } = options;
+            let StreamOptions { mode, key, columns, on_error, partition_by, nested, .. } = options;
             let rename = Some(self.unit.name.to_string()).filter(|name| *name != self.unit.rule).or(options.rename);
             options = StreamOptions { rename, mode, key, columns, on_error, ..StreamOptions::default() };
             let abilities = &self.sink.to.abilities;
@@ -371,7 +371,10 @@ impl<'a> Landing<'a> {
             {
                 let kept = self.unit.key().into_iter().chain(partition_by.clone());
                 let select = kept.map(|name| self.unit.source_name(&name).to_owned()).collect();
-                options = StreamOptions { removes: true, mode: Some(Mode::Merge), select, partition_by, ..options };
+                // A parent without lists empties its child tables.
+                let nested = if nested == Nesting::Tables { nested } else { Nesting::Keep };
+                options =
+                    StreamOptions { removes: true, mode: Some(Mode::Merge), select, partition_by, nested, ..options };
             }
         }
         let digest = match self.reached.retry {
@@ -492,7 +495,7 @@ impl<'a> Landing<'a> {
         }
         run.land(&*sink.destination, staging, Some(&self.membership)).map_err(Hitch::Landing)?;
         let report = run.report;
-        if are_rows && !self.has_shaped && abilities.nested != Nested::Json {
+        if are_rows && !self.has_shaped && !self.infers_types && abilities.nested != Nested::Json {
             self.note_json(&report);
         }
         self.has_shaped |= are_rows;

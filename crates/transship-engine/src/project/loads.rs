@@ -72,6 +72,14 @@ impl Project {
         progress: &Progress,
     ) -> Result<Reconciliation> {
         self.with_step(step, |Found { step, pipeline, name, owner }| {
+            if step.keeps_records() {
+                return Err(Error::usage(
+                    "a step with `records` is meant to differ from its source, so it cannot be verified",
+                )
+                .hint(
+                    "`transship records show` explains one record, and `transship records reprocess` sends it again",
+                ));
+            }
             let (is_api, environment) = (Http.accepts(step.to.url.expose()), &self.file.environment);
             let folder = options.report.clone().or(is_api.then(|| self.file.folder.join(REPORTS)));
             let file = format!("{environment}-{pipeline}-{name}")

@@ -31,6 +31,18 @@ fn tables_and_files_merge_by_key_and_lose_a_forgotten_row() {
 }
 
 #[test]
+fn a_forgotten_record_leaves_its_child_tables_too() {
+    check_each([("out.sqlite", ()), ("out/", ())], |to, ()| {
+        let sandbox = project(to, "key: id, records: true, nested: tables");
+        scrape(&sandbox, &[r#"{"id":"a","tags":[{"t":1}]}"#, r#"{"id":"b","tags":[{"t":2}]}"#]);
+        records(&sandbox, "forget bills a");
+        run(&sandbox);
+        assert_eq!(sandbox.copy(&format!("{to} - --stream bills__tags --select t --format csv")).stdout, "t\n2\n");
+        sandbox.run("transship verify curate").fails(2, &["cannot be verified"]);
+    });
+}
+
+#[test]
 fn a_database_is_read_by_its_own_key_and_a_cursor_beside_other_streams() {
     let sandbox = Sandbox::new();
     let source = rusqlite::Connection::open(sandbox.path("in.sqlite")).unwrap();
