@@ -1,6 +1,6 @@
 """Times a real tap alone and under transship: tap.py TRANSSHIP POSTGRES_URL. It needs uv, psql and GNU time.
 
-Alone, the tap is asked for its catalog and then prints into a pipe that is thrown away. Under transship it does the
+Alone, the tap is asked for its catalog and then prints to /dev/null, which costs it least. Under transship it does the
 same, and its rows are committed as Parquet.
 """
 
@@ -49,7 +49,7 @@ def main() -> None:
             settings = [f"--set={option}={value}" for option, value in {"replication_method": method, **key}.items()]
             alone, ours = [], []
             for number in range(options.runs):
-                alone.append(timed("bash", "-o", "pipefail", "-c", f"({script}) | cat >/dev/null", tap, folder=folder))
+                alone.append(timed("bash", "-c", f"({script}) >/dev/null", tap, folder=folder))
                 out = folder / f"{method}-{number}"
                 ours.append(timed(options.transship, "copy", "db", f"{out}/", *settings, folder=folder))
                 expect_file(out / "public-people" / "*.parquet", options.rows)
