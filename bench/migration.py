@@ -1,11 +1,13 @@
 """Times a whole migration on the demo's services at scale: migration.py TRANSSHIP [FOLDER] [--candidates N]."""
 
 import argparse
+import asyncio
 import json
 import os
 import re
 import subprocess
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,8 +20,8 @@ from tools import Figures, expect, timed
 
 WAITING = 4
 CHOICES = {"Phone screen": "Screen", "On-site interview": "Interview", "Offer sent": "Offer"}
-# Requests a second, and how long a load under such a limit takes.
-RATES, THROTTLED_SECONDS = (200, 2000), 15
+# Requests a second with the live account's latency, and how long a load under such a limit takes.
+RATES, THROTTLED_SECONDS = [(200, 0), (200, 0.1), (2000, 0)], 10
 # A candidate without a file comes with a note and 1.25 applications.
 RECORDS_PER_CANDIDATE = 3.25
 
@@ -35,12 +37,34 @@ def serving(binary: Path, folder: Path) -> Iterator[None]:
             services.kill()
 
 
-def resize(folder: Path, candidates: int, files: int, rate: int | None) -> str:
+def delayed(port: int, seconds: float) -> int:
+    """Gives a port that leads to this one, but holds back each reply."""
+
+    async def pump(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, delay: float) -> None:
+        while data := await reader.read(1 << 16):
+            await asyncio.sleep(delay)
+            writer.write(data)
+        writer.close()
+
+    async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        replies, requests = await asyncio.open_connection("127.0.0.1", port)
+        await asyncio.gather(pump(reader, requests, 0), pump(replies, writer, seconds), return_exceptions=True)
+
+    loop = asyncio.new_event_loop()
+    server = loop.run_until_complete(asyncio.start_server(relay, "127.0.0.1", 0))
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return int(server.sockets[0].getsockname()[1])
+
+
+def resize(folder: Path, candidates: int, files: int, rate: int | None, latency: float) -> str:
     """Sets the services' size and limit, and the project's `rate`. Gives their URL."""
     path, project = folder / "services/settings.json", folder / "transship.yaml"
     settings = json.loads(path.read_text()) | {"candidates": candidates, "files": files, "rate": rate}
     path.write_text(json.dumps(settings))
     project.write_text(re.sub(r"rate: \S+", f"rate: {rate}/s" if rate else "rate: null", project.read_text()))
+    if latency:
+        live = f"http://127.0.0.1:{delayed(settings['port'], latency)}/live/"
+        project.write_text(project.read_text().replace("${var:services}/live/", live))
     return f"http://127.0.0.1:{settings['port']}"
 
 
@@ -52,13 +76,13 @@ def fill_workbook(path: Path) -> None:
 
 
 def migrate(
-    binary: Path, within: Path, candidates: int, files: int, rate: int | None
+    binary: Path, within: Path, candidates: int, files: int, rate: int | None, latency: float = 0
 ) -> tuple[dict[str, Figures], Any]:
     """Gives each stage's figures, and what the live account has and was asked, by its own count."""
     with tempfile.TemporaryDirectory(dir=within) as name:
         folder = Path(name)
         with serving(binary, folder):
-            url = resize(folder, candidates, files, rate)
+            url = resize(folder, candidates, files, rate, latency)
 
         def step(name: str, code: int = 0) -> Figures:
             return timed(binary, "run", "--step", name, folder=folder, code=code)
@@ -93,14 +117,17 @@ def unthrottled(binary: Path, within: Path, candidates: int) -> None:
 
 
 def throttled(binary: Path, within: Path) -> None:
-    print("\n| Limit | Requests | Of the limit | Most in any second | Answered 429 |\n|---|---|---|---|---|")
-    for rate in RATES:
-        _, live = migrate(binary, within, int(rate * THROTTLED_SECONDS / RECORDS_PER_CANDIDATE), 0, rate)
+    print(
+        "\n| Limit | Latency | Requests | Of the limit | Most in any second | Answered 429 |\n|---|---|---|---|---|---|"
+    )
+    for rate, latency in RATES:
+        _, live = migrate(binary, within, int(rate * THROTTLED_SECONDS / RECORDS_PER_CANDIDATE), 0, rate, latency)
         requests, seconds, most, refused = map(
             live["traffic"].get, ["requests", "seconds", "most_in_a_second", "refused"]
         )
         print(
-            f"| {rate:,}/s | {requests:,} | {(requests - 1) / seconds / rate:.1%} | {most:,} | {refused} |", flush=True
+            f"| {rate:,}/s | {latency * 1000:.0f} ms | {requests:,} | {(requests - 1) / seconds / rate:.1%} | {most:,} | {refused} |",
+            flush=True,
         )
 
 
