@@ -1,12 +1,11 @@
 //! A batch on its way through a stream, which remembers where each row came from and which were set aside.
 
 use arrow_array::cast::AsArray;
-use arrow_array::{ArrayRef, BooleanArray, RecordBatch, StructArray, UInt32Array};
-use arrow_schema::{DataType, Field};
+use arrow_array::{BooleanArray, RecordBatch, UInt32Array};
 use arrow_select::concat::concat_batches;
 use arrow_select::filter::{filter, filter_record_batch};
 use transship_core::{BadRow, Chunk, Error, Kind, Result};
-use transship_formats::value::{Renderer, Style};
+use transship_formats::value::Renderer;
 use transship_transform::{Ordinal, rank};
 
 /// For each row of a batch, its place in the batch that was read. `None` while they are the same.
@@ -66,18 +65,6 @@ fn sift(
         }
     }
     Ok(())
-}
-
-/// Prints each row as a JSON object.
-pub fn objects(rows: &RecordBatch) -> Result<Renderer> {
-    let field = Field::new("", DataType::Struct(rows.schema_ref().fields().clone()), false);
-    Renderer::new(&field, &(std::sync::Arc::new(StructArray::from(rows.clone())) as ArrayRef), Style::Json)
-}
-
-pub fn json_rows(rows: &RecordBatch) -> Result<Vec<String>> {
-    let (objects, mut printed) = (objects(rows)?, Vec::new());
-    let print = |row| String::from_utf8_lossy(objects.get(row, &mut printed).unwrap_or_default()).into_owned();
-    Ok((0..rows.num_rows()).map(print).collect())
 }
 
 impl Rows {
@@ -159,7 +146,7 @@ impl Rows {
         let Some(original) = self.original.as_ref().filter(|_| self.rejects && bad.peek().is_some()) else {
             return bad.next().map_or(Ok(kept), |(row, error)| Err(error.in_batch_row(self.origins.of(row))));
         };
-        let (objects, mut printed) = (objects(original)?, Vec::new());
+        let (objects, mut printed) = (Renderer::objects(original)?, Vec::new());
         for (row, error) in bad {
             kept[row] = false;
             let row = self.origins.of(row);

@@ -17,7 +17,6 @@ use transship_transform::patch::find;
 
 use super::command::Command;
 use super::keeper::{Keeper, from_note};
-use crate::rows::objects;
 
 /// The note of the types that the source last had.
 pub const TYPES: &str = "types";
@@ -139,7 +138,7 @@ fn bodies<'a>(rows: &'a RecordBatch, buffer: &'a mut Vec<Vec<u8>>) -> Result<Vec
     let column =
         |at: &usize| Ok((schema.field(*at).name(), Renderer::new(schema.field(*at), rows.column(*at), Style::Json)?));
     let (columns, objects) =
-        (others.iter().map(column).collect::<Result<Vec<_>>>()?, objects(&rows.project(&others)?)?);
+        (others.iter().map(column).collect::<Result<Vec<_>>>()?, Renderer::objects(&rows.project(&others)?)?);
     for row in 0..rows.num_rows() {
         let mut body = Vec::new();
         match whole.filter(|whole| whole.is_valid(row)) {

@@ -4,11 +4,11 @@ use indexmap::IndexMap;
 use serde_json::value::{RawValue, to_raw_value};
 use transship_connectors::{Connection, Context};
 use transship_core::{Envelope, Error, Nested, Result, UNREAD, WHOLE_ROW, Wishes};
-use transship_formats::value::{self, number::Number};
+use transship_formats::value::{self, Renderer, number::Number};
 use transship_store::{KeptReject, State};
 
 use super::{Held, Reject};
-use crate::rows::objects;
+
 use crate::sources::Listed;
 
 /// The columns that an export puts before a row's own.
@@ -139,7 +139,7 @@ pub fn take_back(state: &State, file: &Connection, context: &Context) -> Result<
         reading.settle(0)?;
         for split in reading.splits() {
             reading.read(&split, &mut |chunk| {
-                let (objects, mut line) = (objects(&chunk.rows)?, Vec::new());
+                let (objects, mut line) = (Renderer::objects(&chunk.rows)?, Vec::new());
                 (0..chunk.rows.num_rows())
                     .try_for_each(|row| take(objects.get(row, &mut line).unwrap_or_default(), !reading.is_sparse()))
             })?;

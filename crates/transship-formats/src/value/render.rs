@@ -34,6 +34,12 @@ impl Renderer {
     }
 
     #[inline]
+    /// Prints each row as a JSON object.
+    pub fn objects(rows: &arrow_array::RecordBatch) -> Result<Self> {
+        let field = Field::new("", DataType::Struct(rows.schema_ref().fields().clone()), false);
+        Self::new(&field, &(std::sync::Arc::new(arrow_array::StructArray::from(rows.clone())) as ArrayRef), Style::Json)
+    }
+
     pub fn is_null(&self, row: usize) -> bool {
         self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
     }

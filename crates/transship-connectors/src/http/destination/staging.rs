@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch, StructArray};
-use arrow_schema::{DataType, Field};
+use arrow_array::RecordBatch;
 use parking_lot::Mutex;
 use transship_core::{Blob, Error, Result, Spool, Staged, Stager};
-use transship_formats::value::{Renderer, Style};
+use transship_formats::value::Renderer;
 
 use crate::http::json::{plain, quoted};
 
@@ -82,8 +81,7 @@ impl Part {
 
 impl Stager for Part {
     fn write(&mut self, rows: &RecordBatch) -> Result<()> {
-        let field = Field::new("", DataType::Struct(rows.schema_ref().fields().clone()), false);
-        let objects = Renderer::new(&field, &(Arc::new(StructArray::from(rows.clone())) as ArrayRef), Style::Json)?;
+        let objects = Renderer::objects(rows)?;
         for row in 0..rows.num_rows() {
             objects.write(row, &mut self.page);
             self.page.push(0);
