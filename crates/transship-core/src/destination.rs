@@ -83,6 +83,23 @@ pub struct Abilities {
     pub part_weight: u64,
 }
 
+impl Abilities {
+    /// For a destination of any number of streams of JSON rows, which are staged in order.
+    pub fn of_json(system: &'static str) -> Self {
+        Self {
+            system,
+            takes_native_rows: false,
+            nested: Nested::Json,
+            many_streams: true,
+            partitions: false,
+            stages_unseen: true,
+            keeps_ledger: false,
+            parallel: false,
+            part_weight: u64::MAX,
+        }
+    }
+}
+
 /// What to do with the rows that a destination already has.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

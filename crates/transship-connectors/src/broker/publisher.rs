@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use arrow_array::RecordBatch;
 use parking_lot::Mutex;
 use transship_core::{
-    Abilities, Blob, Commit, Destination, Envelope, Error, Existing, Fence, Load, Message, Mode, Nested, Notice,
-    Opened, Outlet, Position, Result, Spool, Staged, Stager, StreamName, Target,
+    Abilities, Blob, Commit, Destination, Envelope, Error, Existing, Fence, Load, Message, Mode, Notice, Opened,
+    Outlet, Position, Result, Spool, Staged, Stager, StreamName, Target,
 };
 use transship_formats::TEXT_SYSTEM;
 use transship_formats::value::Object;
@@ -115,17 +115,7 @@ impl Stager for Part<'_> {
 
 impl Destination for Publisher {
     fn abilities(&self) -> Abilities {
-        Abilities {
-            system: TEXT_SYSTEM,
-            takes_native_rows: false,
-            nested: Nested::Json,
-            many_streams: true,
-            partitions: false,
-            stages_unseen: true,
-            keeps_ledger: false,
-            parallel: true,
-            part_weight: 16 << 20,
-        }
+        Abilities { parallel: true, part_weight: 16 << 20, ..Abilities::of_json(TEXT_SYSTEM) }
     }
 
     fn open(&self, target: &Target) -> Result<Opened> {

@@ -1,8 +1,11 @@
 //! One stream's commits: its messages are screened, shaped and written, and the bad ones are set aside whole.
 
+mod refusal;
+mod start;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use indexmap::IndexSet;
@@ -10,25 +13,21 @@ use parking_lot::Mutex;
 use transship_connectors::Context;
 use transship_connectors::http::Span;
 use transship_connectors::singer::program::LogLine;
-use transship_core::{
-    ColumnType, Destination, Error, Kind, Message, Mode, Nested, Outlet, Place, Position, Result, id,
-};
+use transship_core::{Destination, Error, Message, Mode, Nested, Outlet, Place, Position, Result, id};
 use transship_sql::ORIGIN_COLUMN;
-use transship_store::{StreamId, StreamRecord};
+use transship_store::StreamId;
 use transship_transform::nested::Nesting;
 
 use super::batch::Batch;
 use super::collector::{Collector, Made};
 use super::progress::Reached;
 use super::screen::screen;
+use super::sink::Sink;
 use super::tracer::{self, End, Tracer};
 use super::unit::Unit;
-use crate::claim::Purpose;
-use crate::job::Job;
 use crate::rejects::Reject;
 use crate::run::{Membership, Run, Staging};
-use crate::sources::{Delivered, Sources};
-use crate::{Progress, Report, Step, StreamOptions, StreamReport, choose};
+use crate::{Progress, Report, Step, StreamOptions, StreamReport};
 
 /// How long a broker may be away.
 pub fn patience(step: &Step) -> Option<Span> {
@@ -37,24 +36,6 @@ pub fn patience(step: &Step) -> Option<Span> {
 
 pub fn place(stream: &str, message: &Message) -> Place {
     Place::source(format!("{stream}, message {}", transship_core::excerpt(message.envelope.id.as_bytes())))
-}
-
-/// A destination that stays open. Its streams take turns, since a database may have one lock for all.
-pub struct Sink {
-    destination: Box<dyn Destination>,
-    to: Delivered,
-    turn: Mutex<()>,
-}
-
-impl Sink {
-    pub fn open(run: &mut Run) -> Result<Arc<Self>> {
-        let (destination, to) = run.destination()?;
-        if !to.abilities.stages_unseen && destination.outlet().is_none() && run.step.to.target.is_none() {
-            return Err(Error::usage("messages go to a pipe only as JSON Lines, since they have no end")
-                .hint("leave `--format` out, or write to a file or a folder"));
-        }
-        Ok(Arc::new(Self { destination, to, turn: Mutex::default() }))
-    }
 }
 
 /// Why messages were not committed.
@@ -89,44 +70,6 @@ pub struct Landing<'a> {
 }
 
 impl<'a> Landing<'a> {
-    pub fn new(
-        run: &'a Run<'a>,
-        unit: Unit,
-        shared: &Arc<Sink>,
-        of: &Membership,
-        halt: &Arc<AtomicBool>,
-    ) -> Result<Self> {
-        let mut context = run.context.clone();
-        context.programs.stop = halt.clone();
-        let entry = StreamReport { name: unit.name.to_string(), ..StreamReport::default() };
-        let mut landing = Self {
-            run,
-            sink: shared.clone(),
-            context,
-            progress: Progress { stop: halt.clone(), log: run.progress.log.clone(), ..Progress::default() },
-            membership: Membership { finished: None, ..of.clone() },
-            id: StreamId::default(),
-            memory: None,
-            reached: Reached::default(),
-            relies_on_position: false,
-            infers_types: false,
-            added: IndexSet::new(),
-            rejects: Default::default(),
-            tag: None,
-            has_shaped: false,
-            report: Report { streams: vec![entry], is_untouched: true, ..Report::default() },
-            unit,
-        };
-        // A queue that is full must hold up no other.
-        if run.step.to.is_endless() {
-            let mut step = run.step.clone();
-            step.to.timeout = step.to.timeout.or(patience(run.step));
-            landing.sink = Sink::open(&mut landing.part(&step))?;
-        }
-        landing.id = landing.with_job(|_, claim, _| Ok(claim.stream))?;
-        Ok(landing)
-    }
-
     fn outlet(&self) -> Option<&dyn Outlet> {
         self.sink.destination.outlet()
     }
@@ -172,64 +115,6 @@ impl<'a> Landing<'a> {
         }
     }
 
-    /// Hands `look` the stream as a commit would choose and claim it.
-    fn with_job<T>(&self, look: impl FnOnce(choose::Chosen, crate::claim::Claim, &Run) -> Result<T>) -> Result<T> {
-        let step = self.step(StreamOptions { portion: Some(Default::default()), ..self.unit.options.clone() });
-        let (run, listing) = (self.part(&step), Batch::listing(vec![self.unit.source.clone()]));
-        let mut chosen = choose::streams(&step, &Sources::new(&step, run.context, Some(Box::new(listing)))?)?;
-        choose::check(&step, &chosen, &self.sink.to.abilities)?;
-        let chosen = chosen.pop().ok_or_else(|| Error::system("the stream is gone"))?;
-        let claim = run.claim(&chosen, Some(&self.membership), Purpose::Step)?;
-        look(chosen, claim, &run)
-    }
-
-    /// Finds the position, and refuses what the first commit would.
-    pub fn begin(&mut self) -> Result<()> {
-        let Sink { destination, to, .. } = &*self.sink;
-        (self.reached, self.memory) = self.with_job(|chosen, claim, run| {
-            let reset = claim.remembered.as_ref().map_or(0, |record| record.reset);
-            let memory = format!("message positions 1 {} {} {} {reset}", claim.owner, claim.place, chosen.name);
-            // A copy to a pipe prints all that its source still has.
-            let memory =
-                Some(memory).filter(|_| !(run.step.to.url.expose() == "-" && self.membership.pipeline.is_empty()));
-            if let Some(outlet) = destination.outlet() {
-                return outlet.send(&chosen.name, &[]).map(|()| (Reached::of(None, reset), memory));
-            }
-            let job = Job::open(chosen, claim, &**destination)?;
-            destination.abandon(&job.target, &job.opened.fence);
-            run.refuse_others_rows(to, &job)?;
-            if job.target.mode == Some(Mode::Replace) {
-                return Err(Error::usage(format!("{} has rows that did not come from these messages", run.report.to))
-                    .hint("say what is to happen with `--mode append` or `--mode merge`"));
-            }
-            Ok((Reached::of(job.bookmark(), reset), memory))
-        })?;
-        if let Some(memory) = self.memory.as_ref().filter(|_| self.reached.number == 0) {
-            self.reached.position = self.context.programs.recall(memory)?.flatten();
-        }
-        // So that `state show` and `state reset` know it.
-        if let Some(state) = self.run.home.state.as_ref().filter(|_| !self.id.pipeline.is_empty())
-            && let record @ StreamRecord { position: None, .. } = state.stream(&self.id)?.unwrap_or_default()
-        {
-            let (position, appends) = (Some("new messages".to_owned()), self.unit.options.key.is_empty());
-            state.record_streams(&[(self.id.clone(), StreamRecord { position, appends, ..record }, Vec::new())])?;
-        }
-        Ok(())
-    }
-
-    /// Takes what the subscription says of itself.
-    pub fn declare(&mut self, types: Vec<(String, ColumnType)>, relies_on_position: bool) {
-        self.relies_on_position = relies_on_position;
-        let is_json = self.sink.to.abilities.nested == Nested::Json && self.unit.is_plain();
-        for (name, kind) in types.into_iter().filter(|_| !is_json) {
-            let rule = &mut self.unit.options.columns.entry(name).or_default().0;
-            rule.kind = rule.declared().or(Some(kind));
-        }
-        if !self.drains() && self.run.step.from.is_endless() {
-            self.tell("waiting for messages; Ctrl-C stops, and `--drain` takes only those that are there");
-        }
-    }
-
     /// When it returns, each message is committed or set aside.
     pub fn take(&mut self, mut messages: Vec<Message>, position: Option<Position>) -> Result<()> {
         screen(&mut messages, &self.unit);
@@ -248,93 +133,6 @@ impl<'a> Landing<'a> {
         }
         self.progress.stop = Arc::default();
         self.commit_in_pieces(Vec::new(), position.as_ref())
-    }
-
-    fn refuse(&mut self, message: &Message) -> Result<()> {
-        let stream = self.unit.source.name.to_string();
-        match &message.fault {
-            Some(error) if !self.unit.options.rejects() => Err(error
-                .clone()
-                .at(place(&stream, message))
-                .hint("it stays where it is; without `on_error: stop`, it is set aside")),
-            _ => {
-                self.rejects.0.push(Reject::of_message(message, &stream, self.run.step));
-                Ok(())
-            }
-        }
-    }
-
-    /// Before the commit, so that no crash loses a message.
-    fn keep_rejects(&mut self) -> Result<()> {
-        let (rejects, kept) = &mut self.rejects;
-        if rejects.len() > *kept {
-            let tag = self.tag.take().map_or_else(|| self.reached.tag(), Ok)?;
-            super::keep(self.run, (&self.id, self.tag.insert(tag)), rejects)?;
-            *kept = rejects.len();
-        }
-        Ok(())
-    }
-
-    fn count_rejects(&mut self) {
-        let count = std::mem::take(&mut self.rejects).0.len() as u64;
-        let own = &mut self.report.streams[0];
-        let is_news = count > 0 && own.rejected.checked_ilog10() != (own.rejected + count).checked_ilog10();
-        (own.read, own.rejected, self.tag) = (own.read + count, own.rejected + count, None);
-        if is_news && !self.drains() && self.reached.retry.is_none() {
-            self.tell(&format!(
-                "{} set aside so far; `transship rejects list` says why",
-                self.report.streams[0].rejected
-            ));
-        }
-    }
-
-    /// Where an error names no message, halves are committed by themselves, until the one at fault stands alone.
-    fn commit_in_pieces(&mut self, mut messages: Vec<&Message>, position: Option<&Position>) -> Result<()> {
-        loop {
-            let (error, may_be_its_own) = match self.commit(&messages, position) {
-                Ok(()) => return Ok(()),
-                Err(Hitch::Bad(mut bad)) => {
-                    for (number, message) in std::mem::take(&mut messages).into_iter().enumerate() {
-                        match bad.remove(&number) {
-                            Some(error) => self.refuse(&Message { fault: Some(error), ..message.clone() })?,
-                            None => messages.push(message),
-                        }
-                    }
-                    continue;
-                }
-                Err(Hitch::Staging(error)) if error.lacked().is_some() => {
-                    let column = self.unit.source_name(error.lacked().unwrap_or_default()).to_owned();
-                    if self.added.contains(&column) || messages.is_empty() {
-                        return Err(error);
-                    }
-                    self.tell(&format!(
-                        "some messages have no {column:?}, which the step names; it is taken as null there"
-                    ));
-                    self.added.insert(column);
-                    continue;
-                }
-                // A query that suits other messages may not suit the types of this one.
-                Err(Hitch::Staging(error)) if error.kind() == Kind::Usage => {
-                    (error, !self.unit.is_plain() && (self.has_shaped || messages.len() > 1))
-                }
-                Err(Hitch::Staging(error) | Hitch::Landing(error)) => {
-                    let is_about_rows = matches!(error.kind(), Kind::Data | Kind::Unfit);
-                    (error, is_about_rows)
-                }
-            };
-            match messages[..] {
-                [_, _, ..] if may_be_its_own && self.unit.options.rejects() => {
-                    let later = messages.split_off(messages.len() / 2);
-                    self.commit_in_pieces(messages, self.reached.position.clone().as_ref())?;
-                    messages = later;
-                }
-                [only] if may_be_its_own && self.unit.options.rejects() => {
-                    self.refuse(&Message { fault: Some(error), ..only.clone() })?;
-                    messages.clear();
-                }
-                _ => return Err(error),
-            }
-        }
     }
 
     fn commit(&mut self, messages: &[&Message], position: Option<&Position>) -> Result<(), Hitch> {
@@ -512,6 +310,7 @@ impl<'a> Landing<'a> {
         });
         if let names @ [first, ..] = &json.map(|(name, _)| name).collect::<Vec<_>>()[..]
             && self.reached.number == 0
+            && self.sink.to.abilities.system != transship_formats::TEXT_SYSTEM
         {
             let example = transship_core::set_flag(format!("columns.{first}"), "text");
             self.tell(&format!(

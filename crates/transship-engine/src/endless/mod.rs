@@ -5,6 +5,7 @@ mod collector;
 mod landing;
 mod progress;
 mod screen;
+mod sink;
 pub(crate) mod tracer;
 mod unit;
 
@@ -16,10 +17,11 @@ use transship_connectors::fault::{self, Point};
 use transship_core::{Endless, Error, Kind, Message, Result, Start, id, parallel};
 use transship_store::StreamId;
 
+use self::landing::Landing;
 pub(crate) use self::landing::place;
-use self::landing::{Landing, Sink};
 use self::progress::Reached;
 pub(crate) use self::screen::members;
+use self::sink::Sink;
 pub use self::tracer::Tracer;
 use self::unit::Unit;
 pub(crate) use self::unit::validate;

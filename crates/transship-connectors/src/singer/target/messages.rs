@@ -8,8 +8,8 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use parking_lot::Mutex;
 use transship_core::{
-    Abilities, Commit, Destination, Error, Existing, Fence, Kind, Load, Mode, Nested, Notice, Opened, Position, Result,
-    Staged, Stager, StreamName, Target,
+    Abilities, Commit, Destination, Error, Existing, Fence, Kind, Load, Mode, Notice, Opened, Position, Result, Staged,
+    Stager, StreamName, Target,
 };
 use transship_formats::TEXT_SYSTEM;
 use transship_formats::singer::Messages;
@@ -68,18 +68,8 @@ impl Sender {
 
 impl Destination for Sender {
     fn abilities(&self) -> Abilities {
-        Abilities {
-            system: TEXT_SYSTEM,
-            takes_native_rows: false,
-            nested: Nested::Json,
-            many_streams: true,
-            partitions: false,
-            stages_unseen: false,
-            // Of two records with one key, a target keeps the later.
-            parallel: false,
-            part_weight: u64::MAX,
-            keeps_ledger: false,
-        }
+        // Of two records with one key, a target keeps the later, so they stay in order.
+        Abilities { stages_unseen: false, ..Abilities::of_json(TEXT_SYSTEM) }
     }
 
     fn open(&self, target: &Target) -> Result<Opened> {

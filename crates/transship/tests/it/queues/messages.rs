@@ -78,6 +78,19 @@ pub fn headers_pass_every_transform(bus: &Bus) {
     assert_eq!(sorted(each(&bus.take("$B", 2), "body")), [r#"{"id":1}"#, r#"{"id":2}"#]);
 }
 
+pub fn a_value_waits_for_its_mapping(bus: &Bus) {
+    let message = |state: &str| json!({"body": json!({"state": state}).to_string(), "headers": {"trace": state}});
+    bus.project("{from: bus, to: bus, streams: {$A: {as: $B, map: {state: states}}}}\nmappings: {file: m.xlsx, lists: {states: {allowed: [New]}}}");
+    bus.put("$A", [message("New")]);
+    bus.run("transship run --drain").succeeds();
+    bus.put("$A", [message("odd")]);
+    for _ in 0..2 {
+        bus.run("transship run --drain").fails(4, &["\"odd\""]);
+    }
+    let sent = bus.take("$B", 1);
+    assert_eq!((each(&sent, "body"), &sent[0]["headers"]), (vec![r#"{"state":"New"}"#], &json!({"trace": "New"})));
+}
+
 pub fn bad_messages_are_set_aside_whole_and_come_back(bus: &Bus) {
     let long = format!(r#"{{"id":5,"n":1,"text":"{}"}}"#, "x".repeat(2000));
     let bodies = [
