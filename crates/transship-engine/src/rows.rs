@@ -67,6 +67,12 @@ fn sift(
     Ok(())
 }
 
+pub fn json_rows(rows: &RecordBatch) -> Result<Vec<String>> {
+    let (objects, mut printed) = (Renderer::objects(rows)?, Vec::new());
+    let print = |row| String::from_utf8_lossy(objects.get(row, &mut printed).unwrap_or_default()).into_owned();
+    Ok((0..rows.num_rows()).map(print).collect())
+}
+
 impl Rows {
     /// The stand-ins of the chunk's bad rows are still there until [`Self::drop_stand_ins`].
     pub fn new(Chunk { rows, bad, .. }: Chunk, rejects: bool, keeps_original: bool) -> Self {
