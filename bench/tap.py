@@ -25,6 +25,7 @@ def main() -> None:
     parser.add_argument("transship", type=lambda path: Path(path).resolve())
     parser.add_argument("postgres", help="such as postgres://user:password@127.0.0.1:5432")
     parser.add_argument("--rows", type=int, default=200_000)
+    parser.add_argument("--sink", default=">/dev/null", help="where the lone tap prints, such as '| cat >/dev/null'")
     parser.add_argument("--runs", type=int, default=5)
     options = parser.parse_args()
     bench, server = Bench(options), urlsplit(options.postgres)
@@ -49,7 +50,7 @@ def main() -> None:
             settings = [f"--set={option}={value}" for option, value in {"replication_method": method, **key}.items()]
             alone, ours = [], []
             for number in range(options.runs):
-                alone.append(timed("bash", "-c", f"({script}) >/dev/null", tap, folder=folder))
+                alone.append(timed("bash", "-c", f"({script}) {options.sink}", tap, folder=folder))
                 out = folder / f"{method}-{number}"
                 ours.append(timed(options.transship, "copy", "db", f"{out}/", *settings, folder=folder))
                 expect_file(out / "public-people" / "*.parquet", options.rows)
