@@ -6,6 +6,7 @@ use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use calamine::Dimensions;
 use parking_lot::Mutex;
 use quick_xml::XmlVersion;
 use quick_xml::events::Event;
@@ -90,6 +91,21 @@ fn plain(path: &str) -> String {
     path.replace('\\', "/").trim_start_matches('/').to_ascii_lowercase()
 }
 
+/// A part's folder, with its slash, and the path of the part that has its links.
+fn links_of(path: &str) -> (&str, String) {
+    let (folder, name) = path.split_at(path.rfind('/').map_or(0, |at| at + 1));
+    (folder, format!("{folder}_rels/{name}.rels"))
+}
+
+/// The path that a link leads to from `folder`.
+fn follow(folder: &str, target: &str) -> String {
+    match target.strip_prefix("../").filter(|_| !folder.is_empty()) {
+        Some(rest) => follow(links_of(folder.trim_end_matches('/')).0, rest),
+        None if target.starts_with('/') => target.to_owned(),
+        None => format!("{folder}{target}"),
+    }
+}
+
 impl Archive {
     pub fn open(blocks: &Blocks) -> Result<Self> {
         let zip = ZipArchive::new(blocks.clone()).map_err(|cause| blocks.damaged(cause))?;
@@ -143,6 +159,22 @@ impl Archive {
         read().map_err(|cause| self.blocks.damaged(cause))
     }
 
+    /// See [`Findings::table`].
+    fn table(&mut self, sheet: &str) -> Result<Option<Dimensions>> {
+        let (folder, links) = links_of(sheet);
+        let mut links =
+            if self.parts.contains_key(&plain(&links)) { self.elements(&links, "Relationship")? } else { Vec::new() };
+        links.retain(|link| link.get("Type").is_some_and(|kind| kind.ends_with("/relationships/table")));
+        let path = links.first().filter(|_| links.len() == 1).and_then(|link| link.get("Target"));
+        let Some(path) = path.map(|path| follow(folder, path)).filter(|path| self.parts.contains_key(&plain(path)))
+        else {
+            return Ok(None);
+        };
+        let table = self.elements(&path, "table")?.pop().unwrap_or_default();
+        let has_header = table.get("headerRowCount").is_none_or(|count| count != "0");
+        Ok(table.get("ref").filter(|_| has_header).and_then(|range| scan::range(range)))
+    }
+
     /// Checks every part that is read, and gives what was found in each sheet, in the workbook's order.
     pub fn sheets(&mut self) -> Result<Vec<Findings>> {
         let is_loaded = |name: &String| LOADED.iter().any(|end| name.ends_with(end));
@@ -154,13 +186,13 @@ impl Archive {
         };
         let links = self.elements("_rels/.rels", "Relationship")?;
         let book = target(&links, "Type", &|kind| kind.ends_with("/relationships/officeDocument"));
-        let (folder, name) = book.split_at(book.rfind('/').map_or(0, |at| at + 1));
-        let links = self.elements(&format!("{folder}_rels/{name}.rels"), "Relationship")?;
+        let (folder, links) = links_of(&book);
+        let links = self.elements(&links, "Relationship")?;
         let sheets = self.elements(&book, "sheet")?;
         let check = |sheet: Attributes| {
-            let path = target(&links, "Id", &|id| Some(id) == sheet.get("id"));
-            let place = self.place(&if path.starts_with('/') { path } else { format!("{folder}{path}") })?;
-            Ok(Findings { part: place, ..self.check(place, true)? })
+            let path = follow(folder, &target(&links, "Id", &|id| Some(id) == sheet.get("id")));
+            let place = self.place(&path)?;
+            Ok(Findings { part: place, table: self.table(&path)?, ..self.check(place, true)? })
         };
         sheets.into_iter().map(check).collect()
     }

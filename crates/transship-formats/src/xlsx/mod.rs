@@ -5,11 +5,13 @@ mod book;
 mod cell;
 mod column;
 mod edit;
+mod header;
 mod read;
 mod rows;
 mod scan;
 mod serial;
 mod table;
+mod tail;
 mod write;
 
 use schemars::JsonSchema;

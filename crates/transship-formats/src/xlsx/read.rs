@@ -13,6 +13,7 @@ use transship_core::{
 use super::cell::{Cell, Kind, Row};
 use super::column::{DECLARED, Evidence, Plan};
 use super::table::{self, Table};
+use super::tail::Ending;
 use super::{Sheet, XlsxOptions};
 use crate::text::{self, BATCH_BYTES, Declared, batch_rows};
 use crate::value::Column;
@@ -47,7 +48,7 @@ struct Piece {
 struct Passed {
     errors: u64,
     first_error: Option<(String, Place)>,
-    ends_in_total: bool,
+    ending: Ending,
 }
 
 struct Sheets {
@@ -226,7 +227,7 @@ impl Reading for Sheets {
             let reached = (split.weight as f64 * share.min(1.0)) as u64;
             emit(Chunk { rows: crate::batch(&self.schema, arrays, count)?, reached, bad })
         };
-        passed.ends_in_total = table.walk(&self.options, &mut |row, share, note| {
+        passed.ending = table.walk(&self.options, &mut |row, share, note| {
             if let Some(error) = screen.judge(row, note)? {
                 bad.push(text::bad_row(count, screen.json(row), error));
             } else {
@@ -294,12 +295,9 @@ impl Reading for Sheets {
                 set_flag("from.xlsx.nulls", error.escape_debug())
             )));
         }
-        if let Some((piece, _)) = passed.iter().find(|(_, passed)| passed.ends_in_total) {
-            let (name, skip) = (self.pieces[*piece].table.sheet.shown(), set_flag("from.xlsx.skip_footer", 1));
-            notices.push(Notice::warning(format!(
-                "the last row of {name} looks like a total, and was copied. To skip it, use {skip}"
-            )));
-        }
+        notices.extend(
+            passed.iter().find_map(|(piece, passed)| passed.ending.notice(&self.pieces[*piece].table.sheet.shown())),
+        );
         notices.extend(self.plans.iter().filter_map(|plan| plan.notice.clone()));
         notices
     }

@@ -25,6 +25,8 @@ pub struct Findings {
     pub unsaved: Vec<u64>,
     /// From the top down.
     pub merged: Vec<Dimensions>,
+    /// The range that the workbook marks as a table with a header, if the sheet has just one.
+    pub table: Option<Dimensions>,
 }
 
 #[derive(Default)]
@@ -76,9 +78,14 @@ pub fn position(cell: &str) -> Option<(u32, u32)> {
     Some((digits.parse::<u32>().ok()?.checked_sub(1)?, column.checked_sub(1)?))
 }
 
-fn merged_range(attributes: &[u8]) -> Option<Dimensions> {
-    let (start, end) = str::from_utf8(attributes).ok()?.split(['"', '\'']).nth(1)?.split_once(':')?;
+/// Such as `A5:F15`.
+pub fn range(text: &str) -> Option<Dimensions> {
+    let (start, end) = text.split_once(':')?;
     Some(Dimensions { start: position(start)?, end: position(end)? })
+}
+
+fn merged_range(attributes: &[u8]) -> Option<Dimensions> {
+    range(str::from_utf8(attributes).ok()?.split(['"', '\'']).nth(1)?)
 }
 
 impl Findings {

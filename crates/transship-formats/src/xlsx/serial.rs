@@ -16,6 +16,9 @@ const FALSE_LEAP_DAY: i64 = 60;
 /// 9999-12-31, in days since 1970.
 const LAST_DAY: i64 = 2_932_896;
 
+/// 0001-01-01 in the 1900 system. Excel shows no day before 1900, but other programs count back from 1899-12-30.
+const FIRST_SERIAL: f64 = -693_593.0;
+
 /// Whether the number format of a date shows a time of day.
 pub fn shows_time(format: &str) -> bool {
     let mut letters = format.chars();
@@ -37,8 +40,8 @@ fn millis(serial: f64) -> i64 {
 
 /// `None`, with nothing written, for a number that is no date. A time is never dropped because the format hides it.
 pub fn print_moment(serial: f64, shows_time: bool, is_1904: bool, out: &mut Vec<u8>) -> Option<Kind> {
-    let millis = (serial >= 0.0).then(|| millis(serial))?;
-    let (day, time) = (millis / MILLIS_PER_DAY, millis % MILLIS_PER_DAY);
+    let millis = (serial >= 0.0 || (!is_1904 && (FIRST_SERIAL..=-1.0).contains(&serial))).then(|| millis(serial))?;
+    let (day, time) = (millis.div_euclid(MILLIS_PER_DAY), millis.rem_euclid(MILLIS_PER_DAY));
     let clock = |out: &mut Vec<u8>| print_clock(time / 1000, time % 1000 * NANOS_PER_MILLI, out);
     if day == 0 && (shows_time || !is_1904) {
         clock(out);
@@ -48,7 +51,7 @@ pub fn print_moment(serial: f64, shows_time: bool, is_1904: bool, out: &mut Vec<
     match day {
         _ if is_false => out.extend_from_slice(b"1900-02-29"),
         _ if is_1904 => print_date(Some(day - EPOCH_1904).filter(|day| *day <= LAST_DAY)?, out),
-        ..FALSE_LEAP_DAY => print_date(day - EPOCH_1900 + 1, out),
+        0..FALSE_LEAP_DAY => print_date(day - EPOCH_1900 + 1, out),
         _ => print_date(Some(day - EPOCH_1900).filter(|day| *day <= LAST_DAY)?, out),
     }
     let mut kind = Kind::Date;

@@ -6,8 +6,9 @@ use calamine::Dimensions;
 use transship_core::{Error, Result, excerpt, names, set_flag};
 
 use super::cell::{Kind, Row};
+use super::header::{self, Header, looks_like_data};
+use super::tail::{Ending, Tail};
 use super::{Sheet, XlsxOptions, rows};
-use crate::csv::{self, Grid};
 
 /// So many of the first rows, and so many bytes of them, are looked at for the header.
 const HEAD_ROWS: usize = 75;
@@ -29,54 +30,6 @@ pub struct Table {
 
 /// A row of the table, with the share of the sheet that has been read. A note comes with the error that it is.
 pub type Visit<'a> = &'a mut dyn FnMut(&Row, f64, Option<Error>) -> Result<bool>;
-
-struct Tail<'a>(&'a VecDeque<Row>, usize);
-
-impl Grid for Tail<'_> {
-    type Row = usize;
-
-    fn width(&self) -> usize {
-        self.1
-    }
-
-    fn cells(&self, row: usize) -> impl Iterator<Item = &[u8]> {
-        self.0[row].shown(0..self.0[row].cells.last().map_or(0, |last| last.column + 1))
-    }
-
-    fn written_fields(&self, row: usize) -> usize {
-        self.0[row].filled().count()
-    }
-
-    fn follows_blank(&self, row: usize) -> bool {
-        self.0[row].follows_blank
-    }
-}
-
-/// The place among `head` of the header, and whether it may itself be a title.
-fn find_header(head: &[Row]) -> (usize, bool) {
-    let filled = || head.iter().flat_map(Row::filled).map(|cell| cell.column);
-    let columns = filled().min().unwrap_or(0)..filled().max().map_or(0, |last| last + 1);
-    let shown: Vec<usize> = (0..head.len()).filter(|at| head[*at].filled().next().is_some()).collect();
-    let lines = shown.iter().map(|at| (head[*at].follows_blank, head[*at].shown(columns.clone())));
-    let (found, may_be_title) = csv::find_header(lines);
-    // A sheet knows its numbers from its texts: below a title and more text, a full row of text heads typed values.
-    let is_text = |at: &usize| head[*at].filled().all(|cell| cell.kind == Kind::Text);
-    let width = head.iter().map(|row| row.filled().count()).max().unwrap_or(0);
-    let is_full = |at: &usize| width > 2 && head[*at].filled().count() == width;
-    let texts = shown.iter().take_while(|at| is_text(at)).count();
-    match shown.iter().position(is_full) {
-        Some(full) if (may_be_title || (found > 0 && full > found + 1)) && full + 1 == texts && texts < shown.len() => {
-            (shown[full], false)
-        }
-        _ => (shown.get(found).copied().unwrap_or(0), may_be_title),
-    }
-}
-
-/// Unlike a title, or a label with its value.
-fn looks_like_data(row: &Row) -> bool {
-    let first_typed = row.filled().position(|cell| cell.kind != Kind::Text);
-    first_typed.is_some_and(|at| row.filled().count() > if at == 0 { 1 } else { 2 })
-}
 
 /// Gives the cells of merged ranges the values of their first.
 struct Filler<'a> {
@@ -140,7 +93,8 @@ impl Table {
             }
             Ok(head.len() < HEAD_ROWS && bytes < HELD_BYTES)
         })?;
-        let (at, may_be_title) = if options.skip_lines.is_none() { find_header(&head) } else { (0, false) };
+        let Header { at, may_be_title } =
+            if options.skip_lines.is_none() { header::find(&head, &sheet.findings) } else { Header::default() };
         let Some(header) = head.get(at) else { return Ok(table) };
         if let Some(cell) = header.cells.iter().find(|cell| cell.kind == Kind::Unsaved) {
             return Err(unsaved(&format!("column_{}", cell.column + 1)).at(sheet.place(header.number)));
@@ -151,8 +105,7 @@ impl Table {
                 .at(sheet.place(header.number))
                 .hint(format!("give each table a sheet of its own; or to read only this one, use {skip}")));
         }
-        let names = header.shown(0..header.filled().last().map_or(0, |last| last.column + 1));
-        table.written = names.map(|name| String::from_utf8_lossy(name).into_owned()).collect();
+        table.written = header::texts(&head, at, &sheet.findings);
         let has_title = head[..at].iter().any(|row| row.filled().next().is_some());
         let may_be_data = options.skip_lines.is_none() && header.filled().all(|cell| cell.kind != Kind::Text);
         Ok(Self { above: header.number, has_title, may_be_title, may_be_data, ..table })
@@ -173,8 +126,8 @@ impl Table {
         self.sheet.findings.merged.iter().any(|range| range.start.0 >= self.above)
     }
 
-    /// Visits the rows until `visit` says false. Says whether the last looks like a total.
-    pub fn walk(&self, options: &XlsxOptions, visit: Visit) -> Result<bool> {
+    /// Visits the rows until `visit` says false.
+    pub fn walk(&self, options: &XlsxOptions, visit: Visit) -> Result<Ending> {
         let skipped = options.skip_footer.unwrap_or(0);
         let mut filler = Filler { waiting: &self.sheet.findings.merged, open: BTreeMap::new() };
         let (mut held, mut bytes, mut goes_on) = (VecDeque::new(), 0, true);
@@ -197,13 +150,20 @@ impl Table {
         held.truncate(held.len().saturating_sub(skipped));
         let named = self.written.iter().filter(|name| !name.is_empty()).count();
         let width = held.iter().map(|row| row.filled().count()).fold(named, usize::max);
-        let (tail, all) = (Tail(&held, width), Vec::from_iter(0..held.len()));
-        let notes = if options.skip_footer.is_none() { csv::notes(&tail, &all) } else { 0 };
-        let mut with_text = all.iter().rev().filter(|at| tail.written_fields(**at) > 0);
-        let first_note = notes.checked_sub(1).and_then(|last| with_text.nth(last)).map_or(held.len(), |at| *at);
+        let tail = Tail(&held, width);
+        let (mut notes, mut ending) =
+            if options.skip_footer.is_none() { (tail.notes(), tail.ending()) } else { Default::default() };
+        let marked =
+            self.sheet.findings.table.filter(|table| table.start.0 + 1 == self.above && options.skip_footer.is_none());
+        let outside = marked.map_or(0, |table| held.iter().filter(|row| row.number > table.end.0 + 1).count());
+        if (1..=notes.max(tail.remarks())).contains(&outside) {
+            held.truncate(held.len() - outside);
+            (notes, ending) = (0, Ending::Skipped(outside));
+        }
+        let first_note = held.len() - notes;
         let note = |row: &Row| {
             let text = excerpt(row.text(row.filled().next()?));
-            let skip = set_flag("from.xlsx.skip_footer", held.len() - first_note);
+            let skip = set_flag("from.xlsx.skip_footer", notes);
             Some(
                 Error::data(format!("{text} looks like a note below the table"))
                     .hint(format!("to skip notes below the table, use {skip}"))
@@ -213,7 +173,6 @@ impl Table {
         for (at, row) in held.iter().enumerate() {
             goes_on = goes_on && visit(row, 1.0, if at >= first_note { note(row) } else { None })?;
         }
-        let ends_in_total = all.last().is_some_and(|last| csv::is_total(&tail, *last));
-        Ok(goes_on && options.skip_footer.is_none() && width > 1 && ends_in_total)
+        Ok(if goes_on && notes == 0 { ending } else { Ending::Rows })
     }
 }

@@ -47,7 +47,7 @@ fn headers_are_found_below_titles() {
     let rows = reading("xlsx/calamine/header-row.xlsx").copy("\"$IN\" -").rows();
     assert_eq!(rows, [json!({"Columns": "put data here", "Column A": 1, "Column B": 2, "Column C": 3})]);
     for (sheet, born) in [("arts", "1947-01-08"), ("other", "1928-07-23")] {
-        let call = format!("\"$IN\" - --stream {sheet} --set from.xlsx.skip_footer=4");
+        let call = format!("\"$IN\" - --stream {sheet}");
         let rows = reading("xlsx/readxl/deaths.xlsx").copy(&call).rows();
         assert_eq!((rows.len(), &rows[0]["Date of birth"], &rows[0]["Has kids"]), (10, &json!(born), &json!(true)));
     }

@@ -126,3 +126,54 @@ fn a_table_above_another_is_not_skipped_as_its_title() {
     let labelled = with_rows(&["Customer|Acme", "Made|45000@1", "Rows|1", "", "code|x|y", "q|1|2"]);
     assert_eq!(labelled.copy("in.xlsx -").rows().len(), 1);
 }
+
+#[test]
+fn notes_are_skipped_only_where_the_workbook_marks_its_table() {
+    let rows = ["Staff||as of|today", "id|name|city|age", "1|a|x|30", "2|b|y|40", "Some", "|words||here"];
+    let sandbox = with_rows(&rows);
+    let outcome =
+        sandbox.copy("in.xlsx - --set from.xlsx.skip_lines=1").says(&["seems to end in notes", "skip_footer=2"]);
+    assert_eq!(outcome.rows().len(), 4);
+    let marked = |range: &str| {
+        let mut parts = book::parts(&[("S", book::sheet(&rows))]);
+        let link = r#"<Relationship Id="t" Type="x/relationships/table" Target="../tables/t.xml"/>"#;
+        parts.push(("xl/worksheets/_rels/0.xml.rels".to_owned(), format!("<Relationships>{link}</Relationships>")));
+        parts.push(("xl/tables/t.xml".to_owned(), format!(r#"<table ref="{range}"/>"#)));
+        sandbox.write("in.xlsx", book::zipped(&parts, |_, size| size));
+    };
+    marked("A2:D4");
+    let outcome = sandbox.copy("in.xlsx - --format csv").says(&["notes below the Excel table"]);
+    assert_eq!(outcome.stdout, "id,name,city,age\n1,a,x,30\n2,b,y,40\n");
+    assert_eq!(sandbox.copy("in.xlsx - --set from.xlsx.skip_footer=0").rows().len(), 4);
+    marked("C3:D4");
+    assert!(!sandbox.copy("in.xlsx -").stdout.contains("\"30\":"), "a table beside others gave the header");
+    // A program has added a row without widening the table.
+    marked("A2:D3");
+    assert_eq!(sandbox.copy("in.xlsx -").rows().len(), 4);
+}
+
+#[test]
+fn a_heading_that_is_merged_across_names_is_not_the_header() {
+    for (rows, ranges, wanted) in [
+        (&["Staff", "name|city", "Ann|Rome"][..], &["A1:B1"][..], "name,city\nAnn,Rome\n"),
+        (
+            &["Person||Job", "id|name|code|title", "1|Ann|2|Dev"],
+            &["A1:B1", "C1:D1"],
+            "id,name,code,title\n1,Ann,2,Dev\n",
+        ),
+        (&["id|Name", "|first|last", "a|Ann|Lee"], &["A1:A2", "B1:C1"], "id,first,last\na,Ann,Lee\n"),
+        (&["Name||city", "Ann|Lee|Rome", "Bo|Li|Oslo"], &["A1:B1"], "Name,column_2,city\nAnn,Lee,Rome\nBo,Li,Oslo\n"),
+    ] {
+        let merged: String = ranges.iter().map(|range| format!(r#"<mergeCell ref="{range}"/>"#)).collect();
+        let (sandbox, sheet) = (Sandbox::new(), format!("{}<mergeCells>{merged}</mergeCells>", book::sheet(rows)));
+        sandbox.write("in.xlsx", book::of(&[("S", sheet)]));
+        assert_eq!(csv(&sandbox, ""), wanted);
+    }
+    with_rows(&["Acme Ltd||Page 1", "id|name|n", "1|Ann|2"]).copy("in.xlsx -").says(&["from.xlsx.skip_lines"]);
+}
+
+#[test]
+fn days_before_1900_are_dates() {
+    let sandbox = with_rows(&["born|at", "-29@1|-1.25@2", "45292@1|45292@2"]);
+    assert_eq!(csv(&sandbox, ""), "born,at\n1899-12-01,1899-12-28 18:00:00\n2024-01-01,2024-01-01 00:00:00\n");
+}
