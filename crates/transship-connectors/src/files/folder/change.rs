@@ -141,6 +141,9 @@ fn successor(last: &Manifest, load: &Load, kept: &[DataFile], output: &Output) -
     next.origin = if last.origin.is_empty() { load.fence.0.clone() } else { last.origin.clone() };
     next.commits = last.commits[last.commits.len().saturating_sub(REMEMBERED_COMMITS)..].to_vec();
     next.commits.push(load.fence.0.clone());
+    if !load.refs.is_empty() {
+        next.refs = load.refs.clone();
+    }
     // A load without columns says nothing of them.
     if load.schema.fields().is_empty() {
         return Ok(next);
@@ -157,9 +160,6 @@ fn successor(last: &Manifest, load: &Load, kept: &[DataFile], output: &Output) -
         (kept.is_empty() || (is_ours && last.key_kinds.get(name) == Some(&kind))).then(|| (name.clone(), kind))
     };
     next.key_kinds = next.key.iter().filter_map(kind).collect();
-    if !load.refs.is_empty() {
-        next.refs = load.refs.clone();
-    }
     let partition = |name: &String| Ok((name.clone(), ColumnType::of(load.schema.field_with_name(name)?)));
     Ok(Manifest { partitions: load.partition_by.iter().map(partition).collect::<Result<_>>()?, ..next })
 }

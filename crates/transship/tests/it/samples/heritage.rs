@@ -69,3 +69,15 @@ fn a_stream_without_rows_goes_through_the_store_and_sql() {
         assert_eq!(sandbox.copy(&format!("in/ - --format csv --set to.csv.header=false --sql '{sql}'")).stdout, wanted);
     }
 }
+
+#[test]
+fn a_stream_without_rows_keeps_its_refs() {
+    let sandbox = super::hiring();
+    sandbox.run("rm in/notes.csv && touch in/notes.jsonl").succeeds();
+    let trial = "{from: store.ready, to: out.sqlite, sample: {root: jobs, top: 1, score: {applications: 1, notes: 5}}}";
+    super::project(
+        &sandbox,
+        &format!("shape: {{from: in/, to: store.ready, streams: {{{}}}}}, trial: {trial}", super::HIRING),
+    );
+    assert_eq!(super::scores(&sandbox), "1=3");
+}
