@@ -248,7 +248,7 @@ impl<'a> Run<'a> {
         let mut pending: Vec<_> = jobs.iter().enumerate().filter(|(_, job)| job.already_written().is_none()).collect();
         if pending.len() < jobs.len() {
             self.report.notices.push(Notice::note(
-                "this command was interrupted before; what it had written then is not written again",
+                "streams that have not changed since an unfinished run wrote them are not written again",
             ));
         }
         pending.iter().try_for_each(|(_, job)| self.refuse_others_rows(to, job))?;

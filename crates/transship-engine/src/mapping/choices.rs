@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use transship_core::Result;
-use transship_formats::xlsx::{Content, Editor, Kind, Page};
+use transship_formats::xlsx::{Content, Editor, Kind, Page, Typed};
 
 use super::counts::Counts;
 use super::list::List;
 use super::sheet::{self, Answer, Sheet};
 use super::{drop_down, label};
 
-/// After so many comparisons of a value and a label, the rarer values are matched only by case and spaces.
+/// After so many comparisons of a value and a label, the later rows are matched only by case and spaces.
 const MOST_COMPARISONS: usize = 1_000_000;
 
 /// `None` is null.
@@ -83,7 +83,7 @@ impl Choices {
         &listed.rows
     }
 
-    /// Adds the new values below the rest, the commonest first. Nothing that a person has typed is replaced.
+    /// Adds the new values below the rest, the commonest first. No choice is replaced.
     pub fn take_in(&mut self, editor: &mut Editor, counts: &Counts) -> Result<()> {
         let (page, [rows, suggestions]) = (editor.page(&self.sheet.name)?, [1, 2].map(|at| self.sheet.columns[at]));
         let mut new: Vec<(&String, &u64)> = counts
@@ -91,16 +91,10 @@ impl Choices {
             .filter(|(value, count)| **count > 0 && !self.values.contains_key(&Some((*value).clone())))
             .collect();
         new.sort_by_key(|(value, count)| (Reverse(**count), *value));
-        let suggested = MOST_COMPARISONS / self.list.labels().count().max(1);
-        for (place, (value, _)) in new.into_iter().enumerate() {
-            let row = self.rows_of(page, Some(value))[0];
-            let guess = || {
-                self.list.spelt_like(value).next().or_else(|| (place < suggested).then(|| self.list.suggest(value))?)
-            };
-            if let Some((column, guess)) = suggestions.zip(self.list.allows(value).then_some(value).or_else(guess)) {
-                page.set((row, column), Content::Text(&label::of(Some(guess))));
-            }
+        for (value, _) in new {
+            self.rows_of(page, Some(value));
         }
+        let mut guesses = 0..MOST_COMPARISONS / self.list.labels().count().max(1);
         for (value, listed) in self.values.iter().filter_map(|(value, listed)| Some((value.as_ref()?, listed))) {
             let (count, written) = (counts.get(value).copied().unwrap_or(0), label::of(Some(value)));
             for &row in &listed.rows {
@@ -110,6 +104,16 @@ impl Choices {
                 }
                 if shown(self.sheet.subject).is_some_and(|old| old.kind != Kind::Text && old.text != written) {
                     page.set((row, self.sheet.subject), Content::Text(&written));
+                }
+                // The list may have changed since an open row was added.
+                let is_sound = |old: &Typed| self.list.allowed.is_none() || self.list.chosen(old).is_ok();
+                if let Some(column) =
+                    suggestions.filter(|at| listed.answer.is_none() && !shown(*at).is_some_and(is_sound))
+                {
+                    let exact = self.list.allows(value).then_some(value).or_else(|| self.list.spelt_like(value).next());
+                    if let Some(guess) = exact.or_else(|| guesses.next().and_then(|_| self.list.suggest(value))) {
+                        page.set((row, column), Content::Text(&label::of(Some(guess))));
+                    }
                 }
                 if listed.answer.is_none() && self.list.allows(value) {
                     page.set((row, self.sheet.answer), Content::Text(&written));

@@ -14,7 +14,7 @@ use super::choices::Choices;
 use super::counts::{self, ByColumn, Counts, Remembered};
 use super::list::List;
 use super::translate::{Translation, Translator};
-use super::{Mappings, SHOWN};
+use super::{Mappings, SHOWN, label};
 use crate::Step;
 use crate::choose::Chosen;
 use crate::feed::Shared;
@@ -183,7 +183,8 @@ impl Survey<'_> {
             count += lacking.len();
             hints.extend(lacking.iter().filter_map(|(_, fault)| fault.cloned()).take(SHOWN));
             let open = lacking.iter().filter_map(|(value, fault)| value.as_ref().filter(|_| fault.is_none()));
-            let mut shown: Vec<String> = open.clone().take(SHOWN).map(|value| excerpt(value.as_bytes())).collect();
+            let mut shown: Vec<String> =
+                open.clone().take(SHOWN).map(|value| excerpt(label::of(Some(value)).as_bytes())).collect();
             shown.extend(
                 Some(open.count() - shown.len()).filter(|more| *more > 0).map(|more| format!("and {more} more")),
             );

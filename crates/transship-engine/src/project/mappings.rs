@@ -236,9 +236,14 @@ impl Lookup for Flagged<'_> {
 
     fn variable(&self, name: &str) -> Result<Variable> {
         let Values { file, fetching, .. } = self.values;
-        if !file.mappings.flags.contains_key(name) || file.pinned.contains(name) || matches!(fetching, Fetching::Never)
-        {
+        if !file.mappings.flags.contains_key(name) || matches!(fetching, Fetching::Never) {
             return self.values.variable(name);
+        }
+        if file.pinned.contains(name) {
+            // SQL knows no `yes`.
+            let said = file.variables.get(name).and_then(|node| Some((node, from_node::<bool>(node, name, &[]).ok()?)));
+            let spelt = |(node, is_set): (&Node, bool)| Ok(Variable::Plain(node.with(Value::Text(is_set.to_string()))));
+            return said.map_or_else(|| self.values.variable(name), spelt);
         }
         let flags = self.flags.get_or_init(|| self.project.read_flags(fetching)).as_ref().map_err(Error::clone)?;
         flags[name].clone().map(Variable::Plain)

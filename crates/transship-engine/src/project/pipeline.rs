@@ -107,7 +107,12 @@ impl<'a> PipelineRun<'a> {
         let mut steps = Vec::new();
         for (name, node) in pipeline.steps.iter().filter(|(name, _)| only.is_empty() || only.contains(name)) {
             match self.project.step(node, &mut self.scope)? {
-                Some(resolved) => steps.push((name.as_str(), resolved)),
+                Some(resolved) => {
+                    for stream in &resolved.left_out {
+                        self.note(Notice::note(format!("{name}: {stream}: turned off in an earlier step")));
+                    }
+                    steps.push((name.as_str(), resolved));
+                }
                 None => self.note(Notice::note(format!("{name}: turned off"))),
             }
         }

@@ -1,5 +1,7 @@
 //! From what the file says to steps and connections that can be run.
 
+mod turned_off;
+
 use indexmap::IndexMap;
 use transship_core::{Error, Result, id};
 
@@ -18,6 +20,8 @@ pub(super) struct Resolved {
     pub places: [String; 2],
     /// Likewise for the connections that its SQL may read.
     pub others: Vec<String>,
+    /// The streams that it would move if an earlier step had not turned them off.
+    pub left_out: Vec<String>,
 }
 
 impl Resolved {
@@ -61,6 +65,7 @@ impl Project {
     pub(super) fn step(&self, node: &Node, scope: &mut Scope) -> Result<Option<Resolved>> {
         let Some(composed) = self.file.compose(node, scope)? else { return Ok(None) };
         let mut step = settings::step(&composed, scope)?;
+        let left_out = turned_off::leave_out(&self.file, node, &mut step, scope)?;
         let mut place =
             |connection: &mut Connection| self.place(connection).map_err(|error| error.at(node.origin.clone()));
         let places = [place(&mut step.from)?, place(&mut step.to)?];
@@ -74,7 +79,7 @@ impl Project {
         if !scope.variables().values().any(|variable| matches!(variable, Variable::Unread)) {
             self.check_destination(&step).map_err(|error| error.at(node.origin.clone()))?;
         }
-        Ok(Some(Resolved { composed, step, places, others }))
+        Ok(Some(Resolved { composed, step, places, others, left_out }))
     }
 
     /// Finds a path of no known format. A server's connector would call its server, so it is left to the run.

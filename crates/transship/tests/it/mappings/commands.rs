@@ -1,6 +1,7 @@
 //! Flags, environments, and the commands other than `run`.
 
 use super::{BOOK, STAGES, fill, project, rows, set_stages, texts, with_stages, written};
+use crate::support::Sandbox;
 
 #[test]
 fn a_flag_is_a_variable_for_sql_and_when() {
@@ -78,4 +79,33 @@ fn a_test_has_the_projects_choices_and_its_own() {
     assert!(outcome.code != 0 && outcome.to_string().contains("choices:"), "{outcome}");
     sandbox.write("tests/shape/test.yaml", "choices: {stages: {Lead: New}}").run("transship test").succeeds();
     assert_eq!(rows(&sandbox, "stages").len(), 2);
+}
+
+#[test]
+fn a_flag_can_be_given_as_yes_or_no() {
+    let sandbox = project("flags: {all: true}", "sql: \"select * from a where ${var:all} or id = 0\"");
+    set_stages(&sandbox, &texts(&["x", "y"]));
+    sandbox.run("transship run --var all=no").succeeds();
+    assert_eq!(written(&sandbox, "a", "id"), [0]);
+}
+
+#[test]
+fn rows_that_an_earlier_run_left_do_not_go_on_once_their_stream_is_turned_off() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in/a.csv", "id\n1\n").write("in/b.csv", "id,a\n2,1\n").write(
+        "transship.yaml",
+        "{mappings: {flags: {notes: true}}, pipelines: {p: {steps: {
+          shape: {from: in/, to: store.ready, streams: {a: {}, b: {as: notes, when: '${var:notes}', refs: {a: a}}}},
+          trial: {from: store.ready, to: trial/, sample: {root: a, top: 1, score: {notes: 1}}},
+          load: {from: store.ready, to: live/}}}}}",
+    );
+    let loaded = |call: &str| {
+        sandbox.run(&format!("rm -rf live && transship run {call}")).succeeds();
+        ["a", "notes"].map(|stream| sandbox.path(&format!("live/{stream}")).exists())
+    };
+    assert_eq!(loaded("--var notes=no"), [true, false]);
+    assert_eq!(loaded(""), [true, true]);
+    fill(&sandbox, "flags", &[("notes", "no")]);
+    assert_eq!([loaded(""), loaded("--step load")], [[true, false]; 2]);
+    sandbox.run("transship verify load && transship run").succeeds().says(&["load: notes: turned off"]);
 }

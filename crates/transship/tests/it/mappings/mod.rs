@@ -167,3 +167,12 @@ fn an_incremental_read_of_a_pipe_is_counted_before_the_pipe_is_used_up() {
     set_stages(&sandbox, &texts(&["New", "Won"]));
     sandbox.run("cat in/a.jsonl | transship run").fails(4, &["1 value is unmapped"]);
 }
+
+#[test]
+fn open_rows_get_suggestions_from_a_changed_list() {
+    let sandbox = with_stages("lists: {stages: {allowed: [Hire]}}", &texts(&["", "hired", "offer"]));
+    sandbox.run("transship run").fails(4, &["\"(empty)\", \"hired\""]);
+    sandbox.write("transship.yaml", sandbox.read("transship.yaml").replace("[Hire]", "[Hired, Offer]"));
+    sandbox.run("transship run").fails(4, &[]);
+    assert_eq!(rows(&sandbox, "stages")[1..], ["(empty)|1||", "hired|1|Hired|", "offer|1|Offer|"]);
+}
