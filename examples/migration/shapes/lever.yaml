@@ -65,14 +65,15 @@ streams:
       left join (select id, unnest(json_get_array(fields)) as field from offers) f
         on f.id = x.id and (f.field ->> 'identifier') = 'anticipated_start_date'
   files:
-    # A file that could not be fetched comes with a later run.
+    # A file that could not be fetched comes with a later run. As JSON, both sides fit even if one has no rows.
     sql: |
       select f.id as external_id, o.contact as candidate_id, o.id as application_id, kind,
-        download.name as name, download.type as type, download.size as size, download.path as path
+        download ->> 'name' as name, download ->> 'type' as type, cast(download ->> 'size' as bigint) as size,
+        download ->> 'path' as path
       from (
-        select id, opportunity_id, 'resume' as kind, download from resumes
+        select id, opportunity_id, 'resume' as kind, to_json(download) as download from resumes
         union all
-        select id, opportunity_id, 'other' as kind, download from files
+        select id, opportunity_id, 'other' as kind, to_json(download) as download from files
       ) f
       join opportunities o on o.id = f.opportunity_id
-      where download.path is not null
+      where (download ->> 'path') is not null

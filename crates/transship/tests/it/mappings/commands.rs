@@ -101,7 +101,7 @@ fn rows_that_an_earlier_run_left_do_not_go_on_once_their_stream_is_turned_off() 
     );
     let loaded = |call: &str| {
         sandbox.run(&format!("rm -rf live && transship run {call}")).succeeds();
-        ["a", "notes"].map(|stream| sandbox.path(&format!("live/{stream}")).exists())
+        ["a", "notes"].map(|stream| sandbox.path(format!("live/{stream}")).exists())
     };
     assert_eq!(loaded("--var notes=no"), [true, false]);
     assert_eq!(loaded(""), [true, true]);

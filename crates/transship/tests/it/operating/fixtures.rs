@@ -87,3 +87,14 @@ pipelines: {p: {steps: {s: {from: /drop/t.csv, to: o.csv, sql: \"select id * rat
         .write("tests/one/want/t.jsonl", "{\"n\":3,\"w\":\"amade-up\"}\n");
     sandbox.run("transship test").succeeds();
 }
+
+#[test]
+fn a_step_that_fails_is_told_with_its_cause_and_later_cases_still_run() {
+    let sandbox = Sandbox::new();
+    sandbox.write("transship.yaml", "pipelines: {p: {steps: {s: {from: in/, to: out/, sql: select n from a}}}}");
+    sandbox.write("tests/bad/in/a.csv", "m\n1\n").write("tests/good/in/a.csv", "n\n1\n");
+    sandbox.write("tests/good/want/a.csv", "n\n1\n");
+    let report = sandbox.run("transship test --json").report();
+    assert!(report["tests"][0]["error"]["message"].as_str().unwrap().contains("\"n\""), "{report}");
+    assert!(report["tests"][1]["error"].is_null() && report["tests"][1]["name"] == "good", "{report}");
+}

@@ -131,6 +131,7 @@ fn a_customer_may_have_no_rows_in_any_stream() {
         let outcome = sandbox.run(&format!("transship test {system} --json"));
         let case = &outcome.report()["tests"][0];
         // Without its reasons, an archived opportunity has an outcome that is yet to be mapped.
-        assert!(case["differences"] != json!([]) || case["error"]["kind"] == "waiting", "{outcome}");
+        let differs = case["differences"].as_array().is_some_and(|lines| !lines.is_empty());
+        assert!(differs || case["error"]["kind"] == "waiting", "{outcome}");
     });
 }
