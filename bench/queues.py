@@ -15,7 +15,7 @@ import pika
 from pika.adapters.asyncio_connection import AsyncioConnection
 from tools import expect, timed
 
-MESSAGES, ROUNDS, AHEAD = 50_000, 3, 4096
+MESSAGES, ROUNDS, AHEAD = 30_000, 3, 4096
 IN, OUT = "transship-bench-in", "transship-bench-out"
 PERSISTENT = pika.BasicProperties(delivery_mode=2, headers={"traceparent": "00-" + "a" * 32 + "-" + "b" * 16 + "-01"})
 
