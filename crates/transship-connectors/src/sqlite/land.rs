@@ -31,7 +31,7 @@ pub fn create_table(load: &Load) -> String {
     format!("create table {} ({parts})", quote(&load.target.name.to_string()))
 }
 
-/// Whether the engine has given up a column's type. That happens only when the rows are being replaced.
+/// Whether the engine has given up a column's type. That happens in a replace, and for a tap or a queue.
 pub fn is_retyped(load: &Load, field: &Field) -> bool {
     load.yielded.contains(field.name()) && load.existing_field(field.name()).is_some()
 }
@@ -138,7 +138,7 @@ pub fn land(
     run().within(path).map_err(|error| error.at(Place::source(format!("{}, table {name:?}", path.display()))))
 }
 
-/// SQLite cannot change a column's type, so the table is made again, with its indexes and triggers.
+/// SQLite cannot change a column's type, so the table is made again, with its rows, indexes and triggers.
 fn recreate(path: &Path, database: &Connection, load: &Load, earlier: &[ColumnInfo]) -> Result<Vec<String>> {
     let name = load.target.name.to_string();
     let mut definitions = definitions(database, &name).within(path)?.into_iter();
@@ -159,8 +159,29 @@ fn recreate(path: &Path, database: &Connection, load: &Load, earlier: &[ColumnIn
     let schema = Arc::new(Schema::new(
         earlier.iter().map(kept).map(Arc::new).chain(new_fields(load).cloned()).collect::<Vec<_>>(),
     ));
-    Ok([format!("drop table {}", quote(&name)), create_table(&Load { key, schema, ..load.clone() })]
-        .into_iter()
-        .chain(definitions)
-        .collect())
+    let (table, aside) = (quote(&name), quote(&format!("{}_kept", sql::staging_prefix(&name))));
+    let mut statements = vec![format!("drop table {table}"), create_table(&Load { key, schema, ..load.clone() })];
+    if !load.is(Mode::Replace) {
+        let value = |column: &ColumnInfo| match load.schema.field_with_name(&column.name) {
+            Ok(field) if is_retyped(load, field) => as_text(column, field),
+            _ => quote(&column.name),
+        };
+        let (names, values) = (sql::list(earlier, |column| quote(&column.name)), sql::list(earlier, value));
+        statements.insert(0, format!("create table {aside} as select * from {table}"));
+        statements.push(format!("insert into {table} ({names}) select {values} from {aside}; drop table {aside}"));
+    }
+    Ok(statements.into_iter().chain(definitions).collect())
+}
+
+/// SQL for an earlier value of a column that has become `field`. SQLite's own text for a float may be rounded.
+fn as_text(column: &ColumnInfo, field: &Field) -> String {
+    let name = quote(&column.name);
+    let is_boolean = column.declared.to_ascii_uppercase().starts_with("BOOL");
+    let truth =
+        if is_boolean { format!("when {name} in (0, 1) then iif({name}, 'true', 'false')") } else { String::new() };
+    let text = if tag::is_json(field) { format!("json_quote({name})") } else { name.clone() };
+    format!(
+        "case {truth} when typeof({name}) = 'text' then {text} when typeof({name}) = 'real' and \
+         cast(cast({name} as text) as real) <> {name} then format('%!.17g', {name}) else {name} end"
+    )
 }
