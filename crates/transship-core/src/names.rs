@@ -49,6 +49,11 @@ pub fn missing(setting: &str, name: &str, known: &[impl AsRef<str>]) -> Error {
         .lacking(name)
 }
 
+/// Whether one name may be a slip of the fingers for the other.
+pub fn is_slip(name: &str, other: &str) -> bool {
+    strsim::osa_distance(&name.to_lowercase(), &other.to_lowercase()) <= if name.len() < 8 { 1 } else { 2 }
+}
+
 /// A hint for a name that is not among `known`.
 pub fn suggest(name: &str, known: &[impl AsRef<str>]) -> String {
     let likeness = |other: &str| {

@@ -152,8 +152,9 @@ impl Paths {
         inner.any(|own| own.expression.is_some() || own.text.to_lowercase().starts_with(&within))
     }
 
-    pub fn plain_names(&self) -> impl Iterator<Item = &String> {
-        self.0.iter().filter(|(_, pattern)| pattern.expression.is_none()).map(|(_, pattern)| &pattern.text)
+    /// Each with whether it is left out.
+    pub fn plain_names(&self) -> impl Iterator<Item = (&String, bool)> {
+        self.0.iter().filter(|(_, own)| own.expression.is_none()).map(|(_, own)| (&own.text, own.excludes))
     }
 }
 

@@ -118,7 +118,16 @@ impl Values<'_> {
             command => command.to_owned(),
         };
         let command = Value::List(vec![self.text(&command, &format!("{name}.command"), plugin)]).into();
-        let program = [("pip", pip), ("python", python), ("command", Some(command)), ("env", self.env(plugin))];
+        let abilities = if plugin.is_loader { Vec::new() } else { texts(node, "capabilities") };
+        let [catalog, properties, discover] = ["catalog", "properties", "discover"].map(|own| abilities.contains(&own));
+        let program = [
+            ("pip", pip),
+            ("python", python),
+            ("command", Some(command)),
+            ("env", self.env(plugin)),
+            ("properties", (properties && !catalog).then(|| "true".into())),
+            ("discover", (!(abilities.is_empty() || catalog || properties || discover)).then(|| "false".into())),
+        ];
         let program = program.into_iter().filter_map(|(key, node)| Some((key.to_owned(), node?)));
         let connection = map(program.collect()).under(if plugin.is_loader { "target" } else { "tap" });
         without_nulls(connection.merge(config.under("config")))

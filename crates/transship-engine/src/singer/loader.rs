@@ -162,6 +162,13 @@ impl Loader<'_, '_, '_, '_> {
                 let warning = "its key changed between its records, so they are appended; set `key` to merge them";
                 notices.push(Notice::warning(warning).about(&unit.name));
             }
+            let earlier = unit.own().and_then(|own| own.version.as_ref());
+            let is_newer = tally.version.zip(earlier).is_some_and(|(now, earlier)| now.to_string() != *earlier);
+            if is_newer && !tally.is_active && unit.options.mode.is_none() && !unit.is_whole {
+                let warning =
+                    "a new version came without its ACTIVATE_VERSION, so the earlier rows stay until the next";
+                notices.push(Notice::warning(format!("{warning} version is activated")).about(&unit.name));
+            }
             let stream = Stream { key: tally.key_or(entry.key()), ..entry.stream() };
             let has_table = unit.own().is_some() && !unit.options.is_computed();
             let announcement = || {

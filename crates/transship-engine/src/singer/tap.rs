@@ -73,7 +73,7 @@ impl Keeper<'_, '_> {
         }
         let tap = Tap::discover(&step.from, context)?;
         let changes = discovery::compare(&step.from, tap.entries(), self.run.home)?;
-        self.units = Unit::listed(step, tap.entries(), context)?;
+        self.units = Unit::listed(step, tap.entries(), context, &mut self.run.report.notices)?;
         let is_moved =
             |stream: &String| self.units.iter().flat_map(|unit| &unit.inputs).any(|entry| entry.name == *stream);
         let notes = changes

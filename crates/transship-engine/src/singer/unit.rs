@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use transship_connectors::Context;
 use transship_connectors::singer::tap::{Entry, ReplicationMethod, Segment, Wish};
-use transship_core::{Error, Mode, Result, StreamName, names};
+use transship_core::{Error, Mode, Notice, Result, StreamName, names};
 use transship_store::StreamId;
 use transship_transform::{Paths, Patterns};
 
@@ -99,7 +99,7 @@ impl Unit {
     }
 
     /// Those of the catalog's streams, and of SQL.
-    pub fn listed(step: &Step, catalog: &[Entry], context: &Context) -> Result<Vec<Self>> {
+    pub fn listed(step: &Step, catalog: &[Entry], context: &Context, notices: &mut Vec<Notice>) -> Result<Vec<Self>> {
         let (mut step, mut entries) = (step.clone(), catalog.to_vec());
         if catalog.is_empty() {
             let has_own_sql = step.options.is_computed();
@@ -138,11 +138,22 @@ impl Unit {
             Self::new(chosen.stream.name.to_string(), chosen.options, inputs, may_prune)
         };
         let units = chosen.iter().map(unit).collect::<Result<Vec<_>>>()?;
-        units.iter().try_for_each(|unit| unit.refuse_misspelt(&units)).map(|()| units)
+        units.iter().try_for_each(|unit| unit.refuse_misspelt(&units, notices)).map(|()| units)
+    }
+
+    /// Whether a field that is kept may be the one that `name` was meant to leave out.
+    fn may_miss(&self, name: &str, entry: &Entry) -> bool {
+        let is_meant = |path: &String| {
+            let parts: Vec<&str> = path.split('.').collect();
+            let spellings = [path.as_str(), parts[parts.len() - 1], &format!("{}.{path}", entry.name)];
+            spellings.iter().any(|spelling| names::is_slip(name, spelling))
+                && self.fields.as_ref().is_some_and(|fields| fields.keeps(&parts))
+        };
+        paths(entry).iter().any(is_meant)
     }
 
     /// Streams that share an option need not all have the fields that it names.
-    fn refuse_misspelt(&self, all: &[Self]) -> Result<()> {
+    fn refuse_misspelt(&self, all: &[Self], notices: &mut Vec<Notice>) -> Result<()> {
         let (options, Some(entry)) = (&self.options, self.inputs.first().filter(|_| !self.options.is_computed()))
         else {
             return Ok(());
@@ -172,9 +183,15 @@ impl Unit {
             }
             Err(names::missing(setting, name, &own.keys().collect::<Vec<_>>()).at(place.clone()))
         };
-        for name in self.fields.iter().flat_map(Paths::plain_names) {
-            require("`select`", name, &|other| other.select == options.select)
-                .map_err(|error| error.hint("a pattern that leaves out, such as `!/^name$/`, need not match"))?;
+        for (name, is_left_out) in self.fields.iter().flat_map(Paths::plain_names) {
+            match require("`select`", name, &|other| other.select == options.select) {
+                // One list serves many taps, and an API may drop a field.
+                Err(_) if is_left_out && !self.may_miss(name, entry) => notices.push(
+                    Notice::warning(format!("`select` leaves out {name:?}, which the catalog lacks")).about(&self.name),
+                ),
+                found => found
+                    .map_err(|error| error.hint("a pattern that leaves out, such as `!/^name$/`, need not match"))?,
+            }
         }
         options
             .columns

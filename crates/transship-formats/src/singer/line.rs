@@ -3,8 +3,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use jiter::Jiter;
-
 use super::message::{Envelope, Opener, Type};
 use crate::json::cursor::{Cursor, Step, Stop, minify};
 
@@ -31,13 +29,21 @@ pub enum Line {
 #[derive(Default)]
 pub struct LineReader(Opener);
 
-/// Python writes NaN and Infinity.
-fn skip_value<'a>(cursor: &mut Cursor<'a>) -> Step<&'a [u8]> {
-    cursor.peek();
-    let (rest, mut parser) = (cursor.rest(), Jiter::new(cursor.rest()).with_allow_inf_nan());
-    parser.next_skip().map_err(|_| Stop::Syntax)?;
-    cursor.at += parser.current_index();
-    Ok(&rest[..parser.current_index()])
+/// Makes strings of the bare `NaN` and `Infinity` that Python writes. `None` if the line has none.
+pub fn quote_non_finite(line: &[u8]) -> Option<Vec<u8>> {
+    let (mut cursor, mut quoted) = (Cursor::new(line), Vec::new());
+    while let rest @ [first, ..] = cursor.rest() {
+        if let Some(word) = ["NaN", "Infinity", "-Infinity"].iter().find(|word| rest.starts_with(word.as_bytes())) {
+            quoted.extend(format!("{word:?}").bytes());
+            cursor.at += word.len();
+        } else if *first == b'"' {
+            quoted.extend(cursor.skip().ok()?);
+        } else {
+            quoted.push(*first);
+            cursor.at += 1;
+        }
+    }
+    (quoted.len() > line.len()).then_some(quoted)
 }
 
 fn state(line: &[u8]) -> Step<Line> {
@@ -45,7 +51,7 @@ fn state(line: &[u8]) -> Step<Line> {
     let mut more = cursor.peek() == b'{' && cursor.enter(b'}');
     while more {
         let is_value = cursor.key()? == b"value";
-        let member = cursor.colon().and_then(|()| skip_value(&mut cursor))?;
+        let member = cursor.colon().and_then(|()| cursor.skip())?;
         if is_value && member != b"null" {
             minify(member, &mut value);
             return String::from_utf8(value).map(Line::State).map_err(|_| Stop::InvalidText);
@@ -58,6 +64,7 @@ fn state(line: &[u8]) -> Step<Line> {
 impl LineReader {
     /// `None` unless the line is one whole message.
     pub fn read(&mut self, line: &[u8]) -> Option<Line> {
+        simdutf8::basic::from_utf8(line).ok()?;
         let mut cursor = Cursor::new(line);
         cursor.peek();
         let (envelope, paused) = self.0.open(&mut cursor).ok()?;
@@ -65,9 +72,7 @@ impl LineReader {
         let mut record = Cursor::new(line);
         record.at = start;
         let message = match envelope.kind? {
-            Type::Record if record.peek() == b'{' => {
-                Some(Message::Record(start..start + skip_value(&mut record).ok()?.len()))
-            }
+            Type::Record if record.peek() == b'{' => Some(Message::Record(start..start + record.skip().ok()?.len())),
             Type::Record => return None,
             Type::Schema => Some(Message::Schema),
             Type::ActivateVersion => Some(Message::ActivateVersion),
@@ -145,6 +150,6 @@ impl Pruner<'_> {
     }
 
     fn copy(&mut self) -> Step {
-        skip_value(&mut self.cursor).map(|value| self.out.extend_from_slice(value))
+        self.cursor.skip().map(|value| self.out.extend_from_slice(value))
     }
 }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use transship_core::{Error, Place, Result, excerpt, limits};
-use transship_formats::singer::{Line, LineReader, Message, Verdict, prune};
+use transship_formats::singer::{Line, LineReader, Message, Verdict, prune, quote_non_finite};
 use transship_transform::Paths;
 
 use super::gathered::{Gathered, Kind};
@@ -37,6 +37,21 @@ struct Route {
 
 fn unreadable(what: &str) -> impl Fn(serde_json::Error) -> Error {
     move |cause| Error::data(format!("the {what} message cannot be read: {cause}"))
+}
+
+fn no_message(line: &[u8], is_last: bool) -> Error {
+    let why = match serde_json::from_slice::<Value>(line) {
+        _ if !line.starts_with(b"{") => {
+            // Whole words, since half a secret would not be recognised.
+            let end = line.iter().take(50).rposition(u8::is_ascii_whitespace).unwrap_or(0);
+            format!("it starts with {}", excerpt(if line.len() > 50 { &line[..end] } else { line }))
+        }
+        Ok(_) => "it lacks its `type`, its `stream`, or an object as its `record`".to_owned(),
+        Err(_) if is_last => return Error::data("the last line is cut short: it ends in the middle of a message"),
+        Err(cause) => cause.to_string().replace("line 1 column", "byte"),
+    };
+    Error::data(format!("the line is not a Singer message in JSON; {why}"))
+        .hint("a tap may print only messages on standard output; its log belongs on standard error")
 }
 
 impl Route {
@@ -138,15 +153,14 @@ impl Intake {
             }
             Some(Line::Other) => Ok(()),
             None if line.is_empty() => Ok(()),
-            None if is_last && line.starts_with(b"{") => {
-                Err(Error::data("the last line is cut short: it ends in the middle of a message"))
-            }
             None => {
-                // Whole words, since half a secret would not be recognised.
-                let end = line.iter().take(50).rposition(u8::is_ascii_whitespace).filter(|_| line.len() > 50);
-                let shown = if line.starts_with(b"{") || line.len() > 50 { &line[..end.unwrap_or(0)] } else { line };
-                Err(Error::data(format!("the line is not a Singer message in JSON; it starts with {}", excerpt(shown)))
-                    .hint("a tap may print only messages on standard output; its log belongs on standard error"))
+                let quoted = quote_non_finite(line).unwrap_or_default();
+                match self.reader.read(&quoted) {
+                    Some(Line::OfStream { stream, version, message }) => {
+                        self.message(&stream, version, message, &quoted, into)
+                    }
+                    _ => Err(no_message(line, is_last)),
+                }
             }
         };
         outcome.map_err(|error| error.at(Place::line(&self.name, self.lines)))

@@ -182,3 +182,18 @@ fn a_wrong_manifest_leaves_nothing_behind() {
         sandbox.unchanged_by(|| sandbox.run("transship init singer --from meltano.yml")).fails(2, &[words]);
     }
 }
+
+#[test]
+fn capabilities_say_how_a_tap_is_called() {
+    // It takes any flag, so only its capabilities tell.
+    let tap = "#!/bin/sh\necho $3 >>flags; [ \"$3\" != --discover ] || echo '{\"streams\":[{\"stream\":\"a\"}]}'\n";
+    for (capabilities, flags) in [
+        ("discover, properties", "--discover\n--properties\n"),
+        ("discover, properties, catalog", "--discover\n--catalog\n"),
+        ("state", "\n"),
+    ] {
+        let (sandbox, _) = convert(&format!("{SHOP}    capabilities: [{capabilities}]\n"), &[("tap.sh", tap)]);
+        sandbox.run("transship run").succeeds();
+        assert_eq!(sandbox.read("flags"), flags);
+    }
+}

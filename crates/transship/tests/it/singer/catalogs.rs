@@ -63,6 +63,9 @@ fn wrong_options_are_refused_before_the_tap_runs() {
     let cases = [
         ("select: ['!owner_emial']", "did you mean \"owner_email\""),
         ("select: ['!owner.emial']", "did you mean \"owner.email\""),
+        ("select: ['!email']", "\"email\", which does not exist"),
+        ("select: ['!campaigns.name']", "which does not exist"),
+        ("select: [name, phone]", "\"phone\", which does not exist"),
         ("streams: [campains]", "did you mean \"campaigns\""),
         ("replication_key: nmae", "did you mean \"name\""),
         ("replication_method: INCREMENTAL, mode: replace", "cannot replace"),
@@ -72,6 +75,16 @@ fn wrong_options_are_refused_before_the_tap_runs() {
         sandbox.run("transship run").fails(2, &[words]);
         assert!(!sandbox.path("seen/states").exists() && !sandbox.path("out").exists());
     }
+}
+
+#[test]
+fn a_field_that_is_left_out_need_not_be_in_the_catalog() {
+    let entries = [entry("a", "", &["id"], json!({"owner_name": {"type": "string"}}))];
+    let sync = r#"schema a id; record a '{"id":1,"owner_name":"n","owner_email":"private"}'"#;
+    let sandbox = project(&entries, "to: out.jsonl, streams: {a: {use: no-pii.yaml}}", sync);
+    sandbox.write("no-pii.yaml", "select: ['*', '!owner_email', '!ssn']");
+    sandbox.run("transship run").succeeds().says(&["leaves out \"ssn\", which the catalog lacks"]);
+    assert_eq!(sandbox.read("out.jsonl"), "{\"id\":1,\"owner_name\":\"n\"}\n");
 }
 
 #[test]

@@ -67,6 +67,38 @@ fn a_record_that_departs_from_its_schema_loses_nothing() {
 }
 
 #[test]
+fn the_nan_and_infinity_of_python_are_kept() {
+    let sync = r#"schema a id; record a '{"id":1,"x":NaN,"o":{"y":[-Infinity]},"text":"\" NaN","z":Infinity}'"#;
+    let sandbox = project(&[], "to: out.jsonl, select: ['!z']", sync);
+    sandbox.run("transship run").succeeds();
+    let kept = json!({"id": 1, "x": "NaN", "o": {"y": ["-Infinity"]}, "text": "\" NaN"});
+    assert_eq!(rows(&sandbox, "out.jsonl", "out"), [kept]);
+}
+
+#[test]
+fn a_version_that_is_never_activated_is_reported() {
+    let sandbox = project(&[], "to: out/", "schema a id; rows a 1 1 7; activate a 7");
+    sandbox.run("transship run").succeeds();
+    with_tap(&sandbox, &[], "schema a id; rows a 2 2 8").run("transship run").succeeds().says(&["earlier rows stay"]);
+    assert_eq!(ids(&sandbox, "out/", "a"), [1, 2]);
+}
+
+#[test]
+fn sqlite_keeps_its_rows_when_a_column_becomes_text() {
+    check_each([("id", ()), ("", ())], |key, ()| {
+        let first = r#"{"id":1,"n":7,"sum":1.5,"rate":0.30000000000000004,"on":true,"same":2.5}"#;
+        let second = r#"{"id":2,"n":"0042","sum":12345678901234567890.123,"rate":"01","on":"01","new":1}"#;
+        let sandbox = project(&[], "to: out.sqlite", "");
+        for record in [first, second] {
+            with_tap(&sandbox, &[], &format!("schema a {key}; record a '{record}'")).run("transship run").succeeds();
+        }
+        let expected = "id,n,sum,rate,on,same,new\n1,7,1.5,0.30000000000000004,true,2.5,\n\
+                        2,0042,12345678901234567890.123,01,01,,1\n";
+        assert_eq!(sandbox.copy("out.sqlite - --format csv").stdout, expected);
+    });
+}
+
+#[test]
 fn a_key_may_change() {
     let named = |id: u32, n: u32| format!(r#"record a '{{"id":{id},"name":"x","n":{n}}}'"#);
     let new_key = r#"schema a 'id","name'"#;
@@ -87,6 +119,8 @@ fn bad_output_is_reported_with_the_log_and_the_bookmark_stays_before_it() {
     let cases = [
         (format!("echo 'Loading page 2' {later}"), "not a Singer message"),
         (format!(r#"echo '{{"type":"RECORD","stream":"a","record":{{"id":}}}}' {later}"#), "not a Singer message"),
+        (format!("record a null {later}"), "an object as its `record`"),
+        (format!(r#"record a $'{{"id":"\xff"}}' {later}"#), "invalid unicode"),
         (format!("rows b 1 1 {later}"), "before its schema"),
         (r#"printf '{"type":"RECORD","stream":"a","rec'"#.to_owned(), "cut short"),
         ("kill -9 $$".to_owned(), "signal 9"),
