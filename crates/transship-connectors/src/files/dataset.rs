@@ -36,7 +36,6 @@ pub struct Dataset {
     partitions: Partitions,
     conditions: Vec<Condition>,
     schema: SchemaRef,
-    is_sparse: bool,
 }
 
 impl Dataset {
@@ -103,18 +102,7 @@ impl Dataset {
             member.files.iter().enumerate().for_each(|(piece, file)| places[*file] = (index, piece));
         }
         let (conditions, schema) = (wishes.conditions.clone(), Schema::empty().into());
-        let mut dataset = Self {
-            is_sparse: listing
-                .files
-                .iter()
-                .any(|file| matches!(file.input.format.syntax, Syntax::Json | Syntax::Jsonl | Syntax::Singer)),
-            members,
-            files,
-            places,
-            partitions,
-            conditions,
-            schema,
-        };
+        let mut dataset = Self { members, files, places, partitions, conditions, schema };
         dataset.unite()?;
         Ok(dataset)
     }
@@ -208,7 +196,7 @@ impl Reading for Dataset {
     }
 
     fn is_sparse(&self) -> bool {
-        self.is_sparse
+        self.members.iter().any(|member| member.reading.is_sparse())
     }
 
     fn is_settled(&self) -> bool {

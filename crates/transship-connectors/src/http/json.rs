@@ -139,6 +139,11 @@ impl<'a> Json<'a> {
         self.member(key).filter(|value| !["null", "false", "\"\"", "0", "{}", "[]"].contains(value))
     }
 
+    /// The error that a reply tells of, whatever its status.
+    pub fn complaint(&self) -> Option<&'a str> {
+        ["error", "errors"].iter().find_map(|key| self.telling(key))
+    }
+
     pub fn keys(&self) -> Vec<&str> {
         match self {
             Self::Object(_, members) => members.keys().map(AsRef::as_ref).collect(),

@@ -17,6 +17,7 @@ use transship_connectors::http::client::Outcome;
 use transship_core::{Error, Memory, Result, Table, id, parallel};
 use transship_store::State;
 
+use super::links::Wanted;
 use super::naming;
 use super::origin::Incoming;
 
@@ -35,6 +36,8 @@ pub struct Kept {
     pub media_type: String,
     pub sha256: String,
     pub revision: String,
+    /// [`Wanted::row`] when the file was last seen.
+    pub row: String,
 }
 
 /// A file that is written, and has yet to be recorded.
@@ -88,10 +91,16 @@ impl Depot {
         if entries.is_empty() { Ok(()) } else { self.records.put(&entries).and_then(|()| self.records.sync()) }
     }
 
+    /// Records that a file is the same though its row is not.
+    pub fn confirm(&self, Wanted { id, row, .. }: &Wanted, kept: &Kept) -> Result<Kept> {
+        let kept = Kept { row: row.clone(), ..kept.clone() };
+        self.records.put(&[(id, Some(&serde_json::to_vec(&kept).map_err(Error::system)?))]).map(|()| kept)
+    }
+
     /// The outer failure is the file's, and the inner one the folder's. `check` is given the size so far.
     pub fn write(
         &self,
-        (id, earlier): (&str, Option<&Kept>),
+        (Wanted { id, row, .. }, earlier): (&Wanted, Option<&Kept>),
         Incoming { name, media_type, size, revision, block }: Incoming,
         check: impl Fn(u64) -> Outcome<()>,
     ) -> Outcome<Result<Arrival>> {
@@ -117,7 +126,8 @@ impl Depot {
                 return Ok(Err(failed(cause)));
             }
         }
-        let kept = Kept { file, name, size, media_type, sha256: hex::encode(hash.finalize()), revision };
+        let kept =
+            Kept { file, name, size, media_type, sha256: hex::encode(hash.finalize()), revision, row: row.clone() };
         let arrival = Arrival { id: id.to_owned(), kept, earlier: earlier.map(|earlier| earlier.file.clone()) };
         Ok(sink.finish().map(|_| arrival).map_err(failed))
     }

@@ -9,7 +9,7 @@ use transship_connectors::CLOCK_COLUMN;
 use transship_connectors::http::fetch::Unsigned;
 use transship_connectors::http::json::{Json, plain};
 use transship_connectors::http::template::{Values, columns, fill_text, fill_url};
-use transship_core::{Error, Result};
+use transship_core::{Error, Result, id};
 
 use super::naming;
 use super::origin::{Link, Origin};
@@ -24,6 +24,8 @@ pub struct Wanted {
     pub link: Result<Link>,
     /// What the row calls it.
     pub name: Option<String>,
+    /// Stands for the row's other values, unless `version` says when the file changes.
+    pub row: String,
 }
 
 /// A text with `{column}` in it.
@@ -125,6 +127,12 @@ impl Linker {
         self.link.parts.first().filter(|_| self.link.text.is_empty())?.1.steps.first()
     }
 
+    /// Whether the row has the columns that its links are made of. An empty list counts.
+    pub fn has_columns(&self, row: &Json) -> bool {
+        let mut columns = self.link.parts.iter().filter_map(|(_, reach)| reach.steps.first());
+        columns.all(|column| row.member(column).is_some_and(|value| value != "null"))
+    }
+
     /// The request that gives the row again.
     pub fn refresh_path(&self, row: &Json) -> Option<Result<String>> {
         let refresh = self.refresh.as_ref()?;
@@ -157,6 +165,8 @@ impl Linker {
         let (names, versions): (_, Vec<_>) =
             (self.name.as_ref().map(values), self.version.iter().map(values).collect());
         let mut repeats = HashMap::<String, u32>::new();
+        let content =
+            if versions.is_empty() { id::digest(&format!("{:?}", identity.content(row))) } else { String::new() };
         let want = |(index, link): (usize, Option<Result<Link>>)| {
             let own = |(values, is_list): &(Vec<_>, bool)| at(values, index, *is_list).map(plain);
             let (link, name) = (link?, names.as_ref().and_then(own).and_then(|name| naming::base(&name)));
@@ -173,7 +183,7 @@ impl Linker {
             let repeat =
                 if may_differ { *repeats.entry(file.clone()).and_modify(|own| *own += 1).or_default() } else { 0 };
             let digest = Sha256::digest(format!("{} {repeat} {file}", rule.depot.seed));
-            Some(Wanted { id: hex::encode(&digest[..ID_BYTES]), link, name })
+            Some(Wanted { id: hex::encode(&digest[..ID_BYTES]), link, name, row: content.clone() })
         };
         self.links(&rule.origin, row).into_iter().enumerate().map(want).collect()
     }

@@ -11,9 +11,11 @@ use transship_connectors::http::fetch::{Fetcher, last_name};
 use transship_core::{Error, Result};
 use transship_formats::Stored;
 
+use super::depot::Kept;
 use super::naming;
 
 const BLOCK_BYTES: usize = 256 << 10;
+const SNIFFED_BYTES: usize = 512;
 
 pub enum Origin {
     Web(Box<Fetcher>),
@@ -38,7 +40,7 @@ pub struct Incoming<'a> {
     pub name: String,
     pub media_type: String,
     pub size: Option<u64>,
-    /// Changes when a folder's file does.
+    /// Changes when the file does. It is empty if a server does not say.
     pub revision: String,
     /// The next of its bytes, and none at its end.
     pub block: &'a mut dyn FnMut() -> Outcome<Vec<u8>>,
@@ -93,31 +95,39 @@ impl Folder {
     }
 }
 
-/// Whether a reply that offers no file is a web page that is not what the link stands for. Documents of some kinds
-/// may well be written in HTML, so only the label counts for those.
-fn is_stand_in(reply: &Reply, name: Option<&String>, head: &[u8]) -> bool {
+/// What the server calls the body. Many scripts label whatever they send as HTML.
+fn label<'a>(reply: &'a Reply, head: &[u8]) -> Option<&'a str> {
+    let is_document = head.starts_with(b"%PDF") || head.iter().take(SNIFFED_BYTES).any(|byte| *byte < b'\t');
+    reply.header("content-type").filter(|own| !(is_document && naming::media_type(Some(own), "").ends_with("/html")))
+}
+
+/// What a reply that offers no file is, if it is not what the link stands for. Documents of some kinds may well be
+/// written in HTML, so only the label counts for those.
+fn stand_in(reply: &Reply, name: Option<&String>, head: &[u8]) -> Option<&'static str> {
     let named = naming::media_type(None, name.map_or("", String::as_str));
-    let is_never_html = ["/pdf", "/zip", "image/", "openxml"].iter().any(|part| named.contains(part));
-    let is_labelled = naming::media_type(reply.header("content-type"), "").ends_with("/html");
-    (is_labelled && !named.ends_with("/html")) || (is_never_html && reply.is_page(head))
+    let is_binary = ["/pdf", "/zip", "image/", "openxml"].iter().any(|part| named.contains(part));
+    let labelled = naming::media_type(label(reply, head), "");
+    if (labelled.ends_with("/html") && !named.ends_with("/html")) || (is_binary && reply.is_page(head)) {
+        return Some("an HTML page in place of the file; it may be a login page");
+    }
+    (is_binary && labelled.ends_with("json") && head.trim_ascii_start().starts_with(b"{"))
+        .then_some("JSON in place of the file")
 }
 
 fn receive<T>(url: &Url, name: Option<String>, mut reply: Reply, take: impl Fn(Incoming) -> Outcome<T>) -> Outcome<T> {
     let (offered, head) = (reply.file_name().and_then(|name| naming::base(&name)), reply.block(BLOCK_BYTES)?);
     let name = name.or(offered.clone()).or_else(|| naming::with_extension(&last_name(url)));
-    if offered.is_none() && is_stand_in(&reply, name.as_ref(), &head) {
-        let message =
-            format!("{} answered with an HTML page in place of the file; it may be a login page", reply.label);
-        return Err(Error::data(message).into());
+    if let Some(what) = stand_in(&reply, name.as_ref(), &head).filter(|_| offered.is_none()) {
+        return Err(Error::data(format!("{} answered with {what}", reply.label)).into());
     }
-    let (name, stated) =
-        (name.or_else(|| naming::with_extension(&last_name(&reply.url))), reply.header("content-type"));
+    let (name, stated) = (name.or_else(|| naming::with_extension(&last_name(&reply.url))), label(&reply, &head));
+    let revision = reply.header("etag").or(reply.header("last-modified")).unwrap_or_default().to_owned();
     let name = name.unwrap_or_else(|| naming::made_up(naming::base(&last_name(url)), &naming::media_type(stated, "")));
     let (media_type, size) =
         (naming::media_type(stated, &name), reply.header("content-length").and_then(|own| own.parse().ok()));
     let mut head = Some(head);
     let block = &mut || head.take().map_or_else(|| reply.block(BLOCK_BYTES), Ok);
-    take(Incoming { name, media_type, size, revision: String::new(), block })
+    take(Incoming { name, media_type, size, revision, block })
 }
 
 impl Origin {
@@ -136,11 +146,12 @@ impl Origin {
         }
     }
 
-    /// Whether what was kept at this revision is still the file. One that has left its folder has not changed.
-    pub fn is_current(&self, link: &Link, revision: &str) -> bool {
+    /// Whether what was kept is still the file. One that has left its folder has not changed, and a server is asked
+    /// only when the `row` has.
+    pub fn is_current(&self, link: &Link, kept: &Kept, row: &str) -> bool {
         match (self, link) {
-            (Self::Folder(folder), Link::Path(path)) => folder.find(path).map_or(true, |(_, own)| own == revision),
-            _ => true,
+            (Self::Folder(folder), Link::Path(path)) => folder.find(path).map_or(true, |(_, own)| own == kept.revision),
+            _ => kept.revision.is_empty() || kept.row == row,
         }
     }
 

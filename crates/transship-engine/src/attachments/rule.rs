@@ -11,7 +11,7 @@ use transship_connectors::http::fetch::may_have_expired;
 use transship_core::{Error, Kind, Result, parallel};
 
 use super::Attachment;
-use super::depot::{Depot, Kept};
+use super::depot::{Arrival, Depot, Kept};
 use super::links::Wanted;
 use super::origin::{Incoming, Link, Origin};
 
@@ -61,32 +61,38 @@ impl Rule {
         }
     }
 
-    /// Side by side. An error is the step's, and a failure only one file's.
-    fn fetch(&self, tasks: &[Task]) -> Result<Vec<Outcome<Kept>>> {
-        self.depot.receiving(|hand_in| {
-            parallel::map(tasks, self.origin.width(), |Task { wanted, link, record }| {
-                self.check(0, false)?;
-                if let Some(kept) = record
-                    && self.depot.has(&wanted.id, kept)?
-                    && self.origin.is_current(link, &kept.revision)
-                {
-                    return Ok(Ok(kept.clone()));
-                }
-                let write = |incoming: Incoming| {
-                    let is_announced = incoming.size.is_some();
-                    self.depot.write((&wanted.id, record.as_ref()), incoming, |size| self.check(size, is_announced))
-                };
-                match self.origin.open(link, wanted.name.as_ref(), write) {
-                    Ok(arrival) => {
-                        let (kept, arrival) = arrival.map(|arrival| (arrival.kept.clone(), arrival))?;
-                        self.fetched.fetch_add(1, Relaxed);
-                        hand_in(arrival).map(|()| Ok(kept))
-                    }
-                    Err(Failure::Final(error)) if matches!(error.kind(), Kind::Cancelled | Kind::Usage) => Err(error),
-                    Err(failure) => self.depot.discard(&wanted.id).map(|()| Err(failure)),
-                }
-            })
-        })
+    /// What an earlier run has fetched, if that is still in the folder.
+    fn held<'a>(&self, task: &'a Task) -> Result<Option<&'a Kept>> {
+        let Some(kept) = &task.record else { return Ok(None) };
+        Ok(self.depot.has(&task.wanted.id, kept)?.then_some(kept))
+    }
+
+    /// An error is the step's, and a failure only this file's.
+    fn fetch(&self, task: &Task, hand_in: &dyn Fn(Arrival) -> Result<()>) -> Result<Outcome<Kept>> {
+        let Task { wanted, link, record } = task;
+        self.check(0, false)?;
+        let held = self.held(task)?;
+        if let Some(kept) = held.filter(|kept| self.origin.is_current(link, kept, &wanted.row)) {
+            return Ok(Ok(kept.clone()));
+        }
+        let take = |incoming: Incoming| {
+            if let Some(kept) = held.filter(|kept| kept.revision == incoming.revision) {
+                return Ok(self.depot.confirm(wanted, kept));
+            }
+            let is_announced = incoming.size.is_some();
+            let written =
+                self.depot.write((wanted, record.as_ref()), incoming, |size| self.check(size, is_announced))?;
+            Ok(written.and_then(|arrival| {
+                let kept = arrival.kept.clone();
+                self.fetched.fetch_add(1, Relaxed);
+                hand_in(arrival).map(|()| kept)
+            }))
+        };
+        match self.origin.open(link, wanted.name.as_ref(), take) {
+            Ok(kept) => kept.map(Ok),
+            Err(Failure::Final(error)) if matches!(error.kind(), Kind::Cancelled | Kind::Usage) => Err(error),
+            Err(failure) => self.depot.discard(&wanted.id).map(|()| Err(failure)),
+        }
     }
 
     /// What earlier runs have fetched.
@@ -110,12 +116,19 @@ impl Rule {
         self.depot.announce(&new.collect::<Vec<_>>())?;
         let mut is_first = true;
         while !tasks.is_empty() {
-            let (outcomes, mut expired) = (self.fetch(&tasks)?, Vec::new());
+            let (width, mut expired) = (self.origin.width(), Vec::new());
+            let outcomes =
+                self.depot.receiving(|hand_in| parallel::map(&tasks, width, |task| self.fetch(task, hand_in)))?;
             // New links can expire in their turn while others are being used.
             let may_refresh = std::mem::take(&mut is_first) || outcomes.iter().any(Result::is_ok);
             for (task, outcome) in tasks.into_iter().zip(outcomes) {
                 let has_expired =
                     matches!((&task.link, &outcome), (Link::Url(url), Err(own)) if may_have_expired(url, own));
+                // A server that no longer gives a file takes nothing away from its row.
+                let outcome = match outcome {
+                    Err(refusal @ Failure::Refused(..)) => self.held(&task)?.cloned().ok_or(refusal),
+                    other => other,
+                };
                 found.insert(task.wanted.id.clone(), outcome.map_err(|own| Error::from(own).message().to_owned()));
                 expired.extend((has_expired && may_refresh).then_some(task));
             }

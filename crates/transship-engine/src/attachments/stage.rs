@@ -76,12 +76,14 @@ fn described<'a>(rule: &Rule, files: impl Iterator<Item = Option<&'a Wanted>>, f
     Ok(Arc::new(StructArray::try_new(members(), columns, Some(files.iter().map(Option::is_some).collect()))?))
 }
 
-fn column(rule: &Rule, is_list: bool, links: &Links, found: &Found) -> Result<ArrayRef> {
-    if !is_list {
+fn column((rule, linker): (&Rule, &Linker), rows: &[Json], links: &Links, found: &Found) -> Result<ArrayRef> {
+    if !linker.is_list {
         return described(rule, links.iter().map(|own| own.first()?.as_ref()), found);
     }
     let files = described(rule, links.iter().flatten().map(Option::as_ref), found)?;
-    Ok(Arc::new(ListArray::try_new(item(), OffsetBuffer::from_lengths(links.iter().map(Vec::len)), files, None)?))
+    let offsets = OffsetBuffer::from_lengths(links.iter().map(Vec::len));
+    let nulls = rows.iter().map(|row| linker.has_columns(row)).collect();
+    Ok(Arc::new(ListArray::try_new(item(), offsets, files, Some(nulls))?))
 }
 
 impl Attacher {
@@ -207,7 +209,7 @@ impl Binding {
                     }
                 }
             }
-            columns.splice(*at..columns.len().min(at + 1), [column(rule, linker.is_list, &links, &found)?]);
+            columns.splice(*at..columns.len().min(at + 1), [column((rule, linker), &parsed, &links, &found)?]);
         }
         if let Some(ledger) = self.attacher.ledger.as_ref().filter(|_| rows.are_due) {
             for (row, gaps) in gaps.into_iter().enumerate().filter(|(row, _)| !refused.contains_key(row)) {

@@ -44,13 +44,6 @@ fn is_number(field: &Field) -> bool {
     field.data_type().is_numeric() || tag::is_long_number(field)
 }
 
-/// `1.50` as `1.5`, since a number is the same at any scale.
-fn without_end_zeros(text: &[u8]) -> &[u8] {
-    let is_decimal = text.contains(&b'.') && text.iter().all(|own| own.is_ascii_digit() || b"-.".contains(own));
-    let digits = &text[..text.iter().rposition(|digit| !is_decimal || *digit != b'0').map_or(0, |last| last + 1)];
-    digits.strip_suffix(b".").filter(|_| is_decimal).unwrap_or(digits)
-}
-
 fn typed(values: &ArrayRef, from: &Field, to: &Field) -> Result<ArrayRef> {
     transship_transform::cast(values, from, to, Latitude::Declared)
 }

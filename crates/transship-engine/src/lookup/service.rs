@@ -13,7 +13,7 @@ use transship_connectors::Connection;
 use transship_connectors::http::client::{Client, Failure, Payload, Request};
 use transship_connectors::http::fetch::document;
 use transship_connectors::http::json::{Json, plain};
-use transship_connectors::http::template::{Values, fill_url, set_param};
+use transship_connectors::http::template::{Values, fill_url};
 use transship_core::{ColumnType, Error, Memory, Result, Table, id, parallel};
 use transship_store::State;
 
@@ -23,7 +23,6 @@ use super::{Answers, Lookup, Verdict};
 /// One connection, for all the lookups of a step that ask it.
 pub struct Service {
     client: Client,
-    params: Vec<(String, String)>,
     /// By request. It is held while the service is asked, so that no two batches ask the same.
     cache: Mutex<Arc<dyn Table>>,
     run: String,
@@ -44,6 +43,8 @@ enum Reply {
     /// JSON.
     Found(String),
     Absent,
+    /// Nothing but an error with status 200, which may mean that the value is unknown or that the service is unwell.
+    Doubtful,
     Refused(String),
 }
 
@@ -54,19 +55,16 @@ fn now() -> u128 {
 impl Service {
     /// `name` stands for the connection in the state.
     pub fn new(name: &str, connection: &Connection, state: Arc<State>, stop: Arc<AtomicBool>) -> Result<Self> {
-        let (cache, params) = (state.table(&format!("lookups 1 {name}"))?, connection.params.clone());
+        // Another language or edition, say, has other answers.
+        let manner = id::digest(&format!("{:?}", [&connection.params, &connection.headers]));
+        let cache = state.table(&format!("lookups 1 {name} {manner}"))?;
         let client = Client::new(connection, Some(state))?;
         client.prepare()?;
-        Ok(Self { client, params: params.into_iter().collect(), cache: Mutex::new(cache), run: id::random()?, stop })
+        Ok(Self { client, cache: Mutex::new(cache), run: id::random()?, stop })
     }
 
     fn request(&self, options: &Lookup, path: &str, body: Option<&String>) -> Result<Request> {
-        let mut request = Request::get(self.client.resolve(path)?);
-        for (name, value) in &self.params {
-            if self.client.trusts(&request.url) && !request.url.query_pairs().any(|(own, _)| own == *name) {
-                set_param(&mut request.url, name, Some(value));
-            }
-        }
+        let request = Request::get(self.client.with_params(self.client.resolve(path)?));
         let method = if options.post.is_some() { Method::POST } else { Method::GET };
         Ok(Request { method, body: body.cloned().map(Payload::json), ..request })
     }
@@ -76,7 +74,8 @@ impl Service {
         match self.client.call(request, |mut reply| document(&mut reply)) {
             Ok(text) => {
                 let json = Json::parse(&text).map_err(Error::data)?;
-                Ok(json.value(&place).map_or(Reply::Absent, |found| Reply::Found(found.to_owned())))
+                let otherwise = if json.complaint().is_some() { Reply::Doubtful } else { Reply::Absent };
+                Ok(json.value(&place).map_or(otherwise, |found| Reply::Found(found.to_owned())))
             }
             Err(Failure::Refused(status, _)) if status == 404 => Ok(Reply::Absent),
             Err(Failure::Refused(status, error)) if matches!(status.as_u16(), 400 | 414 | 422) => {
@@ -91,7 +90,7 @@ impl Service {
         let lasts = match cached.reply {
             Reply::Found(_) => true,
             Reply::Absent => options.on_missing != OnMissing::Bad,
-            Reply::Refused(_) => false,
+            Reply::Doubtful | Reply::Refused(_) => false,
         };
         let is_fresh = options.expires.is_none_or(|expires| now() < cached.at + expires.0.as_millis());
         cached.run == self.run || (lasts && is_fresh)
@@ -130,7 +129,7 @@ impl Service {
         let read = |place: Result<usize>| match place.map(|at| &replies[at]) {
             Ok(Reply::Found(json)) if options.kind == Some(ColumnType::Json) => (Verdict::Found, Some(json.clone())),
             Ok(Reply::Found(json)) => (Verdict::Found, Some(plain(json))),
-            Ok(Reply::Absent) => (Verdict::Absent, None),
+            Ok(Reply::Absent | Reply::Doubtful) => (Verdict::Absent, None),
             Ok(Reply::Refused(cause)) => (Verdict::Bad(cause.clone()), None),
             Err(error) => (Verdict::Bad(error.message().to_owned()), None),
         };

@@ -15,12 +15,13 @@ use parking_lot::Mutex;
 use transship_connectors::http::template::Values;
 use transship_core::{Error, Kind, Notice, Result, excerpt, names, tag};
 use transship_formats::json;
+use transship_formats::value::number::without_end_zeros;
 use transship_formats::value::{Renderer, Style};
 
 use super::options::OnMissing;
 use super::service::Service;
 use super::table::Table;
-use super::{Answers, Lookup, VALUE, Verdict, is_number, typed, without_end_zeros};
+use super::{Answers, Lookup, VALUE, Verdict, is_number, typed};
 use crate::Report;
 use crate::addition::{Addition, Bound};
 use crate::rows::Rows;

@@ -10,10 +10,11 @@ use arrow_select::take::take;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use transship_core::{Error, Result, Wishes, names, tag};
+use transship_formats::value::number::without_end_zeros;
 use transship_formats::value::{Renderer, Style};
 use transship_transform::fingerprint;
 
-use super::{Answers, Lookup, Verdict, is_number, without_end_zeros};
+use super::{Answers, Lookup, Verdict, is_number};
 use crate::choose::Chosen;
 use crate::feed::{Feed, Shared};
 use crate::sources::Located;

@@ -8,6 +8,7 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use indexmap::IndexMap;
 use transship_core::{Error, Result, names, tag};
 use transship_formats::json;
+use transship_formats::value::number::without_end_zeros;
 use transship_formats::value::{Renderer, Style};
 
 use crate::StreamOptions;
@@ -64,12 +65,7 @@ fn plain<'a>(printed: &'a [u8], (is_json, is_number): (bool, bool), buffer: &'a 
     match printed {
         [b'"', ..] if is_json => Some(json::unquote(printed, buffer)),
         b"null" if is_json => None,
-        [b'-' | b'0'..=b'9', rest @ ..]
-            if (is_json || is_number) && rest.contains(&b'.') && !rest.iter().any(u8::is_ascii_alphabetic) =>
-        {
-            let digits = &printed[..printed.iter().rposition(|digit| *digit != b'0').map_or(0, |last| last + 1)];
-            Some(digits.strip_suffix(b".").unwrap_or(digits))
-        }
+        _ if is_json || is_number => Some(without_end_zeros(printed)),
         _ => Some(printed),
     }
 }

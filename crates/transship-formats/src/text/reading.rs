@@ -9,6 +9,7 @@ use arrow_schema::SchemaRef;
 use transship_core::{Emit, Error, Kind, Notice, Place, Reading, Result, Split, parallel};
 
 use super::TextFile;
+use crate::Syntax;
 
 /// Inputs up to this size are examined whole, at once.
 const SMALL_INPUT: u64 = 256 << 10;
@@ -159,6 +160,13 @@ impl<S: RowSyntax> Reading for TextReading<S> {
 
     fn read(&self, split: &Split, emit: Emit) -> Result<()> {
         self.syntax.read(split, emit)
+    }
+
+    fn is_sparse(&self) -> bool {
+        self.syntax
+            .files()
+            .iter()
+            .any(|file| matches!(file.input.format.syntax, Syntax::Json | Syntax::Jsonl | Syntax::Singer))
     }
 
     fn is_settled(&self) -> bool {

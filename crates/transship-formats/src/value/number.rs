@@ -3,6 +3,15 @@
 use arrow_schema::{DataType, Field};
 use transship_core::{tag, widen};
 
+/// `1.50` as `1.5`, since a number is the same at any scale. Any other text stays as it is.
+pub fn without_end_zeros(text: &[u8]) -> &[u8] {
+    if !text.contains(&b'.') || !text.iter().all(|own| own.is_ascii_digit() || b"-.".contains(own)) {
+        return text;
+    }
+    let digits = &text[..text.iter().rposition(|digit| *digit != b'0').map_or(0, |last| last + 1)];
+    digits.strip_suffix(b".").unwrap_or(digits)
+}
+
 /// How the numbers of a column are written.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Notation {

@@ -108,6 +108,7 @@ pub struct Client {
     pub concurrency: usize,
     origins: Vec<Origin>,
     headers: HeaderMap,
+    params: Vec<(String, String)>,
     retries: u64,
     auth: Arc<Authenticator>,
     limiter: Arc<Limiter>,
@@ -158,6 +159,7 @@ impl Client {
         };
         let client = Self {
             headers: connection.headers.iter().map(|(name, value)| header(name, value)).collect::<Result<_>>()?,
+            params: connection.params.clone().into_iter().collect(),
             retries: connection.retries.unwrap_or(8),
             limiter: Limiter::shared(base.origin(), connection.rate, concurrency),
             transport: Arc::new(Transport::new(connection)?),
@@ -207,6 +209,16 @@ impl Client {
             }
         }
         Ok(url)
+    }
+
+    /// With those of the connection's `params` that it lacks, unless it leads to another origin.
+    pub fn with_params(&self, mut url: Url) -> Url {
+        for (name, value) in &self.params {
+            if self.trusts(&url) && !url.query_pairs().any(|(own, _)| own == *name) {
+                set_param(&mut url, name, Some(value));
+            }
+        }
+        url
     }
 
     pub fn trusts(&self, url: &Url) -> bool {
@@ -384,8 +396,9 @@ impl Client {
             return Ok(reply);
         }
         let said = reply.block(16 << 10).ok().filter(|text| !text.trim_ascii_start().starts_with(b"<"));
+        let is_stranger = !self.trusts(&reply.url) && !self.auth.is_token_url(&reply.url);
         // A server may repeat the signed link that it refuses.
-        let said = said.filter(|_| self.transport.guard.is_none());
+        let said = said.filter(|_| self.transport.guard.is_none() && !is_stranger);
         let said = said.map(|text| self.quote(&text)).filter(|text| !text.is_empty());
         let said = said.map(|text| format!(": {text}")).unwrap_or_default();
         let error = Error::system(format!("{} answered {status}{said}", reply.label));
@@ -395,7 +408,7 @@ impl Client {
             // Some servers refuse in this way once the allowance is used up.
             403 if asked.is_some() => Setback::Throttled(asked, error),
             408 | 425 | 499 | 500 | 502.. => Setback::Busy(asked, error),
-            401 | 403 if !self.trusts(&reply.url) && self.auth.is_set() && !self.auth.is_token_url(&reply.url) => {
+            401 | 403 if is_stranger && self.auth.is_set() => {
                 refused(error.hint("credentials go to another origin only if the connection's `origins` lists it"))
             }
             401 | 403 => refused(error.hint("check the connection's `auth`, and what the account may read")),

@@ -7,6 +7,7 @@ use arrow_array::RecordBatch;
 use parking_lot::Mutex;
 use transship_core::{Blob, Error, Result, Spool, Staged, Stager};
 use transship_formats::value::Renderer;
+use transship_formats::value::number::without_end_zeros;
 
 use crate::http::json::{plain, quoted};
 
@@ -34,10 +35,7 @@ pub struct Part {
 pub fn key_text(values: &[&str]) -> Option<String> {
     let one = |value: &&str| match *value {
         "null" => None,
-        number if number.contains('.') && number.bytes().all(|byte| b"-.0123456789".contains(&byte)) => {
-            Some(number.trim_end_matches('0').trim_end_matches('.').to_owned())
-        }
-        other => Some(plain(other)),
+        other => Some(plain(&other[..without_end_zeros(other.as_bytes()).len()])),
     };
     match values {
         [only] => one(only),

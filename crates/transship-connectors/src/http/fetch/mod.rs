@@ -33,6 +33,8 @@ const NO_API: &str = "https://links.invalid/";
 pub struct Fetcher {
     api: Option<Arc<ApiSource>>,
     client: Client,
+    /// Whether the project makes the links, which then take the connection's `params` like its other requests.
+    makes_links: bool,
     failures: Mutex<HashMap<Origin, u32>>,
 }
 
@@ -58,7 +60,7 @@ impl Fetcher {
             None => (Client::new(&Connection::new(NO_API), None)?, None),
         };
         let client = client.for_links(&options.allow).with_retries(retries.unwrap_or(RETRIES));
-        Ok(Self { api, client, failures: Mutex::default() })
+        Ok(Self { api, client, makes_links: options.get.is_some(), failures: Mutex::default() })
     }
 
     pub fn has_api(&self) -> bool {
@@ -91,7 +93,8 @@ impl Fetcher {
     pub fn download<T>(&self, url: &Url, read: impl Fn(Reply) -> Outcome<T>) -> Outcome<T> {
         let is_down = self.failures.lock().get(&url.origin()).is_some_and(|count| *count >= OUTAGE);
         let hasty = is_down.then(|| self.client.with_retries(0));
-        let outcome = hasty.as_ref().unwrap_or(&self.client).call(&Request::get(url.clone()), |reply| {
+        let request = Request::get(if self.makes_links { self.client.with_params(url.clone()) } else { url.clone() });
+        let outcome = hasty.as_ref().unwrap_or(&self.client).call(&request, |reply| {
             let error = || Error::system(format!("{} answered {} in place of the file", reply.label, reply.status));
             match reply.status {
                 StatusCode::OK | StatusCode::NON_AUTHORITATIVE_INFORMATION => read(reply),
@@ -109,7 +112,7 @@ impl Fetcher {
     /// The JSON rows that a request for one of `stream` gives. They may be wrapped like those of its list, or not at all.
     pub fn rows_at(&self, stream: &str, path: &str) -> Result<Vec<String>> {
         let Some(api) = &self.api else { return Ok(Vec::new()) };
-        let request = Request::get(api.client.resolve(path)?);
+        let request = Request::get(api.client.with_params(api.client.resolve(path)?));
         let text = api.client.call(&request, |mut reply| document(&mut reply))?;
         let (json, whole) = (Json::parse(&text).map_err(Error::data)?, JsonPath::default());
         let own = api.connection.streams.get(stream).and_then(|endpoint| endpoint.rows.as_ref());

@@ -220,7 +220,7 @@ impl Walk<'_> {
 
     fn rows_of<'a>(&self, at: &Position, reply: &Reply, json: &Json<'a>) -> Result<Vec<&'a str>> {
         let (endpoint, quote) = (&self.plan.endpoint, |text: &str| self.api.client.quote(text.as_bytes()));
-        let complaint = ["error", "errors"].iter().find_map(|key| json.telling(key));
+        let complaint = json.complaint();
         let Some(path) = &endpoint.rows else {
             let holds_rows = |key: &&str| {
                 let inside = json.member(key).and_then(|list| list.strip_prefix('['));

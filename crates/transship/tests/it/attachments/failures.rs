@@ -126,3 +126,18 @@ fn what_is_not_the_whole_file_is_never_kept() {
     assert_eq!(resumes(&sandbox), ["-", "0123456789", "-", "-", "-", "<html>", "-", "", "-"]);
     assert_eq!(sandbox.files("blobs").len(), 3);
 }
+
+#[test]
+fn a_wrong_label_spoils_no_file_and_json_is_no_document() {
+    let mock = Mock::new(|asked| match asked.path() {
+        "/v1/candidates" => candidates(["a.pdf", "b.zip", "error.pdf", "expired.pdf", "data.json"]),
+        "/v1/a.pdf" => ok("%PDF-1.7").with("content-type", "text/html"),
+        "/v1/b.zip" => ok("PK\x03\x04").with("content-type", "text/html"),
+        "/v1/expired.pdf" => ok("Session expired").with("content-type", "text/html"),
+        _ => ok(r#"{"error":1}"#).with("content-type", "application/json"),
+    });
+    let sandbox = project(&mock, CANDIDATES, RESUME);
+    sandbox.run("transship run").fails(3, &["2 files are missing", "JSON in place of the file"]);
+    assert_eq!(resumes(&sandbox), ["%PDF-1.7", "PK\x03\x04", "-", "-", r#"{"error":1}"#]);
+    assert_eq!(rows(&sandbox, "select resume from candidates where id = 1")[0]["resume"]["type"], "application/pdf");
+}

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{CANDIDATES, RESUME, candidates, configure, content, file, project, resumes, rows};
+use super::{CANDIDATES, RESUME, WITH_CURSOR, candidates, configure, content, file, project, resumes, rows};
 use crate::http::mock::{Mock, ok, status};
 use crate::support::{Sandbox, sorted};
 
@@ -167,4 +167,21 @@ fn erase_removes_the_files_of_one_environment_and_no_others() {
     // The file need no longer name the environment, or the folder.
     sandbox.write("transship.yaml", "pipelines: {}\n").run("transship erase --env b --yes").succeeds();
     assert_eq!(sandbox.files("blobs"), [beside, "blobs/candidates-resume/mine.txt".to_owned()]);
+}
+
+#[test]
+fn new_rows_may_lack_the_columns_of_earlier_ones() {
+    let mock = Mock::new(|asked| match (asked.path(), asked.param("since")) {
+        ("/v1/candidates", Some(_)) => ok(json!([{"id": 2, "updated_at": "2024-02-01T00:00:00Z"}])),
+        ("/v1/candidates", None) => ok(json!([{"id": 0, "updated_at": "2024-01-01T00:00:00Z"}, {
+            "id": 1, "updated_at": "2024-01-01T00:00:00Z", "resume_url": "a.pdf", "docs": [{"url": "b.pdf"}], "age": 30,
+        }])),
+        _ => file(asked),
+    });
+    let (sandbox, rules) = (Sandbox::new(), format!("{RESUME}, docs.url: {{to: blobs}}"));
+    configure(&sandbox, (&mock.url, WITH_CURSOR), &rules, "checks: ['age is null or age > 0']");
+    sandbox.run("transship run && transship run").succeeds();
+    assert_eq!(resumes(&sandbox), ["-", "a.pdf", "-"]);
+    let without_list = rows(&sandbox, "select id from candidates where docs_file is null order by id");
+    assert_eq!(without_list, [json!({"id": 0}), json!({"id": 2})]);
 }

@@ -110,7 +110,7 @@ fn greenhouse_asks_for_just_the_row_whose_link_has_expired() {
     let files = rows(&sandbox, "select file from attachments order by id");
     assert_eq!(files.iter().map(|row| content(&sandbox, &row["file"])).collect::<Vec<_>>(), ["1", "2"]);
     assert_eq!(files[1]["file"]["name"], "cv 2.pdf");
-    assert_eq!(mock.targets("/v1/attachments"), ["/v1/attachments?per_page=500", "/v1/attachments?ids=2"]);
+    assert_eq!(mock.targets("/v1/attachments"), ["/v1/attachments?per_page=500", "/v1/attachments?ids=2&per_page=500"]);
 }
 
 #[test]
@@ -129,4 +129,40 @@ fn lever_downloads_resumes_and_files_from_its_own_api() {
         assert_eq!(content(&sandbox, file), format!("/v1/opportunities/o1/{stream}/{id}/download"));
         assert_eq!(file["name"], name);
     }
+}
+
+#[test]
+fn a_changed_row_has_its_file_compared_with_the_servers() {
+    // What each run finds: the row's name, and the file's eTag or that it has gone.
+    let runs = [("a", "1"), ("a", "1"), ("b", "1"), ("b", "1"), ("c", "2"), ("d", "gone")];
+    let run = AtomicUsize::new(0);
+    let mock = Mock::new(move |asked| match (asked.path(), runs[run.load(SeqCst)].1) {
+        ("/v1/candidates", _) => {
+            run.store(asked.repeat, SeqCst);
+            ok(json!([{"id": 1, "name": runs[asked.repeat].0, "resume_url": "f/cv.txt"}]))
+        }
+        (_, "gone") => status(404, ""),
+        (_, tag) => ok(format!("edition {tag}")).with("etag", tag),
+    });
+    let sandbox = project(&mock, CANDIDATES, RESUME);
+    for (requests, edition) in [(1, 1), (1, 1), (2, 1), (2, 1), (3, 2), (4, 2)] {
+        sandbox.run("transship run").succeeds();
+        assert_eq!((mock.targets("/v1/f/").len(), resumes(&sandbox)), (requests, vec![format!("edition {edition}")]));
+    }
+    assert_eq!(sandbox.files("blobs").len(), 1);
+}
+
+#[test]
+fn requests_that_the_project_makes_take_the_connections_params() {
+    let mock = Mock::new(|asked| match asked.path() {
+        "/v1/candidates" => candidates(["f/cv.txt?expires=0"]),
+        "/v1/f/cv.txt" if asked.target.ends_with("?expires=1") => file(asked),
+        _ if asked.param("tenant").is_none() => status(403, ""),
+        "/v1/candidates/1" => candidates(["f/cv.txt?expires=1"]),
+        _ => file(asked),
+    });
+    let rules = "'*': {to: blobs}, resume_url: {as: resume, refresh: 'candidates/{id}'}, photo: {get: 'photos/{id}'}";
+    let sandbox = project(&mock, &format!("params: {{tenant: a}}, {CANDIDATES}"), rules);
+    sandbox.run("transship run").succeeds();
+    assert_eq!(sandbox.files("blobs").len(), 2);
 }

@@ -15,6 +15,7 @@ fn service() -> Mock {
         "nothing" => ok(json!({"name": null})),
         "refused" => status(422, "too odd"),
         "broken" if asked.repeat == 0 => status(500, ""),
+        "busy" if asked.repeat == 0 => ok(json!({"error": "try later"})),
         "page" => ok("<html>"),
         other => ok(json!({"name": other.to_uppercase(), "length": other.len()})),
     })
@@ -74,6 +75,17 @@ fn only_what_the_service_does_not_know_may_be_kept() {
     assert_eq!(mock.targets("/").len(), 5);
     assert!(sandbox.run("transship rejects list").stdout.contains("too odd"));
     project(&mock, ("", &keeping, ""), &["page"]).run("transship run").fails(1, &["an HTML page"]);
+}
+
+#[test]
+fn an_error_with_status_200_is_not_remembered_and_other_params_have_other_answers() {
+    let mock = service();
+    let sandbox = project(&mock, ("params: {language: de}", &format!("{TITLE}, on_missing: keep"), ""), &["busy"]);
+    sandbox.run("transship run && transship run && transship run").succeeds();
+    assert_eq!((column(&sandbox, "title").as_str(), mock.targets("/").len()), (r#""BUSY""#, 2));
+    sandbox.write("transship.yaml", sandbox.read("transship.yaml").replace("language: de", "language: fr"));
+    sandbox.run("transship run").succeeds();
+    assert_eq!(mock.targets("/title?q=busy&language=fr").len(), 1);
 }
 
 #[test]

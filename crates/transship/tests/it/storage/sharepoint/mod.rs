@@ -88,7 +88,7 @@ fn a_file_that_changes_while_it_is_read_stops_the_copy() {
 fn no_message_shows_a_secret_or_a_signed_link() {
     let sandbox = Sandbox::new();
     let graph = Graph::meddled(sandbox.path("drive"), |asked, serve| match asked.target.contains(SIGNATURE) {
-        true => status(403, format!("no {} for you", asked.path())),
+        true => status(403, format!("no {} for you", asked.target)),
         false => serve(),
     });
     sandbox.write("drive/t.csv", "id\n1\n").write("in.csv", "id\n1\n");
