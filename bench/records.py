@@ -60,11 +60,13 @@ def rate(transship: str, folder: Path, _: str) -> None:
 
 
 def scale(transship: str, folder: Path, _: str) -> None:
-    step = 2_000_000
-    for stored in range(0, 20_000_001, step):
-        figures = scrape(transship, folder, range(stored, stored + step), 120)
-        print(f"2 million new records of 120 bytes, after {stored:,}:", figures, flush=True)
-    print("2 million of them changed:", scrape(transship, folder, range(0, 10 * step, 10), 120, version=1))
+    for what, numbers, version in [
+        ("1 million new records of 120 bytes", range(1_000_000), 0),
+        ("19 million more", range(1_000_000, 20_000_000), 0),
+        ("1 million more", range(20_000_000, 21_000_000), 0),
+        ("1 million of them changed", range(0, 20_000_000, 20), 1),
+    ]:
+        print(f"{what}:", scrape(transship, folder, numbers, 120, version), flush=True)
 
 
 def channel_of(url: str) -> Any:
@@ -120,7 +122,9 @@ def latency(transship: str, folder: Path, url: str) -> None:
     for queue in queues:
         channel.queue_delete(queue)
     cuts = statistics.quantiles(waits, n=100)
-    print(f"a fix among {LOAD} scrapes/s: median {cuts[49]:.1f} ms, 99th percentile {cuts[98]:.1f} ms; stop {stop:.2f} s")
+    print(
+        f"a fix among {LOAD} scrapes/s: median {cuts[49]:.1f} ms, 99th percentile {cuts[98]:.1f} ms; stop {stop:.2f} s"
+    )
 
 
 def main() -> None:
@@ -136,4 +140,5 @@ def main() -> None:
             parts[name](options.transship, Path(folder), options.amqp)
 
 
-main()
+if __name__ == "__main__":
+    main()
