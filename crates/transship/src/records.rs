@@ -21,7 +21,7 @@ pub struct Which {
 
 #[derive(Args)]
 pub struct By {
-    /// Who gives the command [default: the user's name]
+    /// Who gives the command [default: $USER]
     #[arg(long)]
     author: Option<String>,
     /// Why
@@ -153,7 +153,7 @@ fn meant_fix(records: &Records, keys: &mut Vec<String>) -> Result<String> {
 }
 
 fn told(global: &Global, command: &Command, receipt: &Receipt) -> Result<()> {
-    let Receipt { id, is_duplicate, leaving, waiting, flagged, is_running } = receipt;
+    let Receipt { id, is_duplicate, leaving, waiting, awaited_fix, flagged, is_running } = receipt;
     let when = if *is_running { "now" } else { "with the next run" };
     let mut lines = vec![match &command.operation {
         _ if *is_duplicate => format!("The command {id} was taken before, and is not taken again."),
@@ -163,6 +163,7 @@ fn told(global: &Global, command: &Command, receipt: &Receipt) -> Result<()> {
     lines.extend(waiting.iter().map(|key| format!("{key:?} has not been scraped, so the command waits for it.")));
     lines
         .extend(flagged.iter().map(|key| format!("{key:?} is flagged for review; `transship records show` says why.")));
+    lines.extend(awaited_fix.iter().map(|fix| format!("No command {fix:?} is known, so the retraction waits for it.")));
     let mut json = json!(receipt);
     json["status"] = "done".into();
     answer(global, &json, lines)

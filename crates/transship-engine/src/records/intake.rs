@@ -8,8 +8,8 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::{DataType, FieldRef, Schema};
 use transship_core::{
-    Abilities, ColumnType, Commit, Destination, Error, Existing, Fence, Load, Nested, Notice, Opened, Position, Result,
-    Staged, Stager, Target, WHOLE_ROW, tag,
+    Abilities, ColumnType, Commit, Destination, Error, Existing, Fence, Kind, Load, Nested, Notice, Opened, Position,
+    Result, Staged, Stager, Target, WHOLE_ROW, tag,
 };
 use transship_formats::TEXT_SYSTEM;
 use transship_formats::value::{Renderer, Style, json_string};
@@ -17,6 +17,7 @@ use transship_transform::patch::find;
 
 use super::command::Command;
 use super::keeper::{Keeper, from_note};
+use super::rules::Scrape;
 
 /// The note of the types that the source last had.
 pub const TYPES: &str = "types";
@@ -27,6 +28,7 @@ pub struct Inlet {
     pub name: String,
     pub keeper: Arc<Keeper>,
     pub takes_commands: bool,
+    pub is_read_whole: bool,
     /// Stands for files and options, unless the source cannot tell whether it has changed.
     pub revision: Option<String>,
     pub unchanged: Arc<AtomicU64>,
@@ -181,16 +183,22 @@ impl Stager for Taker<'_> {
         fn all<'a, T>(bodies: &[&'a [u8]], read: impl Fn(&'a [u8]) -> Result<T>) -> Result<Vec<T>> {
             bodies.iter().enumerate().map(|(row, body)| read(body).map_err(|error| error.in_batch_row(row))).collect()
         }
-        let (Inlet { keeper, takes_commands, unchanged, .. }, mut buffer) = (self.inlet, Vec::new());
+        let (Inlet { keeper, takes_commands, is_read_whole, unchanged, .. }, mut buffer) = (self.inlet, Vec::new());
         let bodies = bodies(rows, &mut buffer)?;
         if *takes_commands {
             let commands = all(&bodies, |body| keeper.checked(Command::parse(body)?))?;
             keeper.transact(false, |batch| commands.iter().try_for_each(|command| batch.command(command).map(drop)))?;
         } else {
-            let (mut scrapes, mut leaving) = (all(&bodies, |body| keeper.rules.scrape(body, ""))?, 0);
+            let read = |body| Ok(Scrape { may_be_reread: *is_read_whole, ..keeper.rules.scrape(body, "")? });
+            let (mut scrapes, mut leaving) = (all(&bodies, read)?, 0);
             scrapes.retain(|_| !self.is_repeat);
             keeper.transact(false, |batch| {
-                scrapes.iter().try_for_each(|scrape| batch.scrape(scrape).map(|leaves| leaving += u64::from(leaves)))
+                for (row, scrape) in scrapes.iter().enumerate() {
+                    let of_row =
+                        |error: Error| if error.kind() == Kind::Data { error.in_batch_row(row) } else { error };
+                    leaving += u64::from(batch.scrape(scrape).map_err(of_row)?);
+                }
+                Ok(())
             })?;
             unchanged.fetch_add(bodies.len() as u64 - leaving, Relaxed);
         }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use parking_lot::{Condvar, Mutex};
@@ -11,6 +12,7 @@ use transship_core::{Error, Message, Result};
 use transship_store::State;
 use transship_store::records::{Change, Digest, Records};
 use transship_transform::patch::find;
+use transship_transform::{Line, Ordinal};
 
 use super::command::{Command, Operation};
 use super::kept::Kept;
@@ -19,12 +21,15 @@ use super::rules::{Rules, Scrape};
 use super::sweep::{SWEEPS, Sweep};
 
 const KEY: &str = "key";
+const ANY_FORGOTTEN: &str = "any forgotten";
 
 pub struct Keeper {
     pub records: Records,
     pub rules: Rules,
     pub name: String,
     pub state: Arc<State>,
+    /// Until then, a new key need not be looked for among the forgotten.
+    has_forgotten: AtomicBool,
     /// Rung after each commit, and whenever messages are taken from the outbox.
     bell: (Mutex<()>, Condvar),
 }
@@ -39,10 +44,23 @@ pub struct Receipt {
     pub leaving: u64,
     /// The keys whose records are yet to be scraped.
     pub waiting: Vec<String>,
+    /// The fix that it retracts, if that is yet to come.
+    pub awaited_fix: Option<String>,
     /// The keys whose records are flagged now.
     pub flagged: Vec<String>,
     /// Whether a running step has taken it. If not, its records leave with the next run.
     pub is_running: bool,
+}
+
+/// What stays of a forgotten record, so that its old scrapes do not bring it back.
+#[derive(Serialize, Deserialize)]
+struct Forgotten {
+    scrape: Digest,
+    version: Option<(Line, i128)>,
+}
+
+fn forgotten_note(key: &str) -> String {
+    format!("forgotten {key}")
 }
 
 pub fn from_note<T: DeserializeOwned>(note: Option<Vec<u8>>) -> Result<Option<T>> {
@@ -55,7 +73,8 @@ impl Keeper {
         let earlier: Vec<String> = from_note(records.note(KEY)?)?.unwrap_or_default();
         let key = Some(kept.key()).filter(|key| !key.is_empty()).unwrap_or_else(|| earlier.clone());
         let (rules, name) = (Rules::new(&key, &kept.records)?, kept.name.clone());
-        let keeper = Self { rules, records, name, state: state.clone(), bell: Default::default() };
+        let has_forgotten = records.note(ANY_FORGOTTEN)?.is_some().into();
+        let keeper = Self { has_forgotten, rules, records, name, state: state.clone(), bell: Default::default() };
         if key.is_empty() {
             return Err(
                 Error::usage("`records` needs a key").hint("name the columns that identify a record with `key`")
@@ -143,13 +162,34 @@ impl Batch<'_> {
         self.change.put(digest, &record.encode()?, leaves).map(|()| leaves)
     }
 
-    /// Says whether the record leaves.
+    fn note_forgotten(&mut self, key: &str, scrape: &[u8]) -> Result<()> {
+        let version = self.keeper.rules.version_of(scrape).map(|version| (version.line, version.value));
+        let scrape = self.keeper.records.digest(&String::from_utf8_lossy(scrape));
+        self.set_note(&forgotten_note(key), &Forgotten { scrape, version })?;
+        self.set_note(ANY_FORGOTTEN, &true)?;
+        self.keeper.has_forgotten.store(true, Relaxed);
+        Ok(())
+    }
+
+    /// Whether it is the scrape that was forgotten, read again, or older than that.
+    fn is_forgotten(&self, scrape: &Scrape) -> Result<bool> {
+        if !self.keeper.has_forgotten.load(Relaxed) {
+            return Ok(false);
+        }
+        let Some(last) = self.note::<Forgotten>(&forgotten_note(&scrape.key))? else { return Ok(false) };
+        let is_same = last.scrape == self.keeper.records.digest(&String::from_utf8_lossy(scrape.body));
+        let version = last.version.map(|(line, value)| Ordinal { line, value });
+        Ok((is_same && scrape.may_be_reread) || self.keeper.rules.is_older(scrape, version).unwrap_or(false))
+    }
+
+    /// Says whether the record leaves. After an error of kind [`transship_core::Kind::Data`] nothing has changed.
     pub fn scrape(&mut self, scrape: &Scrape) -> Result<bool> {
         let (rules, digest) = (&self.keeper.rules, self.keeper.records.digest(&scrape.key));
         let mut record = self.get(&digest)?.unwrap_or_else(|| Record::new(&scrape.key));
         if record.fate == Fate::Doomed {
-            let tombstone = Record::tombstone(&scrape.key, scrape.body, scrape.headers, rules)?;
+            let tombstone = Record::tombstone(&scrape.key, scrape.body, rules)?;
             self.bury(&digest, &tombstone)?;
+            self.note_forgotten(&scrape.key, scrape.body)?;
             // Fixes that came after the `forget` wait for the next scrape.
             let mut waiting = tombstone.revived();
             (waiting.fixes, waiting.retractions) = (record.fixes, record.retractions);
@@ -161,7 +201,11 @@ impl Batch<'_> {
         }
         let is_same =
             || rules.upgraded(&record.scrape).is_ok_and(|old| rules.upgraded(scrape.body).is_ok_and(|new| old == new));
-        if record.is_scraped() && record.scrape != scrape.body && rules.outdates(&record.scrape, scrape) {
+        let is_stale = match record.is_scraped() {
+            true => record.scrape != scrape.body && rules.is_older(scrape, rules.version_of(&record.scrape))?,
+            false => self.is_forgotten(scrape)?,
+        };
+        if is_stale {
             return Ok(false);
         }
         if record.is_scraped() && (record.scrape == scrape.body || is_same()) {
@@ -181,23 +225,25 @@ impl Batch<'_> {
     /// Destroys the record, and puts its tombstone in the outbox.
     fn bury(&mut self, digest: &Digest, tombstone: &Record) -> Result<()> {
         self.change.shred(digest)?;
-        self.change.put_last(digest, &tombstone.encode()?)?;
-        self.set_note(&format!("forgotten {}", tombstone.key), &true)
+        self.change.put_last(digest, &tombstone.encode()?)
     }
 
     fn forget(&mut self, digest: &Digest, record: Record, receipt: &mut Receipt) -> Result<()> {
         self.forgotten.insert(record.key.clone());
+        if record.is_scraped() {
+            self.note_forgotten(&record.key, &record.scrape)?;
+        }
         // Shredding fixes that came after an earlier `forget` also shreds its tombstone, which may be yet to leave.
         let earlier = record.buried.as_ref().filter(|_| !record.fixes.is_empty()).map(String::as_bytes);
         if let Some(last) = Some(&record.scrape[..]).filter(|_| record.is_scraped()).or(earlier) {
             receipt.leaving += 1;
-            return self.bury(digest, &Record::tombstone(&record.key, last, &record.headers, &self.keeper.rules)?);
+            return self.bury(digest, &Record::tombstone(&record.key, last, &self.keeper.rules)?);
         }
         if record.buried.is_none() {
             self.change.shred(digest)?;
         }
         // Forgetting it twice must not swallow its next scrape.
-        if self.note::<bool>(&format!("forgotten {}", record.key))?.is_some() {
+        if self.change.note(&forgotten_note(&record.key))?.is_some() {
             return Ok(());
         }
         let mut marker = Record::new(&record.key);
@@ -221,7 +267,7 @@ impl Batch<'_> {
         if self.reprocess(&digest)? || self.get(&digest)?.is_some() || find(&message.body, &[DELETED]).is_none() {
             return Ok(());
         }
-        self.bury(&digest, &Record::tombstone(&key, &message.body, &message.envelope.headers, &self.keeper.rules)?)
+        self.bury(&digest, &Record::tombstone(&key, &message.body, &self.keeper.rules)?)
     }
 
     fn amend(&mut self, digest: &Digest, mut record: Record, receipt: &mut Receipt, is_touched: bool) -> Result<()> {
@@ -282,7 +328,10 @@ impl Batch<'_> {
                     let record = self.get(digest)?.filter(|record| record.has_fix(of));
                     record.map_or(Ok(()), |record| self.retract(digest, record, (of, &signature), &mut receipt))
                 })?,
-                None => self.set_note(&format!("retraction {of}"), &Signature { reason: None, ..signature })?,
+                None => {
+                    receipt.awaited_fix = Some(of.clone());
+                    self.set_note(&format!("retraction {of}"), &Signature { reason: None, ..signature })?;
+                }
             },
             Operation::ReprocessAll(filter) => self.sweep(filter.clone())?,
             _ => {}

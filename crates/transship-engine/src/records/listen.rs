@@ -1,20 +1,23 @@
 //! Takes a queue's messages into the records. Scrapes and commands have a thread each, so that neither starves.
 
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
-use transship_core::{Endless, Message, Position, Result, Start, Stream, StreamName};
+use transship_core::{Endless, Kind, Message, Position, Result, Start, Stream, StreamName};
 use transship_store::StreamId;
 use transship_transform::patch::Json;
 
-use super::command::Command;
+use super::command::{Command, Operation};
 use super::keeper::from_note;
 use super::outbox::{Running, SHORT_LINE};
 use super::rules::Scrape;
-use crate::endless::set_aside;
+use crate::OnError;
+use crate::endless::{place, set_aside};
 use crate::run::{Membership, Run};
 
 const WAIT: Duration = Duration::from_millis(100);
+/// How long a backlog of scrapes may keep the first commands waiting.
+const HEAD_START: Duration = Duration::from_millis(500);
 
 pub struct Listener<'a> {
     pub run: &'a Run<'a>,
@@ -44,29 +47,26 @@ impl Listener<'_> {
     /// Sets the bad ones aside, and then commits the others with a note of the position.
     pub fn take(&self, messages: &[Message], position: Option<(&str, Position)>) -> Result<()> {
         let Running { kept, keeper, read, unchanged, rejected, .. } = self.running;
-        let (mut good, mut bad, mut idle) = (Vec::new(), Vec::new(), 0);
         let stream = if self.takes_commands { kept.commands_name() } else { kept.scrapes_name() };
-        for message in messages {
-            match self.read(message) {
-                Ok(own) => good.push(own),
-                Err(error) if kept.options.on_error == Some(crate::OnError::Stop) => {
-                    return Err(error
-                        .at(crate::endless::place(&stream, message))
-                        .hint("without `on_error: stop`, it is set aside"));
-                }
-                Err(error) => bad.push(Message { fault: Some(error), ..message.clone() }),
-            }
-        }
-        if !bad.is_empty() {
-            let Membership { pipeline, step, .. } = self.membership.clone();
-            set_aside(self.run, &StreamId { pipeline, step, stream }, &bad)?;
-        }
+        let (contents, mut bad, mut idle) = (Vec::from_iter(messages.iter().map(|own| self.read(own))), Vec::new(), 0);
         keeper.transact(true, |batch| {
-            for own in &good {
-                match own {
-                    Good::Scrape(scrape) => idle += u64::from(!batch.scrape(scrape)?),
-                    Good::Command(command) => drop(batch.command(command)?),
+            for (message, content) in messages.iter().zip(contents) {
+                let refusal = match content {
+                    Ok(Good::Command(command)) => batch.command(&command).map(|_| None)?,
+                    Ok(Good::Scrape(scrape)) => match batch.scrape(&scrape) {
+                        Err(error) if error.kind() == Kind::Data => Some(error),
+                        leaves => leaves.map(|leaves| idle += u64::from(!leaves)).map(|()| None)?,
+                    },
+                    Err(error) => Some(error),
+                };
+                if let Some(error) = refusal.clone().filter(|_| kept.options.on_error == Some(OnError::Stop)) {
+                    return Err(error.at(place(&stream, message)).hint("without `on_error: stop`, it is set aside"));
                 }
+                bad.extend(refusal.map(|error| Message { fault: Some(error), ..message.clone() }));
+            }
+            if !bad.is_empty() {
+                let Membership { pipeline, step, .. } = self.membership.clone();
+                set_aside(self.run, &StreamId { pipeline, step, stream }, &bad)?;
             }
             position.iter().try_for_each(|(note, position)| batch.set_note(note, position))
         })?;
@@ -81,12 +81,40 @@ impl Listener<'_> {
         let note = format!("offsets {} {} {queue}", self.membership.owner, self.run.report.from);
         let start = Start { after: from_note(keeper.records.note(&note)?)?, drains: self.run.step.drain };
         let mut subscription = source.subscribe(&Stream::new(queue, 0), start)?;
+        let (Running { is_under_way, is_drained, .. }, started) = (self.running, Instant::now());
+        let waits_for = |turn: &AtomicBool| {
+            while !is_over() && !keeper.wait(WAIT, || turn.load(Relaxed)) {}
+        };
+        let gives = |turn: &AtomicBool| {
+            if !self.takes_commands && !turn.swap(true, Relaxed) {
+                keeper.ring();
+            }
+        };
+        // Commands that waited for the step are mostly about scrapes that waited too.
+        if self.takes_commands {
+            waits_for(is_under_way);
+        }
         while !is_over() {
+            if started.elapsed() > HEAD_START {
+                gives(is_under_way);
+            }
             if !self.takes_commands && !keeper.wait(WAIT, || self.running.line() < SHORT_LINE) {
                 continue;
             }
-            let Some(messages) = subscription.poll(SHORT_LINE as usize, WAIT)? else { break };
-            if !messages.is_empty() {
+            let Some(messages) = subscription.poll(SHORT_LINE as usize, WAIT)? else {
+                [is_under_way, is_drained].into_iter().for_each(gives);
+                break;
+            };
+            // No scrape that is there already may undo it.
+            let forgets = |message: &Message| {
+                matches!(Command::parse(&message.body), Ok(Command { operation: Operation::Forget, .. }))
+            };
+            if self.takes_commands && self.run.step.drain && messages.iter().any(forgets) {
+                waits_for(is_drained);
+            }
+            if messages.is_empty() && !self.run.step.drain {
+                gives(is_under_way);
+            } else if !messages.is_empty() && !is_over() {
                 let position = subscription.position().filter(|_| subscription.relies_on_position());
                 self.take(&messages, position.map(|position| (note.as_str(), position)))?;
                 subscription.acknowledge()?;

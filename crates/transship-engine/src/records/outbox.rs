@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -29,6 +29,9 @@ pub struct Running {
     taken: AtomicU64,
     /// How many of its queues may bring more.
     pub open_queues: AtomicUsize,
+    /// Whether the scrapes that were waiting at its start have had their turn, and whether a drain has taken them all.
+    pub is_under_way: AtomicBool,
+    pub is_drained: AtomicBool,
     /// What has stopped one of its threads.
     failure: Mutex<Option<Error>>,
     pub read: AtomicU64,
@@ -38,9 +41,20 @@ pub struct Running {
 
 impl Running {
     pub fn new(kept: Kept, keeper: Keeper) -> Self {
-        let (read, unchanged, rejected) = Default::default();
+        let (read, unchanged, rejected, is_under_way, is_drained) = Default::default();
         let (taken, open_queues, failure) = (keeper.records.sent().into(), 0.into(), Mutex::default());
-        Self { kept, keeper: keeper.into(), taken, open_queues, failure, read, unchanged, rejected }
+        Self {
+            is_under_way,
+            is_drained,
+            kept,
+            keeper: keeper.into(),
+            taken,
+            open_queues,
+            failure,
+            read,
+            unchanged,
+            rejected,
+        }
     }
 
     /// How many messages are yet to be taken.

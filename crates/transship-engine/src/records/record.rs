@@ -149,14 +149,14 @@ impl Record {
     }
 
     /// Its result has only the key's members, and `"_deleted": true`.
-    pub fn tombstone(key: &str, scrape: &[u8], headers: &str, rules: &Rules) -> Result<Self> {
+    pub fn tombstone(key: &str, scrape: &[u8], rules: &Rules) -> Result<Self> {
         let (today, mut body) = (rules.upgraded_text(scrape).unwrap_or(scrape.into()), Json::object());
         for field in &rules.key {
             body.insert(field.path(&today), &field.of(&today).map_or_else(|| Ok(Json::string(key)), Json::parse)?);
         }
         body.insert(&[DELETED.to_owned()], &Json::Scalar(true.to_string()));
         let result = body.to_string().into_bytes();
-        Ok(Self { headers: headers.to_owned(), fate: Fate::Forgotten, result, ..Self::new(key) })
+        Ok(Self { fate: Fate::Forgotten, result, ..Self::new(key) })
     }
 
     /// A tombstone becomes a record that waits for its scrape.

@@ -62,6 +62,8 @@ pub struct Scrape<'a> {
     pub version: Option<Ordinal>,
     pub body: &'a [u8],
     pub headers: &'a str,
+    /// Whether its source is read whole each time, so that it may have been read before.
+    pub may_be_reread: bool,
 }
 
 impl Rules {
@@ -126,10 +128,20 @@ impl Rules {
         self.version.as_ref().map(version).transpose()
     }
 
-    /// Whether the scrape that is kept has a later version.
-    pub fn outdates(&self, kept: &[u8], scrape: &Scrape) -> bool {
-        let version = |new| Some((self.version_in(&self.upgraded_text(kept).ok()?).ok()??, new));
-        scrape.version.and_then(version).is_some_and(|(old, new)| old.line == new.line && old.value > new.value)
+    /// That of a scrape which is kept.
+    pub fn version_of(&self, kept: &[u8]) -> Option<Ordinal> {
+        self.version.as_ref()?;
+        self.version_in(&self.upgraded_text(kept).ok()?).ok()?
+    }
+
+    pub fn is_older(&self, scrape: &Scrape, kept: Option<Ordinal>) -> Result<bool> {
+        match scrape.version.zip(kept) {
+            Some((new, kept)) if new.line != kept.line => {
+                Err(Error::data("of this version and the record's last, one is a number and the other a moment")
+                    .hint("give all scrapes of a record the same kind of version"))
+            }
+            versions => Ok(versions.is_some_and(|(new, kept)| new.value < kept.value)),
+        }
     }
 
     /// `body` is valid JSON.
@@ -138,6 +150,12 @@ impl Rules {
             return Err(Error::data("the record is not a JSON object").hint("write it like {\"name\": value}"));
         }
         let record = self.upgraded_text(body)?;
-        Ok(Scrape { key: self.key_of(&record)?, version: self.version_in(&record)?, body, headers })
+        Ok(Scrape {
+            key: self.key_of(&record)?,
+            version: self.version_in(&record)?,
+            body,
+            headers,
+            may_be_reread: false,
+        })
     }
 }

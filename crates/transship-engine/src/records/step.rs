@@ -177,6 +177,7 @@ impl<'a> Keeping<'a> {
             name,
             keeper: keeper.clone(),
             takes_commands: commands.is_some(),
+            is_read_whole: is_whole,
             revision,
             unchanged: unchanged.clone(),
         };

@@ -29,7 +29,8 @@ pub enum Swept {
     Failed(String, Error),
 }
 
-/// Which of the JSON lines meet the filter. A field that none of them has is null.
+/// Which of the JSON lines meet the filter. A field that none of them has is null, and a line that cannot be
+/// tested meets it.
 fn meeting(filter: &str, lines: Vec<u8>) -> Result<Vec<bool>> {
     let input = Input {
         name: "the records".to_owned(),
@@ -45,7 +46,7 @@ fn meeting(filter: &str, lines: Vec<u8>) -> Result<Vec<bool>> {
     let mut reading = json::open(
         &[input],
         &json::JsonOptions::default(),
-        &Wishes { nested: Nested::Json, selects, ..Wishes::default() },
+        &Wishes { nested: Nested::Json, selects, keeps_bad_rows: true, ..Wishes::default() },
     )?;
     reading.settle(0)?;
     let (own, words) = (reading.schema(), Vec::from_iter(words));
@@ -57,7 +58,9 @@ fn meeting(filter: &str, lines: Vec<u8>) -> Result<Vec<bool>> {
     let mut meets = Vec::new();
     for split in reading.splits() {
         reading.read(&split, &mut |chunk| {
+            let first = meets.len();
             meets.extend(predicate.test(&aligner.apply(&chunk.rows)?)?.iter().map(|truth| truth == Some(true)));
+            chunk.bad.iter().for_each(|bad| meets[first + bad.row] = true);
             Ok(())
         })?;
     }

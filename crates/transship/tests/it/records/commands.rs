@@ -47,7 +47,8 @@ fn a_forgotten_record_comes_back_only_with_a_new_scrape_and_without_its_fixes() 
     records(&sandbox, "forget bills a");
     records(&sandbox, "forget bills a");
     assert_eq!(run(&sandbox), [r#"{"id":"a","_deleted":true}"#]);
-    assert_eq!(scrape(&sandbox, &[r#"{"id":"a","t":1}"#, ""]), [r#"{"id":"a","t":1}"#]);
+    assert_eq!(scrape(&sandbox, &[r#"{"id":"a","t":1}"#, r#"{"id":"b"}"#]), [r#"{"id":"b"}"#]);
+    assert_eq!(scrape(&sandbox, &[r#"{"id":"a","t":2}"#]), [r#"{"id":"a","t":2}"#]);
 }
 
 #[test]
@@ -56,6 +57,9 @@ fn a_late_older_version_does_not_win() {
     let [old, new] = [r#"{"id":"a","at":"2031-01-01T09:00:00+02:00"}"#, r#"{"id":"a","at":"2031-01-01T08:00:00Z"}"#];
     assert_eq!(scrape(&sandbox, &[new, old]), [new]);
     sandbox.write("in/scraped.jsonl", r#"{"id":"a"}"#).run("transship run").fails(1, &["version", "line 1"]);
+    sandbox.write("in/scraped.jsonl", r#"{"id":"a","at":5}"#).run("transship run").fails(1, &["a moment", "line 1"]);
+    records(&sandbox, "forget bills a");
+    assert_eq!(scrape(&sandbox, &[old]), [r#"{"id":"a","_deleted":true}"#]);
 }
 
 #[test]
@@ -98,6 +102,13 @@ fn reprocessing_goes_through_todays_transforms() {
     assert_eq!(crate::support::sorted(run(&sandbox)), want);
     records(&sandbox, "reprocess bills --all");
     assert_eq!(run(&sandbox).len(), 3000);
+}
+
+#[test]
+fn a_record_that_cannot_be_tested_holds_up_no_reprocessing() {
+    let sandbox = printing("true");
+    scrape(&sandbox, &[r#"{"id":"a","s":"x"}"#, r#"{"id":"b","s":"y"}"#, r#"{"id":"twin","n":1,"n":2}"#]);
+    assert!(records(&sandbox, r#"reprocess bills --where "s = 'x'""#).contains("2 records"));
 }
 
 #[test]

@@ -55,6 +55,8 @@ fn event() -> impl Strategy<Value = Event> {
 struct Model {
     scrapes: BTreeMap<String, Value>,
     fixes: BTreeMap<String, Vec<Value>>,
+    /// The last version of each forgotten record.
+    forgotten: BTreeMap<String, Value>,
     taken: BTreeSet<String>,
     retracted: BTreeSet<String>,
 }
@@ -69,11 +71,15 @@ impl Model {
         let keys = message["keys"].as_array().into_iter().flatten().map(text);
         match message["op"].as_str() {
             None if self.scrapes.get(&id).is_some_and(|kept| kept["v"].as_u64() > message["v"].as_u64()) => {}
+            None if self.forgotten.get(&id).is_some_and(|last| last.as_u64() > message["v"].as_u64()) => {}
             None => drop(self.scrapes.insert(id, message.clone())),
             Some(_) if !self.taken.insert(id) => {}
             Some("fix") => keys.for_each(|key| self.fixes.entry(key).or_default().push(message.clone())),
             Some("retract") => drop(self.retracted.insert(text(&message["command"]))),
-            Some("forget") => keys.for_each(|key| drop((self.scrapes.remove(&key), self.fixes.remove(&key)))),
+            Some("forget") => keys.for_each(|key| {
+                self.fixes.remove(&key);
+                self.forgotten.extend(self.scrapes.remove(&key).map(|last| (key, last["v"].clone())));
+            }),
             Some(_) => {}
         }
     }

@@ -31,7 +31,11 @@ fn results_leave_with_their_scrapes_headers_and_bad_messages_are_set_aside() {
 
         let (left, fixed) = (bus.take("$B", 3), scrape.replace("old", "new"));
         assert_eq!(each(&left, "body"), [&fixed, &fixed, r#"{"id":"hr-12","_deleted":true}"#]);
-        assert!(left.iter().all(|own| own["headers"] == headers) && left[0]["id"] != left[1]["id"]);
+        assert!(
+            left[..2].iter().all(|own| own["headers"] == headers)
+                && left[2]["headers"] == json!({})
+                && left[0]["id"] != left[1]["id"]
+        );
         let rejects = bus.run("transship rejects export").succeeds().rows();
         assert_eq!(Vec::from_iter(rejects.iter().map(|reject| reject["_headers"] == headers)), [false, true, true]);
     });
@@ -52,6 +56,19 @@ fn a_running_step_takes_commands_and_a_backup_from_the_command_line() {
         assert_eq!(each(&outcome.rows(), "body"), want);
         let shown = bus.run("transship state restore backup.bin --yes && transship records show $B a").succeeds();
         assert!(shown.stdout.contains(r#"result: {"id":"a","t":1}"#), "{shown}");
+    });
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn a_drain_forgets_after_all_the_scrapes_that_wait() {
+    with_broker(|bus| {
+        bus.project(STEP);
+        bus.put("$A", (0..2000).map(|version| message(&json!({"id": "a", "v": version}))));
+        bus.put("$C", [message(&json!({"id": "c-1", "op": "forget", "keys": ["a"]}))]);
+        bus.run("transship run --drain").succeeds();
+        bus.run("transship records show $B a").fails(1, &["there is no record"]);
+        assert_eq!(each(&bus.take("$B", 1), "body").last(), Some(&r#"{"id":"a","_deleted":true}"#));
     });
 }
 
