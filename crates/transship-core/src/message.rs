@@ -76,7 +76,7 @@ impl Message {
 pub struct Envelope {
     /// The same each time that the message is delivered. Where its sender gave none, it is a digest of the content.
     pub id: String,
-    /// A JSON object, or empty. Text is a string, another value is `{"type": value}`, and a broker's own property has
+    /// A JSON object, or empty. Text, lists and null are themselves, another value is `{"type": value}`, and a broker's own property has
     /// a colon before its name.
     pub headers: String,
 }

@@ -21,8 +21,10 @@ fn bytes(value: Value) -> Vec<u8> {
             (kind, inner) if kind == "ByteArray" || kind == "LongString" => {
                 serde_json::from_value(inner).unwrap_or_default()
             }
+            (_, Value::String(text)) => text.into_bytes(),
             (_, inner) => inner.to_string().into_bytes(),
         },
+        Value::Null => Vec::new(),
         other => other.to_string().into_bytes(),
     }
 }

@@ -1,7 +1,10 @@
 //! A message's headers and properties, as they travel.
 
+use std::collections::BTreeMap;
+
 use lapin::BasicProperties;
 use lapin::types::{AMQPValue, FieldTable, ShortString};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use transship_core::{Envelope, Error, Result};
 
@@ -16,7 +19,30 @@ const PERSISTENT: u8 = 2;
 fn carried(value: &AMQPValue) -> Value {
     match value {
         AMQPValue::LongString(text) if let Ok(text) = str::from_utf8(text.as_bytes()) => text.into(),
+        AMQPValue::Void => Value::Null,
+        // As JSON numbers they could lose their last digit, and none is NaN.
+        AMQPValue::Float(number) => json!({"Float": number.to_string()}),
+        AMQPValue::Double(number) => json!({"Double": number.to_string()}),
+        AMQPValue::FieldArray(items) => items.as_slice().iter().map(carried).collect(),
+        AMQPValue::FieldTable(table) => {
+            json!({"FieldTable": Headers::from_iter(table.inner().iter().map(|(name, value)| (name.to_string(), carried(value))))})
+        }
         other => json!(other),
+    }
+}
+
+fn restored(value: &Value) -> AMQPValue {
+    let text = |kind: &str| value[kind].as_str();
+    match value {
+        Value::String(text) => AMQPValue::LongString(text.as_str().into()),
+        Value::Array(items) => AMQPValue::FieldArray(items.iter().map(restored).collect::<Vec<_>>().into()),
+        _ if let Some(table) = value["FieldTable"].as_object() => {
+            let entries = table.iter().map(|(name, value)| (ShortString::truncated(name), restored(value)));
+            AMQPValue::FieldTable(BTreeMap::from_iter(entries).into())
+        }
+        _ if let Some(Ok(number)) = text("Float").map(str::parse) => AMQPValue::Float(number),
+        _ if let Some(Ok(number)) = text("Double").map(str::parse) => AMQPValue::Double(number),
+        typed => AMQPValue::deserialize(typed).unwrap_or(AMQPValue::Void),
     }
 }
 
@@ -63,11 +89,7 @@ pub fn write(envelope: &Envelope, content_type: &str) -> BasicProperties {
             (":priority", _, Some(rank)) => properties.with_priority(rank as u8),
             (key, ..) if LEFT_BEHIND.contains(&key) => properties,
             (key, ..) => {
-                let value = match value {
-                    Value::String(text) => AMQPValue::LongString(text.into()),
-                    typed => serde_json::from_value(typed).unwrap_or(AMQPValue::Void),
-                };
-                table.insert(ShortString::truncated(header_name(key)), value);
+                table.insert(ShortString::truncated(header_name(key)), restored(&value));
                 properties
             }
         };

@@ -1,16 +1,30 @@
 //! Messages that are set aside whole.
 
-use transship_core::{Message, Place, Result, UNREAD};
+use std::sync::Arc;
+
+use transship_core::{Message, Place, Reading, Result, UNREAD, Wishes};
+use transship_formats::{Input, Syntax, json};
 
 use super::{Held, Reject, Shape};
 use crate::Step;
 use crate::endless::{members, place};
 
+/// Some JSON is no row, such as an object with one key twice. As values, it would fail the export of all rejects.
+fn is_row(body: &[u8]) -> bool {
+    let bytes = Arc::new(bytes::Bytes::from(json::line(body)));
+    let input = Input { name: String::new(), format: Syntax::Jsonl.into(), bytes };
+    let read = |mut reading: Box<dyn Reading>| {
+        reading.settle(0)?;
+        reading.splits().iter().try_for_each(|split| reading.read(split, &mut |_| Ok(())))
+    };
+    json::open(&[input], &json::JsonOptions::default(), &Wishes::default()).and_then(read).is_ok()
+}
+
 impl Reject {
     pub fn of_message(message: &Message, stream: &str, step: &Step) -> Self {
         let mut shape = Shape { call: step.call.as_ref().map(|call| call.expose().to_owned()), ..Shape::default() };
         let row = match (str::from_utf8(&message.body), members(&message.body)) {
-            (Ok(text), Ok(members)) if !members.keys().any(|name| name.0 == UNREAD) => {
+            (Ok(text), Ok(members)) if !members.keys().any(|name| name.0 == UNREAD) && is_row(&message.body) => {
                 let held = |json: &str| if json.starts_with('"') { Held::Text } else { Held::Json };
                 shape.columns = members.iter().map(|(name, value)| (name.0.to_string(), held(value.get()))).collect();
                 text.to_owned()

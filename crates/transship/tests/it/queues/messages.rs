@@ -129,6 +129,13 @@ pub fn bad_messages_are_set_aside_whole_and_come_back(bus: &Bus) {
     assert_eq!(bus.run("transship rejects export").rows().len(), 6);
 }
 
+pub fn json_that_is_no_row_is_exported_as_it_came(bus: &Bus) {
+    let bodies = [r#"{"a":"\ud800"}"#, r#"{"a":1,"a":2}"#, r#"{"a":{"b":1,"b":2}}"#, r#"{"a":[{"b":"\udc00"}]}"#];
+    bus.put("$A", bodies.map(|body| json!({"body": body})));
+    bus.try_copy("$BUS db.sqlite --stream $A --key id --drain").fails(3, &[]);
+    assert_eq!(each(&bus.run("transship rejects export").succeeds().rows(), "_unread"), bodies);
+}
+
 pub fn rows_of_a_file_become_messages(bus: &Bus) {
     bus.write("t.csv", "id,zip,sum\n1,0042,1.50\n2,,\n2,,\n");
     bus.copy("t.csv $BUS --as $A");

@@ -72,7 +72,7 @@ macro_rules! broker_tests {
     ($with:ident) => {
         $crate::broker_tests!($with, messages: bodies_and_headers_are_relayed_unchanged, headers_pass_every_transform,
             bad_messages_are_set_aside_whole_and_come_back, rows_of_a_file_become_messages, avro_bodies,
-            a_value_waits_for_its_mapping, an_api_refuses_one_message, wrong_settings_are_refused);
+            json_that_is_no_row_is_exported_as_it_came, a_value_waits_for_its_mapping, an_api_refuses_one_message, wrong_settings_are_refused);
         $crate::broker_tests!($with, commits: types_are_declared_or_json, a_merge_keeps_the_latest_message,
             a_stop_is_clean_and_the_next_run_carries_on);
         // Release builds have no fault points.

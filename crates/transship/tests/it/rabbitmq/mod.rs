@@ -22,7 +22,7 @@ crate::broker_tests!(with_broker);
 #[ignore = "needs a broker"]
 fn typed_headers_and_properties_are_kept() {
     with_broker(|bus| {
-        let headers = json!({"tries": 3, "is_new": true, "path": ["a", {"b": null}]});
+        let headers = json!({"tries": 3, "is_new": true, "none": null, "big": 1u64 << 40, "path": ["a", {"b": null}]});
         bus.put("$A", [json!({"body": "{}", "headers": headers, "correlation_id": "c-1"})]);
         bus.copy("$BUS $BUS --stream $A --as $B --drain").says(&["made the durable queue"]);
         let sent = bus.take("$B", 1).remove(0);
