@@ -90,7 +90,8 @@ impl Link {
             Err(error) => error,
         };
         let first = || {
-            self.tell(&format!("{}; trying again", error.message()));
+            let cause = error.message().replace(&format!("cannot use {}: ", self.label), "");
+            self.tell(&format!("{cause}; trying again"));
             Instant::now()
         };
         if error.kind() != Kind::System || self.failing_since.lock().get_or_insert_with(first).elapsed() > self.patience

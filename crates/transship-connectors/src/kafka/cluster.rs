@@ -79,6 +79,12 @@ impl Cluster {
             } => Error::usage(format!("{} refuses: {refusal}", self.link.label)).hint(
                 "check the topic's name, the user's permissions, `max_message`, and whether the topic needs a `key`",
             ),
+            // The library cannot decode a null header, and no other try would pass.
+            cause if cause.to_string().contains("Malformed data") => {
+                Error::data(format!("{} has a batch of records that cannot be read: {cause}", self.link.label))
+                    .hint("a header whose value is null does this; have its sender write an empty one")
+                    .hint("the step goes on once that batch is deleted, so first copy its records with another client")
+            }
             cause => self.link.failure(cause),
         }
     }

@@ -261,7 +261,8 @@ impl Record {
             key: self.key.clone(),
             scrape: raw(&self.scrape),
             scraped_at: self.is_scraped().then(|| moment(self.scraped_at)),
-            headers: raw(self.headers.as_bytes()),
+            headers: raw(self.headers.as_bytes())
+                .and_then(|_| raw(crate::rejects::plain_headers(&self.headers).to_string().as_bytes())),
             fixes: self.fixes.iter().map(fix).collect(),
             result: raw(self.result()),
             flags: self.flags.clone(),

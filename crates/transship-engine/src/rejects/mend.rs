@@ -58,9 +58,7 @@ impl Reject {
     /// The row under notes on why it was set aside.
     pub fn exported(&self, kept: &KeptReject) -> Result<String> {
         let notes = [raw(&kept.id)?, raw(&kept.stream.stream)?, raw(&self.error)?, raw(&self.column)?, raw(&self.at)?];
-        let of_message = |Envelope { id, headers }: &Envelope| {
-            [raw(id), RawValue::from_string(headers.clone()).or_else(|_| raw(&Row::new()))]
-        };
+        let of_message = |Envelope { id, headers }: &Envelope| [raw(id), raw(&super::plain_headers(headers))];
         let of_message = self.envelope.iter().flat_map(of_message).collect::<Result<Vec<_>>>()?;
         let mut row: Row = NOTES.map(str::to_owned).into_iter().zip(notes.into_iter().chain(of_message)).collect();
         let own = |(name, value): (String, _)| (if is_like_note(&name) { format!("_{name}") } else { name }, value);

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde_json::{Map, Number, Value};
 use transship_core::{Message, Place, Reading, Result, UNREAD, Wishes};
 use transship_formats::{Input, Syntax, json};
 
@@ -18,6 +19,30 @@ fn is_row(body: &[u8]) -> bool {
         reading.splits().iter().try_for_each(|split| reading.read(split, &mut |_| Ok(())))
     };
     json::open(&[input], &json::JsonOptions::default(), &Wishes::default()).and_then(read).is_ok()
+}
+
+/// [`transship_core::Envelope::headers`] for people, without the brokers' types.
+pub fn plain_headers(headers: &str) -> Value {
+    plain_table(serde_json::from_str(headers).unwrap_or_default())
+}
+
+fn plain_table(table: Map<String, Value>) -> Value {
+    table.into_iter().map(|(name, value)| (name, plain(value))).collect()
+}
+
+fn plain(value: Value) -> Value {
+    match value {
+        Value::Array(items) => items.into_iter().map(plain).collect(),
+        Value::Object(typed) => match typed.into_iter().next().unwrap_or_default() {
+            (kind, Value::Object(table)) if kind == "FieldTable" => plain_table(table),
+            (_, Value::String(text)) => text.parse().ok().and_then(Number::from_f64).map_or(text.into(), Value::Number),
+            (_, bytes @ Value::Array(_)) => {
+                format!("\\x{}", hex::encode(serde_json::from_value::<Vec<u8>>(bytes).unwrap_or_default())).into()
+            }
+            (_, inner) => inner,
+        },
+        other => other,
+    }
 }
 
 impl Reject {

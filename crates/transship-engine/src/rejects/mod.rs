@@ -15,6 +15,8 @@ use transship_core::{BadRow, Blob, Envelope, Error, Place, Reading, Ref, Result,
 use transship_store::{NewReject, State, StreamId};
 use transship_transform::patch::find;
 
+pub use self::messages::plain_headers;
+
 const MOST_ROWS: u64 = 1_000_000;
 /// So many rows are located with one look at the source.
 const LOCATED_AT_ONCE: usize = 50_000;

@@ -37,3 +37,12 @@ fn a_reset_reads_the_topic_again() {
         assert_eq!(bus.take("$B", 6).len(), 6);
     });
 }
+
+#[test]
+#[ignore = "needs a broker"]
+fn a_null_header_stops_the_step() {
+    with_broker(|bus| {
+        bus.put("$A", [json!({"body": "{}", "headers": {"none": null}})]);
+        bus.try_copy("$BUS - --stream $A --drain").fails(1, &["a header whose value is null"]);
+    });
+}

@@ -30,6 +30,9 @@ fn typed_headers_and_properties_are_kept() {
             [&sent["headers"], &sent["correlation_id"], &sent["is_persistent"]],
             [&headers, &json!("c-1"), &json!(true)]
         );
+        bus.put("$A", [json!({"body": "oops", "headers": headers})]);
+        bus.try_copy("$BUS - --stream $A --drain").fails(3, &[]);
+        assert_eq!(bus.run("transship rejects export").rows()[0]["_headers"], headers);
     });
 }
 
