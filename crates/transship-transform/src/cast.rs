@@ -23,6 +23,10 @@ pub fn cast(array: &ArrayRef, from: &Field, to: &Field, latitude: Latitude) -> R
     }
     let cast = match (from.data_type(), to.data_type()) {
         (DataType::Struct(from), DataType::Struct(to)) => cast_struct(array.as_struct(), from, to, latitude),
+        // An object without keys has no struct type of its own, and is read as JSON.
+        (DataType::Utf8, DataType::Struct(to)) if tag::is_json(from) => {
+            empty_objects(array.as_string()).and_then(|objects| cast_struct(&objects, &Fields::empty(), to, latitude))
+        }
         (DataType::List(from), DataType::List(to)) => cast_list(array.as_list(), from, to, latitude),
         (DataType::Utf8, DataType::List(to)) => {
             split_arrays(array.as_string()).and_then(|lists| cast_list(&lists, &tag::json(""), to, latitude))
@@ -97,6 +101,12 @@ fn cast_list(array: &ListArray, from: &Field, to: &Arc<Field>, latitude: Latitud
     let first_null = (0..items.len()).find(|item| !to.is_nullable() && items.is_null(*item)).unwrap_or(0);
     let list = ListArray::try_new(to.clone(), array.offsets().clone(), items, array.nulls().cloned());
     Ok(Arc::new(list.map_err(|_| row_of(first_null))?))
+}
+
+fn empty_objects(texts: &StringArray) -> Result<StructArray, usize> {
+    let is_empty = |text: &str| text.bytes().filter(|byte| !byte.is_ascii_whitespace()).eq(*b"{}");
+    let other = texts.iter().position(|text| text.is_some_and(|text| !is_empty(text)));
+    other.map_or_else(|| Ok(StructArray::new_empty_fields(texts.len(), texts.nulls().cloned())), Err)
 }
 
 /// Makes lists of JSON values from texts that are JSON arrays.

@@ -49,3 +49,13 @@ fn a_copy_is_frozen_to_what_its_destination_has() {
         &["frozen", "line 2"],
     );
 }
+
+#[test]
+fn a_later_object_may_have_none_of_the_keys() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.jsonl", r#"{"id":1,"o":{"p":1}}"#).copy("t.jsonl out/");
+    sandbox.write("t.jsonl", "{\"id\":2,\"o\":{ }}\n{\"id\":3,\"o\":null}").copy("t.jsonl out/ --mode append");
+    let rows = sandbox.copy("out/ - --sql 'select o from t order by id'").stdout;
+    assert_eq!(rows, "{\"o\":{\"p\":1}}\n{\"o\":{\"p\":null}}\n{\"o\":null}\n");
+    sandbox.write("t.jsonl", "{\"o\":{}}\n{\"o\":5}").refuses("t.jsonl out/ --mode append", 1, &["\"5\"", "line 2"]);
+}
