@@ -24,7 +24,8 @@ impl Sandbox {
             fs::create_dir(&folder).unwrap();
             sandbox = sandbox.with(variable, folder);
         }
-        let binary = Path::new(env!("CARGO_BIN_EXE_transship")).parent().unwrap();
+        let binary = std::env::var_os("CARGO_BIN_EXE_transship").unwrap();
+        let binary = Path::new(&binary).parent().unwrap();
         sandbox.with("PATH", format!("{}:{}", binary.display(), std::env::var("PATH").unwrap()))
     }
 
