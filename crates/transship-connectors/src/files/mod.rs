@@ -1,4 +1,4 @@
-//! Files, globs and folders, on disk, in a bucket or on SharePoint; pipes; and the store.
+//! Files, globs and folders, on disk or on a server; pipes; and the store.
 
 mod dataset;
 mod disk;
@@ -31,8 +31,8 @@ pub use self::disk::{create_folders, parent, remove_empty};
 use self::folder::Folder;
 use self::single::SingleFile;
 use self::source::FileSource;
+use self::storage::FileSystem;
 pub use self::storage::{Location, Stat};
-use self::storage::{bucket, sharepoint};
 pub use self::store::{Stores, store_name};
 use crate::{Connection, Connector, Context};
 
@@ -41,7 +41,7 @@ const PIPE: &str = "-";
 
 pub struct Files;
 
-/// Buckets and SharePoint.
+/// Every file system but the local one.
 pub struct Remote;
 
 fn path_of(connection: &Connection) -> &str {
@@ -79,10 +79,9 @@ pub fn check(connection: &Connection) -> Result<()> {
 /// The file or folder of any file connection.
 pub fn locate(connection: &Connection, context: &Context) -> Result<Location> {
     check(connection)?;
-    match connection.url.expose() {
-        url if bucket::accepts(url) => bucket::connect(connection),
-        url if sharepoint::accepts(url) => sharepoint::connect(connection, context),
-        _ => Ok(Location::local(path_of(connection))),
+    match storage::remote(connection.url.expose()) {
+        Some(system) => system.connect(connection, context),
+        None => Ok(Location::local(path_of(connection))),
     }
 }
 
@@ -143,33 +142,31 @@ impl Connector for Files {
     }
 }
 
-/// Refuses what is wrong with a remote place's settings, and says whether it is a folder.
-fn is_remote_folder(connection: &Connection) -> Result<bool> {
-    match connection.url.expose() {
-        url if sharepoint::accepts(url) => sharepoint::check(connection),
-        url => bucket::split(url).map(|(_, key)| key.is_empty() || key.ends_with('/')),
-    }
+fn file_system(connection: &Connection) -> Result<&'static dyn FileSystem> {
+    storage::remote(connection.url.expose()).ok_or_else(|| Error::usage("the URL names no file system"))
 }
 
 impl Connector for Remote {
     fn accepts(&self, url: &str) -> bool {
-        bucket::accepts(url) || sharepoint::accepts(url)
+        storage::remote(url).is_some()
     }
 
     fn label(&self, connection: &Connection) -> Result<String> {
-        is_remote_folder(connection).map(|_| connection.url.expose().to_owned())
+        let system = file_system(connection)?;
+        system.is_folder(connection).and_then(|_| system.label(connection))
     }
 
     fn source(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Source>> {
-        Ok(Box::new(FileSource::at(&locate(connection, context)?, is_remote_folder(connection)?, connection, context)?))
+        let (location, is_folder) = (locate(connection, context)?, file_system(connection)?.is_folder(connection)?);
+        Ok(Box::new(FileSource::at(&location, is_folder, connection, context)?))
     }
 
     fn destination(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Destination>> {
-        let (url, is_folder) = (connection.url.expose(), is_remote_folder(connection)?);
-        let (output, location) = (written_as(url, is_folder, connection)?, locate(connection, context)?);
+        let (label, is_folder) = (self.label(connection)?, file_system(connection)?.is_folder(connection)?);
+        let (output, location) = (written_as(&label, is_folder, connection)?, locate(connection, context)?);
         Ok(match is_folder {
             true => Box::new(Folder::new(location, None, output, context)),
-            false => Box::new(SingleFile::new(location, url, output, context)),
+            false => Box::new(SingleFile::new(location, &label, output, context)),
         })
     }
 }

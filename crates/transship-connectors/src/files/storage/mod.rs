@@ -1,8 +1,9 @@
 //! The few operations on files that reading and the commit protocol need, wherever the files are.
 
-pub mod bucket;
+mod bucket;
 mod local;
-pub mod sharepoint;
+mod remote;
+mod sharepoint;
 
 use std::fmt::{self, Display};
 use std::io::{self, BufWriter, Write};
@@ -12,6 +13,19 @@ use std::sync::Arc;
 use glob::{MatchOptions, Pattern};
 use transship_core::{Error, Result};
 use transship_formats::Stored;
+
+pub use self::remote::FileSystem;
+
+#[rustfmt::skip]
+const REMOTES: &[&dyn FileSystem] = &[
+    &bucket::Buckets,
+    &sharepoint::SharePoint,
+];
+
+/// The file system that serves a URL, unless that is the local one.
+pub fn remote(url: &str) -> Option<&'static dyn FileSystem> {
+    REMOTES.iter().copied().find(|system| system.accepts(url))
+}
 
 const CHANGED: &str = "it changed while it was being read";
 

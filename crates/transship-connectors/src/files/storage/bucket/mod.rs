@@ -18,13 +18,13 @@ use object_store::{
 use transship_core::{Error, Result, id};
 use transship_formats::Stored;
 
-pub use self::connect::{accepts, split};
+use self::connect::split;
 use self::download::Object;
 use self::request::{Reply, optional};
 use self::upload::Upload;
-use super::{Entry, Location, NewFile, Stat, Storage};
-use crate::Connection;
+use super::{Entry, FileSystem, Location, NewFile, Stat, Storage};
 use crate::files::disk::OnPath;
+use crate::{Connection, Context};
 
 /// Requests are given minutes, so the first one tells a server that is slow from one that is not there.
 const FIRST_ANSWER: Duration = Duration::from_secs(10);
@@ -39,7 +39,23 @@ struct Bucket {
     store: Arc<dyn ObjectStore>,
 }
 
-pub fn connect(connection: &Connection) -> Result<Location> {
+pub struct Buckets;
+
+impl FileSystem for Buckets {
+    fn accepts(&self, url: &str) -> bool {
+        connect::accepts(url)
+    }
+
+    fn is_folder(&self, connection: &Connection) -> Result<bool> {
+        split(connection.url.expose()).map(|(_, key)| key.is_empty() || key.ends_with('/'))
+    }
+
+    fn connect(&self, connection: &Connection, _: &Context) -> Result<Location> {
+        open(connection)
+    }
+}
+
+fn open(connection: &Connection) -> Result<Location> {
     let (root, key) = split(connection.url.expose())?;
     let (store, endpoint) = connect::client(root, connection)?;
     let bucket = Bucket { root: root.to_owned(), store };

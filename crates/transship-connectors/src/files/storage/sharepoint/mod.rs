@@ -14,11 +14,10 @@ use parking_lot::Mutex;
 use transship_core::{Error, Result, Spool, Spooled, Spools, parallel};
 use transship_formats::Stored;
 
-pub use self::address::accepts;
 use self::download::Download;
 use self::graph::Graph;
 use self::upload::{Condition, Upload};
-use super::{Entry, Location, NewFile, Stat, Storage};
+use super::{Entry, FileSystem, Location, NewFile, Stat, Storage};
 use crate::files::disk::OnPath;
 use crate::http::client::Client;
 use crate::{Connection, Context};
@@ -37,20 +36,27 @@ pub struct Drive {
     spool: Mutex<Option<(Arc<dyn Spool>, u64)>>,
 }
 
-/// Refuses what is wrong with the settings, as far as that shows offline. Says whether the URL is a folder's.
-pub fn check(connection: &Connection) -> Result<bool> {
-    let url = connection.url.expose();
-    let path = address::parse(url)?.path;
-    Client::new(&graph::api(connection)?, None).map(|_| path.is_empty() || url.ends_with('/'))
-}
+pub struct SharePoint;
 
-pub fn connect(connection: &Connection, context: &Context) -> Result<Location> {
-    let (address::Address { root, library, path }, api) =
-        (address::parse(connection.url.expose())?, graph::api(connection)?);
-    let graph = Graph::new(Client::new(&api, context.memory())?, &library)?;
-    let drive =
-        Drive { root, api, graph, stranger: Mutex::default(), spools: context.spools.clone(), spool: Mutex::default() };
-    Ok(Location { storage: Arc::new(Arc::new(drive)), path: path.into() })
+impl FileSystem for SharePoint {
+    fn accepts(&self, url: &str) -> bool {
+        address::accepts(url)
+    }
+
+    fn is_folder(&self, connection: &Connection) -> Result<bool> {
+        let url = connection.url.expose();
+        let path = address::parse(url)?.path;
+        Client::new(&graph::api(connection)?, None).map(|_| path.is_empty() || url.ends_with('/'))
+    }
+
+    fn connect(&self, connection: &Connection, context: &Context) -> Result<Location> {
+        let (address::Address { root, library, path }, api) =
+            (address::parse(connection.url.expose())?, graph::api(connection)?);
+        let graph = Graph::new(Client::new(&api, context.memory())?, &library)?;
+        let spools = context.spools.clone();
+        let drive = Drive { root, api, graph, stranger: Mutex::default(), spools, spool: Mutex::default() };
+        Ok(Location { storage: Arc::new(Arc::new(drive)), path: path.into() })
+    }
 }
 
 impl Drive {
