@@ -1,4 +1,4 @@
-//! The command line.
+//! The command line, as a library, so that a program with plugins can have all of it.
 
 mod arguments;
 mod bar;
@@ -28,7 +28,8 @@ use crate::watch::watched;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-fn main() {
+/// Runs the command in the process's arguments, and ends the process.
+pub fn main() {
     let code = execute();
     let _ = std::io::stdout().flush();
     // An ordinary exit first hands back memory. A kill in that time would make a finished run look failed.
