@@ -27,6 +27,8 @@ pub struct Connection {
     /// A database's or a broker's password, if it is not in the URL, `PGPASSWORD` or `.pgpass`.
     #[schemars(with = "Option<String>")]
     pub password: Option<Secret>,
+    /// The most connections to a database at once, if not one more than there are threads, or one for ODBC.
+    pub max_connections: Option<std::num::NonZeroUsize>,
     /// An object store's address, such as `http://localhost:9000`, if it is not the usual one or `AWS_ENDPOINT_URL`.
     /// For SharePoint, that of Microsoft Graph, if it is not `https://graph.microsoft.com/v1.0`.
     pub endpoint: Option<String>,
@@ -128,7 +130,8 @@ impl Connection {
         let scheme =
             ["sqlite://", "sqlite:", "file://"].into_iter().find(|scheme| url.starts_with(scheme)).unwrap_or_default();
         let path = &url[scheme.len()..];
-        if path != "-" && !path.contains("://") && crate::files::store_name(url).is_none() {
+        let is_odbc = url.to_lowercase().starts_with("odbc:");
+        if path != "-" && !path.contains("://") && !is_odbc && crate::files::store_name(url).is_none() {
             let at_home = path.strip_prefix("~/").and_then(|rest| Some(dirs::home_dir()?.join(rest)));
             self.url = format!("{scheme}{}", at_home.unwrap_or_else(|| folder.join(path)).display()).into();
         }

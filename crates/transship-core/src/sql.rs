@@ -31,11 +31,18 @@ impl JsonSchema for Sql {
     }
 }
 
+type Join = fn(&[String]) -> String;
+
 impl Sql {
     /// The text with `placeholder(n)` for the nth reference, counted from 1, and the values to bind as text.
     ///
     /// A reference within a quoted text is joined to the rest with `||`. One in a comment or a quoted name stays.
     pub fn bound(&self, placeholder: impl Fn(usize) -> String) -> (String, Vec<&str>) {
+        self.bound_joining(placeholder, |pieces| format!("({})", pieces.join(" || ")))
+    }
+
+    /// Like [`Self::bound`], for a database that joins texts in another way.
+    pub fn bound_joining(&self, placeholder: impl Fn(usize) -> String, join: Join) -> (String, Vec<&str>) {
         let (mut text, mut values, mut rest) = (String::new(), Vec::new(), self.text.as_str());
         let mut bind = |at: &str| {
             let (reference, value) = self.values.iter().find(|(reference, _)| at.starts_with(reference))?;
@@ -50,7 +57,7 @@ impl Sql {
                     &rest[length..]
                 }
                 (Some(quoted), None) => {
-                    text += &bind_within(quoted, &mut bind);
+                    text += &bind_within(quoted, &mut bind, join);
                     after
                 }
                 (None, None) => {
@@ -78,7 +85,7 @@ fn token_length(text: &str) -> usize {
     length
 }
 
-fn bind_within(quoted: &str, bind: &mut impl FnMut(&str) -> Option<(String, usize)>) -> String {
+fn bind_within(quoted: &str, bind: &mut impl FnMut(&str) -> Option<(String, usize)>, join: Join) -> String {
     let (mut pieces, mut done) = (Vec::new(), 0);
     for (at, _) in quoted.match_indices("${") {
         if let Some((placeholder, length)) = (at >= done).then(|| bind(&quoted[at..])).flatten() {
@@ -88,7 +95,7 @@ fn bind_within(quoted: &str, bind: &mut impl FnMut(&str) -> Option<(String, usiz
         }
     }
     pieces.extend((done < quoted.len() || pieces.is_empty()).then(|| format!("'{}'", &quoted[done..])));
-    if pieces.len() > 1 { format!("({})", pieces.join(" || ")) } else { pieces.concat() }
+    if pieces.len() > 1 { join(&pieces) } else { pieces.concat() }
 }
 
 #[cfg(test)]
