@@ -1,16 +1,18 @@
 //! The connection to a cluster, and its topics.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
+use futures_util::future::{select_ok, try_join_all};
+use kafka_protocol::ResponseError;
+use kafka_protocol::error::ParseResponseErrorCode;
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::{MetadataRequest, MetadataResponse, TopicName};
 use percent_encoding::percent_decode_str;
-use rskafka::BackoffConfig;
-use rskafka::client::error::{Error as Failure, ProtocolError};
-use rskafka::client::partition::{PartitionClient, UnknownTopicHandling};
-use rskafka::client::{Client, ClientBuilder, Credentials, SaslConfig};
 use transship_core::{Error, Result};
 
+use super::wire::{Broker, Failure, Login, check};
 use crate::broker::{Codec, Link, Sasl, client_config};
 use crate::{Connection, Context};
 
@@ -19,8 +21,8 @@ pub const MOST_SENT_BYTES: u64 = 1_000_000;
 
 pub struct Address {
     pub label: String,
-    brokers: Vec<String>,
-    login: Option<SaslConfig>,
+    brokers: Vec<(String, u16)>,
+    login: Option<Login>,
     uses_tls: bool,
 }
 
@@ -31,7 +33,7 @@ impl Address {
         let hosts = hosts.trim_end_matches('/');
         let broker = |host: &str| {
             let url = url::Url::parse(&format!("kafka://{host}")).ok().filter(|_| !host.contains(['/', '?', '#']))?;
-            Some(format!("{}:{}", url.host_str()?, url.port().unwrap_or(9092)))
+            Some((url.host_str()?.to_owned(), url.port().unwrap_or(9092)))
         };
         let brokers = hosts.split(',').map(broker).collect::<Option<Vec<_>>>().ok_or_else(|| {
             Error::usage("that is not a Kafka URL")
@@ -44,14 +46,25 @@ impl Address {
             return Err(Error::usage("Kafka's login needs a user").hint("write it like kafkas://user@host:9093"));
         }
         let mechanism = match connection.sasl.unwrap_or(Sasl::Plain) {
-            Sasl::Plain => SaslConfig::Plain,
-            Sasl::ScramSha256 => SaslConfig::ScramSha256,
-            Sasl::ScramSha512 => SaslConfig::ScramSha512,
+            Sasl::Plain => "PLAIN",
+            Sasl::ScramSha256 => "SCRAM-SHA-256",
+            Sasl::ScramSha512 => "SCRAM-SHA-512",
         };
-        let (scheme, login) =
-            (scheme.to_lowercase(), (!user.is_empty()).then(|| mechanism(Credentials::new(user, password))));
-        Ok(Self { label: format!("{scheme}://{}", brokers.join(",")), brokers, login, uses_tls: scheme == "kafkas" })
+        let login = (!user.is_empty()).then(|| Login { mechanism, user, password: password.into() });
+        let (scheme, shown) = (scheme.to_lowercase(), brokers.iter().map(|(host, port)| format!("{host}:{port}")));
+        let label = format!("{scheme}://{}", shown.collect::<Vec<_>>().join(","));
+        Ok(Self { label, brokers, login, uses_tls: scheme == "kafkas" })
     }
+}
+
+/// A broker, and the partitions of one topic that it leads.
+pub struct Leader {
+    pub broker: Broker,
+    pub partitions: Vec<i32>,
+}
+
+pub fn topic_name(topic: &str) -> TopicName {
+    TopicName(topic.to_owned().into())
 }
 
 pub struct Cluster {
@@ -70,51 +83,55 @@ impl Cluster {
     }
 
     pub fn failure(&self, cause: Failure) -> Error {
-        use ProtocolError::{InvalidRecord, InvalidTopicException, MessageTooLarge, TopicAuthorizationFailed};
-        match cause {
-            Failure::ServerError {
-                protocol_error:
-                    refusal @ (InvalidRecord | InvalidTopicException | MessageTooLarge | TopicAuthorizationFailed),
-                ..
-            } => Error::usage(format!("{} refuses: {refusal}", self.link.label)).hint(
-                "check the topic's name, the user's permissions, `max_message`, and whether the topic needs a `key`",
-            ),
-            // The library cannot decode a null header, and no other try would pass.
-            cause if cause.to_string().contains("Malformed data") => {
-                Error::data(format!("{} has a batch of records that cannot be read: {cause}", self.link.label))
-                    .hint("a header whose value is null does this; have its sender write an empty one")
-                    .hint("the step goes on once that batch is deleted, so first copy its records with another client")
+        use ResponseError::*;
+        let hint = match cause.downcast_ref() {
+            Some(InvalidRecord | InvalidTopicException | MessageTooLarge | TopicAuthorizationFailed) => {
+                "check the topic's name, the user's permissions, `max_message`, and whether the topic needs a `key`"
             }
-            cause => self.link.failure(cause),
-        }
-    }
-
-    pub async fn connect(&self) -> Result<Client> {
-        // The library would try for ever, in silence.
-        let backoff = BackoffConfig { base: 2.0, deadline: Some(Duration::from_secs(1)), ..BackoffConfig::default() };
-        let builder = ClientBuilder::new(self.address.brokers.clone()).client_id("transship").backoff_config(backoff);
-        let builder = self.tls.clone().into_iter().fold(builder, ClientBuilder::tls_config);
-        let builder = self.address.login.clone().into_iter().fold(builder, ClientBuilder::sasl_config);
-        builder.build().await.map_err(|cause| self.failure(cause))
-    }
-
-    /// In the order of their numbers.
-    pub async fn partitions(&self, topic: &str) -> Result<Vec<PartitionClient>> {
-        let client = self.connect().await?;
-        // Asking for a topic makes it, where the cluster allows that.
-        let first = client.partition_client(topic, 0, UnknownTopicHandling::Retry).await;
-        let topics = client.list_topics().await.map_err(|cause| self.failure(cause))?;
-        let Some(found) = topics.into_iter().find(|found| found.name == topic) else {
-            let cause = first
-                .err()
-                .map(|cause| self.failure(cause))
-                .filter(|error| error.kind() == transship_core::Kind::Usage);
-            return Err(cause.unwrap_or_else(|| {
-                Error::usage(format!("{} has no topic {topic:?}", self.link.label)).hint("make it there first")
-            }));
+            Some(SaslAuthenticationFailed | UnsupportedSaslMechanism | IllegalSaslState) => {
+                "check the user, the password and `sasl`"
+            }
+            _ => return self.link.failure(cause),
         };
-        let all =
-            found.partitions.iter().map(|number| client.partition_client(topic, *number, UnknownTopicHandling::Retry));
-        try_join_all(all).await.map_err(|cause| self.failure(cause))
+        Error::usage(format!("{} refuses: {cause}", self.link.label)).hint(hint)
+    }
+
+    async fn open(&self, host: &str, port: u16) -> Result<Broker, Failure> {
+        Broker::open((host.trim_matches(['[', ']']), port), self.tls.clone(), self.address.login.as_ref()).await
+    }
+
+    /// Of one topic or of all, from the first broker to answer. Asking for a topic makes it, where that is allowed.
+    pub async fn metadata(&self, topic: Option<&str>) -> Result<MetadataResponse> {
+        let topics = topic.map(|topic| vec![MetadataRequestTopic::default().with_name(Some(topic_name(topic)))]);
+        let request = &MetadataRequest::default().with_topics(topics);
+        let ask = async |(host, port): &(String, u16)| self.open(host, *port).await?.ask(request, 4).await;
+        let first = select_ok(self.address.brokers.iter().map(|broker| Box::pin(ask(broker)))).await;
+        first.map(|(metadata, _)| metadata).map_err(|cause| self.failure(cause))
+    }
+
+    pub async fn leaders(&self, topic: &str) -> Result<Vec<Leader>> {
+        let code = |metadata: &MetadataResponse| metadata.topics.first().map_or(0, |found| found.error_code);
+        let mut metadata = self.metadata(Some(topic)).await?;
+        // A topic takes a moment to be made.
+        for pause in [50, 150, 500, 1500].map(Duration::from_millis) {
+            if code(&metadata).err().is_some_and(|refusal| refusal.is_retriable()) {
+                tokio::time::sleep(pause).await;
+                metadata = self.metadata(Some(topic)).await?;
+            }
+        }
+        if code(&metadata).err() == Some(ResponseError::UnknownTopicOrPartition) {
+            return Err(Error::usage(format!("{} has no topic {topic:?}", self.link.label)).hint("make it there first"));
+        }
+        check(code(&metadata)).map_err(|cause| self.failure(cause))?;
+        let mut led = BTreeMap::<_, Vec<i32>>::new();
+        for partition in metadata.topics.iter().flat_map(|found| &found.partitions) {
+            led.entry(partition.leader_id).or_default().push(partition.partition_index);
+        }
+        let leader = async |(id, partitions)| {
+            let found = metadata.brokers.iter().find(|broker| broker.node_id == id);
+            let found = found.ok_or(ResponseError::LeaderNotAvailable)?;
+            Ok(Leader { broker: self.open(&found.host, found.port.try_into()?).await?, partitions })
+        };
+        try_join_all(led.into_iter().map(leader)).await.map_err(|cause| self.failure(cause))
     }
 }

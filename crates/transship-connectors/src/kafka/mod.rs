@@ -1,9 +1,11 @@
 //! Kafka. A stream is a topic. Offsets are kept in the position, and in no consumer group.
 
 mod cluster;
+mod committed;
 mod consumer;
 mod headers;
 mod producer;
+mod wire;
 
 use transship_core::{Destination, Endless, Error, Result, Source, Start, Stream, StreamName, Subscription};
 use transship_transform::Patterns;
@@ -43,12 +45,8 @@ impl Endless for Cluster {
     fn streams(&self, named: &[String]) -> Result<Vec<Stream>> {
         let mut names: Vec<String> = named.iter().filter(|name| !Patterns::is_pattern(name)).cloned().collect();
         if named.is_empty() || names.len() < named.len() {
-            let topics = self
-                .link
-                .connect(async { self.connect().await?.list_topics().await.map_err(|cause| self.failure(cause)) })?;
-            let others: Vec<String> = topics
-                .into_iter()
-                .map(|topic| topic.name)
+            let others: Vec<String> = (self.link.connect(self.metadata(None))?.topics.into_iter())
+                .filter_map(|topic| Some(topic.name?.to_string()))
                 .filter(|name| !name.starts_with('_') && !names.contains(name))
                 .collect();
             names.extend(others);
@@ -60,7 +58,7 @@ impl Endless for Cluster {
     }
 
     fn probe(&self) -> Result<()> {
-        self.link.connect(self.connect()).map(drop)
+        self.link.connect(self.metadata(None)).map(drop)
     }
 
     fn subscribe(&self, stream: &Stream, start: Start) -> Result<Box<dyn Subscription + '_>> {

@@ -3,22 +3,25 @@
 use std::collections::HashMap;
 
 use indexmap::IndexMap;
+use kafka_protocol::messages::ProduceRequest;
+use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
+use kafka_protocol::records::{Compression, Record, RecordBatchEncoder, RecordEncodeOptions};
 use parking_lot::Mutex;
-use rskafka::client::partition::{Compression, PartitionClient};
-use rskafka::record::Record;
 use serde_json::value::RawValue;
-use transship_core::{Error, Message, Outlet, Result, StreamName, names};
+use transship_core::{Message, Outlet, Result, StreamName, names};
 
-use super::cluster::{Cluster, MOST_SENT_BYTES};
+use super::cluster::{Cluster, Leader, MOST_SENT_BYTES, topic_name};
 use super::headers;
+use super::wire::{Failure, check};
 use crate::broker::{headers_of, text_of};
 
 /// What a record takes beside its key, value and headers, at most.
 const RECORD_BYTES: usize = 64;
+const ALL_IN_SYNC: i16 = -1;
 
 pub struct Producer {
     cluster: Cluster,
-    topics: Mutex<HashMap<String, Vec<PartitionClient>>>,
+    topics: Mutex<HashMap<String, Vec<Leader>>>,
 }
 
 /// The hash by which Java's client finds a key's partition.
@@ -46,13 +49,33 @@ fn key_of(body: &[u8], columns: &[String]) -> Option<String> {
     })
 }
 
+fn size(Record { key, value, headers, .. }: &Record) -> usize {
+    let values = headers.values().chain([key, value]).flatten().map(|bytes| bytes.len());
+    RECORD_BYTES + values.chain(headers.keys().map(|name| name.len() + 10)).sum::<usize>()
+}
+
+async fn produce(leaders: &mut [Leader], topic: &str, partition: i32, records: &[Record]) -> Result<(), Failure> {
+    let leader = leaders.iter_mut().find(|own| own.partitions.contains(&partition)).ok_or("a partition is gone")?;
+    let numbered = |(offset, own): (i32, Record)| headers::record(offset, own.key, own.value, own.headers);
+    let (records, mut batch): (Vec<_>, _) = ((0..).zip(records.iter().cloned()).map(numbered).collect(), Vec::new());
+    let options = RecordEncodeOptions { version: 2, compression: Compression::None };
+    RecordBatchEncoder::encode(&mut batch, &records, &options)?;
+    let data = PartitionProduceData::default().with_index(partition).with_records(Some(batch.into()));
+    let data = TopicProduceData::default().with_name(topic_name(topic)).with_partition_data(vec![data]);
+    let request = ProduceRequest::default().with_acks(ALL_IN_SYNC).with_timeout_ms(30_000).with_topic_data(vec![data]);
+    let reply = leader.broker.ask(&request, 7).await?;
+    check(
+        reply.responses.iter().flat_map(|topic| &topic.partition_responses).next().ok_or("no confirmation")?.error_code,
+    )
+}
+
 impl Producer {
     pub fn new(cluster: Cluster) -> Self {
         Self { cluster, topics: Mutex::default() }
     }
 
-    fn partitions(&self, topic: &str) -> Result<Vec<PartitionClient>> {
-        self.cluster.link.connect(self.cluster.partitions(topic))
+    fn leaders(&self, topic: &str) -> Result<Vec<Leader>> {
+        self.cluster.link.connect(self.cluster.leaders(topic))
     }
 }
 
@@ -68,36 +91,34 @@ impl Outlet for Producer {
 
     fn send(&self, stream: &StreamName, sealed: &[Message]) -> Result<()> {
         let (topic, link, mut topics) = (stream.to_string(), &self.cluster.link, self.topics.lock());
-        let mut partitions = topics.remove(&topic).map_or_else(|| self.partitions(&topic), Ok)?;
+        let mut leaders = topics.remove(&topic).map_or_else(|| self.leaders(&topic), Ok)?;
+        let partitions: usize = leaders.iter().map(|leader| leader.partitions.len()).sum();
         // Records without a key stay together, and so in order.
-        let mut shares: Vec<Vec<Record>> = vec![Vec::new(); partitions.len().max(1)];
+        let mut shares: Vec<Vec<Record>> = vec![Vec::new(); partitions.max(1)];
         for record in sealed.iter().map(headers::write) {
             let number = record.key.as_deref().map_or(0, murmur2) as usize % shares.len();
             shares[number].push(record);
         }
-        for (number, mut share) in shares.into_iter().enumerate() {
+        for (number, mut share) in (0..).zip(shares) {
             while !share.is_empty() {
                 let mut bytes = 0;
                 let fits = |record: &&Record| {
-                    bytes += record.approximate_size() + RECORD_BYTES;
+                    bytes += size(record);
                     bytes < MOST_SENT_BYTES as usize * 9 / 10
                 };
                 let count = share.iter().take_while(fits).count().max(1);
                 link.persist(|| {
-                    if partitions.is_empty() {
-                        partitions = self.partitions(&topic)?;
+                    if leaders.is_empty() {
+                        leaders = self.leaders(&topic)?;
                     }
-                    let partition = partitions
-                        .get(number)
-                        .ok_or_else(|| Error::system(format!("{topic:?} has lost a partition")))?;
-                    let produce = partition.produce(share[..count].to_vec(), Compression::NoCompression);
-                    link.wait(async { produce.await.map(drop).map_err(|cause| self.cluster.failure(cause)) })
-                        .inspect_err(|_| partitions.clear())
+                    let produced = produce(&mut leaders, &topic, number, &share[..count]);
+                    link.wait(async { produced.await.map_err(|cause| self.cluster.failure(cause)) })
+                        .inspect_err(|_| leaders.clear())
                 })?;
                 share.drain(..count);
             }
         }
-        topics.insert(topic, partitions);
+        topics.insert(topic, leaders);
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::queues::{Bus, setting};
-use crate::support::sorted;
+use crate::support::{check_each, sorted};
 
 fn with_broker(test: impl FnOnce(&Bus)) {
     test(&Bus::new(&setting("KAFKA")));
@@ -40,9 +40,48 @@ fn a_reset_reads_the_topic_again() {
 
 #[test]
 #[ignore = "needs a broker"]
-fn a_null_header_stops_the_step() {
+fn a_null_header_stays_null() {
     with_broker(|bus| {
-        bus.put("$A", [json!({"body": "{}", "headers": {"none": null}})]);
-        bus.try_copy("$BUS - --stream $A --drain").fails(1, &["a header whose value is null"]);
+        let headers = json!({"none": null, "empty": ""});
+        bus.put("$A", [json!({"body": "{}", "headers": headers})]);
+        bus.copy("$BUS $BUS --stream $A --as $B --drain");
+        assert_eq!(bus.take("$B", 1)[0]["headers"], headers);
+    });
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn every_compression_is_read() {
+    with_broker(|bus| {
+        let body = json!({"text": "again ".repeat(200)}).to_string();
+        bus.write("sent", json!({"body": body}).to_string());
+        bus.run("for own in gzip snappy lz4 zstd; do COMPRESSION=$own $PYTHON ../peer.py put $A <sent; done")
+            .succeeds();
+        assert_eq!(bus.copy("$BUS - --stream $A --drain").stdout, format!("{body}\n").repeat(4));
+    });
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn tls_and_each_login() {
+    check_each(["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"].map(|own| (own, own)), |_, mechanism| {
+        let bus = Bus::new("");
+        bus.write("gate.py", include_str!("gate.py"));
+        bus.write("t.jsonl", "{\"id\":1}\n");
+        let certificate = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
+        let started = bus.run(&format!(
+            "{certificate} -subj /CN=ca -keyout ca.key -out ca.crt && {certificate} -subj /CN=broker -CA ca.crt \
+             -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1 -keyout server.key \
+             -out server.crt; $PYTHON gate.py {mechanism} >port 2>log & echo $! >pid
+             until test -s port || ! kill -0 $!; do sleep 0.05; done; cat log >&2; grep . port"
+        ));
+        let port = started.succeeds().stdout.trim().to_owned();
+        let url = |password: &str| format!("kafkas://app:{password}@127.0.0.1:{port}");
+        let set = |side: &str| format!("--set {side}.sasl={mechanism} --set {side}.tls.ca_file=ca.crt");
+        bus.copy(&format!("t.jsonl {} {}", url("s3=cr,et"), set("to")));
+        assert_eq!(bus.copy(&format!("{} - --drain {}", url("s3=cr,et"), set("from"))).stdout, "{\"id\":1}\n");
+        bus.try_copy(&format!("{} - --drain {}", url("wrong"), set("from"))).fails(2, &["check the user"]);
+        bus.try_copy(&format!("{} - --drain", url("s3=cr,et"))).fails(1, &["tls.ca_file"]);
+        bus.run("kill $(cat pid)").succeeds();
     });
 }

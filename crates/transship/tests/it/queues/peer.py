@@ -65,7 +65,8 @@ class Kafka:
         self.kafka, self.name, self.settings = confluent_kafka, name, {"bootstrap.servers": BUS.split("://")[1]}
 
     def put(self, messages: list[Message]) -> None:
-        producer = self.kafka.Producer({**self.settings, "partitioner": "murmur2_random", "compression.type": "lz4"})
+        own = {"partitioner": "murmur2_random", "compression.type": os.environ.get("COMPRESSION", "lz4")}
+        producer = self.kafka.Producer({**self.settings, **own})
         for message in messages:
             headers = {**message.get("headers", {}), **({"message_id": message["id"]} if "id" in message else {})}
             # Without a key, one partition keeps their order.
@@ -86,7 +87,7 @@ class Kafka:
             elif record.error():
                 busy.discard(record.partition())
             else:
-                headers = {name: value.decode() for name, value in record.headers() or []}
+                headers = {name: None if value is None else value.decode() for name, value in record.headers() or []}
                 own = {"id": headers.pop("message_id", None), "key": record.key() and record.key().decode()}
                 yield {**own, "headers": headers, "partition": record.partition(), **shown(record.value() or b"")}
 
