@@ -8,7 +8,7 @@ pub mod fault;
 pub mod files;
 pub mod http;
 mod kafka;
-mod postgres;
+pub mod postgres;
 mod rabbitmq;
 pub mod singer;
 mod sql;

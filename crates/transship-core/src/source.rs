@@ -1,6 +1,7 @@
 //! The reading side of a connector.
 
 use std::any::Any;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -25,6 +26,16 @@ pub trait Source: Any + Send + Sync {
         Err(Error::usage("`new_files` needs files to read").hint("for a database, use `cursor`"))
     }
 
+    /// Those of the stream's files that can be taken one at a time, in the order of their rows.
+    fn files(&self, _stream: &Stream, _taken: Option<&Position>) -> Result<Vec<SourceFile>> {
+        Ok(Vec::new())
+    }
+
+    /// A source of the stream without the files that have these [`SourceFile::key`]s.
+    fn without(&self, _stream: &Stream, _keys: &HashSet<u64>) -> Result<Box<dyn Source>> {
+        Err(Error::system("the source cannot leave files out"))
+    }
+
     /// When the oldest transaction began whose rows this source cannot see yet, in microseconds from 1970. It is
     /// the earlier of the readings of UTC and of the server's own clock.
     fn oldest_open_transaction(&self) -> Option<i64> {
@@ -35,6 +46,21 @@ pub trait Source: Any + Send + Sync {
     fn notices(&self) -> Vec<Notice> {
         Vec::new()
     }
+}
+
+#[derive(Debug, Clone)]
+pub struct SourceFile {
+    /// Stands for its path within the stream's folder, and so is the same on every machine.
+    pub key: u64,
+    /// As messages show it.
+    pub name: String,
+    /// Likewise for the file that is stored: this one, or the archive that holds it.
+    pub stored: String,
+    /// Changes when the file is written or replaced.
+    pub revision: String,
+    pub size: u64,
+    /// Whether it was taken as it is now.
+    pub is_taken: bool,
 }
 
 pub struct NewFiles {

@@ -8,6 +8,7 @@
 //! ```
 
 mod addition;
+pub mod arrivals;
 pub mod attachments;
 mod checks;
 mod children;

@@ -9,6 +9,7 @@ use transship_formats::Format;
 use transship_transform::ColumnRules;
 use transship_transform::nested::Nesting;
 
+use crate::arrivals::ArrivalOptions;
 use crate::attachments::Attachment;
 use crate::checks::Check;
 use crate::cursor::Lookback;
@@ -37,6 +38,7 @@ pub struct Step {
     pub approve: bool,
     /// Whether it ends once it has taken the messages that its queues had, rather than wait for more.
     pub drain: bool,
+    pub arrivals: ArrivalOptions,
     /// The project's, if a stream has `map`.
     pub mappings: Option<Mappings>,
     /// The connections that its options name, and that SQL may name as in `connection.stream`.
@@ -154,7 +156,7 @@ impl Step {
         let of_streams = self.streams.iter().map(|(_, own)| own).chain([&self.options]).flat_map(of_stream);
         let described = self.from.streams.values().flat_map(|endpoint| endpoint.attachments.values());
         let of_streams = of_streams.chain(described.flat_map(Attachment::connections).cloned());
-        of_streams.chain(self.to.named_connections().cloned()).collect()
+        of_streams.chain(self.to.named_connections().cloned()).chain(self.arrivals.archive.clone()).collect()
     }
 
     pub(crate) fn takes_new_files(&self) -> bool {

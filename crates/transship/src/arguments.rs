@@ -194,9 +194,12 @@ pub struct Run {
     /// Start from the first step, even after an unfinished run
     #[arg(long)]
     pub restart: bool,
-    /// Take the messages that the queues have now, and end
+    /// Take the messages that the queues have now, or the files of a watched folder, and end
     #[arg(long)]
     pub drain: bool,
+    /// Keep running, and take new files as they arrive
+    #[arg(long, conflicts_with = "drain")]
+    pub watch: bool,
 }
 
 #[derive(Args)]

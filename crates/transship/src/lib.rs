@@ -89,9 +89,9 @@ fn dispatch(command: Command, global: &Global) -> Result<Outcome> {
             });
             return Ok(Some(report?).into());
         }
-        Command::Run(Run { pipeline, step, variables, dry_run, restart, drain }) => {
-            let (project, options) =
-                (project::open(global, &variables)?, RunOptions { pipeline, steps: step, dry_run, restart, drain });
+        Command::Run(Run { pipeline, step, variables, dry_run, restart, drain, watch }) => {
+            let project = project::open(global, &variables)?;
+            let options = RunOptions { pipeline, steps: step, dry_run, restart, drain, watch };
             return Ok(Some(watched(global, |progress| project.run(&engine, &options, progress, &listener))).into());
         }
         Command::Data(command) => return data::execute(command, global, &engine).map(Outcome::from),

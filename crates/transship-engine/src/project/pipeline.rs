@@ -29,6 +29,8 @@ pub struct RunOptions {
     pub restart: bool,
     /// Ends a step once it has taken the messages that its queues had.
     pub drain: bool,
+    /// Goes on taking new files as they arrive.
+    pub watch: bool,
 }
 
 /// One run of a pipeline, as far as it has come.

@@ -11,6 +11,7 @@ use transship_store::{MasterKeyOptions, SecretsOptions, VaultOptions};
 use super::notify::NotifyOptions;
 use super::values::VariableRows;
 use crate::StreamOptions;
+use crate::arrivals::ArrivalOptions;
 use crate::mapping::{AllowedRows, ListOptions};
 use crate::settings::cascade::{WHEN_READ, WHEN_WRITTEN};
 
@@ -86,7 +87,7 @@ pub fn schema() -> Value {
     let names = json!({"type": "array", "items": {"type": "string"}});
     let place =
         |description: &str| json!({"description": description, "anyOf": [{"type": "string"}, defined("connection")]});
-    let step = with_keys::<StreamOptions>(json!({
+    let own_keys = with_keys::<ArrivalOptions>(json!({
         "from": place("What is read: a connection's name, a URL, a path, or a connection's options."),
         "to": place("What is written, given in the same ways."),
         "format": {"description": "The format that is written, where no extension names it.", "allOf": [of::<Format>()]},
@@ -100,12 +101,14 @@ pub fn schema() -> Value {
         "use": file,
         "when": when,
     }));
+    let step = with_keys::<StreamOptions>(own_keys["properties"].clone());
     let sections = json!({
         "vars": named(&json!({"type": ["string", "number", "boolean", "null"]})),
         "connections": named(&place("A place to read or write.")),
         "pipelines": named(&object(json!({"steps": named(&defined("step")), "notify": defined("notify"), "schedule": defined("schedule")}))),
         "vars_from": {"anyOf": [{"type": "string"}, defined("vars_from")]},
         "mappings": defined("mappings"),
+        "state": place("Where the state is kept, if not in `.transship/`: a PostgreSQL URL, or the path of a SQLite file."),
         "master_key": defined("master_key"),
         "secrets": defined("secrets"),
         "vault": defined("vault"),

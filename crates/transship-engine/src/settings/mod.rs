@@ -17,11 +17,16 @@ use transship_core::{Error, Place, Result};
 use transship_transform::Patterns;
 
 use self::node::{Node, Value};
+use crate::arrivals::ArrivalOptions;
 use crate::sample::Sample;
 use crate::{Connection, Step, StreamOptions};
 
 /// The keys of a step that are not a stream's too.
 const STEP_KEYS: [&str; 7] = ["from", "to", "format", "streams", "sample", "approve", "drain"];
+
+fn step_keys() -> Vec<&'static str> {
+    [&STEP_KEYS[..], &ArrivalOptions::KEYS[..]].concat()
+}
 
 /// Their references are bound as values, and never become part of the text.
 const SQL_KEYS: [&str; 3] = ["sql", "query", "checks"];
@@ -98,7 +103,7 @@ pub fn without_references(node: &Node) -> Node {
 pub fn check_spelling(node: &Node, path: &str) -> Result<()> {
     let mut node =
         without_references(&node.with(Value::Map(node.entries(if path.is_empty() { "a step" } else { path })?)));
-    let own_keys = [&["use", "when"][..], if path.is_empty() { &STEP_KEYS } else { &[] }].concat();
+    let own_keys = [vec!["use", "when"], if path.is_empty() { step_keys() } else { Vec::new() }].concat();
     let streams = node.get("streams").and_then(|streams| streams.entries("streams").ok()).unwrap_or_default();
     own_keys.iter().for_each(|key| drop(node.take(key)));
     from_node::<StreamOptions>(&node, path, &own_keys)?;
@@ -109,6 +114,8 @@ pub fn check_spelling(node: &Node, path: &str) -> Result<()> {
 pub fn step(node: &Node, scope: &mut Scope) -> Result<Step> {
     let mut node = fill(&cascade::inherit(node)?, scope, true)?;
     let [from, to, format, streams, sample, approve, drain] = STEP_KEYS.map(|key| node.take(key));
+    let arrivals = ArrivalOptions::KEYS.into_iter().filter_map(|key| Some((key.to_owned(), node.take(key)?))).collect();
+    let arrivals = from_node(&node.with(Value::Map(arrivals)), "", &[])?;
     let url = to.as_ref().and_then(|to| to.get("url")?.text("url").ok());
     if url.is_some_and(|url| Http.accepts(url)) && node.get("on_error").is_none_or(Node::is_null) {
         node = node.clone().merge(node.with(Value::Text("reject".to_owned())).under("on_error"));
@@ -118,7 +125,7 @@ pub fn step(node: &Node, scope: &mut Scope) -> Result<Step> {
         let connection = cascade::own_options(&connection.ok_or_else(missing)?, side, &[])?;
         if connection.url.expose().is_empty() { Err(missing()) } else { Ok(connection) }
     };
-    let options = stream_options(&node, "", &STEP_KEYS, scope)?;
+    let options = stream_options(&node, "", &step_keys(), scope)?;
     let streams: Vec<(String, StreamOptions)> = match streams {
         None => Vec::new(),
         Some(empty @ Node { value: Value::List(_), .. }) if empty.leaves("").is_empty() => {
@@ -145,6 +152,7 @@ pub fn step(node: &Node, scope: &mut Scope) -> Result<Step> {
         sample: sample.map(|sample| Sample::read(&sample, scope)).transpose()?,
         approve: approve.map_or(Ok(false), |approve| from_node(&approve, "approve", &[]))?,
         drain: drain.map_or(Ok(false), |drain| from_node(&drain, "drain", &[]))?,
+        arrivals,
         format,
         streams,
         options,

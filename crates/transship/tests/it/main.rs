@@ -16,6 +16,7 @@ mod demo;
 mod headers;
 mod hints;
 mod http;
+mod instances;
 mod kafka;
 // Release builds have no fault points.
 #[cfg(debug_assertions)]

@@ -1,0 +1,1 @@
+//! Files as they arrive, and instances that share a state.
