@@ -77,6 +77,16 @@ pub struct Intent {
     /// A reply that told of success, but in which no id was found.
     pub reply: Option<String>,
     pub why: Option<String>,
+    /// The record that a batch is to overwrite, which is still there if the request comes to nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier: Option<Box<Record>>,
+}
+
+impl Intent {
+    /// The row's entry if its request has made nothing.
+    pub fn undone(&self) -> Entry {
+        Entry { record: self.earlier.as_deref().cloned(), ..Entry::default() }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]

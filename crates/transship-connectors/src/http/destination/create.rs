@@ -8,7 +8,7 @@ use reqwest::StatusCode;
 use transship_core::{Error, Fate, Kind, Result, id};
 
 use super::answer::{Answer, Verdict};
-use super::book::{Draft, Entry, Intent, Refusal};
+use super::book::{Draft, Entry, Intent, Record, Refusal};
 use super::find::Search;
 use super::outlet::Outlet;
 use super::request::values_of;
@@ -98,7 +98,7 @@ impl<'a> Flight<'a> {
                     (Fate::Made, None)
                 }
                 Verdict::Refused(why) => {
-                    entry.refusal = Some(Refusal::of(draft, &why));
+                    entry = Entry { refusal: Some(Refusal::of(draft, &why)), ..intent.undone() };
                     (Fate::Refused(why), alarm)
                 }
                 other => {
@@ -135,7 +135,7 @@ impl<'a> Flight<'a> {
     /// Forgets the open rows' intents, since they have made nothing.
     fn withdraw(&mut self) -> Result<Vec<Draft>> {
         let rows: Vec<_> =
-            std::mem::take(&mut self.open).into_iter().map(|intent| (intent, Entry::default())).collect();
+            std::mem::take(&mut self.open).into_iter().map(|intent| (intent.clone(), intent.undone())).collect();
         (self.doubt, self.repeats) = (None, 0);
         if self.has_left.replace(false) {
             self.write(&rows, Vec::new())?;
@@ -334,7 +334,14 @@ impl Outlet<'_> {
         // The API's clock starts later than ours, but a repeat may wait for its turn.
         let life = |(_, expiry): &(_, Duration)| left.saturating_add(expiry.mul_f32(0.9).as_millis() as i64);
         let repeatable_until = self.route.idempotency.as_ref().map_or(0, life);
-        let intent = |draft| Intent { draft, request: request.clone(), left, repeatable_until, reply: None, why: None };
+        let overwrites = self.route.batch.is_some() && self.puts_at_key();
+        let keys: Vec<&str> = drafts.iter().filter(|_| overwrites).map(|draft| draft.key.as_str()).collect();
+        let unsure = |record| Box::new(Record { content: String::new(), stands_for: None, ..record });
+        let mut earlier = self.book.get(&keys)?.into_iter().map(|entry| entry.record.map(unsure));
+        let intent = |draft| {
+            let (request, earlier) = (request.clone(), earlier.next().flatten());
+            Intent { draft, request, left, repeatable_until, reply: None, why: None, earlier }
+        };
         Ok(drafts.into_iter().map(intent).collect())
     }
 

@@ -38,7 +38,7 @@ struct Tally {
     has_succeeded: AtomicBool,
     alarms: AtomicU64,
     /// The rows that were sent without a parent, and what became of them.
-    partial: Mutex<Vec<Row>>,
+    partial: Mutex<Vec<graph::Node>>,
     first_fates: Mutex<HashMap<Spot, Fate>>,
     /// The rows in a ring that nothing can close.
     stuck: Mutex<HashSet<Spot>>,
@@ -118,7 +118,11 @@ impl Delivery<'_> {
         }
         for at in circle.members.iter().copied() {
             let rows = std::mem::take(&mut *self.tallies[at].partial.lock());
-            self.send(at, rows.len() as u64, rows.chunks(PLANNED_AT_ONCE).map(|rows| Ok(rows.to_vec())))?;
+            self.send(
+                at,
+                rows.len() as u64,
+                rows.chunks(PLANNED_AT_ONCE).map(|nodes| nodes.iter().map(|node| node.row(streams)).collect()),
+            )?;
         }
         // A child must not outlive the note of its parent's id.
         circle.members.iter().try_for_each(|at| streams[*at].outlet.book.0.sync())
@@ -288,7 +292,7 @@ impl Delivery<'_> {
         };
         if planned.is_partial && matches!(fate, Fate::Made | Fate::Unchanged) {
             tally.first_fates.lock().insert(row.spot, fate);
-            tally.partial.lock().push(Row { may_lack: 0, ..row.clone() });
+            tally.partial.lock().push(graph::Node::new(&self.streams, at, row.clone())?);
             return Ok(());
         }
         self.observer.see(Finding { stream: &stream.name, key, row: &row.text, id: None, fate })

@@ -73,6 +73,11 @@ pub struct Node {
 }
 
 impl Node {
+    pub fn new(streams: &[Stream], stream: usize, row: Row) -> Result<Self> {
+        let blob = streams[stream].pages.spool.put(row.text.into_bytes())?;
+        Ok(Self { stream, spot: row.spot, blob, may_lack: 0 })
+    }
+
     pub fn row(&self, streams: &[Stream]) -> Result<Row> {
         Ok(Row { spot: self.spot, text: streams[self.stream].pages.text(self.blob)?, may_lack: self.may_lack })
     }
@@ -118,12 +123,7 @@ impl Web {
                 continue;
             }
             self.places.insert(name(at, &key), node);
-            self.nodes.push(Node {
-                stream: at,
-                spot: row.spot,
-                blob: stream.pages.spool.put(row.text.into_bytes())?,
-                may_lack: 0,
-            });
+            self.nodes.push(Node::new(streams, at, row)?);
         }
         Ok(free)
     }

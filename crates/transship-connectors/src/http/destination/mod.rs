@@ -25,8 +25,8 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 use transship_core::{
-    Abilities, Commit, Destination, Error, Existing, Fence, Ledger, Load, Mode, Nested, Notice, Observer, Opened,
-    Position, Result, Stager, Target, names,
+    Abilities, Commit, Destination, Error, Existing, Fence, Ledger, Load, Mode, Notice, Observer, Opened, Position,
+    Result, Stager, Target, names,
 };
 
 use self::account::Account;
@@ -85,15 +85,11 @@ impl Api {
 impl Destination for Api {
     fn abilities(&self) -> Abilities {
         Abilities {
-            system: "",
-            takes_native_rows: false,
-            nested: Nested::Json,
             many_streams: !self.connection.streams.is_empty(),
-            partitions: false,
-            stages_unseen: true,
             keeps_ledger: true,
             parallel: true,
             part_weight: 64 << 20,
+            ..Abilities::of_json("")
         }
     }
 
@@ -123,12 +119,16 @@ impl Destination for Api {
     }
 
     fn commit(&self, commits: &[Commit]) -> Result<Vec<Notice>> {
-        for Commit { load: Load { target, .. }, position, .. } in commits {
-            let (account, stream) = (self.account(&target.owner)?, &self.route(&target.name.to_string())?.name);
-            let mut positions = account.positions(&target.owner)?;
-            positions.remove(stream);
-            positions.extend(position.iter().map(|position| (stream.clone(), position.0.clone())));
-            account.keep_positions(&target.owner, &positions)?;
+        for commits in commits.chunk_by(|a, b| a.load.target.owner == b.load.target.owner) {
+            let owner = &commits[0].load.target.owner;
+            let account = self.account(owner)?;
+            let mut positions = account.positions(owner)?;
+            for Commit { load, position, .. } in commits {
+                let stream = &self.route(&load.target.name.to_string())?.name;
+                positions.remove(stream);
+                positions.extend(position.iter().map(|position| (stream.clone(), position.0.clone())));
+            }
+            account.keep_positions(owner, &positions)?;
         }
         Ok(Vec::new())
     }

@@ -129,3 +129,23 @@ fn a_refused_batch_may_have_made_records_and_an_echoed_status_is_no_refusal() {
     sandbox.run("transship run; transship run").fails(3, &["1 row is"]);
     assert_eq!(target.keys("candidates"), [0, 2, 3]);
 }
+
+#[test]
+fn a_record_whose_change_a_batch_refuses_can_still_be_undone() {
+    let target = Target::new(|asked, _| match asked.body.contains("changed") {
+        true => ok(json!({"results": {}, "errors": {"1": {"status": 400, "message": "too long"}}})),
+        false => ok(json!({"results": {"1": {"status": 204}}})),
+    });
+    let sandbox = hiring(&target, 1);
+    let streams = r#"streams: {candidates: {put: people, keeps_key: true, undo: {delete: "people/{external_id}"},
+        batch: {body: {entities: "{records}"}, keyed_by: "{external_id}"}}}"#;
+    for (name, code) in [("first", 0), ("changed", 3)] {
+        let step = format!(
+            "key: external_id, streams: {{candidates: {{sql: \"select 1 as external_id, '{name}' as name from candidates\"}}}}"
+        );
+        configure(&sandbox, &target, streams, &step);
+        sandbox.run(&format!("transship run; test $? = {code}")).succeeds();
+    }
+    sandbox.run("transship undo load --yes").succeeds();
+    assert_eq!(target.mock.asked("/people/1").len(), 1);
+}
