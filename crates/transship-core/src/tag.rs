@@ -56,6 +56,24 @@ pub fn is_as_written(field: &Field) -> bool {
     has(field, HOLDS, "written")
 }
 
+/// Text that has only nulls so far. The first values to come give it its type.
+pub fn vacant(name: &str) -> Field {
+    with(text(name), HOLDS, "nothing")
+}
+
+pub fn is_vacant(field: &Field) -> bool {
+    field.data_type() == &DataType::Utf8 && has(field, HOLDS, "nothing")
+}
+
+/// Whether it is vacant, or something within it is.
+pub fn has_vacancy(field: &Field) -> bool {
+    match field.data_type() {
+        DataType::List(item) => has_vacancy(item),
+        DataType::Struct(members) => members.iter().any(|member| has_vacancy(member)),
+        _ => is_vacant(field),
+    }
+}
+
 pub fn is_plain_text(field: &Field) -> bool {
     field.data_type() == &DataType::Utf8 && !is_json(field) && !is_long_number(field)
 }

@@ -35,6 +35,8 @@ pub fn widen(a: &Field, b: &Field) -> Option<Field> {
     let typed = |data_type: DataType| Some(Field::new(a.name(), data_type, nullable));
     let is_number = |field: &Field| field.data_type().is_numeric() || tag::is_long_number(field);
     match (a.data_type(), b.data_type()) {
+        _ if tag::is_vacant(b) && !a.data_type().is_null() => like(a),
+        _ if tag::is_vacant(a) && !b.data_type().is_null() => like(b),
         _ if tag::same_type(a, b) && a.metadata() != b.metadata() && tag::is_plain_text(a) => typed(DataType::Utf8),
         _ if tag::same_type(a, b) => like(a),
         (_, DataType::Null) => like(a),

@@ -131,7 +131,7 @@ impl<'a> Feed<'a> {
             || options.cursor.as_ref().is_some_and(|name| cursor::parts(name).len() > 1);
         let nested = if looks_inside { Nested::Typed } else { wishes.nested };
         let existing = wishes.existing.clone().filter(|_| chosen.child.is_none());
-        let told = crate::mapping::as_written(options, existing.clone());
+        let told = crate::mapping::as_written(options, existing.as_ref().map(without_vacant));
         let wishes = Wishes { keeps_bad_rows, nested, existing: told, threads: shared.threads, ..wishes.clone() };
         let (reading, used_by_sql) = match (&options.sql, &chosen.inputs[..]) {
             (Some(sql), _) => open_sql(sql, chosen, &mut rules, &wishes, shared)?,
@@ -288,4 +288,10 @@ pub fn matched(rules: &ColumnRules, schema: &Schema) -> Vec<String> {
     let named: Vec<&String> = rules.keys().collect();
     let found = names::line_up(&named, &names::of(schema.fields()));
     named.into_iter().zip(found).filter(|(_, at)| at.is_some()).map(|(name, _)| name.clone()).collect()
+}
+
+/// A source must not take a vacant column for text.
+fn without_vacant(schema: &SchemaRef) -> SchemaRef {
+    let typed = schema.fields().iter().filter(|field| !transship_core::tag::is_vacant(field));
+    arrow_schema::Schema::new(typed.cloned().collect::<Vec<_>>()).into()
 }

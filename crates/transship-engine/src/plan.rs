@@ -44,6 +44,11 @@ impl Planner<'_> {
             || [fitted.clone()].into_iter().chain((!is_declared && !tag::is_native(fitted)).then(|| as_text(fitted)));
         let replaces = self.mode == Some(Mode::Replace);
         let Some(existing) = existing else { return own().collect() };
+        if tag::is_vacant(existing) {
+            return own().map(|field| field.with_name(existing.name())).collect();
+        }
+        let filled = widen::widen(existing, fitted).filter(|_| tag::has_vacancy(existing));
+        let existing = filled.as_ref().unwrap_or(existing);
         let same_origin =
             tag::origin(fitted, system).is_some_and(|origin| tag::origin(existing, system) == Some(origin));
         let first = if existing.data_type().is_null() || same_origin { fitted } else { existing };
@@ -158,7 +163,8 @@ impl Planner<'_> {
             let is_declared = read.get(name).is_some_and(|column| column.is_declared());
             let mut candidates = self.candidates(fitted, existing, is_declared);
             let pinned = pinned[place].map(|at| frozen[at].as_ref().clone().with_name(candidates[0].name()));
-            let is_typed = existing.is_some_and(|existing| !existing.data_type().is_null());
+            let is_vacant = existing.is_some_and(tag::is_vacant);
+            let is_typed = existing.is_some_and(|existing| !existing.data_type().is_null()) && !is_vacant;
             // A tap's schema does not say how many digits its numbers have.
             let is_decimal =
                 |own: &Field| matches!(own.data_type(), DataType::Decimal128(..)) || tag::is_long_number(own);
@@ -184,7 +190,10 @@ impl Planner<'_> {
                     fitted.name()
                 )));
             }
-            if given_up > 0 && tag::origin(&target, self.destination.abilities().system).is_none() {
+            if given_up > 0
+                && !tag::is_vacant(fitted)
+                && tag::origin(&target, self.destination.abilities().system).is_none()
+            {
                 let kind = type_name(&target);
                 notices.push(match existing {
                     Some(_) => Notice::warning(format!(
@@ -201,7 +210,8 @@ impl Planner<'_> {
             let is_inferred_text = tag::is_plain_text(fitted) && !is_declared;
             let meets_typed_keys =
                 is_matched && is_inferred_text && existing.is_some_and(|field| field.data_type().is_null());
-            let (can_yield, has_yielded) = (given_up + 1 < candidates.len(), given_up > 0);
+            let has_yielded = given_up > 0 || (is_vacant && !tag::is_plain_text(&target));
+            let can_yield = given_up + 1 < candidates.len();
             columns.push(ColumnPlan {
                 name: name.to_owned(),
                 source_name: read.get(name).map_or(name, |column| &column.source_name).to_owned(),

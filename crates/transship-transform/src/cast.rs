@@ -15,6 +15,10 @@ use transship_formats::value::{self, Column, Latitude, Renderer, Spelling, Style
 
 /// A value that `to` does not hold is an error of kind [`Kind::Unfit`] that names its row.
 pub fn cast(array: &ArrayRef, from: &Field, to: &Field, latitude: Latitude) -> Result<ArrayRef> {
+    if tag::is_vacant(to) && array.logical_null_count() < array.len() {
+        let row = (0..array.len()).find(|row| array.is_valid(*row)).unwrap_or(0);
+        return Err(Error::new(Kind::Unfit, "the column has no type yet").in_column(to.name()).in_batch_row(row));
+    }
     if tag::same_type(from, to) {
         return Ok(array.clone());
     }

@@ -5,6 +5,9 @@ use transship_core::Result;
 use super::session::{Session, get};
 use crate::sql;
 
+/// The comment on a column that was made with only nulls.
+pub const VACANT: &str = "transship gives this column the type of its first values";
+
 #[derive(Default)]
 pub struct Column {
     pub name: String,
@@ -15,6 +18,7 @@ pub struct Column {
     pub is_domain: bool,
     pub not_null: bool,
     pub is_generated: bool,
+    pub is_vacant: bool,
     /// The labels of an enum, or of the enum that it is an array of.
     pub labels: Vec<String>,
 }
@@ -29,7 +33,8 @@ pub fn columns(session: &Session, table: &str) -> Result<Vec<Column>> {
             select number, name, not_null or typnotnull, generated, typbasetype, typtypmod, true
             from layer join pg_type on pg_type.oid = type where typtype = 'd')
         select name, format_type(type, sizes), format_type(type, -1), not_null, generated,
-            array(select enumlabel::text from pg_enum where enumtypid in (type, typelem)), is_domain
+            array(select enumlabel::text from pg_enum where enumtypid in (type, typelem)), is_domain,
+            col_description(to_regclass($1), number)
         from layer join pg_type on pg_type.oid = type where typtype <> 'd' order by number";
     let column = |row| {
         let (name, type_name, unsized_type) = (get(row, 0)?, get(row, 1)?, get(row, 2)?);
@@ -41,6 +46,7 @@ pub fn columns(session: &Session, table: &str) -> Result<Vec<Column>> {
             is_generated: get(row, 4)?,
             labels: get(row, 5)?,
             is_domain: get(row, 6)?,
+            is_vacant: get::<Option<String>>(row, 7)?.as_deref() == Some(VACANT) && get::<String>(row, 1)? == "text",
         })
     };
     session.query(QUERY, &[table])?.iter().map(column).collect()

@@ -39,6 +39,9 @@ pub struct PostgresDestination {
 }
 
 fn existing_field(column: &catalog::Column) -> Field {
+    if column.is_vacant && !column.not_null {
+        return tag::vacant(&column.name);
+    }
     let name = TypeName::parse(&column.type_name);
     let field = name.column(name.scalar(&column.name).unwrap_or_else(|| name.as_text(&column.name)));
     tag::with_origin(field, SYSTEM, &column.type_name).with_nullable(!column.not_null || column.is_generated)

@@ -96,7 +96,8 @@ pub fn land(session: &Session, commits: &[(Table, &Commit)]) -> Result<Vec<Notic
         const HAS_MERGE: &str = "select from pg_class where oid = to_regclass($1) and relkind in ('r', 'p') and not \
                                  relhasrules and current_setting('server_version_num')::int >= 150000";
         let has_merge = load.is(Mode::Merge) && session.exists(HAS_MERGE, &[&table.quoted()])?;
-        for statement in statements(table, load, &earlier, has_merge) {
+        for statement in statements(table, load, &earlier, has_merge).into_iter().chain(comments(table, load, &earlier))
+        {
             let retypes = statement.starts_with(&format!("alter table {} alter column", table.quoted()));
             let hint = "the column needs another type for these values: drop the views and checks on it, or correct \
                         the values";
@@ -109,6 +110,18 @@ pub fn land(session: &Session, commits: &[(Table, &Commit)]) -> Result<Vec<Notic
     }
     session.execute("set constraints all immediate")?;
     restore.iter().try_for_each(|statement| session.execute(statement)).map(|()| notices)
+}
+
+/// Marks the columns that are vacant, and unmarks those that no longer are.
+fn comments(table: &Table, load: &Load, earlier: &[Column]) -> Vec<String> {
+    let was_vacant = |name: &String| earlier.iter().any(|column| column.name == *name && column.is_vacant);
+    let changed = load.schema.fields().iter().filter(|field| tag::is_vacant(field) != was_vacant(field.name()));
+    let is_new = |name: &String| !earlier.iter().any(|column| column.name == *name);
+    let comment = |field: &arrow_schema::FieldRef| {
+        let text = if tag::is_vacant(field) { format!("'{}'", catalog::VACANT) } else { "null".to_owned() };
+        format!("comment on column {}.{} is {text}", table.quoted(), quote(field.name()))
+    };
+    changed.filter(|field| is_new(field.name()) || was_vacant(field.name())).map(comment).collect()
 }
 
 /// The server rounds or cuts some of the text that it casts, without a word.
@@ -196,6 +209,11 @@ fn statements(table: &Table, load: &Load, earlier: &[Column], has_merge: bool) -
             Some(_) if load.is(Mode::Replace) => {
                 statements.push(format!("alter table {quoted} alter column {name} type {kept} using null"))
             }
+            // The cast fails rather than change what others have put there.
+            Some(column) if column.is_vacant => statements.push(format!(
+                "alter table {quoted} alter column {name} type {kept} using \
+                 ('the column has text already: ' || {name})::boolean::text::{kept}"
+            )),
             Some(_) => statements.push(format!("alter table {quoted} alter column {name} type {kept}")),
             None if load.existing.is_some() => {
                 statements.push(format!("alter table {quoted} add column {name} {kept}"))

@@ -93,17 +93,7 @@ impl SqliteDestination {
 
 impl Destination for SqliteDestination {
     fn abilities(&self) -> Abilities {
-        Abilities {
-            system: SYSTEM,
-            takes_native_rows: false,
-            nested: Nested::Text,
-            many_streams: true,
-            partitions: false,
-            stages_unseen: true,
-            keeps_ledger: false,
-            parallel: false,
-            part_weight: u64::MAX,
-        }
+        Abilities { nested: Nested::Text, ..Abilities::of_json(SYSTEM) }
     }
 
     fn open(&self, target: &Target) -> Result<Opened> {
@@ -129,8 +119,14 @@ impl Destination for SqliteDestination {
             }
         };
         let position: Option<Position> = saved().within(&self.path)?.map(sql::position).transpose()?;
+        let field = |column: &ColumnInfo| {
+            let values = format!("select 1 from {} where {} is not null", quote(&name), quote(&column.name));
+            let is_vacant = column.declared == types::VACANT && !super::exists(database, &values)?;
+            Ok(if is_vacant { tag::vacant(&column.name) } else { existing_field(column) })
+        };
+        let fields = columns.iter().map(field).collect::<rusqlite::Result<Vec<_>>>().within(&self.path)?;
         let existing = Existing {
-            schema: Some(Arc::new(Schema::new(columns.iter().map(existing_field).collect::<Vec<_>>()))),
+            schema: Some(Arc::new(Schema::new(fields))),
             has_rows: super::exists(database, &format!("select 1 from {}", quote(&name))).within(&self.path)?,
             key: super::primary_key(&columns),
             partition_by: Vec::new(),

@@ -31,7 +31,8 @@ pub fn create_table(load: &Load) -> String {
     format!("create table {} ({parts})", quote(&load.target.name.to_string()))
 }
 
-/// Whether the engine has given up a column's type. That happens in a replace, and for a tap or a queue.
+/// Whether the engine has given up a column's type. That happens in a replace, for a tap or a queue, and
+/// when a vacant column gets values.
 pub fn is_retyped(load: &Load, field: &Field) -> bool {
     load.yielded.contains(field.name()) && load.existing_field(field.name()).is_some()
 }
@@ -146,10 +147,10 @@ fn recreate(path: &Path, database: &Connection, load: &Load, earlier: &[ColumnIn
     let mut words = table.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '"');
     if words.any(|word| ["REFERENCES", "CHECK", "DEFAULT", "UNIQUE", "COLLATE", "AS", "STRICT"].contains(&word)) {
         return Err(Error::data(format!(
-            "the columns {:?} of {name:?} must become text, which would lose the table's constraints",
+            "the columns {:?} of {name:?} must change their type, which would lose the table's constraints",
             load.yielded
         ))
-        .hint("change them to TEXT yourself, or drop the table"));
+        .hint("change their types yourself, or drop the table"));
     }
     let key = load.existing.iter().flat_map(|existing| &existing.key).cloned().collect();
     let kept = |column: &ColumnInfo| match load.schema.field_with_name(&column.name) {

@@ -7,6 +7,9 @@ use transship_core::{ColumnType, tag};
 
 use super::SYSTEM;
 
+/// The type of a column that was made with only nulls.
+pub const VACANT: &str = "UNSET_TEXT";
+
 /// What SQLite converts a column's values to where it can.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Affinity {
@@ -85,6 +88,7 @@ pub fn declared(field: &Field) -> String {
         return origin.to_owned();
     }
     match ColumnType::of(field) {
+        _ if tag::is_vacant(field) => VACANT.to_owned(),
         _ if tag::is_long_number(field) => "DECIMAL_TEXT".to_owned(),
         ColumnType::Decimal { digits, scale } => format!("NUMERIC({digits},{scale})"),
         ColumnType::Float => "REAL".to_owned(),

@@ -279,7 +279,7 @@ impl Shape {
                 Some(Hint::Timestamp) => typed(timestamp(TimeUnit::Microsecond, true)),
                 Some(Hint::Date) => typed(DataType::Date32),
                 Some(Hint::Json) => tag::json(name),
-                None => tag::text(name),
+                None => tag::vacant(name),
             }),
             (Kinds::NONE, ..) => Plan::Empty(tag::json(name)),
             _ => json(),

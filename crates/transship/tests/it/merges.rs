@@ -76,3 +76,28 @@ fn a_key_that_stays_text_in_one_run_stops_rather_than_double_its_row() {
         assert_eq!(values(&sandbox, place), ["a", "new"]);
     });
 }
+
+/// A first load says nothing of a column's type if it has only nulls there.
+pub fn check_first_values_give_the_type(sandbox: &Sandbox, place: &str) {
+    let rows = [
+        r#"{"k":1,"n":null,"t":null,"b":null,"o":null,"l":[],"never":null}"#,
+        r#"{"k":2,"n":null,"t":"5","b":null,"o":null,"l":[],"never":null}"#,
+        r#"{"k":3,"n":5,"t":"x","b":true,"o":{"a":1},"l":[2],"never":null}"#,
+    ];
+    for mode in ["append", "merge"] {
+        let place = place.replace("NAME", mode);
+        for row in rows {
+            sandbox.write("in.jsonl", row).copy(&format!("in.jsonl {place} --as {mode} --mode {mode} --key k"));
+        }
+        let stream = if place == "$DB" { format!("--stream {mode}") } else { String::new() };
+        let read = sandbox.copy(&format!("{place} - {stream}")).stdout.replace(": ", ":");
+        assert_eq!(sorted(read.lines().map(str::to_owned).collect()), rows);
+    }
+}
+
+#[test]
+fn first_values_give_the_type() {
+    check_each(["NAME.parquet", "NAME.sqlite", "NAME/"].map(|place| (place, ())), |place, ()| {
+        check_first_values_give_the_type(&Sandbox::new(), place);
+    });
+}

@@ -88,3 +88,13 @@ fn a_merge_writes_only_the_rows_that_differ() {
     }
     assert_eq!(database.query("select id from t where ctid <= '(0,3)'"), ["1"]);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn first_values_give_the_type() {
+    let (database, sandbox) = crate::support::Database::prepared("");
+    crate::merges::check_first_values_give_the_type(&sandbox, "$DB");
+    database.query("update append set never = '007'");
+    sandbox.write("in.jsonl", r#"{"k":4,"never":5}"#);
+    sandbox.try_copy("in.jsonl $DB --as append --mode append").fails(1, &["has text already"]);
+}
