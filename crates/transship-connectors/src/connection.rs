@@ -1,6 +1,6 @@
 //! A place, and the settings for reading or writing it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -14,6 +14,8 @@ use transship_formats::parquet::ParquetOptions;
 use transship_formats::xlsx::XlsxOptions;
 
 use crate::broker::Sasl;
+use crate::hadoop::{Kerberos, Override};
+use crate::hive::Hive;
 use crate::http::{Auth, Endpoint, JsonPath, Paginate, Rate, Size, Span, Tls};
 use crate::singer::{Config, Program};
 
@@ -43,6 +45,19 @@ pub struct Connection {
     /// The token of temporary S3 keys, if it is not `AWS_SESSION_TOKEN`. For Azure, a shared access signature.
     #[schemars(with = "Option<String>")]
     pub session_token: Option<Secret>,
+    /// The folder with a Hadoop cluster's XML files, or a list of them, if not `HADOOP_CONF_DIR`. See [lake.md](lake.md).
+    #[schemars(with = "Vec<String>")]
+    pub hadoop_conf: Vec<PathBuf>,
+    /// Hadoop properties that win over those files, as in `{dfs.replication: 2}`. An empty text unsets one.
+    #[serde(alias = "hadoop_properties")]
+    #[schemars(with = "IndexMap<String, String>")]
+    pub hadoop: IndexMap<String, Override>,
+    pub kerberos: Kerberos,
+    pub hive: Option<Hive>,
+    /// The size at which a folder's file is ended and the next begun, as in `128 MB`. With `hive` it is `256 MiB`.
+    #[serde(alias = "target_file_size")]
+    #[schemars(with = "Option<String>")]
+    pub file_size: Option<Size>,
     /// The files' format, such as `csv` or `jsonl.gz`, where no extension names it.
     pub format: Option<Format>,
     pub csv: CsvOptions,
@@ -125,6 +140,7 @@ impl Connection {
     /// Takes a relative path as starting from `folder`.
     pub fn resolve_path(&mut self, folder: &Path) {
         self.tls.resolve_paths(folder);
+        self.hadoop_conf.iter_mut().chain(&mut self.kerberos.keytab).for_each(|path| *path = folder.join(&*path));
         self.avro.schema = self.avro.schema.as_ref().map(|path| folder.join(path));
         let url = self.url.expose();
         let scheme =

@@ -6,6 +6,8 @@ mod connection;
 mod context;
 pub mod fault;
 pub mod files;
+pub mod hadoop;
+pub mod hive;
 pub mod http;
 mod kafka;
 pub mod postgres;

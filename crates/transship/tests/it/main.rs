@@ -13,6 +13,7 @@ mod cases;
 mod conformance;
 mod data;
 mod demo;
+mod hadoop;
 mod headers;
 mod hints;
 mod http;
@@ -21,6 +22,7 @@ mod kafka;
 // Release builds have no fault points.
 #[cfg(debug_assertions)]
 mod kill;
+mod lake;
 mod large;
 mod loading;
 mod lookups;

@@ -1,0 +1,1 @@
+//! HDFS, Kerberos and the Hive metastore, with Spark as the judge.
