@@ -1,0 +1,1 @@
+//! Tests against real servers, which `scripts/test mongodb` starts.

@@ -1,0 +1,1 @@
+//! Files over HTTPS from a real nginx, which `scripts/test nginx` starts.

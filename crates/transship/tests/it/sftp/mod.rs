@@ -1,0 +1,1 @@
+//! Tests against a real OpenSSH, which `scripts/test sftp` starts.
