@@ -21,6 +21,11 @@ pub trait Source: Any + Send + Sync {
         Err(Error::usage("`query` is SQL for a source database, and this source is none").hint("use `sql` instead"))
     }
 
+    /// Likewise, where a query need not name what it reads. `stream` is the name that the step gives its result.
+    fn query_for(&self, _stream: &crate::StreamName, query: &Sql, wishes: &Wishes) -> Result<Box<dyn Reading>> {
+        self.query(query, wishes)
+    }
+
     /// What the stream has beyond the files that an earlier call listed as `taken`.
     fn new_files(&self, _stream: &Stream, _taken: Option<&Position>) -> Result<NewFiles> {
         Err(Error::usage("`new_files` needs files to read").hint("for a database, use `cursor`"))

@@ -74,6 +74,15 @@ pub fn has_vacancy(field: &Field) -> bool {
     }
 }
 
+/// MongoDB's ids, as 24 hexadecimal digits. The first 8 are the second in which one was made.
+pub fn object_id(name: &str) -> Field {
+    with(text(name), HOLDS, "object id")
+}
+
+pub fn is_object_id(field: &Field) -> bool {
+    field.data_type() == &DataType::Utf8 && has(field, HOLDS, "object id")
+}
+
 pub fn is_plain_text(field: &Field) -> bool {
     field.data_type() == &DataType::Utf8 && !is_json(field) && !is_long_number(field)
 }

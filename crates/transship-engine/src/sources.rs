@@ -27,7 +27,7 @@ pub struct Located {
 impl Located {
     pub fn open(&self, wishes: &Wishes) -> Result<Box<dyn Reading>> {
         let reading = match &self.query {
-            Some(query) => self.source.query(query, wishes)?,
+            Some(query) => self.source.query_for(&self.stream.name, query, wishes)?,
             None => self.source.open(&self.stream, wishes)?,
         };
         Ok(self.known.iter().fold(reading, |reading, known| known.pad(reading)))

@@ -71,6 +71,11 @@ pub fn ordinals(field: &Field, array: &ArrayRef) -> Result<Vec<Option<Ordinal>>>
         DataType::Timestamp(unit, _) => (Line::Moments, NANOS_PER_SECOND / moment::per_second(*unit)),
         DataType::Date32 => (Line::Moments, SECONDS_PER_DAY * NANOS_PER_SECOND),
         other if other.is_signed_integer() => (Line::Numbers, NANOS_PER_SECOND),
+        _ if tag::is_object_id(field) => {
+            let made = |id: &str| u32::from_str_radix(id.get(..8)?, 16).ok().filter(|_| id.len() == 24);
+            let ordinal = |seconds| Ordinal { line: Line::Moments, value: i128::from(seconds) * Ordinal::ONE };
+            return Ok(array.as_string::<i32>().iter().map(|id| made(id?).map(ordinal)).collect());
+        }
         _ => {
             let (values, is_json) = (Renderer::new(field, array, Style::Plain)?, tag::is_json(field));
             let (mut printed, mut unquoted) = (Vec::new(), Vec::new());

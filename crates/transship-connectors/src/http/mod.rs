@@ -57,7 +57,7 @@ pub fn refuse_stray_options(connection: &Connection) -> Result<()> {
     let Connection { url, auth, tls, proxy, rate, streams, headers, paginate, rows, .. } = connection;
     let options = [
         ("auth", auth.ways() > 0),
-        ("tls", *tls != Tls::default() && !connection.is_endless()),
+        ("tls", *tls != Tls::default() && !connection.is_endless() && !url.expose().starts_with("mongodb")),
         ("proxy", proxy.is_some()),
         ("rate", rate.is_some()),
         ("headers", !headers.is_empty()),
