@@ -8,10 +8,11 @@ use serde::Deserialize;
 use transship_core::Secret;
 use transship_formats::Format;
 use transship_formats::avro::AvroOptions;
-use transship_formats::csv::CsvOptions;
+use transship_formats::csv::{CsvOptions, FixedOptions};
 use transship_formats::json::JsonOptions;
 use transship_formats::parquet::ParquetOptions;
 use transship_formats::xlsx::XlsxOptions;
+use transship_formats::xml::XmlOptions;
 
 use crate::broker::Sasl;
 use crate::hadoop::{Kerberos, Override};
@@ -62,6 +63,8 @@ pub struct Connection {
     pub format: Option<Format>,
     pub csv: CsvOptions,
     pub json: JsonOptions,
+    pub xml: XmlOptions,
+    pub fixed: FixedOptions,
     pub parquet: ParquetOptions,
     pub xlsx: XlsxOptions,
     pub avro: AvroOptions,

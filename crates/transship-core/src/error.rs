@@ -143,9 +143,12 @@ impl Error {
             .hint("let it finish, then run this command again")
     }
 
-    /// Describes a failed file operation: `Error::io("read", path, cause)`.
+    /// Describes a failed file operation: `Error::io("read", path, cause)`. A cause that holds an error gives that.
     pub fn io(action: &str, name: impl Display, cause: std::io::Error) -> Self {
         use std::io::ErrorKind::{FileTooLarge, PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+        if let Some(explained) = cause.get_ref().and_then(|inner| inner.downcast_ref::<Self>()) {
+            return explained.clone();
+        }
         let error = Self::system(format!("cannot {action} {name}: {cause}"));
         match cause.kind() {
             StorageFull | QuotaExceeded | FileTooLarge => error.hint("free some space there, or use another disk"),

@@ -32,8 +32,8 @@ pub use memory::{Journal, Memory, Table};
 pub use message::{Endless, Envelope, Message, Outlet, Start, Subscription};
 pub use secret::{DataKey, Secret, without_passwords};
 pub use source::{
-    BadRow, Chunk, Emit, NativeRows, Nested, NewFiles, Reading, Source, SourceFile, Split, UNREAD, WHOLE_ROW, WholeRows,
-    Wishes,
+    BadRow, Chunk, Emit, NativeRows, Nested, NewFiles, Reading, Source, SourceFile, Split, UNREAD, WHOLE_ROW,
+    WholeRows, Wishes,
 };
 pub use spool::{Blob, Spool, Spooled, Spools};
 pub use sql::Sql;

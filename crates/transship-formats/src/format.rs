@@ -18,6 +18,8 @@ pub enum Syntax {
     Avro,
     Singer,
     Xlsx,
+    Xml,
+    Fixed,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -27,7 +29,7 @@ pub enum Compression {
 }
 
 /// The first extension of each is the one that is written.
-const SYNTAXES: [(&str, Syntax); 12] = [
+const SYNTAXES: [(&str, Syntax); 17] = [
     ("csv", Syntax::Csv),
     ("tsv", Syntax::Tsv),
     ("jsonl", Syntax::Jsonl),
@@ -36,6 +38,11 @@ const SYNTAXES: [(&str, Syntax); 12] = [
     ("avro", Syntax::Avro),
     ("xlsx", Syntax::Xlsx),
     ("singer", Syntax::Singer),
+    ("xml", Syntax::Xml),
+    ("fixed", Syntax::Fixed),
+    ("fixed-width", Syntax::Fixed),
+    ("fixed_width", Syntax::Fixed),
+    ("fwf", Syntax::Fixed),
     ("tab", Syntax::Tsv),
     ("ndjson", Syntax::Jsonl),
     ("pq", Syntax::Parquet),
@@ -87,7 +94,7 @@ impl Syntax {
     pub fn nested(self) -> Nested {
         match self {
             Self::Parquet | Self::Avro => Nested::Typed,
-            Self::Csv | Self::Tsv | Self::Xlsx => Nested::Text,
+            Self::Csv | Self::Tsv | Self::Xlsx | Self::Xml | Self::Fixed => Nested::Text,
             Self::Jsonl | Self::Json | Self::Singer => Nested::Json,
         }
     }
@@ -105,7 +112,7 @@ impl FromStr for Format {
     fn from_str(text: &str) -> Result<Self, String> {
         let name = format!(".{text}");
         Some(FileName::parse(&name)).filter(|name| name.stem.is_empty()).and_then(|name| name.format(None)).ok_or_else(
-            || format!("{text:?} is not a format; {}", names::suggest(text, &SYNTAXES.map(|(name, _)| name)[..8])),
+            || format!("{text:?} is not a format; {}", names::suggest(text, &SYNTAXES.map(|(name, _)| name)[..10])),
         )
     }
 }

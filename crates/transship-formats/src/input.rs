@@ -23,6 +23,11 @@ pub trait Stored: Send + Sync {
         false
     }
 
+    /// Whether reading from an offset takes as long as reading all that comes before it.
+    fn is_sequential(&self) -> bool {
+        false
+    }
+
     /// A range that passes the end comes back shorter.
     fn read_ranges(&self, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
         let read = |range: &Range<u64>| {
@@ -72,6 +77,10 @@ impl Stored for Head {
 
     fn read_from(&self, offset: u64) -> io::Result<Box<dyn Read + Send>> {
         Ok(Box::new(self.0.read_from(offset)?.take(self.1.saturating_sub(offset))))
+    }
+
+    fn is_sequential(&self) -> bool {
+        self.0.is_sequential()
     }
 }
 

@@ -1,6 +1,8 @@
 //! Bytes to Arrow batches and back.
 
+pub mod archive;
 pub mod avro;
+mod blocks;
 pub mod bounds;
 pub mod csv;
 mod format;
@@ -12,6 +14,7 @@ mod text;
 pub mod value;
 mod write;
 pub mod xlsx;
+pub mod xml;
 
 pub use format::{Compression, FileName, Format, Syntax};
 pub use input::{Input, Stored};

@@ -56,6 +56,10 @@ impl Output {
             Syntax::Xlsx if format.compression.is_some() => {
                 Err(Error::usage("a workbook is compressed inside the file").hint("end the name in .xlsx"))
             }
+            Syntax::Xml | Syntax::Fixed => {
+                Err(Error::usage(format!("the format {} can be read, but not written", Format::from(format.syntax)))
+                    .hint("write another, such as csv, jsonl or parquet; `from.format` names what is read"))
+            }
             _ => Ok(Self {
                 format,
                 csv: csv.clone(),
@@ -236,7 +240,7 @@ impl<W: Write + Send> Assembler<W> {
             }
             Syntax::Json => head.push(b'['),
             Syntax::Singer => output.messages.schema(&mut head),
-            Syntax::Jsonl => {}
+            Syntax::Jsonl | Syntax::Xml | Syntax::Fixed => {}
         }
         out.write_all(&output.pack(head)?)?;
         Ok(Self { output: output.clone(), file: File::Text(out), is_empty: true })

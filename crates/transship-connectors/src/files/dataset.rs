@@ -12,7 +12,7 @@ use transship_core::{
 };
 use transship_formats::csv::CsvOptions;
 use transship_formats::xlsx::{self, XlsxOptions};
-use transship_formats::{Input, Syntax, csv, json, parquet};
+use transship_formats::{Input, Syntax, csv, json, parquet, xml};
 use transship_transform::Aligner;
 
 use super::listing::{DataFile, Listing, Portion};
@@ -65,7 +65,19 @@ impl Dataset {
         if let (files, inputs) = of(&[Syntax::Jsonl, Syntax::Json])
             && !files.is_empty()
         {
-            members.push(Member { reading: json::open(&inputs, &connection.json, wishes)?, files });
+            let rows = connection.json.rows.clone().or(connection.rows.clone());
+            let options = json::JsonOptions { rows, ..connection.json.clone() };
+            members.push(Member { reading: json::open(&inputs, &options, wishes)?, files });
+        }
+        if let (files, inputs) = of(&[Syntax::Xml])
+            && !files.is_empty()
+        {
+            members.push(Member { reading: xml::open(&inputs, &connection.xml, wishes)?, files });
+        }
+        if let (files, inputs) = of(&[Syntax::Fixed])
+            && !files.is_empty()
+        {
+            members.push(Member { reading: csv::open_fixed(&inputs, &connection.fixed, wishes)?, files });
         }
         if let books @ [_, ..] = &of(&[Syntax::Xlsx]).0[..] {
             let unlisted = || Err(Error::usage("a workbook cannot be read from here"));

@@ -1,5 +1,7 @@
 //! Finds the files of a folder or a glob.
 
+pub mod archives;
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -7,7 +9,7 @@ use std::sync::Arc;
 
 use transship_core::{DataKey, Error, Place, Result};
 use transship_formats::xlsx::Sheet;
-use transship_formats::{FileName, Format, Input, Syntax};
+use transship_formats::{FileName, Format, Input, Syntax, archive};
 
 use super::file_name;
 use super::folder::{Manifest, StreamFolder, Written};
@@ -31,6 +33,8 @@ pub struct DataFile {
     pub portion: Option<Portion>,
     /// Of a workbook that is a source: the sheet that is read, or why none can be.
     pub sheet: Option<Result<Sheet>>,
+    /// The zip archive that holds it.
+    pub archive: Option<Location>,
 }
 
 #[derive(Clone)]
@@ -49,7 +53,17 @@ impl DataFile {
 
     pub fn of(input: Input, revision: String, relative: &Path) -> Self {
         let (partitions, relative) = (hive::partitions(relative), relative.to_owned());
-        Self { input, revision, relative, partitions, key: None, written: None, portion: None, sheet: None }
+        Self {
+            input,
+            revision,
+            relative,
+            partitions,
+            key: None,
+            written: None,
+            portion: None,
+            sheet: None,
+            archive: None,
+        }
     }
 
     pub fn size(&self) -> u64 {
@@ -71,6 +85,8 @@ impl DataFile {
 #[derive(Clone, Default)]
 pub struct Listing {
     pub files: Vec<DataFile>,
+    /// Zip archives. A source puts their members among the files.
+    pub archives: Vec<DataFile>,
     /// Files of no known format.
     pub skipped: Vec<String>,
     /// Whether transship wrote every file.
@@ -108,12 +124,28 @@ impl Listing {
     }
 
     pub fn add(&mut self, at: &Location, stat: Stat, relative: &Path, stated: Option<Format>) {
+        if archive::stem(&file_name(relative)).is_some() {
+            // Its format is never used.
+            let file = DataFile::new(at, stat, relative, Syntax::Jsonl.into());
+            return self.archives.push(DataFile { archive: Some(at.clone()), ..file });
+        }
+        self.admit(at.to_string(), relative, stated, |_, format| DataFile::new(at, stat, relative, format));
+    }
+
+    /// Adds the `file` that messages show as `shown`, if its format is known.
+    pub fn admit(
+        &mut self,
+        shown: String,
+        relative: &Path,
+        stated: Option<Format>,
+        file: impl FnOnce(String, Format) -> DataFile,
+    ) {
         let name = file_name(relative);
         match FileName::parse(&name).format(stated) {
             // Excel keeps such a file beside each workbook that is open.
             Some(format) if format.syntax == Syntax::Xlsx && name.starts_with("~$") => {}
-            Some(format) => self.files.push(DataFile::new(at, stat, relative, format)),
-            None => self.skipped.push(at.to_string()),
+            Some(format) => self.files.push(file(shown, format)),
+            None => self.skipped.push(shown),
         }
     }
 

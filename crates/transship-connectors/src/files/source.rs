@@ -12,7 +12,7 @@ use transship_formats::{FileName, Format, Input, Syntax};
 
 use super::dataset::{Dataset, Member};
 use super::folder::{PRIVATE, StreamFolder};
-use super::listing::{self, DataFile, Listing};
+use super::listing::{self, DataFile, Listing, archives};
 use super::seal::Seal;
 use super::storage::{Entry, Location};
 use super::{PIPE, file_name, hive, pipe, sheets, taken};
@@ -37,7 +37,7 @@ fn unknown_format(name: &str) -> Error {
             .hint("open it, and save it as an Excel workbook (.xlsx)");
     }
     Error::usage(format!("the name {name:?} does not tell its format")).hint(format!(
-        "name it, as in {}; the formats are csv, tsv, jsonl, json, parquet, xlsx and singer",
+        "name it, as in {}; the formats are csv, tsv, jsonl, json, xml, fixed, parquet, avro, xlsx and singer",
         set_flag("from.format", "csv")
     ))
 }
@@ -76,15 +76,19 @@ pub fn in_folder(
 }
 
 /// Named after what comes before the first wildcard: `logs/*.csv` is `logs`, and `orders-*.csv` is `orders`.
-fn globbed(glob: &Location, stated: Option<Format>) -> Result<Found> {
+pub fn glob_name(glob: &Location) -> StreamName {
     let (base, pattern) = listing::cut_glob(&glob.path);
     let pattern = pattern.to_string_lossy();
     let start = pattern.split(['*', '?', '[']).next().unwrap_or_default();
-    let name = match FileName::parse(start.trim_end_matches(['-', '_', '.', ' '])).stem {
+    match FileName::parse(start.trim_end_matches(['-', '_', '.', ' '])).stem {
         start if start.is_empty() || start.contains('=') => folder_stream(&glob.with_path(base)),
         start => StreamName::plain(start),
-    };
-    Ok((name, Listing::of_glob(glob, stated)?))
+    }
+}
+
+/// Places for columns say that the files are of fixed width.
+fn stated_format(connection: &Connection) -> Option<Format> {
+    connection.format.or(connection.fixed.has_columns().then(|| Syntax::Fixed.into()))
 }
 
 pub fn missing(at: &Location) -> Error {
@@ -97,29 +101,42 @@ pub fn missing(at: &Location) -> Error {
 impl FileSource {
     pub fn piped(text: &str, connection: &Connection, context: &Context) -> Result<Self> {
         let relative = PathBuf::from(if text == PIPE { "stdin".to_owned() } else { file_name(text.as_ref()) });
-        let format = FileName::parse(&file_name(&relative)).format(connection.format).unwrap_or(Syntax::Jsonl.into());
+        let (stated, usual) =
+            (stated_format(connection), if connection.xml.rows.is_some() { Syntax::Xml } else { Syntax::Jsonl });
+        let format = FileName::parse(&file_name(&relative)).format(stated).unwrap_or(usual.into());
         let (bytes, revision) = pipe::spool((text != PIPE).then_some(text.as_ref()), context)?;
         let input = Input { name: if text == PIPE { "stdin" } else { text }.to_owned(), format, bytes };
-        Self::with_sheets(vec![one_file(DataFile::of(input, revision, &relative))], true, connection, context.threads)
+        let is_archive = format.syntax != Syntax::Xlsx && archives::starts_like_one(&input);
+        let (name, mut listing) = one_file(DataFile::of(input, revision, &relative));
+        if is_archive {
+            listing.archives = std::mem::take(&mut listing.files);
+        }
+        let (found, _) = archives::unpack(vec![(name, listing)], stated, false, context.threads)?;
+        Self::with_sheets(found, !is_archive, connection, context.threads)
     }
 
     /// A file, a folder or a glob.
     pub fn at(at: &Location, is_folder: bool, connection: &Connection, context: &Context) -> Result<Self> {
-        let (stated, name) = (connection.format, at.name());
-        let stat = if is_folder { None } else { at.stat()? };
+        let (stated, name) = (stated_format(connection), at.name());
+        let archived = archives::within(at, stated, context.threads)?;
+        let stat = if is_folder || archived.is_some() { None } else { at.stat()? };
         let is_alone = stat.is_some();
         let found = match stat {
             Some(stat) => {
                 let format = FileName::parse(&name).format(stated).ok_or_else(|| unknown_format(&at.to_string()))?;
                 vec![one_file(DataFile::new(at, stat, Path::new(&name), format))]
             }
+            None if archived.is_some() => Vec::from_iter(archived),
             None => match at.children()? {
                 children if !children.is_empty() => in_folder(at, children, None, stated)?,
-                _ if listing::is_glob(&at.path.to_string_lossy()) => vec![globbed(at, stated)?],
+                _ if listing::is_glob(&at.path.to_string_lossy()) => {
+                    vec![(glob_name(at), Listing::of_glob(at, stated)?)]
+                }
                 _ if is_folder => Vec::new(),
                 _ => return Err(missing(at)),
             },
         };
+        let (found, notices) = archives::unpack(found, stated, connection.may_be_empty, context.threads)?;
         if found.iter().all(|(_, listing)| listing.files.is_empty()) && !connection.may_be_empty {
             let unknown = found.iter().flat_map(|(_, listing)| &listing.skipped).find(|name| !Path::new(name).is_dir());
             return Err(unknown.map_or_else(
@@ -132,6 +149,7 @@ impl FileSource {
         }
         let names: Vec<StreamName> = found.iter().map(|(name, _)| name.clone()).collect();
         let mut source = Self::with_sheets(found, is_alone, connection, context.threads)?;
+        source.notices.extend(notices);
         if source.streams.is_empty() && source.singer.files.is_empty() && !is_folder {
             source.streams.extend(names.into_iter().map(|name| (name, Listing::default())));
         }

@@ -1,64 +1,11 @@
 //! Finds values in JSON text without parsing them, so that every digit stays.
 
 use std::borrow::Cow;
-use std::fmt::{self, Display};
 
 use indexmap::IndexMap;
-use serde::Deserialize;
 use serde_json::value::RawValue;
-
-#[derive(Debug, Clone, PartialEq)]
-enum Step {
-    Key(String),
-    /// A negative one counts from the end.
-    Index(isize),
-    Each,
-}
-
-/// `$.a.b`, `$['a.b']`, `$.a[0]`, `$.a[-1]` or `$.a[*].b`. The `$.` may be left out.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(try_from = "String")]
-pub struct JsonPath {
-    text: String,
-    steps: Vec<Step>,
-}
-
-fn first_step(text: &str) -> Option<(Step, &str)> {
-    if let Some(rest) = text.strip_prefix('.') {
-        let (key, rest) = rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len()));
-        return (!key.is_empty()).then(|| (if key == "*" { Step::Each } else { Step::Key(key.to_owned()) }, rest));
-    }
-    let (inner, rest) = text.strip_prefix('[')?.split_once(']')?;
-    let quoted = ['\'', '"'].iter().find_map(|quote| inner.strip_prefix(*quote)?.strip_suffix(*quote));
-    let step = match quoted {
-        Some(key) => Step::Key(key.to_owned()),
-        None if inner == "*" => Step::Each,
-        None => Step::Index(inner.parse().ok()?),
-    };
-    Some((step, rest))
-}
-
-impl TryFrom<String> for JsonPath {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        let whole = text.strip_prefix('$').map_or_else(|| format!(".{text}"), str::to_owned);
-        let (mut rest, mut steps) = (whole.as_str(), Vec::new());
-        while !rest.is_empty() {
-            let (step, after) =
-                first_step(rest).ok_or("it takes a path such as $.data, $.items[*].node, $.data[-1].id or $['a.b']")?;
-            steps.push(step);
-            rest = after;
-        }
-        Ok(Self { text, steps })
-    }
-}
-
-impl Display for JsonPath {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
-    }
-}
+pub use transship_formats::json::JsonPath;
+use transship_formats::json::PathStep as Step;
 
 type Members<'a> = IndexMap<Cow<'a, str>, &'a RawValue>;
 

@@ -247,7 +247,7 @@ impl Evidence {
 
     fn why_text(&self, name: &str, options: &CsvOptions, dates: Option<MomentEvidence>) -> Option<Notice> {
         let either =
-            |key: &str, values: [&str; 2]| values.map(|value| set_flag(format!("from.csv.{key}"), value)).join(" or ");
+            |key: &str, values: [&str; 2]| values.map(|value| set_flag(options.setting(key), value)).join(" or ");
         let stays = |value: &[u8], why: String| format!("column {name:?} stays text: {} {why}", excerpt(value));
         match (&self.telling, &self.blemish) {
             (Some(value), _) if options.decimal.is_none() && self.numbers[1..].iter().all(Option::is_some) => {
@@ -280,7 +280,7 @@ impl Evidence {
                 } else {
                     format!(
                         ". If it stands for a missing value, use {}",
-                        set_flag("from.csv.nulls", String::from_utf8_lossy(value).escape_debug())
+                        set_flag(options.setting("nulls"), String::from_utf8_lossy(value).escape_debug())
                     )
                 };
                 Some(Notice::note(stays(value, format!("is not a bare number or date{advice}"))))

@@ -33,7 +33,7 @@ pub struct Layout {
 }
 
 /// The length of the first `count` lines.
-fn lines_length(bytes: &[u8], count: usize) -> Option<usize> {
+pub(super) fn lines_length(bytes: &[u8], count: usize) -> Option<usize> {
     (0..count).try_fold(0, |start, _| {
         let end = start + memchr::memchr2(b'\r', b'\n', &bytes[start..])?;
         Some(end + 1 + usize::from(bytes[end..].starts_with(b"\r\n")))
@@ -56,13 +56,17 @@ impl Layout {
             let head = file.window(0, size)?;
             // A few rows are enough to judge by, however long they are.
             let least_rows = if size < 1 << 20 { 30 } else { 1 };
-            if let Some(layout) = Self::from_head(file, &head, head.len() < size, least_rows, options)? {
+            let found = match &options.ruler {
+                Some(ruler) => super::fixed::layout(file, (&head, head.len() < size), ruler, options)?,
+                None => Self::from_head(file, &head, head.len() < size, least_rows, options)?,
+            };
+            if let Some(layout) = found {
                 return Ok(layout);
             }
             size *= 4;
             if size > limits::ROW_BYTES {
                 let error = Error::data("the first row does not end").at(file.place(0));
-                return Err(error.hint("check that the file is delimited text, and that its first quote is closed"));
+                return Err(error.hint("check that the file has lines, and that its first quote is closed"));
             }
         }
     }

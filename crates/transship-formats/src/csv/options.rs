@@ -1,8 +1,11 @@
 //! The settings under `from.csv` and `to.csv`.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::ruler::Ruler;
 use crate::value::moment::DateOrder;
 use crate::{Encoding, Syntax};
 
@@ -36,6 +39,9 @@ pub struct CsvOptions {
     pub date_order: Option<DateOrder>,
     /// Whether to start with a byte-order mark, which Excel needs to recognise UTF-8. Writing only.
     pub bom: bool,
+    /// Where the fields are, if the text is of fixed width.
+    #[serde(skip)]
+    pub ruler: Option<Arc<Ruler>>,
 }
 
 impl Default for CsvOptions {
@@ -54,11 +60,17 @@ impl Default for CsvOptions {
             decimal: None,
             date_order: None,
             bom: false,
+            ruler: None,
         }
     }
 }
 
 impl CsvOptions {
+    /// A setting for reading, as the user writes it.
+    pub(super) fn setting(&self, name: &str) -> String {
+        format!("from.{}.{name}", if self.ruler.is_some() { "fixed" } else { "csv" })
+    }
+
     /// The delimiter that is set, or else the one that the format's name stands for.
     pub(crate) fn usual_delimiter(&self, syntax: Syntax) -> u8 {
         self.delimiter.map_or(if syntax == Syntax::Tsv { b'\t' } else { b',' }, |delimiter| delimiter.0)

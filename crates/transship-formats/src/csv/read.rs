@@ -10,6 +10,7 @@ use transship_core::{
 };
 
 use super::evidence::{Context, Evidence};
+use super::layout::lines_length;
 use super::rows::{self, Passed, Table};
 use super::screen::{self, Screen};
 use super::tokens::Row;
@@ -27,7 +28,8 @@ pub fn layout(input: &Input, options: &CsvOptions) -> Result<Layout> {
 pub fn open(inputs: &[Input], options: &CsvOptions, wishes: &Wishes) -> Result<Box<dyn Reading>> {
     let mut csv = Csv { options: options.clone(), wishes: wishes.clone(), ..Csv::default() };
     let find = |input: &Input| {
-        let mut file = TextFile::new(input, options.encoding, ENCODING_SETTING)?;
+        let setting = if options.ruler.is_some() { super::fixed::ENCODING_SETTING } else { ENCODING_SETTING };
+        let mut file = TextFile::new(input, options.encoding, setting)?;
         file.keeps_bad_rows = wishes.keeps_bad_rows;
         Layout::find(&file, options).map(|layout| (file, layout))
     };
@@ -130,7 +132,7 @@ impl Csv {
         if !(is_declared && self.settled) {
             return Err(Error::surprise());
         }
-        Err(table.fail(row, screen::unfit(&plan.field, text)))
+        Err(table.fail(row, screen::unfit(&plan.field, text, &self.options)))
     }
 
     fn emit(
@@ -162,7 +164,10 @@ impl RowSyntax for Csv {
     }
 
     fn find_row(&self, piece: usize, window: &[u8]) -> Option<usize> {
-        rows::find_start(window, &self.headers[piece].layout)
+        match self.options.ruler {
+            Some(_) => lines_length(window, 1).filter(|start| *start < window.len()),
+            None => rows::find_start(window, &self.headers[piece].layout),
+        }
     }
 
     fn examine(&self, split: &Split, sample: Option<usize>) -> Result<Vec<Evidence>> {
@@ -328,7 +333,7 @@ impl RowSyntax for Csv {
             )));
         }
         if let Some(((piece, _), _)) = passed.iter().find(|(_, passed)| passed.ends_in_total) {
-            let (name, skip) = (&self.files[*piece].input.name, set_flag("from.csv.skip_footer", 1));
+            let (name, skip) = (&self.files[*piece].input.name, set_flag(self.options.setting("skip_footer"), 1));
             notices.push(Notice::warning(format!(
                 "the last row of {name} looks like a total, and was copied. To skip it, use {skip}"
             )));

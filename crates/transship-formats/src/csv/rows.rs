@@ -20,7 +20,7 @@ pub struct Table<'a> {
     pub tokens: &'a Tokens,
     /// Whether any row has a [`Self::flaw`]. Never so unless bad rows are kept.
     pub is_flawed: bool,
-    options: &'a CsvOptions,
+    pub options: &'a CsvOptions,
     /// Where the notes below the table start, and how many there are.
     notes: Option<(u32, usize)>,
     has_quoted_nulls: Cell<bool>,
@@ -131,6 +131,19 @@ impl<'a> Table<'a> {
 
     /// `rows` starts at the ragged one.
     fn ragged(&self, rows: &[Row]) -> Error {
+        if let Some(ruler) = &self.options.ruler {
+            let mut error = ruler.flaw(self.text(rows[0]), self.file.encoding());
+            if self.block.end == End::File
+                && rows.len() <= footer::MOST_NOTES
+                && rows.iter().all(|row| self.is_ragged(*row))
+            {
+                error = error.hint(skip_notes(rows.len(), self.options));
+            }
+            if self.offset(rows[0]) == self.layout.body {
+                error = error.hint("to skip lines above the table, set `from.fixed.skip_lines`");
+            }
+            return self.fail(rows[0], error);
+        }
         let (fields, named) = (rows[0].fields as usize, self.layout.named);
         let counted = if fields == 1 { "1 field".to_owned() } else { format!("{fields} fields") };
         let mut error = Error::data(format!("the row has {counted}, but the table has {named}"));
@@ -180,14 +193,14 @@ impl<'a> Table<'a> {
         let note = excerpt(self.cells(row).find(|cell| !cell.is_empty()).unwrap_or_default());
         let error = Error::data(format!("{note} looks like a note below the table"))
             .hint(skip_notes(count, self.options))
-            .hint(format!("to keep it as a row, use {}", set_flag("from.csv.skip_footer", 0)));
+            .hint(format!("to keep it as a row, use {}", set_flag(self.options.setting("skip_footer"), 0)));
         self.fail(row, error)
     }
 }
 
 fn skip_notes(count: usize, options: &CsvOptions) -> String {
     let total = count + options.skip_footer.unwrap_or(0);
-    format!("to skip notes below the table, use {}", set_flag("from.csv.skip_footer", total))
+    format!("to skip notes below the table, use {}", set_flag(options.setting("skip_footer"), total))
 }
 
 pub fn walk(
@@ -199,7 +212,10 @@ pub fn walk(
     let (mut tokens, mut rows, mut passed) = (Tokens::default(), Vec::new(), Passed::default());
     let (width, footer_rows) = (layout.names.len(), options.skip_footer.unwrap_or(0));
     file.scan(split, sample, |block| {
-        tokens.scan(block.bytes, layout.dialect, block.end != End::More);
+        match &options.ruler {
+            Some(ruler) => ruler.cut((block.bytes, block.end), file.encoding(), &mut tokens),
+            None => tokens.scan(block.bytes, layout.dialect, block.end != End::More),
+        }
         let (is_flawed, has_quoted_nulls) = (!block.is_valid, Cell::new(false));
         let mut table =
             Table { file, layout, block, tokens: &tokens, is_flawed, options, notes: None, has_quoted_nulls };

@@ -12,11 +12,11 @@ use crate::value::moment::{DateOrder, DateSpelling};
 use crate::value::number::Notation;
 use crate::value::{self, Spelling};
 
-pub fn unfit(field: &Field, text: &[u8]) -> Error {
+pub fn unfit(field: &Field, text: &[u8], options: &CsvOptions) -> Error {
     let (error, setting) =
         (text::unfit(field, text), if field.data_type().is_temporal() { "date_order" } else { "decimal" });
     if super::evidence::looks_typed(value::trim(text)) {
-        return error.hint(format!("if its spelling is in doubt, set `from.csv.{setting}`"));
+        return error.hint(format!("if its spelling is in doubt, set `{}`", options.setting(setting)));
     }
     error
 }
@@ -80,7 +80,9 @@ impl Screen {
         self.fields.iter_mut().find_map(|(index, declared)| {
             match (table.value(row, *index, &mut self.buffer), declared) {
                 (Err(error), _) => Some(error),
-                (Ok(Some(text)), Some(declared)) => (!declared.takes(text)).then(|| unfit(&declared.field, text)),
+                (Ok(Some(text)), Some(declared)) => {
+                    (!declared.takes(text)).then(|| unfit(&declared.field, text, table.options))
+                }
                 _ => None,
             }
         })

@@ -2,6 +2,8 @@
 //!
 //! The CSV crates either go byte by byte, or lose the row after a stray quote such as `5" pipe`.
 
+use std::ops::Range;
+
 use wide::u8x16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,8 +28,9 @@ pub struct BrokenQuotes;
 
 #[derive(Default)]
 pub struct Tokens {
-    /// Where each field ends.
+    /// Where each field ends. With `has_starts`: for each row where it ends, and where each field starts and ends.
     ends: Vec<u32>,
+    has_starts: bool,
     pub rows: Vec<Row>,
     /// Where the text after the last whole row starts.
     pub rest: usize,
@@ -81,6 +84,26 @@ impl Tokens {
             self.rows.push(Row { start: self.rest as u32, first, fields: count + 1 - first });
             self.rest = bytes.len();
         }
+    }
+
+    /// Makes room for rows whose fields no delimiter parts.
+    pub fn start_measured(&mut self) {
+        self.ends.clear();
+        self.rows.clear();
+        (self.has_starts, self.rest) = (true, 0);
+    }
+
+    #[inline]
+    pub fn push_row(&mut self, line: Range<usize>) {
+        self.rows.push(Row { start: line.start as u32, first: self.ends.len() as u32, fields: 0 });
+        self.ends.push(line.end as u32);
+    }
+
+    /// Adds to the last row.
+    #[inline]
+    pub fn push_field(&mut self, field: Range<usize>) {
+        self.ends.extend([field.start as u32, field.end as u32]);
+        self.rows.last_mut().into_iter().for_each(|row| row.fields += 1);
     }
 
     /// Writes eight at a time, whether or not there are so many, because a loop of varying length is mispredicted.
@@ -138,6 +161,10 @@ impl Tokens {
         if index >= row.fields {
             return &[];
         }
+        if self.has_starts {
+            let at = (row.first + 2 * index) as usize;
+            return &bytes[self.ends[at + 1] as usize..self.ends[at + 2] as usize];
+        }
         let at = (row.first + index) as usize;
         let start = if index == 0 { row.start } else { self.ends[at - 1] + 1 };
         &bytes[start as usize..self.ends[at] as usize]
@@ -145,7 +172,8 @@ impl Tokens {
 
     /// A row as it is written, without its line end.
     pub fn text<'a>(&self, bytes: &'a [u8], row: Row) -> &'a [u8] {
-        &bytes[row.start as usize..self.ends[(row.first + row.fields - 1) as usize] as usize]
+        let last = if self.has_starts { row.first } else { row.first + row.fields - 1 };
+        &bytes[row.start as usize..self.ends[last as usize] as usize]
     }
 
     pub fn fields<'a>(&self, bytes: &'a [u8], row: Row) -> impl Iterator<Item = &'a [u8]> + Clone {

@@ -1,7 +1,10 @@
-//! JSON Lines and JSON arrays.
+//! JSON Lines, JSON arrays, and rows within JSON documents.
 
+mod columns;
 pub(crate) mod cursor;
+mod path;
 mod read;
+mod route;
 pub(crate) mod rows;
 mod screen;
 pub(crate) mod shape;
@@ -9,18 +12,23 @@ mod tree;
 mod walker;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
+pub(crate) use columns::Columns;
 pub use cursor::minify;
+pub use path::{JsonPath, PathStep};
 pub use read::open;
 pub(crate) use read::{ENCODING_SETTING, Json, Part};
 
 use crate::Encoding;
 
 /// How JSON and Singer files are read.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct JsonOptions {
+    /// Where the rows are within each document, such as `entry[*].resource`.
+    #[schemars(with = "Option<String>")]
+    pub rows: Option<JsonPath>,
     /// The file's text encoding, such as `windows-1252`, if it is not UTF-8 and has no byte-order mark.
     pub encoding: Option<Encoding>,
 }

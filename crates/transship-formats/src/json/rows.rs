@@ -72,31 +72,8 @@ pub fn walk(
                 (Expecting::CommaOrEnd, _) => return fail(start, invalid("expected `,` or `]`", block, start)),
                 (Expecting::Array, _) => return fail(start, invalid("text follows the array", block, start)),
                 _ => {
-                    let is_text = block.is_valid || Cursor::new(cursor.rest()).skip().ok().is_none_or(is_utf8);
-                    let outcome = if is_text { visitor.row(&mut cursor, block) } else { Err(Stop::InvalidText) };
-                    // A number at the very end may go on in the next block.
-                    let may_go_on = cursor.may_go_on && cursor.at >= block.bytes.len();
-                    if outcome.is_err() || may_go_on {
-                        visitor.undo();
-                        let (stop, refusal) = (outcome.err(), visitor.refusal());
-                        let Some((at, error)) =
-                            stop.and_then(|stop| explain(stop, (file, block, in_array), start, cursor.at))
-                        else {
-                            return Ok(start);
-                        };
-                        let error = refusal.unwrap_or(error);
-                        if error.kind() != Kind::Data {
-                            return Err(error);
-                        }
-                        let may_keep = file.keeps_bad_rows && stop != Some(Stop::TooManyColumns);
-                        cursor.at = match if may_keep { extent(block, start, in_array) } else { Extent::InDoubt } {
-                            Extent::To(end) => end,
-                            Extent::Beyond => return Ok(start),
-                            Extent::InDoubt => return fail(at, error),
-                        };
-                        visitor.set_aside(start..cursor.at, error, block)?;
-                    } else {
-                        visitor.accept(cursor.at - start, block)?;
+                    if !take(&mut cursor, (file, block, in_array), visitor)? {
+                        return Ok(start);
                     }
                     expecting = if in_array { Expecting::CommaOrEnd } else { Expecting::Value };
                     continue;
@@ -105,6 +82,41 @@ pub fn walk(
             cursor.at += 1;
         }
     })
+}
+
+/// Gives `visitor` the row at the cursor. False if it goes on beyond the block.
+#[inline(always)]
+pub(super) fn take(
+    cursor: &mut Cursor,
+    (file, block, in_array): (&TextFile, &Block, bool),
+    visitor: &mut impl Visitor,
+) -> Result<bool> {
+    let start = cursor.at;
+    let is_text = block.is_valid || Cursor::new(cursor.rest()).skip().ok().is_none_or(is_utf8);
+    let outcome = if is_text { visitor.row(cursor, block) } else { Err(Stop::InvalidText) };
+    // A number at the very end may go on in the next block.
+    let may_go_on = cursor.may_go_on && cursor.at >= block.bytes.len();
+    if outcome.is_err() || may_go_on {
+        visitor.undo();
+        let (stop, refusal) = (outcome.err(), visitor.refusal());
+        let Some((at, error)) = stop.and_then(|stop| explain(stop, (file, block, in_array), start, cursor.at)) else {
+            return Ok(false);
+        };
+        let error = refusal.unwrap_or(error);
+        if error.kind() != Kind::Data {
+            return Err(error);
+        }
+        let may_keep = file.keeps_bad_rows && stop != Some(Stop::TooManyColumns);
+        cursor.at = match if may_keep { extent(block, start, in_array) } else { Extent::InDoubt } {
+            Extent::To(end) => end,
+            Extent::Beyond => return Ok(false),
+            Extent::InDoubt => return Err(error.at(file.place(block.offset + at as u64))),
+        };
+        visitor.set_aside(start..cursor.at, error, block)?;
+    } else {
+        visitor.accept(cursor.at - start, block)?;
+    }
+    Ok(true)
 }
 
 fn is_utf8(text: &[u8]) -> bool {
@@ -144,15 +156,20 @@ fn extent(block: &Block, start: usize, in_array: bool) -> Extent {
     }
 }
 
-fn cut_short() -> Error {
+pub(super) fn cut_short() -> Error {
     Error::data("the file ends in the middle of its JSON").hint("it was probably cut short: fetch or export it again")
+}
+
+pub(super) fn too_deep() -> Error {
+    Error::data(format!("values are nested more than {} deep, which is the limit", limits::NESTING))
+        .hint("flatten the value, or store it as a string")
 }
 
 fn cut_line() -> Error {
     Error::data("this is not valid JSON: the line ends in the middle of a value").hint("complete the line")
 }
 
-fn invalid(why: impl std::fmt::Display, block: &Block, at: usize) -> Error {
+pub(super) fn invalid(why: impl std::fmt::Display, block: &Block, at: usize) -> Error {
     let rest = block.bytes.get(at..).unwrap_or_default();
     let shown = excerpt(&rest[..memchr::memchr2(b'\r', b'\n', rest).unwrap_or(rest.len()).min(30)]);
     Error::data(format!("this is not valid JSON: {why}, at {shown}")).hint(match rest {
@@ -163,7 +180,7 @@ fn invalid(why: impl std::fmt::Display, block: &Block, at: usize) -> Error {
 }
 
 /// The error for a row that starts at `start`, and where it is. `None` if the row goes on beyond the block.
-fn explain(
+pub(super) fn explain(
     stop: Stop,
     (file, block, in_array): (&TextFile, &Block, bool),
     start: usize,
@@ -183,11 +200,7 @@ fn explain(
             (End::More | End::Cut, _) if at_end => None,
             (End::More, _) if at + LONGEST_TOKEN >= block.bytes.len() => None,
             _ if at_end => Some((start, cut_short())),
-            (_, JsonErrorType::RecursionLimitExceeded) => {
-                let error =
-                    Error::data(format!("values are nested more than {} deep, which is the limit", limits::NESTING));
-                Some((at, error.hint("flatten the value, or store it as a string")))
-            }
+            (_, JsonErrorType::RecursionLimitExceeded) => Some((at, too_deep())),
             (_, kind) => Some((at, invalid(kind, block, at))),
         };
     }
@@ -208,15 +221,15 @@ fn explain(
     Some((start, error))
 }
 
-/// Where a row starts in `window`: at a brace from which the text reads as a run of whole rows.
-pub fn find_start(window: &[u8], in_array: bool) -> Option<usize> {
+/// Where a row starts in `window`: at an `opening` from which the text reads as a run of whole rows.
+pub fn find_start(window: &[u8], in_array: bool, opening: &[u8]) -> Option<usize> {
     let follows_row = |at: usize| match (in_array, &window[..at]) {
         (true, before) => {
             before.trim_ascii_end().strip_suffix(b",").is_some_and(|row| row.trim_ascii_end().ends_with(b"}"))
         }
         (false, before) => before.ends_with(b"\n") || before.ends_with(b"\r"),
     };
-    memchr::memchr_iter(b'{', window).filter(|at| follows_row(*at)).take(200).find(|at| {
+    memchr::memmem::find_iter(window, opening).filter(|at| follows_row(*at)).take(200).find(|at| {
         let (mut cursor, mut rows) = (Cursor::new(&window[*at..]), 0);
         while cursor.skip().is_ok() {
             rows += 1;

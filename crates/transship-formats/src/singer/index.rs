@@ -109,7 +109,7 @@ impl Recording {
         files.iter_mut().for_each(|file| file.keeps_bad_rows = true);
         let mut splits = Vec::new();
         for (piece, file) in files.iter().enumerate() {
-            splits.extend(cut(file, piece, (0, None), |window| rows::find_start(window, false))?);
+            splits.extend(cut(file, piece, (0, None), |window| rows::find_start(window, false, b"{"))?);
         }
         let index = |split: &Split| {
             let (file, piece) = (&files[split.piece], split.piece);

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use transship_core::{Error, Place, Result, Split, limits, set_flag};
 
-use crate::Input;
+use crate::{Input, Syntax};
 
 /// Small enough to stay in the processor's cache while each of its columns is converted.
 const BLOCK_BYTES: usize = 256 << 10;
@@ -24,6 +24,15 @@ pub struct Encoding(&'static encoding_rs::Encoding);
 impl Encoding {
     pub fn is_utf8(self) -> bool {
         self.0 == encoding_rs::UTF_8
+    }
+
+    /// How many bytes a character takes in it.
+    pub fn width(self, character: &str) -> usize {
+        match self.0 {
+            own if own.is_single_byte() => 1,
+            own if own == encoding_rs::UTF_16LE || own == encoding_rs::UTF_16BE => 2 * character.encode_utf16().count(),
+            own => own.encode(character).0.len(),
+        }
     }
 }
 
@@ -93,7 +102,8 @@ impl TextFile {
             let read = file.input.bytes.read_from(0).and_then(|reader| reader.take(3).read_to_end(&mut start));
             read.map_err(|cause| file.unreadable(cause))?;
             let (marked, length) = encoding_rs::Encoding::for_bom(&start).unwrap_or((encoding_rs::UTF_8, 0));
-            file.stored_at = (marked == encoding_rs::UTF_8).then_some(length as u64);
+            file.stored_at =
+                (marked == encoding_rs::UTF_8 && !file.input.bytes.is_sequential()).then_some(length as u64);
             file.encoding = (marked != encoding_rs::UTF_8).then_some(Encoding(marked));
         }
         Ok(file)
@@ -106,6 +116,11 @@ impl TextFile {
 
     pub fn is_utf8(&self) -> bool {
         self.encoding.is_none()
+    }
+
+    /// `None` for UTF-8.
+    pub fn encoding(&self) -> Option<Encoding> {
+        self.encoding
     }
 
     fn open(&self, offset: u64, count: Arc<AtomicU64>) -> io::Result<Box<dyn Read + Send>> {
@@ -129,7 +144,8 @@ impl TextFile {
     }
 
     fn unreadable(&self, cause: io::Error) -> Error {
-        if self.input.format.compression.is_none() || cause.raw_os_error().is_some() {
+        let is_explained = cause.get_ref().is_some_and(|inner| inner.is::<Error>());
+        if self.input.format.compression.is_none() || is_explained || cause.raw_os_error().is_some() {
             return Error::io("read", &self.input.name, cause);
         }
         Error::data(format!("the compressed file is cut short or damaged: {cause}"))
@@ -190,6 +206,12 @@ impl TextFile {
             if buffer.len() > limits::ROW_BYTES {
                 let error =
                     Error::data(format!("a row is longer than {} MiB, which is the limit", limits::ROW_BYTES >> 20));
+                let inner = |key| format!("if the rows are within it, name their path in `from.{key}.rows`");
+                let error = match self.input.format.syntax {
+                    Syntax::Json => error.hint(inner("json")),
+                    Syntax::Xml => error.hint(inner("xml")),
+                    _ => error,
+                };
                 return Err(error
                     .at(self.place(offset))
                     .hint("look there for a quote or bracket that is never closed"));

@@ -52,6 +52,10 @@ pub trait RowSyntax: Send + Sync {
     fn notices(&self) -> Vec<Notice>;
 }
 
+pub fn may_be_cut(file: &TextFile) -> bool {
+    file.seekable_length().is_some_and(|length| length >= 2 * SPLIT_BYTES.start)
+}
+
 /// Cuts part of a file into splits. Their number does not depend on the threads, so neither does the result.
 pub fn cut(
     file: &TextFile,
@@ -166,7 +170,7 @@ impl<S: RowSyntax> Reading for TextReading<S> {
         self.syntax
             .files()
             .iter()
-            .any(|file| matches!(file.input.format.syntax, Syntax::Json | Syntax::Jsonl | Syntax::Singer))
+            .any(|file| matches!(file.input.format.syntax, Syntax::Json | Syntax::Jsonl | Syntax::Singer | Syntax::Xml))
     }
 
     fn is_settled(&self) -> bool {

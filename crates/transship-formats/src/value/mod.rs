@@ -1,6 +1,7 @@
 //! Single values between text and Arrow, exactly. Every format and every cast goes through here.
 
 mod column;
+pub(crate) mod kinds;
 pub mod moment;
 pub mod number;
 mod render;

@@ -2,78 +2,28 @@
 
 use std::collections::HashMap;
 use std::fmt::Display;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
-use std::sync::Arc;
+use std::io::BufReader;
 
-use bytes::Bytes;
 use calamine::Dimensions;
-use parking_lot::Mutex;
 use quick_xml::XmlVersion;
 use quick_xml::events::Event;
 use transship_core::{Error, Place, Result};
 use zip::ZipArchive;
 
 use super::scan::{self, Budget, Findings};
-use crate::Input;
+use crate::archive::is_bomb;
+use crate::blocks::Blocks;
 
-/// A part that unpacks to more than this many bytes, and this many times its size, is taken for a zip bomb.
-const BOMB_BYTES: u64 = 256 << 20;
-const BOMB_RATIO: u64 = 200;
 /// The ends of the names of the parts that are loaded whole.
 const LOADED: [&str; 4] = ["sharedstrings.xml", "styles.xml", "theme1.xml", ".rels"];
 
-/// A file that is read a block at a time, from anywhere.
-#[derive(Clone)]
-pub struct Blocks {
-    pub input: Input,
-    position: u64,
-    block: (u64, Bytes),
-    /// The libraries do not tell a failed read from damage.
-    failure: Arc<Mutex<Option<io::Error>>>,
-}
-
 impl Blocks {
-    pub fn new(input: &Input) -> Self {
-        Self { input: input.clone(), position: 0, block: (u64::MAX, Bytes::new()), failure: Arc::default() }
-    }
-
-    pub fn damaged(&self, cause: impl Display) -> Error {
-        if let Some(failure) = self.failure.lock().take() {
-            return Error::io("read", &self.input.name, failure);
-        }
-        Error::data(format!("the file is cut short, damaged or not an xlsx workbook: {cause}"))
-            .at(Place::source(&self.input.name))
-            .hint("fetch it again, or open it and save it as an Excel workbook (.xlsx)")
-    }
-}
-
-impl Read for Blocks {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.position >= self.input.bytes.size() {
-            return Ok(0);
-        }
-        let size = if self.input.bytes.is_remote() { 4 << 20 } else { 64 << 10 };
-        let start = self.position - self.position % size;
-        if self.block.0 != start {
-            let fail = |cause: io::Error| io::Error::other(self.failure.lock().insert(cause).to_string());
-            let mut read = self.input.bytes.read_ranges(std::slice::from_ref(&(start..start + size))).map_err(fail)?;
-            self.block = (start, read.pop().unwrap_or_default());
-        }
-        let count = self.block.1.get((self.position - start) as usize..).unwrap_or_default().read(buffer)?;
-        self.position += count as u64;
-        Ok(count)
-    }
-}
-
-impl Seek for Blocks {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        let position = match to {
-            SeekFrom::Start(position) => Some(position),
-            SeekFrom::End(offset) => self.input.bytes.size().checked_add_signed(offset),
-            SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
-        };
-        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
-        Ok(self.position)
+    pub(super) fn damaged(&self, cause: impl Display) -> Error {
+        self.failure().unwrap_or_else(|| {
+            Error::data(format!("the file is cut short, damaged or not an xlsx workbook: {cause}"))
+                .at(Place::source(&self.name))
+                .hint("fetch it again, or open it and save it as an Excel workbook (.xlsx)")
+        })
     }
 }
 
@@ -124,12 +74,12 @@ impl Archive {
     /// Reads a part to its end, where its checksum is.
     fn check(&mut self, place: usize, is_sheet: bool) -> Result<Findings> {
         let part = self.zip.by_index(place).map_err(|cause| self.blocks.damaged(cause))?;
-        let (size, packed) = (part.size(), part.compressed_size().min(self.blocks.input.bytes.size()));
-        let scanned = match size > BOMB_BYTES && size / BOMB_RATIO > packed {
+        let (size, packed) = (part.size(), part.compressed_size().min(self.blocks.bytes.size()));
+        let scanned = match is_bomb(size, packed) {
             true => Err(scan::too_large(format!("{packed} bytes of it unpack to {} MiB", size >> 20))),
             false => scan::part(part, size, is_sheet, &mut self.budget, |cause| self.blocks.damaged(cause)),
         };
-        scanned.map_err(|error| error.at(Place::source(&self.blocks.input.name)))
+        scanned.map_err(|error| error.at(Place::source(&self.blocks.name)))
     }
 
     /// The attributes of each element of a name.

@@ -7,9 +7,10 @@ use calamine::{Reader, SheetType, SheetVisible, Xlsx, XlsxError};
 use parking_lot::Mutex;
 use transship_core::{Error, Place, Result};
 
-use super::archive::{Archive, Blocks};
+use super::archive::Archive;
 use super::scan::Findings;
 use crate::Input;
+use crate::blocks::Blocks;
 
 /// How files start that are in Office's older container, as .xls files and encrypted workbooks are.
 const COMPOUND_FILE: [u8; 8] = [0xd0, 0xcf, 0x11, 0xe0, 0xa1, 0xb1, 0x1a, 0xe1];
@@ -29,11 +30,11 @@ pub struct Sheet {
     shelf: Shelf,
 }
 
-fn refuse_other_kinds(file: &Blocks) -> Result<()> {
+fn refuse_other_kinds(file: &Blocks, input: &Input) -> Result<()> {
     let mut start = Vec::new();
     file.clone().take(8).read_to_end(&mut start).map_err(|cause| file.damaged(cause))?;
     let error = match () {
-        () if file.input.format.compression.is_some() => {
+        () if input.format.compression.is_some() => {
             Error::usage("a workbook cannot be read while it is compressed").hint("unpack it first")
         }
         () if start != COMPOUND_FILE => return Ok(()),
@@ -43,7 +44,7 @@ fn refuse_other_kinds(file: &Blocks) -> Result<()> {
         () => Error::data("the file is in the old .xls format, or encrypted")
             .hint("open it, and save it as an Excel workbook (.xlsx) without a password"),
     };
-    Err(error.at(Place::source(&file.input.name)))
+    Err(error.at(Place::source(&file.name)))
 }
 
 impl Shelf {
@@ -58,8 +59,8 @@ impl Shelf {
 
     /// The sheets that have cells, and not those of charts or macros.
     pub fn sheets(&self, input: &Input) -> Result<Vec<Sheet>> {
-        let file = Arc::new(Blocks::new(input));
-        refuse_other_kinds(&file)?;
+        let file = Arc::new(Blocks::new(&input.name, input.bytes.clone()));
+        refuse_other_kinds(&file, input)?;
         let findings = Archive::open(&file)?.sheets()?;
         let listed = self.lend(&file, |book| Ok(book.sheets_metadata().to_vec()))?;
         if listed.len() != findings.len() || listed.is_empty() {
@@ -88,7 +89,7 @@ impl Sheet {
 
     /// As messages show it.
     pub(super) fn shown(&self) -> String {
-        format!("{}, sheet {:?}", self.file.input.name, self.name)
+        format!("{}, sheet {:?}", self.file.name, self.name)
     }
 
     pub(super) fn place(&self, row: u32) -> Place {

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+pub use crate::value::kinds::Kind;
+
 /// Number formats that change nothing on screen, and tell what a cell stands for where Excel has no such value.
 pub mod mark {
     /// A text that is a number.
@@ -12,28 +14,6 @@ pub mod mark {
     pub const EMPTY: &str = r#"""@"""#;
     /// An empty cell in a row of nulls.
     pub const NULLS: &str = r#"General"""#;
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    Text,
-    /// Text of nothing but spaces. It is null among numbers or dates.
-    Blank,
-    Number,
-    Boolean,
-    Date,
-    Time,
-    Timestamp,
-    /// Such as `#N/A`.
-    Error,
-    /// A formula that has no saved value.
-    Unsaved,
-}
-
-impl Kind {
-    pub const fn bit(self) -> u16 {
-        1 << self as u16
-    }
 }
 
 #[derive(Clone)]

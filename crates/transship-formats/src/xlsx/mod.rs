@@ -3,7 +3,6 @@
 mod archive;
 mod book;
 mod cell;
-mod column;
 mod edit;
 mod header;
 mod read;

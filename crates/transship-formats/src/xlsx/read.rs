@@ -11,12 +11,12 @@ use transship_core::{
 };
 
 use super::cell::{Cell, Kind, Row};
-use super::column::{DECLARED, Evidence, Plan};
 use super::table::{self, Table};
 use super::tail::Ending;
 use super::{Sheet, XlsxOptions};
 use crate::text::{self, BATCH_BYTES, Declared, batch_rows};
 use crate::value::Column;
+use crate::value::kinds::{DECLARED, Evidence, Plan};
 
 const SAMPLED_ROWS: usize = 5000;
 

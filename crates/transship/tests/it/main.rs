@@ -13,6 +13,7 @@ mod cases;
 mod conformance;
 mod data;
 mod demo;
+mod formats;
 mod hadoop;
 mod headers;
 mod hints;

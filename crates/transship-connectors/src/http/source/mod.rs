@@ -61,10 +61,14 @@ fn read(inputs: &[Input], connection: &Connection, wishes: &Wishes) -> Result<Bo
     match inputs {
         _ if all(&[Syntax::Json, Syntax::Jsonl]) => json::open(inputs, &connection.json, wishes),
         _ if all(&[Syntax::Csv, Syntax::Tsv]) => csv::open(inputs, &connection.csv, wishes),
+        _ if all(&[Syntax::Xml]) => transship_formats::xml::open(inputs, &connection.xml, wishes),
+        _ if all(&[Syntax::Fixed]) => csv::open_fixed(inputs, &connection.fixed, wishes),
         [only] if all(&[Syntax::Parquet]) => parquet::open(only, None, wishes),
         [only] if all(&[Syntax::Avro]) => transship_formats::avro::open(only),
         [only] if all(&[Syntax::Xlsx]) => xlsx::open(&[sheet(only, &connection.xlsx)?], &connection.xlsx, wishes),
-        _ => Err(Error::data("a stream's replies must be all JSON, all CSV, one Parquet file or one workbook")),
+        _ => {
+            Err(Error::data("a stream's replies must be all JSON, all CSV, all XML, one Parquet file or one workbook"))
+        }
     }
 }
 

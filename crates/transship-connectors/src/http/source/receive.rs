@@ -54,6 +54,7 @@ fn format_of(reply: &Reply, stated: Option<Format>) -> Format {
         ("tab-separated", Syntax::Tsv),
         ("parquet", Syntax::Parquet),
         ("spreadsheetml", Syntax::Xlsx),
+        ("/xml", Syntax::Xml),
     ];
     let typed = known.iter().find(|(word, _)| media_type.contains(word)).map(|(_, syntax)| *syntax);
     let name =
@@ -113,7 +114,8 @@ impl Walk<'_> {
             return Ok(Received { next: self.plan.paging.next(at, &reply, None, 0)?, ..Received::default() });
         }
         let (format, Connection { csv, json, .. }) = (format_of(&reply, self.plan.format), &self.api.connection);
-        let is_text = format.compression.is_none() && !matches!(format.syntax, Syntax::Parquet | Syntax::Xlsx);
+        let is_text =
+            format.compression.is_none() && !matches!(format.syntax, Syntax::Parquet | Syntax::Xlsx | Syntax::Xml);
         let is_stated = csv.encoding.is_some() || json.encoding.is_some();
         let mut charset = if is_text && !is_stated { Charset::of(&reply) } else { Charset::AsSent };
         let mut block = charset.block(&mut reply)?;

@@ -7,6 +7,7 @@ mod parquet;
 pub mod relational;
 mod singer;
 mod xlsx;
+mod xml;
 
 use serde_json::Value;
 

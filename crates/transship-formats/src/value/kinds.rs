@@ -1,13 +1,34 @@
-//! What the cells of one column show about its type, and how they are then read.
+//! Columns whose values each have a kind, as cells do: what those show about the type, and how they are then read.
 
 use arrow_schema::{DataType, Field, TimeUnit};
 use transship_core::{ColumnType, Notice, Wishes, excerpt, set_flag, tag};
 
-use super::cell::Kind;
 use crate::TEXT_SYSTEM;
 use crate::value::moment::{DateSpelling, Moment, MomentEvidence};
 use crate::value::number::{Notation, NumberEvidence};
 use crate::value::{self, Column, Latitude, Spelling};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Text,
+    /// Text of nothing but spaces. It is null among numbers or dates.
+    Blank,
+    Number,
+    Boolean,
+    Date,
+    Time,
+    Timestamp,
+    /// Such as `#N/A`.
+    Error,
+    /// A formula that has no saved value.
+    Unsaved,
+}
+
+impl Kind {
+    pub const fn bit(self) -> u16 {
+        1 << self as u16
+    }
+}
 
 const TEXTS: u16 = Kind::Text.bit() | Kind::Error.bit();
 /// How a text is read in a column whose type the user set.
@@ -55,6 +76,10 @@ impl Evidence {
 
     pub fn any_value(&self) -> bool {
         self.values() != 0
+    }
+
+    pub fn has_dates_among_timestamps(&self) -> bool {
+        self.values() == Kind::Date.bit() | Kind::Timestamp.bit()
     }
 
     /// `None` for text.
@@ -115,6 +140,10 @@ impl Plan {
             _ if !evidence.any_value() => Self { kinds, ..text },
             _ => Self { notice: evidence.why_text(name), ..text },
         }
+    }
+
+    pub fn takes_all(&self) -> bool {
+        self.kinds == u16::MAX
     }
 
     pub fn column(&self) -> Column {
