@@ -59,6 +59,19 @@ pub struct Connection {
     #[serde(alias = "target_file_size")]
     #[schemars(with = "Option<String>")]
     pub file_size: Option<Size>,
+    /// The private key for SFTP, if it is not in `~/.ssh` under its usual name.
+    #[serde(alias = "private_key", alias = "identity_file")]
+    pub key_file: Option<std::path::PathBuf>,
+    /// That key's passphrase.
+    #[schemars(with = "Option<String>")]
+    pub passphrase: Option<Secret>,
+    /// The file that has an SFTP server's key, if not `~/.ssh/known_hosts`.
+    pub known_hosts: Option<std::path::PathBuf>,
+    /// The fingerprint of an SFTP server's key, such as `SHA256:...`, in the place of `known_hosts`.
+    #[serde(alias = "fingerprint", alias = "host_key_fingerprint")]
+    pub host_key: Option<String>,
+    /// Whether `{"$oid": ...}`, `{"$date": ...}` and the like become MongoDB's own types, as for files of `mongoexport`.
+    pub extended_json: bool,
     /// The files' format, such as `csv` or `jsonl.gz`, where no extension names it.
     pub format: Option<Format>,
     pub csv: CsvOptions,
@@ -143,6 +156,11 @@ impl Connection {
     /// Takes a relative path as starting from `folder`.
     pub fn resolve_path(&mut self, folder: &Path) {
         self.tls.resolve_paths(folder);
+        let resolve = |path: &Path| {
+            let at_home = path.strip_prefix("~").ok().and_then(|rest| Some(dirs::home_dir()?.join(rest)));
+            at_home.unwrap_or_else(|| folder.join(path))
+        };
+        [&mut self.key_file, &mut self.known_hosts].into_iter().flatten().for_each(|path| *path = resolve(path));
         self.hadoop_conf.iter_mut().chain(&mut self.kerberos.keytab).for_each(|path| *path = folder.join(&*path));
         self.avro.schema = self.avro.schema.as_ref().map(|path| folder.join(path));
         let url = self.url.expose();
