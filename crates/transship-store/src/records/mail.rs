@@ -1,6 +1,6 @@
 //! Only one process can have the records open. Others leave it a request in a folder, and wait for the answer.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -9,9 +9,11 @@ use transship_core::{Error, Result, id};
 
 use super::tree::{Tree, create_folder};
 use super::{Place, Records, dump};
-use crate::disk;
+use crate::{disk, lock};
 
 const FOLDER: &str = "mail";
+/// Shared by all who have a letter there.
+const SENDERS: &str = "senders";
 /// The extensions of a letter. A request for a dump is empty, since a backup has no key to seal it with.
 const REQUEST: &str = "request";
 const DUMP: &str = "dump";
@@ -27,16 +29,29 @@ pub enum Reached<T, A = Vec<u8>> {
 }
 
 /// Files of one name, which are removed when it is dropped.
-pub(crate) struct Letter(PathBuf);
+pub(crate) struct Letter {
+    path: PathBuf,
+    _sender: File,
+}
+
+/// Removes the letters of senders that were killed, since they may hold a record. They are all, if no sender is left.
+fn clear(folder: &Path) -> io::Result<()> {
+    let senders = File::create(folder.join(SENDERS))?;
+    if senders.try_lock().is_err() {
+        return Ok(());
+    }
+    fs::read_dir(folder.join(FOLDER))?.try_for_each(|entry| disk::absent_is_fine(fs::remove_file(entry?.path())))
+}
 
 impl Letter {
     fn new(folder: &Path) -> Result<Self> {
         create_folder(&folder.join(FOLDER))?;
-        Ok(Self(folder.join(FOLDER).join(id::random()?)))
+        clear(folder).map_err(failed)?;
+        Ok(Self { _sender: lock::shared(&folder.join(SENDERS))?, path: folder.join(FOLDER).join(id::random()?) })
     }
 
     pub fn answer(&self) -> PathBuf {
-        self.0.with_extension(ANSWER)
+        self.path.with_extension(ANSWER)
     }
 
     /// Leaves the request, until it is answered or `open` succeeds.
@@ -44,13 +59,13 @@ impl Letter {
         if let Some(opened) = open()? {
             return Ok(Some(opened));
         }
-        post(&self.0, kind, |draft| fs::write(draft, request)).map_err(failed)?;
+        post(&self.path, kind, |draft| fs::write(draft, request)).map_err(failed)?;
         loop {
             std::thread::sleep(PAUSE);
             if self.answer().exists() {
                 return Ok(None);
             }
-            if let Ok(cause) = fs::read_to_string(self.0.with_extension(FAILURE)) {
+            if let Ok(cause) = fs::read_to_string(self.path.with_extension(FAILURE)) {
                 return Err(Error::system(cause));
             }
             if let Some(opened) = open()? {
@@ -63,7 +78,7 @@ impl Letter {
 impl Drop for Letter {
     fn drop(&mut self) {
         for extension in [REQUEST, DUMP, ANSWER, FAILURE, DRAFT] {
-            let _ = fs::remove_file(self.0.with_extension(extension));
+            let _ = fs::remove_file(self.path.with_extension(extension));
         }
     }
 }
@@ -86,7 +101,7 @@ fn post_dump(tree: &Tree, letter: &Path) -> io::Result<()> {
 pub(crate) fn dumped(folder: &Path) -> Result<Letter> {
     let letter = Letter::new(folder)?;
     if let Some(tree) = letter.send((DUMP, &[]), || Tree::try_open(folder, 0))? {
-        post_dump(&tree, &letter.0).map_err(failed)?;
+        post_dump(&tree, &letter.path).map_err(failed)?;
     }
     Ok(letter)
 }
@@ -108,7 +123,6 @@ impl Place {
 impl Records {
     /// Answers other processes until `is_over`. A dump gets a thread of its own, since it may take long.
     pub fn serve(&self, is_over: impl Fn() -> bool, answer: impl Fn(&[u8]) -> Result<Vec<u8>>) -> Result<()> {
-        const STALE: Duration = Duration::from_secs(24 * 60 * 60);
         let folder = self.tree.folder.join(FOLDER);
         create_folder(&folder)?;
         let reply = |request: &Path| {
@@ -120,14 +134,15 @@ impl Records {
         };
         let fail = |letter: &Path, cause: &str| post(letter, FAILURE, |draft| fs::write(draft, cause));
         std::thread::scope(|scope| {
+            clear(&self.tree.folder)?;
             while !is_over() {
                 for entry in fs::read_dir(&folder)?.flatten() {
-                    let (letter, age) = (entry.path(), || entry.metadata().ok()?.modified().ok()?.elapsed().ok());
+                    let letter = entry.path();
                     match letter.extension().and_then(|extension| extension.to_str()) {
                         Some(REQUEST) => match reply(&letter) {
-                            Ok(Some(sealed)) => post(&letter, ANSWER, |draft| fs::write(draft, sealed))?,
+                            Ok(Some(sealed)) => disk::absent_is_fine(post(&letter, ANSWER, |draft| fs::write(draft, sealed)))?,
                             Ok(None) => {}
-                            Err(error) => fail(&letter, error.message())?,
+                            Err(error) => disk::absent_is_fine(fail(&letter, error.message()))?,
                         },
                         Some(DUMP) => {
                             let letter = letter.clone();
@@ -135,8 +150,10 @@ impl Records {
                                 post_dump(&self.tree, &letter).or_else(|cause| fail(&letter, &cause.to_string()))
                             });
                         }
-                        _ if age().is_some_and(|age| age > STALE) => {}
-                        _ => continue,
+                        _ => {
+                            clear(&self.tree.folder)?;
+                            continue;
+                        }
                     }
                     disk::absent_is_fine(fs::remove_file(letter))?;
                 }

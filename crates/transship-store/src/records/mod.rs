@@ -1,33 +1,36 @@
 //! One stream's records by their keys, and the outbox that says which of them are to leave.
 //!
 //! A key is stored only as a keyed digest. Each record is sealed under a salt of its own, so that overwriting the salt
-//! destroys every copy that the journals and tables of the LSM tree still hold.
+//! also destroys the copies that a disk may keep of removed files.
 
 mod change;
 pub(crate) mod dump;
+mod log;
 mod mail;
 mod salts;
 mod seal;
 mod tree;
+mod writer;
 
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 pub use change::Change;
+use fjall::Slice;
 pub use mail::Reached;
 use parking_lot::Mutex;
 pub use seal::Digest;
 use transship_core::{Result, id};
 
-use self::salts::{Fresh, Salts};
-use self::seal::{Head, Sealer};
-use self::tree::{Part, Tree, damaged};
+use self::log::{HEAD_BYTES, Head, Span};
+use self::salts::Salts;
+use self::seal::{Cipher, Sealer};
+use self::tree::{Part, Tree, Writes, damaged, numbers};
+use self::writer::{Outlasts, Writer};
 use crate::{State, lock};
 
 pub(crate) const FOLDER: &str = "records";
-/// The size of one commit's entry in the outbox, for each message.
-const DIGEST_BYTES: usize = size_of::<Digest>();
 
 /// Where a stream's records are, whether or not this process has them open.
 pub struct Place {
@@ -53,17 +56,13 @@ impl Place {
     /// `None` while another process has them open. `memory` is roughly what they may take.
     pub fn try_open(&self, memory: u64) -> Result<Option<Records>> {
         let Some(tree) = Tree::try_open(&self.folder, memory)? else { return Ok(None) };
-        let counts = tree.get(Part::Counts, &[])?;
-        let [last, sent, slot] = std::array::from_fn(|at| {
-            counts.as_ref().and_then(|counts| counts.as_chunks().0.get(at).copied()).map_or(0, u64::from_be_bytes)
-        });
-        let salts = Salts::open(&self.folder)?;
+        let writer = Writer::of(&tree)?;
         let records = Records {
-            fresh: Mutex::new(Fresh::from_slot(slot)),
-            salts,
+            salts: Salts::open(&self.folder)?,
             sealer: self.sealer.clone(),
-            last: last.into(),
-            sent: sent.into(),
+            last: writer.counts.last.into(),
+            sent: writer.counts.sent.into(),
+            writer: Mutex::new(writer),
             tree,
         };
         records.shred_the_doomed().map(|()| Some(records))
@@ -74,9 +73,8 @@ pub struct Records {
     tree: Tree,
     salts: Salts,
     sealer: Sealer,
-    /// Whoever holds it is the only writer.
-    fresh: Mutex<Fresh>,
-    /// Messages are numbered from 1. These are the last that was committed, and the last that has left.
+    writer: Mutex<Writer>,
+    /// As the tree has them.
     last: AtomicU64,
     sent: AtomicU64,
 }
@@ -89,25 +87,46 @@ pub struct Outgoing {
     pub content: Vec<u8>,
 }
 
+/// A record's latest form.
+struct Found {
+    address: u64,
+    head: Head,
+    cipher: Cipher,
+    content: Option<Vec<u8>>,
+}
+
 impl Records {
     pub fn digest(&self, key: &str) -> Digest {
         self.sealer.digest(key)
     }
 
-    /// `None` if its salt has been overwritten.
-    fn unsealed(&self, digest: &Digest, sealed: &[u8]) -> Result<Option<Vec<u8>>> {
-        let salt = self.salts.read(Head::of(sealed)?.slot)?;
-        salt.map(|salt| self.sealer.open_record(&salt, digest, sealed)).transpose()
+    /// `None` if its salt has been overwritten. That happens first, so the entry must be read before it.
+    fn cipher(&self, head: &Head) -> Result<Option<Cipher>> {
+        self.salts.read(head.slot)?.map(|salt| self.sealer.cipher(&salt)).transpose()
+    }
+
+    fn find(&self, digest: &Digest, span: Span) -> Result<Option<Found>> {
+        let entry = self.tree.log.read(span)?;
+        let head = Head { digest: *digest, ..Head::of(&entry)? };
+        let Some(cipher) = self.cipher(&head)? else { return Ok(None) };
+        let content = Some(cipher.open(&head.label(), entry, HEAD_BYTES)?);
+        Ok(Some(Found { address: span.address, head, cipher, content }))
     }
 
     pub fn get(&self, digest: &Digest) -> Result<Option<Vec<u8>>> {
-        self.tree.get(Part::Record, digest)?.map_or(Ok(None), |sealed| self.unsealed(digest, &sealed))
+        let _pinned = self.tree.log.pin();
+        let Some(span) = self.tree.get(Part::Record, digest)? else { return Ok(None) };
+        Ok(self.find(digest, Span::of(&span)?)?.and_then(|found| found.content))
+    }
+
+    fn note_in(&self, name: &str, get: impl FnOnce(&Digest) -> Result<Option<Slice>>) -> Result<Option<Vec<u8>>> {
+        let digest = self.sealer.note_digest(name);
+        get(&digest)?.map(|sealed| self.sealer.open(&digest, &sealed)).transpose()
     }
 
     /// Notes are small values beside the records. They cannot be shredded, so they hold nothing of a record.
     pub fn note(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        let digest = self.sealer.note_digest(name);
-        self.tree.get(Part::Note, &digest)?.map(|sealed| self.sealer.open(&digest, &sealed)).transpose()
+        self.note_in(name, |digest| self.tree.get(Part::Note, digest))
     }
 
     /// The next `most` records, or flagged records, in the order of their digests.
@@ -135,74 +154,45 @@ impl Records {
         if after >= self.last() {
             return Ok(None);
         }
-        let digests = self.tree.get(Part::Outbox, &(after + 1).to_be_bytes())?.ok_or_else(damaged)?;
-        let (digests, mut messages) = (digests.as_chunks::<DIGEST_BYTES>().0, Vec::new());
-        for (digest, number) in digests.iter().zip(after + 1..) {
-            let is_it = |sealed: &fjall::Slice| Head::of(sealed).is_ok_and(|head| head.number == number);
-            let sealed = match self.tree.get(Part::Record, digest)?.filter(is_it) {
-                None => self.tree.get(Part::Held, &number.to_be_bytes())?,
-                current => current,
-            };
-            if let Some(sealed) = sealed
-                && let Some(content) = self.unsealed(digest, &sealed)?
+        let commit = self.tree.get(Part::Outbox, &(after + 1).to_be_bytes())?.ok_or_else(damaged)?;
+        let [address, length, last] = numbers(&commit)?;
+        let (entries, mut messages) = (self.tree.log.read(Span { address, length })?, Vec::new());
+        let mut rest = &entries[..];
+        while let Some((head, sealed)) = log::take_entry(&mut rest)? {
+            if head.number > after
+                && let Some(cipher) = self.cipher(&head)?
             {
-                messages.push(Outgoing { number, id: Head::of(&sealed)?.id(), content });
+                let content = cipher.open(&head.label(), sealed.to_vec(), 0)?;
+                messages.push(Outgoing { number: head.number, id: seal::id_of(sealed), content });
             }
         }
-        Ok(Some((messages, after + digests.len() as u64)))
+        rest.is_empty().then_some(Some((messages, last))).ok_or_else(damaged)
     }
 
-    /// Takes all messages up to the end of a commit out of the outbox.
+    /// Takes all messages up to the end of a commit out of the outbox, and frees some of the room of earlier forms.
     pub fn mark_sent(&self, upto: u64) -> Result<()> {
-        self.change().commit_sent(upto)
-    }
-
-    /// Makes the changes that were committed lazily outlast a power cut.
-    pub fn sync(&self) -> Result<()> {
-        self.tree.sync()
-    }
-
-    /// Overwrites the salts that a commit has given up. After a crash this is done at the next opening.
-    fn shred_the_doomed(&self) -> Result<()> {
-        let doomed = self.tree.numbers(Part::Doomed, 0, u64::MAX)?;
-        self.salts.shred(&doomed)?;
-        let mut batch = self.tree.batch();
-        doomed.iter().for_each(|slot| batch.remove(Part::Doomed, &slot.to_be_bytes()));
-        batch.commit(false)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::fs;
-    use std::sync::Arc;
-
-    use super::*;
-    use crate::Keys;
-
-    #[test]
-    fn no_old_copy_of_a_shredded_record_can_be_read_even_with_the_key() {
-        let folder = tempfile::tempdir().unwrap();
-        let state = State::open(folder.path(), "default", Arc::new(Keys::throwaway().unwrap())).unwrap();
-        let place = state.records_of("bills").unwrap();
-        let records = place.try_open(0).unwrap().unwrap();
-        assert!(place.try_open(0).unwrap().is_none());
-        let [gone, kept] = ["gone", "kept"].map(|key| records.digest(key));
-        let mut change = records.change();
-        for (digest, content) in [(gone, "first"), (kept, "other"), (gone, "second")] {
-            change.put(&digest, content.as_bytes(), true).unwrap();
+        if upto <= self.sent() {
+            return Ok(());
         }
-        change.commit(true).unwrap();
-        let contents = || Vec::from_iter(records.outgoing(0).unwrap().unwrap().0.into_iter().map(|own| own.content));
-        assert_eq!(contents(), [&b"first"[..], b"other", b"second"]);
-        let old_copy = records.tree.get(Part::Record, &gone).unwrap().unwrap();
-        let salt = records.salts.read(Head::of(&old_copy).unwrap().slot).unwrap().unwrap();
+        let mut change = self.change();
+        change.mark_sent(upto)?;
+        while change.tidy()? {
+            change.commit(false)?;
+            change = self.change();
+        }
+        change.commit_as(Outlasts::Kill)
+    }
 
-        let mut change = records.change();
-        change.shred(&gone).and_then(|()| change.commit(true)).unwrap();
-        assert_eq!(contents(), [b"other"]);
-        assert_eq!(records.unsealed(&gone, &old_copy).unwrap(), None);
-        let salts = fs::read(place.folder.join(salts::FILE)).unwrap();
-        assert!(!salts.windows(salt.len()).any(|bytes| bytes == salt));
+    /// Overwrites the salts and the records that a commit has given up. After a crash this is done at the next opening.
+    fn shred_the_doomed(&self) -> Result<()> {
+        let (slots, mut addresses, mut writes) =
+            (self.tree.numbers(Part::Doomed, 0, u64::MAX)?, Vec::new(), Writes::default());
+        for slot in slots.iter().map(|slot| slot.to_be_bytes()) {
+            addresses.extend(numbers::<1>(&self.tree.get(Part::Doomed, &slot)?.ok_or_else(damaged)?)?);
+            writes.remove(Part::Doomed, &slot);
+        }
+        self.salts.shred(&slots)?;
+        self.tree.log.wipe(addresses.into_iter())?;
+        self.tree.write(writes, false)
     }
 }

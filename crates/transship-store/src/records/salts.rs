@@ -1,4 +1,4 @@
-//! A file of random salts, one for each record. It is the only part of the records that is overwritten in place.
+//! A file of random salts, one for each record.
 
 use std::fs::File;
 use std::io;

@@ -1,6 +1,6 @@
 //! Keyed digests, and AES-256-GCM under keys that HMAC derives.
 //!
-//! A sealed record is its salt's slot, its message's number, a nonce, the ciphertext and the tag.
+//! What is sealed is a nonce, the ciphertext and the tag.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -9,31 +9,38 @@ use ring::aead::{AES_256_GCM, Aad, LessSafeKey, MAX_TAG_LEN, NONCE_LEN, Nonce, U
 use ring::hmac;
 use transship_core::{DataKey, Error, Result, id};
 
-use super::salts::Salt;
 use super::tree::damaged;
 
 /// Stands for a record's key.
 pub type Digest = [u8; 16];
 
-const NUMBERS_BYTES: usize = 16;
+/// What sealing adds.
+pub const SEAL_BYTES: usize = NONCE_LEN + MAX_TAG_LEN;
 
-pub struct Head {
-    pub slot: u64,
-    /// 0 if it was stored without leaving.
-    pub number: u64,
-    nonce: [u8; NONCE_LEN],
+/// No two sealings have the same.
+pub fn id_of(sealed: &[u8]) -> String {
+    hex::encode(sealed.get(..NONCE_LEN).unwrap_or_default())
 }
 
-impl Head {
-    pub fn of(sealed: &[u8]) -> Result<Self> {
-        let (slot, rest) = sealed.split_first_chunk().ok_or_else(damaged)?;
-        let (number, rest) = rest.split_first_chunk().ok_or_else(damaged)?;
-        let nonce = *rest.first_chunk().ok_or_else(damaged)?;
-        Ok(Self { slot: u64::from_be_bytes(*slot), number: u64::from_be_bytes(*number), nonce })
+pub struct Cipher(Box<LessSafeKey>);
+
+impl Cipher {
+    /// `label` must be the same when it is opened.
+    pub fn seal(&self, nonce: Nonce, label: &[u8], content: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        out.extend_from_slice(nonce.as_ref());
+        let start = out.len();
+        out.extend_from_slice(content);
+        let tag = self.0.seal_in_place_separate_tag(nonce, Aad::from(label), &mut out[start..]);
+        tag.map(|tag| out.extend_from_slice(tag.as_ref())).map_err(Error::system)
     }
 
-    pub fn id(&self) -> String {
-        hex::encode(self.nonce)
+    /// Opens what `bytes` have from `start` on.
+    pub fn open(&self, label: &[u8], mut bytes: Vec<u8>, start: usize) -> Result<Vec<u8>> {
+        let nonce = Nonce::assume_unique_for_key(*bytes.get(start..).and_then(<[u8]>::first_chunk).ok_or_else(damaged)?);
+        let content = self.0.open_within(nonce, Aad::from(label), &mut bytes, start + NONCE_LEN..);
+        let length = content.map_err(|_| damaged())?.len();
+        bytes.truncate(length);
+        Ok(bytes)
     }
 }
 
@@ -66,47 +73,23 @@ impl Sealer {
         digest(&self.notes, name)
     }
 
-    fn cipher(&self, salt: &[u8]) -> Result<LessSafeKey> {
+    pub fn cipher(&self, salt: &[u8]) -> Result<Cipher> {
         let key = UnboundKey::new(&AES_256_GCM, hmac::sign(&self.ciphers, salt).as_ref());
-        key.map(LessSafeKey::new).map_err(Error::system)
+        key.map(|key| Cipher(LessSafeKey::new(key).into())).map_err(Error::system)
     }
 
-    /// `head` stays readable. Both it and `label` must be the same when it is opened.
-    fn seal_after(&self, salt: &[u8], (head, label): (&[u8], &[u8]), content: &[u8]) -> Result<Vec<u8>> {
+    pub fn nonce(&self) -> Nonce {
         let count = self.nonces.0.wrapping_add(self.nonces.1.fetch_add(1, Relaxed).into()).to_be_bytes();
-        let nonce: [u8; NONCE_LEN] = std::array::from_fn(|at| count[count.len() - NONCE_LEN + at]);
-        let mut sealed = Vec::with_capacity(head.len() + NONCE_LEN + content.len() + MAX_TAG_LEN);
-        [head, &nonce, content].iter().for_each(|part| sealed.extend_from_slice(part));
-        let (nonce, aad) = (Nonce::assume_unique_for_key(nonce), Aad::from([head, label].concat()));
-        let tag = self.cipher(salt)?.seal_in_place_separate_tag(nonce, aad, &mut sealed[head.len() + NONCE_LEN..]);
-        sealed.extend_from_slice(tag.map_err(Error::system)?.as_ref());
-        Ok(sealed)
-    }
-
-    fn open_after(&self, salt: &[u8], (head, label): (usize, &[u8]), sealed: &[u8]) -> Result<Vec<u8>> {
-        let (head, rest) = sealed.split_at_checked(head).ok_or_else(damaged)?;
-        let (nonce, rest) = rest.split_first_chunk().ok_or_else(damaged)?;
-        let (nonce, aad, mut content) =
-            (Nonce::assume_unique_for_key(*nonce), Aad::from([head, label].concat()), rest.to_vec());
-        let length = self.cipher(salt)?.open_in_place(nonce, aad, &mut content).map_err(|_| damaged())?.len();
-        content.truncate(length);
-        Ok(content)
-    }
-
-    pub fn seal_record(&self, (slot, salt): (u64, Salt), number: u64, of: &Digest, content: &[u8]) -> Result<Vec<u8>> {
-        self.seal_after(&salt, ([slot.to_be_bytes(), number.to_be_bytes()].as_flattened(), of), content)
-    }
-
-    pub fn open_record(&self, salt: &Salt, of: &Digest, sealed: &[u8]) -> Result<Vec<u8>> {
-        self.open_after(salt, (NUMBERS_BYTES, of), sealed)
+        Nonce::assume_unique_for_key(std::array::from_fn(|at| count[count.len() - NONCE_LEN + at]))
     }
 
     /// For what has no salt of its own. `label` says what it is, so that it opens in no other place.
     pub fn seal(&self, label: &[u8], content: &[u8]) -> Result<Vec<u8>> {
-        self.seal_after(&[], (&[], label), content)
+        let mut sealed = Vec::with_capacity(SEAL_BYTES + content.len());
+        self.cipher(&[])?.seal(self.nonce(), label, content, &mut sealed).map(|()| sealed)
     }
 
     pub fn open(&self, label: &[u8], sealed: &[u8]) -> Result<Vec<u8>> {
-        self.open_after(&[], (0, label), sealed)
+        self.cipher(&[])?.open(label, sealed.to_vec(), 0)
     }
 }

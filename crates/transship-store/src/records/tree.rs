@@ -1,40 +1,39 @@
-//! The LSM tree of one stream. It sees only digests, numbers and sealed bytes.
+//! The LSM tree of one stream, which says where its records are in the log. It holds none of them itself.
 
+use std::collections::HashMap;
 use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use fjall::config::{PartitioningPolicy, PinningPolicy};
-use fjall::{Database, Keyspace, KeyspaceCreateOptions, KvSeparationOptions, OwnedWriteBatch, PersistMode, Slice};
+use fjall::{Database, Keyspace, KeyspaceCreateOptions, OwnedWriteBatch, PersistMode, Slice};
 use transship_core::{Error, Result};
 
+use super::log::Log;
 use crate::disk;
 
 /// The text of the file `format`, which is written once the tree is whole.
 pub const FORMAT: &[u8] = b"transship records 1\n";
-const MEMTABLE_BYTES: u64 = 24 << 20;
+const MEMTABLE_BYTES: u64 = 16 << 20;
 /// With fewer, the worker that only flushes spins while the others compact.
 const WORKERS: usize = 4;
-/// Longer values are kept beside the tree, so that compaction does not write them again.
-const INLINE_BYTES: u32 = 96;
 
 /// The first byte of a key.
 #[derive(Clone, Copy)]
 #[repr(u8)]
 pub enum Part {
-    /// The last message, the last that has left, and the first unused salt.
+    /// Those of the writer, and the first unused salt.
     Counts = b'c',
-    /// By slot: a salt that is yet to be overwritten.
+    /// By slot: the address of a record that is yet to be overwritten.
     Doomed = b'd',
     /// By digest: nothing.
     Flag = b'f',
-    /// By number: a record that changed before it had left.
-    Held = b'h',
     /// By number: the digest of a record that is shredded once it has left.
     Last = b'l',
     Note = b'n',
-    /// By the number of a commit's first message: the digests of all its messages.
+    /// By the number of a commit's first message: its span, and the number of its last.
     Outbox = b'o',
+    /// By digest: the span of its latest form.
     Record = b'r',
 }
 
@@ -48,6 +47,11 @@ impl Part {
 
 pub fn damaged() -> Error {
     Error::system("the kept records are damaged").hint("restore the state from a backup")
+}
+
+/// The first few that `bytes` hold.
+pub fn numbers<const COUNT: usize>(bytes: &[u8]) -> Result<[u64; COUNT]> {
+    bytes.as_chunks().0.first_chunk().map(|numbers| numbers.map(u64::from_be_bytes)).ok_or_else(damaged)
 }
 
 pub fn failed(cause: fjall::Error) -> Error {
@@ -73,6 +77,7 @@ pub struct Tree {
     pub folder: PathBuf,
     pub space: Keyspace,
     pub database: Database,
+    pub log: Log,
     /// Last, so that it is released when the database has closed.
     _lock: File,
 }
@@ -81,7 +86,6 @@ fn options() -> KeyspaceCreateOptions {
     // Only the youngest level's filters and indexes stay in memory. The rest go through the cache in small pieces.
     KeyspaceCreateOptions::default()
         .max_memtable_size(MEMTABLE_BYTES)
-        .with_kv_separation(Some(KvSeparationOptions::default().separation_threshold(INLINE_BYTES)))
         .filter_block_pinning_policy(PinningPolicy::new([true, false]))
         .index_block_pinning_policy(PinningPolicy::new([true, false]))
         .filter_block_partitioning_policy(PartitioningPolicy::new([false, true]))
@@ -111,11 +115,12 @@ impl Tree {
         let builder = Database::builder(&path).cache_size((memory / 3).max(8 << 20)).worker_threads(WORKERS);
         let database = builder.max_cached_files(Some(256)).open().map_err(failed)?;
         let space = database.keyspace("records", options).map_err(failed)?;
+        let log = Log::open(folder)?;
         if is_new {
             disk::write_private(&format, true, |file| file.write_all(FORMAT)).map_err(unusable)?;
             folder.ancestors().skip(1).take(4).try_for_each(disk::sync_folder).map_err(unusable)?;
         }
-        Ok(Some(Self { folder: folder.to_owned(), space, database, _lock: lock }))
+        Ok(Some(Self { folder: folder.to_owned(), space, database, log, _lock: lock }))
     }
 
     pub fn get(&self, part: Part, name: &[u8]) -> Result<Option<Slice>> {
@@ -131,36 +136,52 @@ impl Tree {
     /// Likewise, for a part whose names are numbers.
     pub fn numbers(&self, part: Part, from: u64, upto: u64) -> Result<Vec<u64>> {
         let names = self.names(part, &from.to_be_bytes(), Some(&upto.to_be_bytes()));
-        names.map(|name| name?.try_into().map(u64::from_be_bytes).map_err(|_| damaged())).collect()
+        names.map(|name| numbers(&name?).map(|[number]| number)).collect()
     }
 
-    pub fn batch(&self) -> Batch<'_> {
-        Batch { space: &self.space, batch: self.database.batch() }
-    }
-
-    pub fn sync(&self) -> Result<()> {
-        self.database.persist(PersistMode::SyncData).map_err(failed)
+    /// They land together. That outlasts a killed process in any case, and a power cut if it `is_synced`.
+    pub fn write(&self, writes: Writes, is_synced: bool) -> Result<()> {
+        let mut batch = OwnedWriteBatch::with_capacity(self.database.clone(), writes.len());
+        // The memtable takes them much faster in order.
+        let mut writes = Vec::from_iter(writes.0);
+        writes.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+        for (key, value) in writes {
+            match value {
+                Some(value) => batch.insert(&self.space, key, value),
+                None => batch.remove(&self.space, key),
+            }
+        }
+        let mode = if is_synced { PersistMode::SyncData } else { PersistMode::Buffer };
+        batch.durability(Some(mode)).commit().map_err(failed)
     }
 }
 
-/// Writes that land together. No key may be in it twice.
-pub struct Batch<'a> {
-    space: &'a Keyspace,
-    batch: OwnedWriteBatch,
-}
+/// New values by their keys. `None` removes one.
+#[derive(Default)]
+pub struct Writes(HashMap<Slice, Option<Slice>, foldhash::fast::RandomState>);
 
-impl Batch<'_> {
+impl Writes {
     pub fn insert(&mut self, part: Part, name: &[u8], value: impl Into<Slice>) {
-        self.batch.insert(self.space, part.key(name), value);
+        self.0.insert(part.key(name), Some(value.into()));
     }
 
     pub fn remove(&mut self, part: Part, name: &[u8]) {
-        self.batch.remove(self.space, part.key(name));
+        self.0.insert(part.key(name), None);
     }
 
-    /// It outlasts a killed process in any case, and a power cut if it `is_synced`.
-    pub fn commit(self, is_synced: bool) -> Result<()> {
-        let mode = if is_synced { PersistMode::SyncData } else { PersistMode::Buffer };
-        self.batch.durability(Some(mode)).commit().map_err(failed)
+    pub fn get(&self, part: Part, name: &[u8]) -> Option<Option<Slice>> {
+        self.0.get(&part.key(name)).cloned()
+    }
+
+    pub fn extend(&mut self, later: Self) {
+        self.0.extend(later.0);
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 }
