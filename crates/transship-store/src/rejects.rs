@@ -138,6 +138,16 @@ impl State {
         found.map(|reject| opened(&self.rejects_cipher()?, reject)).transpose()
     }
 
+    /// The numbers of all later rejects in order, each with its stream if it is of this environment.
+    pub fn rejects_after(&self, id: i64) -> Result<Vec<(i64, Option<StreamId>)>> {
+        let query = "select id, environment, pipeline, step, stream from rejects where id > ? order by id";
+        let listed = |row: &rusqlite::Row| {
+            let (id, environment, pipeline, step, stream): (_, String, _, _, _) = row.try_into()?;
+            Ok((id, (environment == self.environment).then_some(StreamId { pipeline, step, stream })))
+        };
+        self.run(|database| database.prepare(query)?.query_map([id], listed)?.collect())
+    }
+
     fn for_each_id<T>(
         &self,
         statement: &str,

@@ -194,11 +194,12 @@ fn show(global: &Global, shown: &Shown) -> Result<()> {
         None => "not scraped yet".to_owned(),
     });
     lines.extend(headers.iter().map(|headers| format!("headers: {headers}")));
-    for ShownFix { id, author, at, reason, merge, patch, retracted } in fixes {
+    for ShownFix { id, author, at, reason, merge, patch, headers, retracted } in fixes {
         let edits =
             [("merge", merge), ("patch", patch)].into_iter().filter_map(|(kind, json)| Some((kind, json.as_ref()?)));
         lines.extend(edits.map(|(kind, json)| format!("fix {}: {kind} {json}", signed(id, author, at))));
         lines.extend(reason.iter().map(|reason| format!("  reason: {}", reason.escape_debug())));
+        lines.extend(headers.iter().map(|headers| format!("  headers: {headers}")));
         lines.extend(retracted.iter().map(|by| format!("  retracted: {}", signed(&by.id, &by.author, &by.at))));
     }
     lines.extend(result.iter().map(|result| format!("result: {result}")));

@@ -165,9 +165,9 @@ impl<'a> Landing<'a> {
             let rename = Some(self.unit.name.to_string()).filter(|name| *name != self.unit.rule).or(options.rename);
             options = StreamOptions { rename, mode, key, columns, on_error, ..StreamOptions::default() };
             let abilities = &self.sink.to.abilities;
-            if !messages.is_empty() && abilities.stages_unseen && !abilities.keeps_ledger && mode != Some(Mode::Append)
-            {
-                let kept = self.unit.key().into_iter().chain(partition_by.clone());
+            if !messages.is_empty() && abilities.stages_unseen && mode != Some(Mode::Append) {
+                // An API may refuse it, and its reject must show what it is.
+                let kept = self.unit.key().into_iter().chain(partition_by.clone()).filter(|_| !abilities.keeps_ledger);
                 let select = kept.map(|name| self.unit.source_name(&name).to_owned()).collect();
                 // A parent without lists empties its child tables.
                 let nested = if nested == Nesting::Tables { nested } else { Nesting::Keep };

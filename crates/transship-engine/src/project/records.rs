@@ -1,12 +1,13 @@
 //! Finds the streams of a project that keep records.
 
-use transship_core::{Error, Result, names};
+use transship_core::{Error, Message, Result, names};
 
 use super::Project;
 use crate::records::Records;
 use crate::records::kept::{self, Kept};
 use crate::settings::Scope;
 use crate::settings::node::Node;
+use crate::{Report, StreamReport};
 
 fn mentions_records(step: &Node) -> bool {
     let streams = step.get("streams").and_then(|streams| streams.entries("streams").ok()).unwrap_or_default();
@@ -41,6 +42,24 @@ impl Project {
             Err(Error::usage(format!("two steps keep the records of {:?}, and send them to two places", kept.name))
                 .hint("give one another name with `as`, or let a later step copy them on"))
         })
+    }
+
+    /// Hands the rejects that are set aside under this name to the step that is running.
+    pub(super) fn retry_while_running(
+        &self,
+        stream: &str,
+        batches: impl Iterator<Item = Result<Vec<Message>>>,
+    ) -> Result<Report> {
+        let name = [kept::SCRAPES, kept::COMMANDS].iter().find_map(|end| stream.strip_suffix(end)).unwrap_or(stream);
+        let (records, mut read, mut rejected) = (self.kept_records(name)?, 0, 0);
+        for messages in batches {
+            let messages = messages?;
+            (read, rejected) = (read + messages.len() as u64, rejected + records.retry(stream, messages)?);
+        }
+        let own = StreamReport { name: stream.to_owned(), read, written: read - rejected, rejected, ..Default::default() };
+        let mut report = Report { streams: vec![own], to: "the running step".to_owned(), ..Report::default() };
+        report.flag_rejects();
+        Ok(report)
     }
 
     /// The records of the stream that has this name in its step's destination, or else in its source.

@@ -170,12 +170,21 @@ impl Rejects {
         let started = std::time::Instant::now();
         let mut retry = || {
             let pipelines: BTreeSet<&String> = self.streams.iter().map(|(id, _)| &id.pipeline).collect();
-            let _locks = pipelines.into_iter().map(|pipeline| state.lock(pipeline)).collect::<Result<Vec<_>>>()?;
+            let locks: IndexMap<_, _> = pipelines.into_iter().map(|pipeline| (pipeline, state.lock(pipeline))).collect();
+            // A step that keeps records takes its rejects while it runs.
+            for (id, _) in &self.streams {
+                if let Err(busy) = &locks[&id.pipeline]
+                    && !self.origin(id, None, &mut scope).is_ok_and(|found| found.step.keeps_rejects_of(&id.stream))
+                {
+                    return Err(busy.clone());
+                }
+            }
             let context = self.home.context(engine.threads());
             let mut only = mended.map(|file| mend::take_back(state, &Connection::new(file), &context)).transpose()?;
             only.iter_mut().for_each(|ids| ids.sort_unstable());
             self.parents_first()?.into_iter().try_for_each(|id| {
-                let retry = Retry { rejects: self, state, id, engine, progress };
+                let running = self.project.as_ref().filter(|_| locks[&id.pipeline].is_err());
+                let retry = Retry { rejects: self, state, id, engine, progress, running };
                 retry.run(only.as_deref(), &mut scope, &mut report)
             })
         };
@@ -193,6 +202,8 @@ struct Retry<'a> {
     id: &'a StreamId,
     engine: &'a Engine,
     progress: &'a Progress,
+    /// Its project, if its pipeline is running.
+    running: Option<&'a Project>,
 }
 
 impl Retry<'_> {
@@ -255,7 +266,9 @@ impl Retry<'_> {
         let message = |id: &i64| self.state.reject(*id)?.map(|kept| Reject::of(&kept)?.to_message()).transpose();
         let mut batches =
             ids.chunks(RETRIED_AT_ONCE).map(|ids| ids.iter().filter_map(|id| message(id).transpose()).collect());
-        let sent = if shape.shaped.is_none() && found.step.keeps_rejects_of(&self.id.stream) {
+        let sent = if let Some(project) = self.running {
+            project.retry_while_running(&self.id.stream, batches)
+        } else if found.step.keeps_rejects_of(&self.id.stream) {
             let retried = Some(records::Retried { stream: &self.id.stream, batches: &mut batches });
             let send = |run: &mut Run| records::run(self.engine, run, Some(membership), retried);
             Ok(self.engine.with_run(&found.step, &self.rejects.home, self.progress, send).0)

@@ -22,6 +22,8 @@ pub struct Command {
     /// A key of several columns is a JSON list, or has commas between its values.
     pub keys: Vec<String>,
     pub operation: Operation,
+    /// As in [`transship_core::Envelope::headers`]. They leave with the results that it causes.
+    pub headers: String,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -95,7 +97,7 @@ impl Command {
 
     /// With an id of its own, and no author.
     pub fn new(operation: Operation, keys: Vec<String>) -> Result<Self> {
-        Ok(Self { id: transship_core::id::random()?, author: None, reason: None, keys, operation })
+        Ok(Self { id: transship_core::id::random()?, author: None, reason: None, keys, operation, headers: String::new() })
     }
 
     /// Reads the JSON of a message. As in a table's row, a null is absent, and a list or an object may be in a text.
@@ -122,7 +124,7 @@ impl Command {
             }
         };
         let id = member(json, "id").and_then(key_text).ok_or_else(|| lacks("id"))?;
-        Ok(Self { id, author: text("author"), reason: text("reason"), keys, operation })
+        Ok(Self { id, author: text("author"), reason: text("reason"), keys, operation, headers: String::new() })
     }
 
     /// Refuses what is wrong whatever the records hold, and spells each key as the records do, once.

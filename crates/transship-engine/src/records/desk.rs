@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use transship_core::{Error, Kind, Result};
+use transship_core::{Envelope, Error, Kind, Message, Result};
 use transship_store::State;
 use transship_store::records::{Digest, Reached};
 
@@ -13,7 +13,7 @@ use super::kept::Kept;
 use super::record::{Flag, Shown};
 use super::sweep::Swept;
 
-const PAGE: usize = 1024;
+const PAGE: usize = 4096;
 const MEMORY: u64 = 64 << 20;
 
 #[derive(Serialize, Deserialize)]
@@ -22,6 +22,8 @@ enum Request {
     /// Those after this one.
     Flagged(Option<Digest>),
     Commands(Vec<Command>),
+    /// Rejects, after the name that they are set aside under.
+    Retry(String, Vec<(Envelope, String)>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -29,6 +31,8 @@ enum Answer {
     Shown(Option<Box<Shown>>),
     Flagged(Vec<Flagged>, Option<Digest>),
     Receipts(Vec<Receipt>),
+    /// So many are set aside again.
+    Retried(u64),
     Refused(String),
 }
 
@@ -39,8 +43,11 @@ pub struct Flagged {
     pub flags: Vec<Flag>,
 }
 
+/// Takes a stream's rejects in again, and gives how many it has set aside anew.
+type Retry<'a> = &'a dyn Fn(&str, &[Message]) -> Result<u64>;
+
 impl Keeper {
-    fn answer(&self, request: Request) -> Result<Answer> {
+    fn answer(&self, request: Request, retry: Retry) -> Result<Answer> {
         Ok(match request {
             Request::Show(key) => {
                 Answer::Shown(self.show(&self.records.digest(&usual_key(&key, self.rules.key.len())?))?.map(Box::new))
@@ -57,13 +64,17 @@ impl Keeper {
                 let commands = commands.into_iter().map(|command| self.checked(command)).collect::<Result<Vec<_>>>()?;
                 Answer::Receipts(self.transact(true, |batch| commands.iter().map(|own| batch.command(own)).collect())?)
             }
+            Request::Retry(stream, rejects) => {
+                let messages = rejects.into_iter().map(|(envelope, body)| Message::new(envelope, body.into_bytes()));
+                Answer::Retried(retry(&stream, &Vec::from_iter(messages))?)
+            }
         })
     }
 
     /// Answers the requests of other processes, and of other handles in this one.
-    pub fn serve(&self, is_over: impl Fn() -> bool) -> Result<()> {
+    pub fn serve(&self, is_over: impl Fn() -> bool, retry: Retry) -> Result<()> {
         self.records.serve(is_over, |request| {
-            let mut answer = match self.answer(serde_json::from_slice(request).map_err(Error::system)?) {
+            let mut answer = match self.answer(serde_json::from_slice(request).map_err(Error::system)?, retry) {
                 Err(error) if error.kind() == Kind::Data => Answer::Refused(error.message().to_owned()),
                 answer => answer?,
             };
@@ -110,7 +121,8 @@ impl Records {
                 let sweep =
                     if let Request::Commands(commands) = &request { commands.iter().rposition(is_sweep) } else { None };
                 let keeper = Keeper::new(*records, &self.state, &self.kept)?;
-                keeper.answer(request).and_then(|mut answer| {
+                let is_elsewhere = || Error::system("the pipeline is running another step").hint("wait until it ends");
+                keeper.answer(request, &|_, _| Err(is_elsewhere())).and_then(|mut answer| {
                     if let (Answer::Receipts(receipts), Some(at)) = (&mut answer, sweep) {
                         receipts[at].leaving = keeper.finish_sweeps()?;
                     }
@@ -144,6 +156,14 @@ impl Records {
                 return Ok(());
             }
         }
+    }
+
+    /// Hands rejects to the running step. Gives how many of them it has set aside anew.
+    pub(crate) fn retry(&self, stream: &str, messages: Vec<Message>) -> Result<u64> {
+        let text = |own: Message| (own.envelope, String::from_utf8_lossy(&own.body).into_owned());
+        let request = Request::Retry(stream.to_owned(), messages.into_iter().map(text).collect());
+        let Answer::Retried(rejected) = self.ask(request)? else { return Err(misunderstood()) };
+        Ok(rejected)
     }
 
     /// Commits all the commands, or none if one is wrong.

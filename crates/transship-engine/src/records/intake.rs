@@ -8,7 +8,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::{DataType, FieldRef, Schema};
 use transship_core::{
-    Abilities, ColumnType, Commit, Destination, Error, Existing, Fence, Kind, Load, Nested, Notice, Opened, Position,
+    Abilities, ColumnType, Commit, Destination, Envelope, Error, Existing, Fence, Kind, Load, Nested, Notice, Opened, Position,
     Result, Staged, Stager, Target, WHOLE_ROW, tag,
 };
 use transship_formats::TEXT_SYSTEM;
@@ -17,7 +17,6 @@ use transship_transform::patch::find;
 
 use super::command::Command;
 use super::keeper::{Keeper, from_note};
-use super::rules::Scrape;
 
 /// The note of the types that the source last had.
 pub const TYPES: &str = "types";
@@ -28,7 +27,6 @@ pub struct Inlet {
     pub name: String,
     pub keeper: Arc<Keeper>,
     pub takes_commands: bool,
-    pub is_read_whole: bool,
     /// Stands for files and options, unless the source cannot tell whether it has changed.
     pub revision: Option<String>,
     pub unchanged: Arc<AtomicU64>,
@@ -173,7 +171,7 @@ pub fn add_member(object: &mut Vec<u8>, name: &str, write: impl FnOnce(&mut Vec<
 
 struct Taker<'a> {
     inlet: &'a Inlet,
-    /// Files that were read before are no new scrapes, and so do not bring back what has been forgotten.
+    /// Files that were read before are no new scrapes.
     is_repeat: bool,
     rows: u64,
 }
@@ -183,20 +181,22 @@ impl Stager for Taker<'_> {
         fn all<'a, T>(bodies: &[&'a [u8]], read: impl Fn(&'a [u8]) -> Result<T>) -> Result<Vec<T>> {
             bodies.iter().enumerate().map(|(row, body)| read(body).map_err(|error| error.in_batch_row(row))).collect()
         }
-        let (Inlet { keeper, takes_commands, is_read_whole, unchanged, .. }, mut buffer) = (self.inlet, Vec::new());
+        let (Inlet { keeper, takes_commands, unchanged, .. }, mut buffer) = (self.inlet, Vec::new());
         let bodies = bodies(rows, &mut buffer)?;
         if *takes_commands {
             let commands = all(&bodies, |body| keeper.checked(Command::parse(body)?))?;
             keeper.transact(false, |batch| commands.iter().try_for_each(|command| batch.command(command).map(drop)))?;
         } else {
-            let read = |body| Ok(Scrape { may_be_reread: *is_read_whole, ..keeper.rules.scrape(body, "")? });
-            let (mut scrapes, mut leaving) = (all(&bodies, read)?, 0);
+            let envelope = Envelope::default();
+            let (mut scrapes, mut leaving) = (all(&bodies, |body| keeper.rules.scrape(body, &envelope))?, 0);
             scrapes.retain(|_| !self.is_repeat);
+            let digests = Vec::from_iter(scrapes.iter().map(|scrape| keeper.records.digest(&scrape.key)));
             keeper.transact(false, |batch| {
-                for (row, scrape) in scrapes.iter().enumerate() {
+                batch.change.look_up(&digests)?;
+                for (row, (digest, scrape)) in digests.iter().zip(&scrapes).enumerate() {
                     let of_row =
                         |error: Error| if error.kind() == Kind::Data { error.in_batch_row(row) } else { error };
-                    leaving += u64::from(batch.scrape(scrape).map_err(of_row)?);
+                    leaving += u64::from(batch.scrape(digest, scrape).map_err(of_row)?);
                 }
                 Ok(())
             })?;

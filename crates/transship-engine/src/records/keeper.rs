@@ -2,34 +2,34 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::{Condvar, Mutex};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use transship_core::{Error, Message, Result};
+use transship_core::{Error, Result};
 use transship_store::State;
 use transship_store::records::{Change, Digest, Records};
-use transship_transform::patch::find;
-use transship_transform::{Line, Ordinal};
 
 use super::command::{Command, Operation};
+use super::forgetting::ANY_FORGOTTEN;
 use super::kept::Kept;
-use super::record::{DELETED, Fate, Fix, Record, Shown, Signature, moment};
+use super::record::{Fate, Fix, Record, Shown, Signature, moment};
 use super::rules::{Rules, Scrape};
 use super::sweep::{SWEEPS, Sweep};
 
 const KEY: &str = "key";
-const ANY_FORGOTTEN: &str = "any forgotten";
 
 pub struct Keeper {
     pub records: Records,
     pub rules: Rules,
+    /// With the key's names in the destination.
+    pub renamed: Rules,
     pub name: String,
     pub state: Arc<State>,
     /// Until then, a new key need not be looked for among the forgotten.
-    has_forgotten: AtomicBool,
+    pub has_forgotten: AtomicBool,
     /// Rung after each commit, and whenever messages are taken from the outbox.
     bell: (Mutex<()>, Condvar),
 }
@@ -52,17 +52,6 @@ pub struct Receipt {
     pub is_running: bool,
 }
 
-/// What stays of a forgotten record, so that its old scrapes do not bring it back.
-#[derive(Serialize, Deserialize)]
-struct Forgotten {
-    scrape: Digest,
-    version: Option<(Line, i128)>,
-}
-
-fn forgotten_note(key: &str) -> String {
-    format!("forgotten {key}")
-}
-
 pub fn from_note<T: DeserializeOwned>(note: Option<Vec<u8>>) -> Result<Option<T>> {
     note.map(|note| serde_json::from_slice(&note).map_err(Error::system)).transpose()
 }
@@ -74,7 +63,9 @@ impl Keeper {
         let key = Some(kept.key()).filter(|key| !key.is_empty()).unwrap_or_else(|| earlier.clone());
         let (rules, name) = (Rules::new(&key, &kept.records)?, kept.name.clone());
         let has_forgotten = records.note(ANY_FORGOTTEN)?.is_some().into();
-        let keeper = Self { has_forgotten, rules, records, name, state: state.clone(), bell: Default::default() };
+        let renamed = Vec::from_iter(key.iter().map(|name| kept.options.renamed(name)));
+        let (renamed, state) = (Rules::new(&renamed, &Default::default())?, state.clone());
+        let keeper = Self { has_forgotten, rules, renamed, records, name, state, bell: Default::default() };
         if key.is_empty() {
             return Err(
                 Error::usage("`records` needs a key").hint("name the columns that identify a record with `key`")
@@ -91,10 +82,10 @@ impl Keeper {
         Ok(keeper)
     }
 
-    /// All that `work` does is committed together.
+    /// All that `work` does is committed together. Unless it `is_synced`, that may wait for the next that is.
     pub fn transact<T>(&self, is_synced: bool, work: impl FnOnce(&mut Batch) -> Result<T>) -> Result<T> {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        let mut batch = Batch { change: self.records.change(), keeper: self, now, forgotten: HashSet::new() };
+        let mut batch = Batch { change: self.records.change(), keeper: self, now, cause: String::new(), forgotten: HashSet::new() };
         let outcome = work(&mut batch)?;
         if !batch.forgotten.is_empty() {
             self.forget_rejects(&batch.forgotten)?;
@@ -134,9 +125,11 @@ impl Keeper {
 
 pub struct Batch<'a> {
     pub change: Change<'a>,
-    keeper: &'a Keeper,
+    pub keeper: &'a Keeper,
     now: u64,
-    forgotten: HashSet<String>,
+    /// The headers of the command that is being carried out.
+    pub cause: String,
+    pub forgotten: HashSet<String>,
 }
 
 impl Batch<'_> {
@@ -145,110 +138,51 @@ impl Batch<'_> {
     }
 
     pub fn set_note(&mut self, name: &str, note: &impl Serialize) -> Result<()> {
-        serde_json::to_vec(note).map(|note| self.change.set_note(name, note)).map_err(Error::system)
+        self.change.set_note(name, &serde_json::to_vec(note).map_err(Error::system)?)
     }
 
-    fn get(&mut self, digest: &Digest) -> Result<Option<Record>> {
+    pub fn get(&mut self, digest: &Digest) -> Result<Option<Record>> {
         self.change.get(digest)?.map(|bytes| Record::decode(bytes).map(Record::revived)).transpose()
     }
 
     /// It leaves if it is `touched` or its result has changed, once it is scraped. Says whether it does.
-    fn put(&mut self, digest: &Digest, record: &mut Record, is_touched: bool) -> Result<bool> {
+    pub fn put(&mut self, digest: &Digest, record: &mut Record, is_touched: bool) -> Result<bool> {
         let was_flagged = !record.flags.is_empty();
         let leaves = (record.settle(&self.keeper.rules) || is_touched) && record.is_scraped();
         if was_flagged == record.flags.is_empty() {
             self.change.flag(digest, !was_flagged);
         }
+        if record.fate != Fate::Doomed || record.cause.is_empty() {
+            record.cause.clone_from(&self.cause);
+        }
         self.change.put(digest, &record.encode()?, leaves).map(|()| leaves)
     }
 
-    fn note_forgotten(&mut self, key: &str, scrape: &[u8]) -> Result<()> {
-        let version = self.keeper.rules.version_of(scrape).map(|version| (version.line, version.value));
-        let scrape = self.keeper.records.digest(&String::from_utf8_lossy(scrape));
-        self.set_note(&forgotten_note(key), &Forgotten { scrape, version })?;
-        self.set_note(ANY_FORGOTTEN, &true)?;
-        self.keeper.has_forgotten.store(true, Relaxed);
-        Ok(())
-    }
-
-    /// Whether it is the scrape that was forgotten, read again, or older than that.
-    fn is_forgotten(&self, scrape: &Scrape) -> Result<bool> {
-        if !self.keeper.has_forgotten.load(Relaxed) {
-            return Ok(false);
-        }
-        let Some(last) = self.note::<Forgotten>(&forgotten_note(&scrape.key))? else { return Ok(false) };
-        let is_same = last.scrape == self.keeper.records.digest(&String::from_utf8_lossy(scrape.body));
-        let version = last.version.map(|(line, value)| Ordinal { line, value });
-        Ok((is_same && scrape.may_be_reread) || self.keeper.rules.is_older(scrape, version).unwrap_or(false))
-    }
-
     /// Says whether the record leaves. After an error of kind [`transship_core::Kind::Data`] nothing has changed.
-    pub fn scrape(&mut self, scrape: &Scrape) -> Result<bool> {
-        let (rules, digest) = (&self.keeper.rules, self.keeper.records.digest(&scrape.key));
-        let mut record = self.get(&digest)?.unwrap_or_else(|| Record::new(&scrape.key));
+    pub fn scrape(&mut self, digest: &Digest, scrape: &Scrape) -> Result<bool> {
+        let (rules, mut record) = (&self.keeper.rules, self.get(digest)?.unwrap_or_else(|| Record::new(&scrape.key)));
         if record.fate == Fate::Doomed {
-            let tombstone = Record::tombstone(&scrape.key, scrape.body, rules)?;
-            self.bury(&digest, &tombstone)?;
-            self.note_forgotten(&scrape.key, scrape.body)?;
-            // Fixes that came after the `forget` wait for the next scrape.
-            let mut waiting = tombstone.revived();
-            (waiting.fixes, waiting.retractions) = (record.fixes, record.retractions);
-            return if waiting.fixes.is_empty() {
-                Ok(true)
-            } else {
-                self.put(&digest, &mut waiting, false).map(|_| true)
-            };
+            return self.forget_scrape(digest, record, scrape).map(|()| true);
         }
-        let is_same =
-            || rules.upgraded(&record.scrape).is_ok_and(|old| rules.upgraded(scrape.body).is_ok_and(|new| old == new));
-        let is_stale = match record.is_scraped() {
-            true => record.scrape != scrape.body && rules.is_older(scrape, rules.version_of(&record.scrape))?,
-            false => self.is_forgotten(scrape)?,
-        };
-        if is_stale {
+        let has_another = record.is_scraped() && record.scrape != scrape.body;
+        if self.is_forgotten(scrape, &mut record)?
+            || (has_another && rules.is_older(scrape, rules.version_of(&record.scrape))?)
+        {
             return Ok(false);
         }
-        if record.is_scraped() && (record.scrape == scrape.body || is_same()) {
+        let is_first_seen = record.see(scrape.mark);
+        if record.is_scraped() && rules.are_alike(&record.scrape, scrape.body) {
             // Only a new upgrade can have changed it.
             let (flags, is_changed) = (record.flags.clone(), record.settle(rules));
-            if !is_changed && flags == record.flags {
+            if !is_changed && !is_first_seen && flags == record.flags {
                 return Ok(false);
             }
             record.flags = flags;
-            return self.put(&digest, &mut record, is_changed);
+            return self.put(digest, &mut record, is_changed);
         }
         record.replace_scrape(scrape.body);
         (record.scraped_at, record.headers) = (self.now, scrape.headers.to_owned());
-        self.put(&digest, &mut record, true)
-    }
-
-    /// Destroys the record, and puts its tombstone in the outbox.
-    fn bury(&mut self, digest: &Digest, tombstone: &Record) -> Result<()> {
-        self.change.shred(digest)?;
-        self.change.put_last(digest, &tombstone.encode()?)
-    }
-
-    fn forget(&mut self, digest: &Digest, record: Record, receipt: &mut Receipt) -> Result<()> {
-        self.forgotten.insert(record.key.clone());
-        if record.is_scraped() {
-            self.note_forgotten(&record.key, &record.scrape)?;
-        }
-        // Shredding fixes that came after an earlier `forget` also shreds its tombstone, which may be yet to leave.
-        let earlier = record.buried.as_ref().filter(|_| !record.fixes.is_empty()).map(String::as_bytes);
-        if let Some(last) = Some(&record.scrape[..]).filter(|_| record.is_scraped()).or(earlier) {
-            receipt.leaving += 1;
-            return self.bury(digest, &Record::tombstone(&record.key, last, &self.keeper.rules)?);
-        }
-        if record.buried.is_none() {
-            self.change.shred(digest)?;
-        }
-        // Forgetting it twice must not swallow its next scrape.
-        if self.change.note(&forgotten_note(&record.key))?.is_some() {
-            return Ok(());
-        }
-        let mut marker = Record::new(&record.key);
-        marker.fate = Fate::Doomed;
-        self.amend(digest, marker, receipt, false)
+        self.put(digest, &mut record, true)
     }
 
     /// Says whether it leaves.
@@ -257,20 +191,7 @@ impl Batch<'_> {
         record.map_or(Ok(false), |mut record| self.put(digest, &mut record, true))
     }
 
-    /// For a message that was set aside on its way out.
-    pub fn send_again(&mut self, message: &Message) -> Result<()> {
-        let Ok(key) = self.keeper.rules.upgraded_text(&message.body).and_then(|own| self.keeper.rules.key_of(&own))
-        else {
-            return Ok(());
-        };
-        let digest = self.keeper.records.digest(&key);
-        if self.reprocess(&digest)? || self.get(&digest)?.is_some() || find(&message.body, &[DELETED]).is_none() {
-            return Ok(());
-        }
-        self.bury(&digest, &Record::tombstone(&key, &message.body, &self.keeper.rules)?)
-    }
-
-    fn amend(&mut self, digest: &Digest, mut record: Record, receipt: &mut Receipt, is_touched: bool) -> Result<()> {
+    pub fn amend(&mut self, digest: &Digest, mut record: Record, receipt: &mut Receipt, is_touched: bool) -> Result<()> {
         let leaves = self.put(digest, &mut record, is_touched)?;
         receipt.leaving += if leaves { 1 } else { 0 };
         receipt.flagged.extend((!record.flags.is_empty()).then(|| record.key.clone()));
@@ -294,23 +215,25 @@ impl Batch<'_> {
     }
 
     /// The command must have been [`Keeper::checked`].
-    pub fn command(&mut self, Command { id, author, reason, keys, operation }: &Command) -> Result<Receipt> {
+    pub fn command(&mut self, Command { id, author, reason, keys, operation, headers }: &Command) -> Result<Receipt> {
         let (mut receipt, taken) = (Receipt { id: id.clone(), ..Receipt::default() }, format!("command {id}"));
         if self.change.note(&taken)?.is_some() {
             return Ok(Receipt { is_duplicate: true, ..receipt });
         }
+        self.cause.clone_from(headers);
         let signature =
             Signature { id: id.clone(), author: author.clone(), at: moment(self.now), reason: reason.clone() };
         let digests: Vec<Digest> = keys.iter().map(|key| self.keeper.records.digest(key)).collect();
         // A retraction that names no keys finds its fix's records here.
         let is_fix = matches!(operation, Operation::Fix(_));
-        self.change.set_note(&taken, if is_fix { digests.as_flattened().to_vec() } else { Vec::new() });
+        self.change.set_note(&taken, if is_fix { digests.as_flattened() } else { &[] })?;
         let early: Option<Signature> = self.note(&format!("retraction {id}"))?;
         for (key, digest) in keys.iter().zip(&digests) {
             let mut record = self.get(digest)?.unwrap_or_else(|| Record::new(key));
             match operation {
                 Operation::Fix(edit) => {
-                    record.fixes.push(Fix { signature: signature.clone(), edit: edit.clone(), basis: None });
+                    let (signature, edit, headers) = (signature.clone(), edit.clone(), headers.clone());
+                    record.fixes.push(Fix { signature, edit, headers, basis: None });
                     record.retractions.extend(early.iter().map(|by| (id.clone(), by.clone())));
                     let is_live = record.retraction(id).is_none();
                     self.amend(digest, record, &mut receipt, is_live)?;
@@ -342,7 +265,7 @@ impl Batch<'_> {
     /// Asks for all records that meet the filter to leave again, a page at a time.
     pub fn sweep(&mut self, filter: Option<String>) -> Result<()> {
         let mut sweeps: Vec<Sweep> = self.note(SWEEPS)?.unwrap_or_default();
-        let new = Sweep { filter, after: None };
+        let new = Sweep { filter, after: None, headers: self.cause.clone() };
         sweeps.retain(|sweep| sweep.filter != new.filter);
         sweeps.push(new);
         self.set_note(SWEEPS, &sweeps)

@@ -4,7 +4,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use transship_core::{Endless, Kind, Message, Position, Result, Start, Stream, StreamName};
-use transship_store::StreamId;
 use transship_transform::patch::Json;
 
 use super::command::{Command, Operation};
@@ -37,15 +36,18 @@ impl Listener<'_> {
             (&self.running.keeper, message.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&message.body));
         match &message.fault {
             Some(fault) => Err(fault.clone()),
-            None if self.takes_commands => keeper.checked(Command::parse(body)?).map(|own| Good::Command(own.into())),
+            None if self.takes_commands => {
+                let command = Command { headers: message.envelope.headers.clone(), ..Command::parse(body)? };
+                keeper.checked(command).map(|own| Good::Command(own.into()))
+            }
             None => {
-                Json::check(body).and_then(|()| keeper.rules.scrape(body, &message.envelope.headers)).map(Good::Scrape)
+                Json::check(body).and_then(|()| keeper.rules.scrape(body, &message.envelope)).map(Good::Scrape)
             }
         }
     }
 
-    /// Sets the bad ones aside, and then commits the others with a note of the position.
-    pub fn take(&self, messages: &[Message], position: Option<(&str, Position)>) -> Result<()> {
+    /// Sets the bad ones aside, and then commits the others with a note of the position. Gives how many were bad.
+    pub fn take(&self, messages: &[Message], position: Option<(&str, Position)>) -> Result<u64> {
         let Running { kept, keeper, read, unchanged, rejected, .. } = self.running;
         let stream = if self.takes_commands { kept.commands_name() } else { kept.scrapes_name() };
         let (contents, mut bad, mut idle) = (Vec::from_iter(messages.iter().map(|own| self.read(own))), Vec::new(), 0);
@@ -53,7 +55,7 @@ impl Listener<'_> {
             for (message, content) in messages.iter().zip(contents) {
                 let refusal = match content {
                     Ok(Good::Command(command)) => batch.command(&command).map(|_| None)?,
-                    Ok(Good::Scrape(scrape)) => match batch.scrape(&scrape) {
+                    Ok(Good::Scrape(scrape)) => match batch.scrape(&keeper.records.digest(&scrape.key), &scrape) {
                         Err(error) if error.kind() == Kind::Data => Some(error),
                         leaves => leaves.map(|leaves| idle += u64::from(!leaves)).map(|()| None)?,
                     },
@@ -65,15 +67,14 @@ impl Listener<'_> {
                 bad.extend(refusal.map(|error| Message { fault: Some(error), ..message.clone() }));
             }
             if !bad.is_empty() {
-                let Membership { pipeline, step, .. } = self.membership.clone();
-                set_aside(self.run, &StreamId { pipeline, step, stream }, &bad)?;
+                set_aside(self.run, &self.running.rejects_as(stream), &bad)?;
             }
             position.iter().try_for_each(|(note, position)| batch.set_note(note, position))
         })?;
         read.fetch_add(if self.takes_commands { 0 } else { messages.len() as u64 }, Relaxed);
         unchanged.fetch_add(idle, Relaxed);
         rejected.fetch_add(bad.len() as u64, Relaxed);
-        Ok(())
+        Ok(bad.len() as u64)
     }
 
     pub fn listen(&self, source: &dyn Endless, queue: StreamName, is_over: impl Fn() -> bool) -> Result<()> {

@@ -4,6 +4,8 @@
 
 mod command;
 mod desk;
+mod forgetting;
+mod headers;
 mod intake;
 mod keeper;
 pub(crate) mod kept;

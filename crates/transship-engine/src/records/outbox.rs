@@ -9,14 +9,18 @@ use parking_lot::Mutex;
 use transship_core::{
     ColumnType, Endless, Envelope, Error, Message, Position, Result, Start, Stream, StreamName, Subscription, limits,
 };
+use transship_store::StreamId;
 use transship_store::records::Outgoing;
 use transship_transform::patch::find;
 
+use super::headers;
 use super::intake::{TYPES, add_member};
 use super::keeper::{Keeper, from_note};
 use super::kept::Kept;
 use super::record::{Fate, Record};
+use super::rejected::SetAside;
 use super::sweep::Swept;
+use crate::run::Membership;
 
 /// Scrapes and sweeps wait while so many messages do, so that a fix has few ahead of it.
 pub const SHORT_LINE: u64 = 256;
@@ -25,6 +29,7 @@ pub const SHORT_LINE: u64 = 256;
 pub struct Running {
     pub kept: Kept,
     pub keeper: Arc<Keeper>,
+    membership: Membership,
     /// The last message that has been taken from the outbox.
     taken: AtomicU64,
     /// How many of its queues may bring more.
@@ -40,7 +45,7 @@ pub struct Running {
 }
 
 impl Running {
-    pub fn new(kept: Kept, keeper: Keeper) -> Self {
+    pub fn new(kept: Kept, keeper: Keeper, membership: Membership) -> Self {
         let (read, unchanged, rejected, is_under_way, is_drained) = Default::default();
         let (taken, open_queues, failure) = (keeper.records.sent().into(), 0.into(), Mutex::default());
         Self {
@@ -48,6 +53,7 @@ impl Running {
             is_drained,
             kept,
             keeper: keeper.into(),
+            membership,
             taken,
             open_queues,
             failure,
@@ -55,6 +61,10 @@ impl Running {
             unchanged,
             rejected,
         }
+    }
+
+    pub fn rejects_as(&self, stream: String) -> StreamId {
+        StreamId { pipeline: self.membership.pipeline.clone(), step: self.membership.step.clone(), stream }
     }
 
     /// How many messages are yet to be taken.
@@ -117,6 +127,8 @@ impl Endless for Outboxes<'_> {
             read: keeper.records.sent(),
             ready: VecDeque::new(),
             whole: 0,
+            left: Vec::new(),
+            set_aside: SetAside::new(running.rejects_as(running.kept.name.clone())),
             is_owed: false,
             position: start.after,
             ends: self.ends,
@@ -146,14 +158,23 @@ fn landed(keeper: &Keeper, position: Option<&Position>) -> Result<u64> {
     Ok(0)
 }
 
+struct Ready {
+    number: u64,
+    key: String,
+    message: Message,
+}
+
 struct Reader<'a> {
     running: &'a Running,
     landed: u64,
     /// The last message of the commits that have been read, and those of the latest that are yet to be polled.
     read: u64,
-    ready: VecDeque<(u64, Message)>,
+    ready: VecDeque<Ready>,
     /// The last message of the commits that have been polled whole.
     whole: u64,
+    /// The key and the id of each message since the last acknowledgement.
+    left: Vec<(String, String)>,
+    set_aside: SetAside,
     /// Whether an acknowledgement is to come.
     is_owed: bool,
     position: Option<Position>,
@@ -166,16 +187,17 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn message(&self, Outgoing { number, id, content }: Outgoing) -> Result<(u64, Message)> {
+    fn message(&self, Outgoing { number, id, content }: Outgoing) -> Result<Ready> {
         let mut record = Record::decode(content)?;
-        let (headers, is_tombstone) = (std::mem::take(&mut record.headers), record.fate == Fate::Forgotten);
+        let headers = headers::joined(std::mem::take(&mut record.headers), &record.cause);
+        let (key, is_tombstone) = (std::mem::take(&mut record.key), record.fate == Fate::Forgotten);
         let mut body = record.into_result();
         for field in self.running.keeper.rules.key.iter().filter(|field| self.lifts_key && field.is_nested()) {
             if let Some(value) = field.of(&body).filter(|_| find(&body, &[&field.name]).is_none()).map(<[u8]>::to_vec) {
                 add_member(&mut body, &field.name, |body| body.extend(value));
             }
         }
-        Ok((number, Message { is_tombstone, ..Message::new(Envelope { id, headers }, body) }))
+        Ok(Ready { number, key, message: Message { is_tombstone, ..Message::new(Envelope { id, headers }, body) } })
     }
 
     /// Says whether a message is ready.
@@ -183,8 +205,13 @@ impl Reader<'_> {
         while self.ready.is_empty() {
             self.whole = self.read;
             let Some((messages, last)) = self.running.keeper.records.outgoing(self.read)? else { return Ok(false) };
-            let new = messages.into_iter().filter(|message| message.number > self.landed);
-            (self.ready, self.read) = (new.map(|message| self.message(message)).collect::<Result<_>>()?, last);
+            for outgoing in messages {
+                match self.message(outgoing)? {
+                    Ready { number, key, message } if number <= self.landed => self.left.push((key, message.envelope.id)),
+                    ready => self.ready.push_back(ready),
+                }
+            }
+            self.read = last;
         }
         Ok(true)
     }
@@ -196,11 +223,12 @@ impl Reader<'_> {
         let (most, most_bytes) =
             if self.is_bulky { (8 * most, 3 * limits::POLL_BYTES) } else { (most, limits::POLL_BYTES) };
         while messages.len() < most && bytes < most_bytes && self.fill()? {
-            let is_like = |(_, next): &mut (u64, Message)| {
-                messages.first().is_none_or(|first| first.is_tombstone == next.is_tombstone)
+            let is_like = |next: &mut Ready| {
+                messages.first().is_none_or(|first| first.is_tombstone == next.message.is_tombstone)
             };
-            let Some((number, message)) = self.ready.pop_front_if(is_like) else { break };
+            let Some(Ready { number, key, message }) = self.ready.pop_front_if(is_like) else { break };
             (bytes, last) = (bytes + message.body.len(), number);
+            self.left.push((key, message.envelope.id.clone()));
             messages.push(message);
         }
         if self.ready.is_empty() {
@@ -260,6 +288,7 @@ impl Subscription for Reader<'_> {
 
     fn acknowledge(&mut self) -> Result<()> {
         self.is_owed = false;
+        self.set_aside.supersede(&self.running.keeper, &std::mem::take(&mut self.left))?;
         self.running.keeper.records.mark_sent(self.whole)
     }
 }

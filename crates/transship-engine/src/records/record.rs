@@ -1,6 +1,6 @@
 //! What is kept under one key, and the result that it makes.
 //!
-//! It is stored as the lengths of its JSON and of its scrape, those two, and its result where that differs.
+//! It is stored as the lengths of its JSON, its marks and its scrape, those three, and its result where that differs.
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -11,6 +11,8 @@ use super::command::Edit;
 use super::rules::Rules;
 
 pub const DELETED: &str = "_deleted";
+const MOST_MARKS: usize = 100;
+const LENGTHS_BYTES: usize = 12;
 
 /// Who gave a command, and when.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -27,6 +29,8 @@ pub struct Signature {
 pub struct Fix {
     pub signature: Signature,
     pub edit: Edit,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub headers: String,
     /// The place in [`Record::bases`] of the scrape that it was made for, once there is another.
     pub basis: Option<usize>,
 }
@@ -57,6 +61,9 @@ pub struct Record {
     pub scraped_at: u64,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub headers: String,
+    /// The headers of the command that has made this form of it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub cause: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub fixes: Vec<Fix>,
     /// Each with the id of its fix, which may be yet to come.
@@ -71,6 +78,12 @@ pub struct Record {
     /// The tombstone that was yet to leave when commands began to wait for a new scrape.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub buried: Option<String>,
+    /// Whether an earlier record with its key was.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub was_forgotten: bool,
+    /// The [`super::rules::Scrape::mark`] of each of its latest scrapes.
+    #[serde(skip)]
+    pub marks: Vec<u64>,
     /// Empty while its commands wait.
     #[serde(skip)]
     pub scrape: Vec<u8>,
@@ -108,6 +121,8 @@ pub struct ShownFix {
     pub merge: Option<Box<RawValue>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub patch: Option<Box<RawValue>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub headers: Option<Box<RawValue>>,
     pub retracted: Option<Signature>,
 }
 
@@ -123,25 +138,38 @@ pub fn one_line(json: &[u8]) -> impl Iterator<Item = u8> {
 impl Record {
     pub fn decode(mut bytes: Vec<u8>) -> Result<Self> {
         let damaged = || Error::system("a kept record is damaged").hint("restore the state from a backup");
-        let ([own, scrape, ..], _) = bytes.as_chunks::<4>() else { return Err(damaged()) };
-        let [own, scrape] = [own, scrape].map(|length| u32::from_be_bytes(*length) as usize);
-        let record: Self = serde_json::from_slice(bytes.get(8..8 + own).ok_or_else(damaged)?).map_err(|_| damaged())?;
-        let result = bytes.get(8 + own + scrape..).ok_or_else(damaged)?.to_vec();
-        bytes.truncate(8 + own + scrape);
-        bytes.drain(..8 + own);
-        Ok(Self { scrape: bytes, result, ..record })
+        let ([own, marks, scrape, ..], _) = bytes.as_chunks::<4>() else { return Err(damaged()) };
+        let mut rest = &bytes[LENGTHS_BYTES..];
+        let [own, marks, scrape] =
+            [own, marks, scrape].map(|length| rest.split_off(..u32::from_be_bytes(*length) as usize).ok_or_else(damaged));
+        let record: Self = serde_json::from_slice(own?).map_err(|_| damaged())?;
+        let marks = marks?.as_chunks().0.iter().copied().map(u64::from_be_bytes).collect();
+        let (length, result) = (scrape?.len(), rest.to_vec());
+        bytes.truncate(bytes.len() - result.len());
+        bytes.drain(..bytes.len() - length);
+        Ok(Self { marks, scrape: bytes, result, ..record })
     }
 
     pub fn encode(&self) -> Result<Vec<u8>> {
-        let mut bytes = Vec::with_capacity(self.scrape.len() + self.result.len() + self.headers.len() + 128);
-        bytes.extend([0; 8]);
+        let marks = size_of_val(&self.marks[..]);
+        let mut bytes = Vec::with_capacity(marks + self.scrape.len() + self.result.len() + self.headers.len() + 128);
+        bytes.extend([0; LENGTHS_BYTES]);
         serde_json::to_writer(&mut bytes, self).map_err(Error::system)?;
-        let [own, scrape] =
-            [bytes.len() - 8, self.scrape.len()].map(|length| u32::try_from(length).map_err(Error::system));
-        bytes[..8].copy_from_slice([own?.to_be_bytes(), scrape?.to_be_bytes()].as_flattened());
+        let lengths = [bytes.len() - LENGTHS_BYTES, marks, self.scrape.len()];
+        let [own, marks, scrape] = lengths.map(|length| u32::try_from(length).map_err(Error::system));
+        bytes[..LENGTHS_BYTES].copy_from_slice([own?, marks?, scrape?].map(u32::to_be_bytes).as_flattened());
+        bytes.extend(self.marks.iter().flat_map(|mark| mark.to_be_bytes()));
         bytes.extend_from_slice(&self.scrape);
         bytes.extend_from_slice(&self.result);
         Ok(bytes)
+    }
+
+    /// Says whether the mark is new.
+    pub fn see(&mut self, mark: u64) -> bool {
+        let is_new = !self.marks.contains(&mark);
+        self.marks.extend(is_new.then_some(mark));
+        self.marks.drain(..self.marks.len().saturating_sub(MOST_MARKS));
+        is_new
     }
 
     pub fn new(key: &str) -> Self {
@@ -249,20 +277,22 @@ impl Record {
 
     pub fn shown(&self) -> Shown {
         let raw = |json: &[u8]| RawValue::from_string(String::from_utf8(one_line(json).collect()).ok()?).ok();
+        let headers = |text: &str| {
+            raw(text.as_bytes()).and_then(|_| raw(crate::rejects::plain_headers(text).to_string().as_bytes()))
+        };
         let fix = |fix: &Fix| {
             let Signature { id, author, at, reason } = fix.signature.clone();
             let (merge, patch) = match fix.edit.clone() {
                 Edit::Merge(json) => (Some(json), None),
                 Edit::Patch(json) => (None, Some(json)),
             };
-            ShownFix { retracted: self.retraction(&id).cloned(), id, author, at, reason, merge, patch }
+            ShownFix { retracted: self.retraction(&id).cloned(), id, author, at, reason, merge, patch, headers: headers(&fix.headers) }
         };
         Shown {
             key: self.key.clone(),
             scrape: raw(&self.scrape),
             scraped_at: self.is_scraped().then(|| moment(self.scraped_at)),
-            headers: raw(self.headers.as_bytes())
-                .and_then(|_| raw(crate::rejects::plain_headers(&self.headers).to_string().as_bytes())),
+            headers: headers(&self.headers),
             fixes: self.fixes.iter().map(fix).collect(),
             result: raw(self.result()),
             flags: self.flags.clone(),

@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
-use transship_core::{Error, Result, excerpt};
+use transship_core::{Envelope, Error, Result, excerpt};
 use transship_formats::json::unquote;
-use transship_transform::Ordinal;
-use transship_transform::patch::{Correction, Json, Pointer, Upgrade, find};
+use transship_transform::patch::{Correction, Json, Pointer, Upgrade, find, plainly_differ};
+use transship_transform::{Ordinal, fingerprint};
 
 use super::RecordsOptions;
 use crate::cursor;
@@ -62,8 +62,8 @@ pub struct Scrape<'a> {
     pub version: Option<Ordinal>,
     pub body: &'a [u8],
     pub headers: &'a str,
-    /// Whether its source is read whole each time, so that it may have been read before.
-    pub may_be_reread: bool,
+    /// Stands for its message's id and its content, so it is the same when it is delivered or read again.
+    pub mark: u64,
 }
 
 impl Rules {
@@ -89,6 +89,12 @@ impl Rules {
 
     pub fn upgraded_text<'a>(&self, text: &'a [u8]) -> Result<Cow<'a, [u8]>> {
         Ok(if self.has_upgrades() { self.upgraded(text)?.to_string().into_bytes().into() } else { text.into() })
+    }
+
+    /// Whether two scrapes say the same, in today's shape.
+    pub fn are_alike(&self, a: &[u8], b: &[u8]) -> bool {
+        let may_be = || self.has_upgrades() || !plainly_differ(a, b);
+        a == b || (may_be() && self.upgraded(a).is_ok_and(|a| self.upgraded(b).is_ok_and(|b| a == b)))
     }
 
     pub fn correct(&self, mut correction: Correction) -> Correction {
@@ -145,7 +151,7 @@ impl Rules {
     }
 
     /// `body` is valid JSON.
-    pub fn scrape<'a>(&self, body: &'a [u8], headers: &'a str) -> Result<Scrape<'a>> {
+    pub fn scrape<'a>(&self, body: &'a [u8], Envelope { id, headers }: &'a Envelope) -> Result<Scrape<'a>> {
         if !body.trim_ascii_start().starts_with(b"{") {
             return Err(Error::data("the record is not a JSON object").hint("write it like {\"name\": value}"));
         }
@@ -155,7 +161,7 @@ impl Rules {
             version: self.version_in(&record)?,
             body,
             headers,
-            may_be_reread: false,
+            mark: (fingerprint::of_text(body) ^ (fingerprint::of_text(id.as_bytes()) >> 64)) as u64,
         })
     }
 }

@@ -18,14 +18,14 @@ use crate::run::{Membership, Run};
 use crate::{Engine, Report, Status, Step, StreamOptions, StreamReport, endless};
 
 /// Waits for a command that has the records open.
-fn open(run: &Run, kept: Kept, memory: u64) -> Result<(Running, File)> {
+fn open(run: &Run, membership: &Membership, kept: Kept, memory: u64) -> Result<(Running, File)> {
     let state = run.home.state_or_new()?;
     let place = state.records_of(&kept.name)?;
     let reserved = place.reserve(&kept.name)?;
     loop {
         if let Some(records) = place.try_open(memory)? {
             let keeper = Keeper::new(records, &state, &kept)?;
-            return Ok((Running::new(kept, keeper), reserved));
+            return Ok((Running::new(kept, keeper, membership.clone()), reserved));
         }
         run.progress.check()?;
         std::thread::sleep(Duration::from_millis(10));
@@ -58,16 +58,17 @@ pub fn run(engine: &Engine, run: &mut Run, membership: Option<Membership>, retri
     }
     let (takes_messages, abilities) = run.destination().map(|(own, to)| (own.outlet().is_some(), to.abilities))?;
     let survey = kept::survey(step, run.context)?;
-    let open = |kept: &Kept| open(run, kept.clone(), run.memory / survey.kept.len() as u64);
+    let open = |kept: &Kept| open(run, &membership, kept.clone(), run.memory / survey.kept.len() as u64);
     let (running, _reserved): (Vec<_>, Vec<_>) = survey.kept.iter().map(open).collect::<Result<_>>()?;
     let source = if retried.is_none() { endless::broker(run)? } else { None };
     let membership = Membership { finished: None, ..membership };
-    let keeping = Keeping { engine, run: &*run, membership: &membership, survey: &survey, running: &running };
+    let keeping = &Keeping { engine, run: &*run, membership: &membership, survey: &survey, running: &running };
     let (mut reports, is_closed) = (Vec::new(), AtomicBool::new(false));
     let attempt = std::thread::scope(|scope| {
         let (_closing, is_closed) = (Closing(&is_closed), || is_closed.load(SeqCst));
         for running in &running {
-            scope.spawn(move || running.watch(|| running.keeper.serve(is_closed)));
+            let retry = |stream: &str, messages: &[Message]| keeping.take_again(stream, messages);
+            scope.spawn(move || running.watch(|| running.keeper.serve(is_closed, &retry)));
             let Some(source) = source.as_deref() else { continue };
             let commands = running.kept.records.commands.iter().map(|queue| (StreamName::plain(queue), true));
             for (queue, takes_commands) in commands.chain([(running.kept.stream.name.clone(), false)]) {
@@ -83,7 +84,9 @@ pub fn run(engine: &Engine, run: &mut Run, membership: Option<Membership>, retri
             }
         }
         match retried {
-            Some(retried) => keeping.take_again(retried)?,
+            Some(Retried { stream, mut batches }) => {
+                (&mut batches).try_for_each(|messages| keeping.take_again(stream, &messages?).map(drop))?
+            }
             None if source.is_none() => keeping.read_source(&mut reports)?,
             None => {}
         }
@@ -96,7 +99,7 @@ pub fn run(engine: &Engine, run: &mut Run, membership: Option<Membership>, retri
             ends: source.is_none() || step.drain,
             infers_types: !step.from.is_endless(),
         };
-        keeping.send(&outboxes, &mut reports)
+        keeping.send(&outboxes, !takes_messages && abilities.stages_unseen, &mut reports)
     });
     sum_up(&mut run.report, reports, &running);
     attempt
@@ -122,19 +125,24 @@ impl<'a> Keeping<'a> {
     }
 
     /// A record that was rejected as it left leaves again as it is now, since a fix may have come meanwhile.
-    fn take_again(&self, Retried { stream, batches }: Retried) -> Result<()> {
+    /// Gives how many are set aside anew.
+    fn take_again(&self, stream: &str, messages: &[Message]) -> Result<u64> {
         let running = self.running.iter().find(|running| running.kept.has_rejects_as(stream));
-        let running @ Running { kept, keeper, .. } =
+        let running @ Running { kept, keeper, rejected, .. } =
             running.ok_or_else(|| Error::usage(format!("the step no longer has {stream:?}")))?;
-        for messages in batches {
-            match messages? {
-                messages if stream != kept.name => {
-                    self.listener(running, stream == kept.commands_name()).take(&messages, None)?
-                }
-                messages => keeper.transact(true, |batch| messages.iter().try_for_each(|own| batch.send_again(own)))?,
-            }
+        if stream != kept.name {
+            return self.listener(running, stream == kept.commands_name()).take(messages, None);
         }
-        Ok(())
+        let (mut strays, why) = (Vec::new(), "no record has its key; reprocess its record, or discard it");
+        keeper.transact(true, |batch| {
+            for message in messages {
+                let is_stray = !batch.send_again(message)?;
+                strays.extend(is_stray.then(|| Message { fault: Some(Error::data(why)), ..message.clone() }));
+            }
+            endless::set_aside(self.run, &running.rejects_as(kept.name.clone()), &strays)
+        })?;
+        rejected.fetch_add(strays.len() as u64, SeqCst);
+        Ok(strays.len() as u64)
     }
 
     fn with_streams(&self, streams: Vec<(String, StreamOptions)>) -> Step {
@@ -177,7 +185,6 @@ impl<'a> Keeping<'a> {
             name,
             keeper: keeper.clone(),
             takes_commands: commands.is_some(),
-            is_read_whole: is_whole,
             revision,
             unchanged: unchanged.clone(),
         };
@@ -207,7 +214,7 @@ impl<'a> Keeping<'a> {
         })
     }
 
-    fn send(&self, outboxes: &Outboxes, reports: &mut Vec<Report>) -> Result<String> {
+    fn send(&self, outboxes: &Outboxes, takes_rows: bool, reports: &mut Vec<Report>) -> Result<String> {
         let leaving = |Running { kept, keeper, .. }: &Running| {
             let mut options = StreamOptions {
                 records: Default::default(),
@@ -220,7 +227,7 @@ impl<'a> Keeping<'a> {
                 ..kept.options.clone()
             };
             match options.mode {
-                Some(Mode::Append) if outboxes.holds_rows => options.key.clear(),
+                Some(Mode::Append) if takes_rows => options.key.clear(),
                 _ if outboxes.takes_messages && keeper.rules.key.iter().any(Field::is_nested) => options.key.clear(),
                 _ if options.key.is_empty() => {
                     options.key.extend(keeper.rules.key.iter().map(|field| field.name.clone()))

@@ -19,6 +19,8 @@ const PAGE_BYTES: usize = 4 << 20;
 pub struct Sweep {
     pub filter: Option<String>,
     pub after: Option<Digest>,
+    /// Those of its command.
+    pub headers: String,
 }
 
 /// What one page has done.
@@ -96,7 +98,7 @@ impl Keeper {
             Err(error) if error.kind() != Kind::System => (Default::default(), Some(error)),
             wanted => (wanted?, None),
         };
-        self.transact(false, |batch| {
+        self.transact(true, |batch| {
             let mut sweeps: Vec<Sweep> = batch.note(SWEEPS)?.unwrap_or_default();
             // A command may have started it again meanwhile.
             match sweeps.first_mut().filter(|first| *first == sweep) {
@@ -105,6 +107,7 @@ impl Keeper {
                 None => {}
             }
             batch.set_note(SWEEPS, &sweeps)?;
+            batch.cause.clone_from(&sweep.headers);
             let leaving = digests.iter().map(|digest| batch.reprocess(digest).map(u64::from)).sum::<Result<u64>>()?;
             let failed = |error| Swept::Failed(sweep.filter.clone().unwrap_or_default(), error);
             Ok(Some(failure.map_or(Swept::Leaving(leaving), failed)))

@@ -175,8 +175,7 @@ impl<'a> Change<'a> {
             writes.insert(Part::Outbox, &(writer.counts.last + 1).to_be_bytes(), commit.as_flattened());
         }
         writer.hold(writes, counts, length);
-        writer.write(records, if shreds { Outlasts::PowerCut } else { outlasts })?;
-        if shreds { records.shred_the_doomed() } else { Ok(()) }
+        writer.write(records, if shreds { Outlasts::PowerCut } else { outlasts }, shreds)
     }
 
     /// Takes all messages up to the end of a commit out of the outbox.

@@ -75,8 +75,8 @@ impl Writer {
         (self.counts, self.held_bytes) = (counts, self.held_bytes + bytes);
     }
 
-    /// Writes all that is held, unless it may wait.
-    pub fn write(&mut self, records: &Records, outlasts: Outlasts) -> Result<()> {
+    /// Writes all that is held, unless it may wait. What it `shreds` is gone before the outbox shows any of it.
+    pub fn write(&mut self, records: &Records, outlasts: Outlasts, shreds: bool) -> Result<()> {
         let has_room = self.held.len() < MOST_HELD_WRITES && self.held_bytes < MOST_HELD_BYTES;
         if !self.is_ahead || (outlasts == Outlasts::Nothing && has_room) {
             return Ok(());
@@ -92,6 +92,9 @@ impl Writer {
         fault::pass(Point::BeforeDecision);
         tree.write(std::mem::take(&mut self.held), outlasts == Outlasts::PowerCut || frees_files)?;
         fault::pass(Point::AfterDecision);
+        if shreds {
+            records.shred_the_doomed()?;
+        }
         records.last.store(last, SeqCst);
         records.sent.store(sent, SeqCst);
         if frees_files && tree.log.trim(start, end)? {

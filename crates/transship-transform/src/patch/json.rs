@@ -69,6 +69,27 @@ pub fn find<'a>(mut object: &'a [u8], names: &[impl AsRef<str>]) -> Option<&'a [
     Some(object)
 }
 
+/// Whether two objects differ in a member that has the same place in both. It reads no further than that.
+pub fn plainly_differ(a: &[u8], b: &[u8]) -> bool {
+    fn value<'a>(parser: &mut Jiter<'a>, text: &'a [u8]) -> Option<&'a [u8]> {
+        let (peek, start) = (parser.peek().ok()?, parser.current_index());
+        parser.known_skip(peek).ok().and_then(|()| text.get(start..parser.current_index()))
+    }
+    let (mut first, mut second) = (Jiter::new(a), Jiter::new(b));
+    let mut walk = || {
+        let mut is_aligned = first.next_object().ok()?? == second.next_object().ok()??;
+        while is_aligned {
+            let (a, b) = (value(&mut first, a)?, value(&mut second, b)?);
+            if a != b && (plainly_differ(a, b) || Json::parse(a).ok()? != Json::parse(b).ok()?) {
+                return Some(());
+            }
+            is_aligned = first.next_key().ok()?? == second.next_key().ok()??;
+        }
+        None
+    };
+    walk().is_some()
+}
+
 /// The place in a list that a pointer's token names.
 pub fn index(token: &str) -> Option<usize> {
     token.parse().ok().filter(|index: &usize| index.to_string() == token)

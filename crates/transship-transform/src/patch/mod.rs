@@ -4,7 +4,7 @@ mod json;
 mod operation;
 mod upgrade;
 
-pub use json::{Json, find};
+pub use json::{Json, find, plainly_differ};
 use operation::Operation;
 pub use operation::Pointer;
 use transship_core::{Error, Result};

@@ -9,6 +9,7 @@ use transship_core::{Commit, Error, Fate, Finding, Kind, Notice, Observer, Resul
 
 use super::Api;
 use super::book::{Draft, Entry, Record, Refusal};
+use super::change::Removal;
 use super::create::{Alarm, Landing};
 use super::graph::{self, Circle, Web};
 use super::request::values_of;
@@ -48,6 +49,7 @@ enum Job {
     Create(Vec<(Planned, Draft)>),
     Update(Box<(Planned, Draft, Record)>),
     Recover(Box<Planned>),
+    Remove(Box<(Planned, Record)>),
 }
 
 /// Jobs that wait for a thread, and the batch that is being filled.
@@ -154,6 +156,14 @@ impl Delivery<'_> {
 
     fn enqueue(&self, at: usize, planned: Planned, queue: &mut Queue) -> Result<()> {
         let (outlet, Entry { record, intent, refusal, .. }) = (&self.streams[at].outlet, &planned.entry);
+        if self.streams[at].load.removes {
+            match record.clone() {
+                _ if intent.is_some() => queue.jobs.push_back(Job::Recover(planned.into())),
+                Some(record) => queue.jobs.push_back(Job::Remove((planned, record).into())),
+                None => self.report(at, &planned, Fate::Unchanged)?,
+            }
+            return Ok(());
+        }
         let mut draft = match &planned.draft {
             _ if self.streams[at].is_mended(&planned) => return self.report(at, &planned, Fate::Unchanged),
             Ok(draft) => draft.clone(),
@@ -217,6 +227,15 @@ impl Delivery<'_> {
             Job::Update(update) => {
                 let landing = stream.outlet.update(&update.1, &update.2)?;
                 self.report(at, &update.0, landing.fate.clone()).and_then(|()| self.watch(at, &update.0, &landing))
+            }
+            Job::Remove(removal) => {
+                let fate = match stream.outlet.remove(&removal.0.key, &removal.1)? {
+                    Removal::Done => Fate::Updated,
+                    Removal::NotFound(why) | Removal::Stays(why) => {
+                        Fate::Refused(format!("its record could not be removed: {why}"))
+                    }
+                };
+                self.report(at, &removal.0, fate)
             }
             Job::Recover(earlier) => {
                 match earlier.entry.record.as_ref().filter(|record| record.is_leaving) {

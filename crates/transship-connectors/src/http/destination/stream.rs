@@ -111,14 +111,15 @@ impl Api {
         let outlet =
             Outlet { columns: columns.iter().map(|name| (*name).to_owned()).collect(), ..self.outlet(account, &name)? };
         let (route, mut used, mut links) = (outlet.route, Vec::new(), Vec::new());
-        for name in route.sent().chain(route.shared()).chain(route.kept()).filter(|_| commit.rows() > 0) {
+        let sends = commit.rows() > 0 && !load.removes;
+        for name in route.sent().chain(route.shared()).chain(route.kept()).filter(|_| sends) {
             let missing = || {
                 names::missing("a request", name, &columns)
                     .hint("braces that are to be sent need a space after the first")
             };
             used.push(column_of(name, &columns).ok_or_else(missing)?.0);
         }
-        for reference in load.refs.iter().filter(|_| commit.rows() > 0) {
+        for reference in load.refs.iter().filter(|_| sends) {
             let Some(own) = names::line_up(&reference.columns, &columns).into_iter().collect::<Option<Vec<_>>>() else {
                 continue;
             };
@@ -264,6 +265,7 @@ impl Stream<'_> {
                 (_, Some(Repeat::Clash)) => {
                     Err(Fate::Refused("an earlier row has the same key, with other values".to_owned()))
                 }
+                _ if self.load.removes => Err(Fate::Unchanged),
                 (Some(key), _) => self.draft(key, json, row.may_lack, &parents)?,
             });
         }

@@ -67,7 +67,7 @@ impl Project {
         let rejects = Rejects { project: None, home: self.home(), streams: self.passed_streams(found, is_api)? };
         let (mut late, mut earlier) = (Report::default(), Vec::new());
         for id in rejects.parents_first()? {
-            let retry = Retry { rejects: &rejects, state: &self.state, id, engine, progress };
+            let retry = Retry { rejects: &rejects, state: &self.state, id, engine, progress, running: None };
             self.state.unfinished_retry(id)?.map_or(Ok(()), |token| retry.send(found, &token, &mut late))?;
             earlier.push((retry.lacking()?, retry));
         }

@@ -5,7 +5,7 @@ mod batches;
 mod commands;
 mod faults;
 mod order;
-mod target;
+pub mod target;
 mod uploads;
 
 use serde_json::{Value, json};

@@ -52,6 +52,16 @@ fn a_forgotten_record_comes_back_only_with_a_new_scrape_and_without_its_fixes() 
 }
 
 #[test]
+fn no_file_that_is_read_again_brings_back_what_was_forgotten() {
+    let sandbox = printing("true");
+    run(sandbox.write("in/scraped/1.jsonl", r#"{"id":"a","t":1}"#).write("in/scraped/2.jsonl", r#"{"id":"a","t":2}"#));
+    records(&sandbox, "forget bills a");
+    assert_eq!(run(sandbox.write("in/scraped/3.jsonl", r#"{"id":"b"}"#)), [r#"{"id":"a","_deleted":true}"#, r#"{"id":"b"}"#]);
+    assert_eq!(run(sandbox.write("in/scraped/4.jsonl", r#"{"id":"a","t":3}"#)), [r#"{"id":"a","t":3}"#]);
+    assert_eq!(run(sandbox.write("in/scraped/5.jsonl", r#"{"id":"c"}"#)), [r#"{"id":"c"}"#]);
+}
+
+#[test]
 fn a_late_older_version_does_not_win() {
     let sandbox = printing("{version: at}");
     let [old, new] = [r#"{"id":"a","at":"2031-01-01T09:00:00+02:00"}"#, r#"{"id":"a","at":"2031-01-01T08:00:00Z"}"#];
@@ -127,17 +137,23 @@ fn bad_scrapes_and_commands_are_set_aside_mended_and_retried() {
 }
 
 #[test]
-fn a_record_that_fails_a_check_leaves_once_it_is_fixed_and_its_reject_is_forgotten_with_it() {
+fn a_reject_goes_with_the_next_result_of_its_record_or_with_a_forget() {
     let sandbox = project("-", "key: id, records: true, checks: ['n > 0']");
-    sandbox
-        .write("in/scraped.jsonl", "{\"id\":\"a\",\"n\":0}\n{\"id\":\"b\",\"n\":0}")
-        .run("transship run")
-        .fails(3, &[]);
-    records(&sandbox, r#"fix bills a --merge '{"n":1}'"#);
+    let lines = ["a", "b", "c", "d"].map(|id| json!({"id": id, "n": 0}).to_string());
+    sandbox.write("in/scraped.jsonl", lines.join("\n")).run("transship run").fails(3, &[]);
+    let rejected = || {
+        let rows = sandbox.run("transship rejects export").succeeds().rows();
+        Vec::from_iter(rows.iter().map(|row| format!("{} {}", row["id"].as_str().unwrap(), row["n"])))
+    };
     records(&sandbox, "forget bills b");
-    assert_eq!(run(&sandbox), [r#"{"id":"a","n":1}"#, r#"{"id":"b","_deleted":true}"#]);
-    assert_eq!(sandbox.run("transship rejects export").succeeds().rows().len(), 1);
-    assert_eq!(sandbox.run("transship rejects retry").succeeds().rows(), [json!({"id": "a", "n": 1})]);
+    assert_eq!(rejected(), ["a 0", "c 0", "d 0"]);
+    records(&sandbox, r#"fix bills a c --merge '{"n":-1}'"#);
+    records(&sandbox, r#"fix bills a --merge '{"n":1}'"#);
+    let left = sandbox.run("transship run").fails(3, &[]).rows();
+    assert_eq!(left, [json!({"id": "b", "_deleted": true}), json!({"id": "a", "n": 1})]);
+    assert_eq!(rejected(), ["d 0", "c -1"]);
+    configure(&sandbox, "-", "key: id, records: true");
+    assert_eq!(sandbox.run("transship rejects retry").succeeds().rows().len(), 2);
 }
 
 #[test]

@@ -3,10 +3,12 @@
 mod commands;
 mod data;
 mod destinations;
+mod kafka;
 // Release builds have no fault points.
 #[cfg(debug_assertions)]
 mod model;
 mod rabbitmq;
+mod receivers;
 mod state;
 mod upgrades;
 

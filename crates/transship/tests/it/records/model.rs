@@ -57,6 +57,9 @@ struct Model {
     fixes: BTreeMap<String, Vec<Value>>,
     /// The last version of each forgotten record.
     forgotten: BTreeMap<String, Value>,
+    /// The scrapes that each record has had, and those that forgotten records had.
+    seen: BTreeMap<String, Vec<Value>>,
+    banned: Vec<Value>,
     taken: BTreeSet<String>,
     retracted: BTreeSet<String>,
 }
@@ -72,12 +75,17 @@ impl Model {
         match message["op"].as_str() {
             None if self.scrapes.get(&id).is_some_and(|kept| kept["v"].as_u64() > message["v"].as_u64()) => {}
             None if self.forgotten.get(&id).is_some_and(|last| last.as_u64() > message["v"].as_u64()) => {}
-            None => drop(self.scrapes.insert(id, message.clone())),
+            None if self.banned.contains(message) => {}
+            None => {
+                self.seen.entry(id.clone()).or_default().push(message.clone());
+                self.scrapes.insert(id, message.clone());
+            }
             Some(_) if !self.taken.insert(id) => {}
             Some("fix") => keys.for_each(|key| self.fixes.entry(key).or_default().push(message.clone())),
             Some("retract") => drop(self.retracted.insert(text(&message["command"]))),
             Some("forget") => keys.for_each(|key| {
                 self.fixes.remove(&key);
+                self.banned.extend(self.seen.remove(&key).unwrap_or_default());
                 self.forgotten.extend(self.scrapes.remove(&key).map(|last| (key, last["v"].clone())));
             }),
             Some(_) => {}

@@ -72,6 +72,64 @@ fn a_drain_forgets_after_all_the_scrapes_that_wait() {
     });
 }
 
+#[test]
+#[ignore = "needs a broker"]
+fn a_commands_headers_leave_with_its_result_alone() {
+    with_broker(|bus| {
+        bus.project(STEP);
+        let with = |body: Value, headers: Value| json!({"body": body.to_string(), "headers": headers});
+        let (of_scrape, of_command) = (json!({"traceparent": "t-1"}), json!({"traceparent": "t-2", "desk": "news"}));
+        for (queue, message) in [
+            ("$A", with(json!({"id": "a"}), of_scrape.clone())),
+            ("$C", with(json!({"id": 1, "op": "fix", "keys": ["a"], "merge": {"t": 1}}), of_command.clone())),
+            ("$C", with(json!({"id": 2, "op": "reprocess", "keys": ["a"]}), json!({}))),
+            ("$C", with(json!({"id": 3, "op": "reprocess", "all": true}), of_command.clone())),
+        ] {
+            bus.put(queue, [message]);
+            bus.run("transship run --drain").succeeds();
+        }
+        let shown = bus.run("transship records show $B a --json").succeeds().rows();
+        assert_eq!(shown[0]["fixes"][0]["headers"], of_command);
+        bus.put("$C", [with(json!({"id": 4, "op": "forget", "keys": ["a"]}), of_command.clone())]);
+        bus.run("transship run --drain").succeeds();
+        let both = json!({"traceparent": "t-1", "command-traceparent": "t-2", "desk": "news"});
+        let headers = Vec::from_iter(bus.take("$B", 5).iter().map(|own| own["headers"].clone()));
+        assert_eq!(headers, [of_scrape.clone(), both.clone(), of_scrape, both, of_command]);
+    });
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn only_a_new_message_brings_back_a_forgotten_record() {
+    with_broker(|bus| {
+        bus.project(STEP);
+        let scrape = |id: Option<&str>, t: u8| json!({"id": id, "body": json!({"id": "a", "t": t}).to_string()});
+        let earlier = [scrape(None, 1), scrape(Some("m-1"), 2), scrape(Some("m-2"), 2)];
+        bus.put("$A", earlier.clone());
+        bus.run("transship run --drain && transship records forget $B a").succeeds();
+        bus.put("$A", earlier.into_iter().chain([scrape(Some("m-3"), 2)]));
+        bus.run("transship run --drain").succeeds();
+        let want = [r#"{"id":"a","_deleted":true}"#, r#"{"id":"a","t":2}"#];
+        assert_eq!(each(&bus.take("$B", 4), "body")[2..], want);
+    });
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn a_running_step_takes_mended_rejects() {
+    with_broker(|bus| {
+        bus.project(STEP);
+        bus.put("$A", [json!({"t": "mended"}), json!({"t": "bad"}), json!({"id": "a"})].iter().map(message));
+        let script = r#"transship run & take="$PYTHON ../peer.py take $B 1"; trap 'kill $! 2>/dev/null' EXIT
+            $take; transship rejects export | sed '/mended/s/}$/,"id":"b"}/' >r.jsonl
+            transship rejects retry --from r.jsonl; echo "exit $?" >&2; $take; kill -TERM $!; wait $!"#;
+        let outcome = bus.run(script).fails(3, &["exit 3"]);
+        assert_eq!(each(&outcome.rows(), "body"), [r#"{"id":"a"}"#, r#"{"t":"mended","id":"b"}"#]);
+        let rejects = bus.run("transship rejects export").succeeds().rows();
+        assert_eq!(each(&rejects, "t"), ["bad"]);
+    });
+}
+
 #[cfg(debug_assertions)]
 #[test]
 #[ignore = "needs a broker"]
