@@ -56,7 +56,8 @@ impl Project {
             let messages = messages?;
             (read, rejected) = (read + messages.len() as u64, rejected + records.retry(stream, messages)?);
         }
-        let own = StreamReport { name: stream.to_owned(), read, written: read - rejected, rejected, ..Default::default() };
+        let own =
+            StreamReport { name: stream.to_owned(), read, written: read - rejected, rejected, ..Default::default() };
         let mut report = Report { streams: vec![own], to: "the running step".to_owned(), ..Report::default() };
         report.flag_rejects();
         Ok(report)

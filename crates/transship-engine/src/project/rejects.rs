@@ -170,7 +170,8 @@ impl Rejects {
         let started = std::time::Instant::now();
         let mut retry = || {
             let pipelines: BTreeSet<&String> = self.streams.iter().map(|(id, _)| &id.pipeline).collect();
-            let locks: IndexMap<_, _> = pipelines.into_iter().map(|pipeline| (pipeline, state.lock(pipeline))).collect();
+            let locks: IndexMap<_, _> =
+                pipelines.into_iter().map(|pipeline| (pipeline, state.lock(pipeline))).collect();
             // A step that keeps records takes its rejects while it runs.
             for (id, _) in &self.streams {
                 if let Err(busy) = &locks[&id.pipeline]

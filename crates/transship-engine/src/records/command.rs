@@ -97,7 +97,14 @@ impl Command {
 
     /// With an id of its own, and no author.
     pub fn new(operation: Operation, keys: Vec<String>) -> Result<Self> {
-        Ok(Self { id: transship_core::id::random()?, author: None, reason: None, keys, operation, headers: String::new() })
+        Ok(Self {
+            id: transship_core::id::random()?,
+            author: None,
+            reason: None,
+            keys,
+            operation,
+            headers: String::new(),
+        })
     }
 
     /// Reads the JSON of a message. As in a table's row, a null is absent, and a list or an object may be in a text.

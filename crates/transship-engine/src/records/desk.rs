@@ -94,7 +94,7 @@ impl Keeper {
                 Swept::Failed(_, error) => return Err(error),
             }
         }
-        self.records.sync().map(|()| leaving)
+        Ok(leaving)
     }
 }
 

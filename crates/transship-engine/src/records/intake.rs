@@ -8,8 +8,8 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::{DataType, FieldRef, Schema};
 use transship_core::{
-    Abilities, ColumnType, Commit, Destination, Envelope, Error, Existing, Fence, Kind, Load, Nested, Notice, Opened, Position,
-    Result, Staged, Stager, Target, WHOLE_ROW, tag,
+    Abilities, ColumnType, Commit, Destination, Envelope, Error, Existing, Fence, Kind, Load, Nested, Notice, Opened,
+    Position, Result, Staged, Stager, Target, WHOLE_ROW, tag,
 };
 use transship_formats::TEXT_SYSTEM;
 use transship_formats::value::{Renderer, Style, json_string};

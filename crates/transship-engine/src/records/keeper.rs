@@ -85,7 +85,8 @@ impl Keeper {
     /// All that `work` does is committed together. Unless it `is_synced`, that may wait for the next that is.
     pub fn transact<T>(&self, is_synced: bool, work: impl FnOnce(&mut Batch) -> Result<T>) -> Result<T> {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-        let mut batch = Batch { change: self.records.change(), keeper: self, now, cause: String::new(), forgotten: HashSet::new() };
+        let mut batch =
+            Batch { change: self.records.change(), keeper: self, now, cause: String::new(), forgotten: HashSet::new() };
         let outcome = work(&mut batch)?;
         if !batch.forgotten.is_empty() {
             self.forget_rejects(&batch.forgotten)?;
@@ -191,7 +192,13 @@ impl Batch<'_> {
         record.map_or(Ok(false), |mut record| self.put(digest, &mut record, true))
     }
 
-    pub fn amend(&mut self, digest: &Digest, mut record: Record, receipt: &mut Receipt, is_touched: bool) -> Result<()> {
+    pub fn amend(
+        &mut self,
+        digest: &Digest,
+        mut record: Record,
+        receipt: &mut Receipt,
+        is_touched: bool,
+    ) -> Result<()> {
         let leaves = self.put(digest, &mut record, is_touched)?;
         receipt.leaving += if leaves { 1 } else { 0 };
         receipt.flagged.extend((!record.flags.is_empty()).then(|| record.key.clone()));

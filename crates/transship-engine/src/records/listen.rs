@@ -40,9 +40,7 @@ impl Listener<'_> {
                 let command = Command { headers: message.envelope.headers.clone(), ..Command::parse(body)? };
                 keeper.checked(command).map(|own| Good::Command(own.into()))
             }
-            None => {
-                Json::check(body).and_then(|()| keeper.rules.scrape(body, &message.envelope)).map(Good::Scrape)
-            }
+            None => Json::check(body).and_then(|()| keeper.rules.scrape(body, &message.envelope)).map(Good::Scrape),
         }
     }
 

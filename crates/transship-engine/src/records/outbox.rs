@@ -207,7 +207,9 @@ impl Reader<'_> {
             let Some((messages, last)) = self.running.keeper.records.outgoing(self.read)? else { return Ok(false) };
             for outgoing in messages {
                 match self.message(outgoing)? {
-                    Ready { number, key, message } if number <= self.landed => self.left.push((key, message.envelope.id)),
+                    Ready { number, key, message } if number <= self.landed => {
+                        self.left.push((key, message.envelope.id))
+                    }
                     ready => self.ready.push_back(ready),
                 }
             }
@@ -223,9 +225,8 @@ impl Reader<'_> {
         let (most, most_bytes) =
             if self.is_bulky { (8 * most, 3 * limits::POLL_BYTES) } else { (most, limits::POLL_BYTES) };
         while messages.len() < most && bytes < most_bytes && self.fill()? {
-            let is_like = |next: &mut Ready| {
-                messages.first().is_none_or(|first| first.is_tombstone == next.message.is_tombstone)
-            };
+            let is_like =
+                |next: &mut Ready| messages.first().is_none_or(|first| first.is_tombstone == next.message.is_tombstone);
             let Some(Ready { number, key, message }) = self.ready.pop_front_if(is_like) else { break };
             (bytes, last) = (bytes + message.body.len(), number);
             self.left.push((key, message.envelope.id.clone()));

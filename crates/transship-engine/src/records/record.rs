@@ -140,8 +140,8 @@ impl Record {
         let damaged = || Error::system("a kept record is damaged").hint("restore the state from a backup");
         let ([own, marks, scrape, ..], _) = bytes.as_chunks::<4>() else { return Err(damaged()) };
         let mut rest = &bytes[LENGTHS_BYTES..];
-        let [own, marks, scrape] =
-            [own, marks, scrape].map(|length| rest.split_off(..u32::from_be_bytes(*length) as usize).ok_or_else(damaged));
+        let [own, marks, scrape] = [own, marks, scrape]
+            .map(|length| rest.split_off(..u32::from_be_bytes(*length) as usize).ok_or_else(damaged));
         let record: Self = serde_json::from_slice(own?).map_err(|_| damaged())?;
         let marks = marks?.as_chunks().0.iter().copied().map(u64::from_be_bytes).collect();
         let (length, result) = (scrape?.len(), rest.to_vec());
@@ -286,7 +286,16 @@ impl Record {
                 Edit::Merge(json) => (Some(json), None),
                 Edit::Patch(json) => (None, Some(json)),
             };
-            ShownFix { retracted: self.retraction(&id).cloned(), id, author, at, reason, merge, patch, headers: headers(&fix.headers) }
+            ShownFix {
+                retracted: self.retraction(&id).cloned(),
+                id,
+                author,
+                at,
+                reason,
+                merge,
+                patch,
+                headers: headers(&fix.headers),
+            }
         };
         Shown {
             key: self.key.clone(),

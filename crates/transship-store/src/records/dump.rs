@@ -68,7 +68,9 @@ pub fn unfold(folder: &Path) -> Result<()> {
     }
     ingestion.finish().map_err(failed)?;
     while let Ok(number) = piece(&mut dump).map_err(unusable)?.try_into().map(u32::from_be_bytes) {
-        File::create(tree.log.path(number)).and_then(|file| copy_piece(&mut dump, file)?.sync_all()).map_err(unusable)?;
+        File::create(tree.log.path(number))
+            .and_then(|file| copy_piece(&mut dump, file)?.sync_all())
+            .map_err(unusable)?;
     }
     disk::sync_folder(&folder.join(log::FOLDER)).map_err(unusable)?;
     let mut salts = File::create(folder.join(salts::FILE)).map_err(unusable)?;

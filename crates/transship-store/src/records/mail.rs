@@ -140,7 +140,9 @@ impl Records {
                     let letter = entry.path();
                     match letter.extension().and_then(|extension| extension.to_str()) {
                         Some(REQUEST) => match reply(&letter) {
-                            Ok(Some(sealed)) => disk::absent_is_fine(post(&letter, ANSWER, |draft| fs::write(draft, sealed)))?,
+                            Ok(Some(sealed)) => {
+                                disk::absent_is_fine(post(&letter, ANSWER, |draft| fs::write(draft, sealed)))?
+                            }
                             Ok(None) => {}
                             Err(error) => disk::absent_is_fine(fail(&letter, error.message()))?,
                         },

@@ -36,7 +36,8 @@ impl Cipher {
 
     /// Opens what `bytes` have from `start` on.
     pub fn open(&self, label: &[u8], mut bytes: Vec<u8>, start: usize) -> Result<Vec<u8>> {
-        let nonce = Nonce::assume_unique_for_key(*bytes.get(start..).and_then(<[u8]>::first_chunk).ok_or_else(damaged)?);
+        let nonce =
+            Nonce::assume_unique_for_key(*bytes.get(start..).and_then(<[u8]>::first_chunk).ok_or_else(damaged)?);
         let content = self.0.open_within(nonce, Aad::from(label), &mut bytes, start + NONCE_LEN..);
         let length = content.map_err(|_| damaged())?.len();
         bytes.truncate(length);

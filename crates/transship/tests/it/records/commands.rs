@@ -56,7 +56,10 @@ fn no_file_that_is_read_again_brings_back_what_was_forgotten() {
     let sandbox = printing("true");
     run(sandbox.write("in/scraped/1.jsonl", r#"{"id":"a","t":1}"#).write("in/scraped/2.jsonl", r#"{"id":"a","t":2}"#));
     records(&sandbox, "forget bills a");
-    assert_eq!(run(sandbox.write("in/scraped/3.jsonl", r#"{"id":"b"}"#)), [r#"{"id":"a","_deleted":true}"#, r#"{"id":"b"}"#]);
+    assert_eq!(
+        run(sandbox.write("in/scraped/3.jsonl", r#"{"id":"b"}"#)),
+        [r#"{"id":"a","_deleted":true}"#, r#"{"id":"b"}"#]
+    );
     assert_eq!(run(sandbox.write("in/scraped/4.jsonl", r#"{"id":"a","t":3}"#)), [r#"{"id":"a","t":3}"#]);
     assert_eq!(run(sandbox.write("in/scraped/5.jsonl", r#"{"id":"c"}"#)), [r#"{"id":"c"}"#]);
 }

@@ -50,7 +50,7 @@ fn records_of_a_later_release_are_refused() {
 /// All the bytes of the files that hold records.
 fn log(sandbox: &Sandbox) -> Vec<u8> {
     let names = sandbox.files(".transship").into_iter().filter(|name| name.contains("/log/"));
-    names.flat_map(|name| std::fs::read(sandbox.path(".transship").join(name)).unwrap()).collect()
+    names.flat_map(|name| std::fs::read(sandbox.path(name)).unwrap()).collect()
 }
 
 /// Results go to a pipe that nobody reads.
