@@ -11,6 +11,8 @@ pub enum Point {
     AfterDecision,
     FileRemoved,
     FilePublished,
+    /// A table's DDL is written, but the metastore is not yet told.
+    Described,
     Committed,
     StepFinished,
 }

@@ -64,12 +64,13 @@ pub fn find(connection: &Connection) -> Result<&'static dyn Connector> {
         );
     }
     http::refuse_stray_options(connection)?;
+    hadoop::refuse_stray_options(connection)?;
     broker::refuse_stray_options(connection)?;
     singer::refuse_stray_options(connection)?;
     CONNECTORS.into_iter().find(|connector| connector.accepts(url)).ok_or_else(|| {
         // The rest of the URL may hold a password.
         let scheme = url.split_once("://").map_or("", |(scheme, _)| scheme);
         Error::usage(format!("there is no connector for {scheme}://"))
-            .hint("use a path, `-`, store.NAME, or an https://, postgres://, sqlite://, amqp://, kafka://, s3://, gs://, az:// or sharepoint:// URL")
+            .hint("use a path, `-`, store.NAME, or an https://, postgres://, sqlite://, amqp://, kafka://, hdfs://, s3://, gs://, az:// or sharepoint:// URL")
     })
 }

@@ -184,7 +184,7 @@ impl Planner<'_> {
             let given_up = yielded.get(name).copied().unwrap_or(0).min(candidates.len() - 1);
             let is_nullable = fitted.is_nullable() && existing.is_none_or(Field::is_nullable) && !key.contains(&place);
             let target = candidates[given_up].clone().with_nullable(is_nullable);
-            if fitted.name() != name {
+            if fitted.name() != name && *fitted.name() != name.to_lowercase() {
                 notices.push(Notice::warning(format!(
                     "the column {name:?} is called {:?} in the destination, which does not allow its name",
                     fitted.name()

@@ -40,6 +40,11 @@ fn open(listing: &Listing, output: &Output, only: Option<&[String]>) -> Result<D
     Dataset::open(listing, None, &Connection { csv, ..Connection::default() }, &wishes)
 }
 
+/// The files' columns, and then those of their folders.
+pub fn schema(listing: &Listing, output: &Output) -> Result<SchemaRef> {
+    open(listing, output, None).map(|reading| reading.schema())
+}
+
 /// Reads one file with every value as it is stored.
 pub fn scan(
     file: &DataFile,
@@ -152,9 +157,8 @@ pub fn describe(listing: &Listing, output: &Output, target: &Target) -> Result<O
             _ if text_keys.contains(&field.name().to_lowercase()) => tag::text(field.name()),
             _ => Field::new(field.name(), DataType::Null, true),
         };
-        existing.schema = Some(Arc::new(Schema::new(
-            open(&filled, output, None)?.schema().fields().iter().map(field).collect::<Vec<_>>(),
-        )));
+        existing.schema =
+            Some(Arc::new(Schema::new(schema(&filled, output)?.fields().iter().map(field).collect::<Vec<_>>())));
     }
     Ok(Some(existing))
 }

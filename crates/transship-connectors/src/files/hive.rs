@@ -5,7 +5,7 @@ use std::path::Path;
 use percent_encoding::percent_decode_str;
 use transship_core::{Error, Result, excerpt};
 
-const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+pub const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 /// What most file systems allow.
 const LONGEST_NAME: usize = 255;
 

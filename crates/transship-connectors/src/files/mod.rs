@@ -4,7 +4,7 @@ mod dataset;
 mod disk;
 mod earlier;
 mod folder;
-mod hive;
+pub(crate) mod hive;
 mod keys;
 mod listing;
 mod marker;
@@ -28,7 +28,7 @@ use transship_core::{Destination, Error, Result, Source};
 use transship_formats::{FileName, Format, Output, Syntax};
 
 pub use self::disk::{create_folders, parent, remove_empty};
-use self::folder::Folder;
+pub(crate) use self::folder::{Contents, Folder};
 use self::single::SingleFile;
 use self::source::FileSource;
 use self::storage::FileSystem;
@@ -98,6 +98,9 @@ fn written_as(text: &str, is_folder: bool, connection: &Connection) -> Result<Ou
     let last = if Remote.accepts(text) { " or .parquet" } else { ", .parquet or .sqlite" };
     let is_path = text.contains(std::path::is_separator) || text.contains('.');
     match FileName::parse(&file_name(text.as_ref())).format(connection.format).filter(|_| is_path) {
+        _ if !is_folder && (connection.hive.is_some() || connection.file_size.is_some()) => {
+            Err(Error::usage("`hive` and `file_size` are only for a folder").hint(format!("write {text}/")))
+        }
         _ if is_folder => output(connection.format.unwrap_or(Syntax::Parquet.into()), connection),
         Some(_) if text.to_lowercase().ends_with(".xlsm") => {
             Err(Error::usage("a workbook with macros can be read, but not written").hint("end the name in .xlsx"))
@@ -134,7 +137,7 @@ impl Connector for Files {
         let is_folder = text.ends_with(std::path::is_separator) || path.is_dir();
         let output = written_as(text, is_folder, connection)?;
         if is_folder {
-            return Ok(Box::new(Folder::new(Location::local(path), None, output, context)));
+            return crate::hive::folder(Location::local(path), output, connection, context);
         }
         // With links followed, so that a link stays one.
         let real = Location::local(path.canonicalize().unwrap_or(path.to_owned()));
@@ -165,7 +168,7 @@ impl Connector for Remote {
         let (label, is_folder) = (self.label(connection)?, file_system(connection)?.is_folder(connection)?);
         let (output, location) = (written_as(&label, is_folder, connection)?, locate(connection, context)?);
         Ok(match is_folder {
-            true => Box::new(Folder::new(location, None, output, context)),
+            true => crate::hive::folder(location, output, connection, context)?,
             false => Box::new(SingleFile::new(location, &label, output, context)),
         })
     }

@@ -21,16 +21,19 @@ pub struct FileWriter {
     encoder: Encoder,
     pub assembler: Assembler<Sink>,
     pub rows: u64,
+    /// About how many have been written out.
+    pub bytes: u64,
 }
 
 impl FileWriter {
     /// Errors speak of `shown`, since the file itself is hidden and temporary.
     pub fn new(out: Sink, shown: impl Display, output: &Output, schema: &SchemaRef) -> Result<Self> {
         let assembler = Assembler::new(output, schema, out).on("write", &shown)?;
-        Ok(Self { name: shown.to_string(), encoder: Encoder::new(output, schema), assembler, rows: 0 })
+        Ok(Self { name: shown.to_string(), encoder: Encoder::new(output, schema), assembler, rows: 0, bytes: 0 })
     }
 
     fn append(&mut self, piece: Option<Piece>) -> Result<()> {
+        self.bytes += piece.as_ref().map_or(0, Piece::bytes) as u64;
         piece.map_or(Ok(()), |piece| self.assembler.append(piece)).map_err(|cause| failed(&self.name, cause))
     }
 

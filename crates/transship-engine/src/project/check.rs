@@ -110,6 +110,7 @@ impl Project {
             }
         }
         checked.options = explain(leaves);
+        self.check_clusters(steps.iter().zip(&paths), scope, &mut checked)?;
         if file.vars_from.is_some() && connect.is_none() {
             let skipped = if unread.is_empty() {
                 String::new()

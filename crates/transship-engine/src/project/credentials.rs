@@ -12,6 +12,9 @@ pub fn is_credential(path: &str) -> bool {
     let is_handed = parts.contains(&"config")
         && parts.last().is_some_and(|name| transship_connectors::singer::program::is_credential(name));
     is_login
+        || path
+            .split_once(".hadoop")
+            .is_some_and(|(_, rest)| rest.contains('.') && transship_connectors::hadoop::is_secret(rest))
         || is_sent
         || is_handed
         || has(&["password", "secret", "token", "webhook", "access_key", "account_key", "api_key"])

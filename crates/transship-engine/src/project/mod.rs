@@ -1,6 +1,7 @@
 //! The project file: from its connections, pipelines and one environment to steps.
 
 mod check;
+mod clusters;
 mod compose;
 mod copy;
 mod credentials;

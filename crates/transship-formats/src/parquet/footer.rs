@@ -14,6 +14,10 @@ use parquet::schema::types::{SchemaDescriptor, Type};
 const BLOOM_FILTER_LENGTH: [i64; 4] = [4, 1, 3, 15];
 const LIST: u8 = 9;
 
+pub fn is_from_arrow(stated: &FileMetaData) -> bool {
+    stated.key_value_metadata().is_some_and(|pairs| pairs.iter().any(|pair| pair.key == "ARROW:schema"))
+}
+
 /// The metadata, and the top-level columns that hold intervals. They are left as 12 plain bytes, because the
 /// library drops their months.
 pub fn load(file: &impl ChunkReader) -> Result<(ParquetMetaData, Vec<usize>)> {
@@ -28,8 +32,7 @@ pub fn load(file: &impl ChunkReader) -> Result<(ParquetMetaData, Vec<usize>)> {
     })?;
 
     let stated = metadata.file_metadata();
-    let is_from_arrow =
-        stated.key_value_metadata().is_some_and(|pairs| pairs.iter().any(|pair| pair.key == "ARROW:schema"));
+    let is_from_arrow = is_from_arrow(stated);
     let is_interval =
         |field: &Type| field.get_basic_info().converted_type() == ConvertedType::INTERVAL && !is_from_arrow;
     let mut fields = stated.schema().get_fields().to_vec();

@@ -62,7 +62,7 @@ fn damaged(File { input, key }: &File, cause: impl std::fmt::Display) -> Error {
 }
 
 /// Replaces each type without children.
-fn map_types(field: &Field, leaf: &mut impl FnMut(&DataType) -> DataType) -> Field {
+pub(super) fn map_types(field: &Field, leaf: &mut impl FnMut(&DataType) -> DataType) -> Field {
     let mut child = |field: &Field| Arc::new(map_types(field, leaf));
     field.clone().with_data_type(match field.data_type() {
         DataType::Struct(fields) => DataType::Struct(fields.iter().map(|field| child(field)).collect()),
@@ -121,7 +121,8 @@ fn with_int96_unit(file: &File, metadata: ArrowReaderMetadata, int96_unit: TimeU
 fn int96_unit(file: &File, nanos: &ArrowReaderMetadata) -> Result<TimeUnit> {
     let columns = nanos.parquet_schema().columns();
     let leaves: Vec<usize> = (0..columns.len()).filter(|leaf| columns[*leaf].physical_type() == Type::INT96).collect();
-    if leaves.is_empty() {
+    // Arrow's own schema says each column's unit, which then stays.
+    if leaves.is_empty() || footer::is_from_arrow(nanos.metadata().file_metadata()) {
         return Ok(TimeUnit::Nanosecond);
     }
     let read = |metadata: ArrowReaderMetadata| {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{FieldRef, Schema, SchemaRef};
-use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::arrow::arrow_writer::{
+    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
+};
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::basic::{Compression, GzipLevel, ZstdLevel};
 use parquet::errors::Result;
@@ -14,7 +16,7 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::SchemaDescriptor;
 
 use super::waiting::Waiting;
-use super::{Codec, ParquetOptions, encodings};
+use super::{Codec, ParquetOptions, encodings, hive};
 
 /// Rows wait as Arrow arrays until there are this many bytes of them. Three lanes and a bucket's buffers fit in 256 MB.
 pub const ROW_GROUP_BYTES: usize = 20 << 20;
@@ -27,7 +29,7 @@ pub type RowGroup = Vec<ArrowColumnChunk>;
 
 pub fn properties(options: ParquetOptions) -> WriterPropertiesBuilder {
     WriterProperties::builder()
-        .set_compression(match options.compression {
+        .set_compression(match options.compression.unwrap_or_default() {
             Codec::Zstd => Compression::ZSTD(ZstdLevel::default()),
             Codec::Snappy => Compression::SNAPPY,
             Codec::Gzip => Compression::GZIP(GzipLevel::default()),
@@ -38,12 +40,19 @@ pub fn properties(options: ParquetOptions) -> WriterPropertiesBuilder {
         .set_write_batch_size(8192)
 }
 
+fn descriptor(schema: &Schema, options: ParquetOptions) -> Result<SchemaDescriptor> {
+    if options.is_for_hive { hive::descriptor(schema) } else { ArrowSchemaConverter::new().convert(schema) }
+}
+
 pub fn file_writer<W: Write + Send>(
     out: W,
     schema: &SchemaRef,
     options: ParquetOptions,
 ) -> Result<SerializedFileWriter<W>> {
-    Ok(ArrowWriter::try_new(out, schema.clone(), Some(properties(options).build()))?.into_serialized_writer()?.0)
+    let properties = properties(options).set_key_value_metadata(options.is_for_hive.then(hive::notes)).build();
+    let settings =
+        ArrowWriterOptions::new().with_properties(properties).with_parquet_schema(descriptor(schema, options)?);
+    Ok(ArrowWriter::try_new_with_options(out, schema.clone(), settings)?.into_serialized_writer()?.0)
 }
 
 /// The rows of the next row group.
@@ -121,14 +130,23 @@ pub fn encode_column(
 /// Encodes one column after another, so that only one has a writer's buffers at a time.
 pub fn encode(schema: &Schema, options: ParquetOptions, columns: Vec<Waiting>) -> Result<RowGroup> {
     let mut group = Vec::new();
-    for (field, mut column) in schema.fields().iter().zip(columns) {
-        let (alone, arrays) = (Arc::new(Schema::new([field.clone()])), column.take(field.data_type())?);
-        let stored = ArrowSchemaConverter::new().convert(&alone)?;
+    for (own, mut column) in schema.fields().iter().zip(columns) {
+        let field = if options.is_for_hive { hive::disguised(own) } else { own.clone() };
+        let (alone, mut arrays) = (Arc::new(Schema::new([field.clone()])), column.take(own.data_type())?);
+        if field != *own {
+            arrays =
+                arrays.into_iter().map(|array| hive::disguise(&array, field.data_type())).collect::<Result<_>>()?;
+        }
+        let stored = descriptor(&alone, options)?;
         let properties = suited(properties(options), options, &stored, &arrays).build();
         // The library makes column writers only for a file writer, and takes their properties from it.
         let unused = SerializedFileWriter::new(std::io::sink(), stored.root_schema_ptr(), Arc::new(properties))?;
         let writers = ArrowRowGroupWriterFactory::new(&unused, alone).create_column_writers(0)?;
-        group.extend(encode_column(writers, field, arrays)?);
+        let mut chunks = encode_column(writers, &field, arrays)?;
+        if field != *own {
+            hive::reveal(&mut chunks, own)?;
+        }
+        group.extend(chunks);
     }
     Ok(group)
 }

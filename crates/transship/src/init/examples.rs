@@ -24,6 +24,12 @@ pub const CORRECTIONS: &[(&str, &str)] = example!("corrections":
     "transship.yaml",
 );
 
+pub const LAKE: &[(&str, &str)] = example!("lake":
+    "dev/erp/customers.csv",
+    "dev/erp/orders.csv",
+    "transship.yaml",
+);
+
 pub const MIGRATION: &[(&str, &str)] = example!("migration":
     "extracts/greenhouse.yaml",
     "extracts/lever.yaml",

@@ -17,6 +17,8 @@ enum Template {
     Shop,
     /// Moves a customer from Greenhouse or Lever to another hiring system
     Migration,
+    /// Moves a database to a folder in `dev`, and to HDFS and Hive in `prod`
+    Lake,
     /// Reads a Singer tap
     Singer,
     /// Keeps scraped records, and sends them on with their corrections
@@ -38,6 +40,13 @@ pub fn run(init: &Init, global: &Global) -> Result<()> {
         (Template::Singer, from) => return singer::init(global, from.as_deref()),
         (_, Some(_)) => {
             return Err(Error::usage("`--from` converts a Meltano project").hint("use `transship init singer --from`"));
+        }
+        (Template::Lake, None) => {
+            write(global, examples::LAKE)?;
+            return confirm(
+                global,
+                "Made transship.yaml and two tables in dev/erp/. Try `transship run --env dev` there.",
+            );
         }
         (Template::Shop, None) => (examples::SHOP, "two files in in/ and a test"),
         (Template::Corrections, None) => (examples::CORRECTIONS, "scrapes and a fix in in/, and a test"),

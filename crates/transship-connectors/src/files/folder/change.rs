@@ -105,8 +105,8 @@ impl Change<'_> {
             let ages = found.get(Path::new(&stage::ages_name(part)));
             let (ages, mut before) =
                 (ages.map(|stat| stage.storage.open(&stage.path.join(stage::ages_name(part)), stat)), 0);
-            for (index, receipt) in staged.files.iter().enumerate() {
-                let (name, Receipt { rows, folder }) = (stage::staged_name(part, index), receipt.parse()?);
+            for receipt in &staged.files {
+                let Receipt { rows, name, folder } = receipt.parse()?;
                 if rows > 0 {
                     let mut file = DataFile::new(
                         &stage.join(&name),
@@ -137,6 +137,7 @@ fn successor(last: &Manifest, load: &Load, kept: &[DataFile], output: &Output) -
     let (number, keeps_rows) = (last.number + 1, earlier::keeps_rows(load.target.mode));
     let mut next = if keeps_rows { last.clone() } else { Manifest { replaced: number, ..Manifest::default() } };
     (next.format, next.number, next.is_pending) = (FORMAT, number, true);
+    next.is_for_hive = output.parquet.is_for_hive;
     (next.files, next.removed) = Default::default();
     next.origin = if last.origin.is_empty() { load.fence.0.clone() } else { last.origin.clone() };
     next.commits = last.commits[last.commits.len().saturating_sub(REMEMBERED_COMMITS)..].to_vec();
@@ -168,7 +169,7 @@ pub fn plan(
     folder: &StreamFolder,
     load: &Load,
     parts: &[Staged],
-    output: &Output,
+    (output, file_bytes): (&Output, u64),
     context: &Context,
 ) -> Result<Manifest> {
     let Listing { files: mut kept, manifest: last, .. } = Listing::of_commit(folder, folder.latest()?, None)?;
@@ -198,7 +199,7 @@ pub fn plan(
     };
     // Without a header, nothing lines up the columns of two files.
     let may_fold = new_rows > 0 && earlier::names_columns(output);
-    let mut groups = if may_fold { compact::groups(&kept) } else { Vec::new() };
+    let mut groups = if may_fold { compact::groups(&kept, file_bytes) } else { Vec::new() };
     let (folded, widens): (HashSet<usize>, _) =
         (groups.iter().flatten().copied().collect(), output.format.syntax.is_typed() && changes_a_type(load));
     let is_affected = |index: &usize| !folded.contains(index) && (widens || rows(*index).1.is_some());

@@ -25,8 +25,8 @@ fn first_to_fold(rows: &[u64]) -> Option<usize> {
     rows.iter().position(is_outgrown).filter(|_| rows.len() >= MANY_FILES)
 }
 
-/// Groups of places in `files`, which are in the order of their names.
-pub fn groups(files: &[DataFile]) -> Vec<Vec<usize>> {
+/// Groups of places in `files`, which are in the order of their names. None has more than `file_bytes`.
+pub fn groups(files: &[DataFile], file_bytes: u64) -> Vec<Vec<usize>> {
     let mut tails: IndexMap<&Path, Vec<(usize, u64)>> = IndexMap::new();
     for (index, file) in files.iter().enumerate() {
         let tail = tails.entry(file.partition_folder()).or_default();
@@ -37,7 +37,7 @@ pub fn groups(files: &[DataFile]) -> Vec<Vec<usize>> {
     }
     let mut budget = BUDGET_BYTES;
     let group = |tail: Vec<(usize, u64)>| {
-        let mut left = budget;
+        let mut left = budget.min(file_bytes);
         let fits =
             |(index, _): &&(usize, u64)| left.checked_sub(files[*index].size()).map(|rest| left = rest).is_some();
         let (mut places, rows): (Vec<usize>, Vec<u64>) =

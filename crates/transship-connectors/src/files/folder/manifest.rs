@@ -32,6 +32,9 @@ pub struct Manifest {
     pub key_kinds: BTreeMap<String, KeyKind>,
     pub refs: Vec<Ref>,
     pub partitions: Vec<(String, ColumnType)>,
+    /// Whether the files were written with `hive`.
+    #[serde(default)]
+    pub is_for_hive: bool,
     pub positions: BTreeMap<String, Kept>,
     /// Every file that transship wrote and the stream still has.
     pub files: Vec<Written>,

@@ -2,6 +2,7 @@
 
 mod change;
 mod compact;
+mod contents;
 mod manifest;
 mod stage;
 mod stream;
@@ -16,6 +17,7 @@ use transship_core::{
 };
 use transship_formats::{Output, Syntax};
 
+pub use self::contents::Contents;
 use self::manifest::Kept;
 pub use self::manifest::{Manifest, Written, is_part_name};
 pub use self::stream::StreamFolder;
@@ -34,6 +36,8 @@ pub struct Folder {
     /// Only the store has one.
     seal: Option<Seal>,
     output: Output,
+    /// A file is ended once it has so many.
+    file_bytes: u64,
     context: Context,
     /// How each open stream is written, which for CSV follows the files that it has.
     outputs: Mutex<HashMap<StreamName, Output>>,
@@ -45,10 +49,16 @@ pub struct Folder {
 impl Folder {
     pub fn new(root: Location, seal: Option<Seal>, output: Output, context: &Context) -> Self {
         let (outputs, created_folders, decided) = Default::default();
-        Self { root, seal, output, context: context.clone(), outputs, created_folders, decided }
+        Self { root, seal, output, file_bytes: u64::MAX, context: context.clone(), outputs, created_folders, decided }
     }
 
-    fn folder(&self, name: &StreamName) -> StreamFolder {
+    pub fn with_file_bytes(mut self, file_bytes: u64) -> Self {
+        // A file can end only with a row group.
+        self.output.row_group_bytes = (self.output.row_group_bytes as u64).min(file_bytes / 2) as usize;
+        Self { file_bytes, ..self }
+    }
+
+    pub fn folder(&self, name: &StreamName) -> StreamFolder {
         StreamFolder::within(&self.root, self.seal.as_ref(), hive::folder_name(&name.to_string()).as_ref())
     }
 
@@ -71,6 +81,9 @@ impl Folder {
         let lock = storage.lock(&self.root.path);
         self.created_folders.lock().extend(storage.create_folders(&folder.stage(&fence.0).path)?.into_iter().skip(1));
         let listing = Listing::of_commit(&folder, folder.take_over(&fence.0, lock.is_some())?, None)?;
+        if earlier::keeps_rows(target.mode) {
+            refuse_other_form(&folder, &listing.manifest, &self.output)?;
+        }
         let existing = earlier::describe(&listing, &self.output, target)?;
         if let Some(first) = listing.files.first().filter(|_| earlier::keeps_rows(target.mode)) {
             self.outputs.lock().insert(target.name.clone(), earlier::continuing(&self.output, first)?);
@@ -103,7 +116,7 @@ impl Folder {
     fn draft(&self, folder: &StreamFolder, commit: &Commit) -> Result<(Manifest, Vec<PathBuf>)> {
         let (load, output) = (self.as_stored(&commit.load), self.output(&commit.load));
         folder.check(&load.fence.0)?;
-        let mut manifest = change::plan(folder, &load, &commit.parts, &output, &self.context)?;
+        let mut manifest = change::plan(folder, &load, &commit.parts, (&output, self.file_bytes), &self.context)?;
         manifest.positions = self.positions(commit, manifest.positions)?;
         folder.draft(&manifest, &load.fence.0).map(|unsynced| (manifest, unsynced))
     }
@@ -115,6 +128,16 @@ impl Folder {
         }
         outcome
     }
+}
+
+/// Hive would misread a file that was not written for it, or miss its partition.
+fn refuse_other_form(folder: &StreamFolder, last: &Manifest, output: &Output) -> Result<()> {
+    if last.is_for_hive == output.parquet.is_for_hive || last.files.iter().all(|file| file.rows() == 0) {
+        return Ok(());
+    }
+    let how = if last.is_for_hive { "with" } else { "without" };
+    Err(Error::usage(format!("the files of {} were written {how} `hive`, so more must be too", folder.at))
+        .hint("or write all rows again: use `--mode replace`, or remove the folder"))
 }
 
 impl Destination for Folder {
@@ -141,7 +164,13 @@ impl Destination for Folder {
     fn stage<'a>(&'a self, load: &'a Load, part: usize) -> Result<Box<dyn Stager + 'a>> {
         let (folder, output) = (self.folder(&load.target.name), self.output(load));
         folder.check(&load.fence.0)?;
-        Ok(Box::new(stage::PartWriter::new(self.as_stored(load), part, folder, output, (self.context.spools)())))
+        Ok(Box::new(stage::PartWriter::new(
+            self.as_stored(load),
+            part,
+            folder,
+            (output, self.file_bytes),
+            (self.context.spools)(),
+        )))
     }
 
     fn commit(&self, commits: &[Commit]) -> Result<Vec<Notice>> {

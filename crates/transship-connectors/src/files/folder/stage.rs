@@ -1,4 +1,4 @@
-//! Writes one part of a load into a file for each partition, in bounded memory however many there are.
+//! Writes one part of a load into files for each partition, in bounded memory however many there are.
 
 use std::io::Write;
 use std::str::FromStr;
@@ -32,6 +32,8 @@ const HELD_AGES: u64 = 1 << 20;
 struct Partition {
     folder: String,
     rows: u64,
+    /// The rows of each file that was ended for its size.
+    full_files: Vec<u64>,
     /// The batch and row of each waiting row.
     waiting: Vec<(usize, usize)>,
     spilled: Vec<Blob>,
@@ -54,6 +56,7 @@ struct Files {
     load: Load,
     folder: StreamFolder,
     output: Output,
+    file_bytes: u64,
     schema: SchemaRef,
     spool: Arc<dyn Spool>,
     part: usize,
@@ -62,6 +65,8 @@ struct Files {
 /// What [`Staged::files`] says of one file.
 pub struct Receipt {
     pub rows: u64,
+    /// Within the staging folder.
+    pub name: String,
     pub folder: String,
 }
 
@@ -69,14 +74,15 @@ impl FromStr for Receipt {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (rows, folder) = text.split_once(' ').unwrap_or_default();
-        Ok(Self { rows: rows.parse().map_err(Error::system)?, folder: folder.to_owned() })
+        let (rows, rest) = text.split_once(' ').unwrap_or_default();
+        let (name, folder) = rest.split_once(' ').unwrap_or_default();
+        Ok(Self { rows: rows.parse().map_err(Error::system)?, name: name.to_owned(), folder: folder.to_owned() })
     }
 }
 
-/// The name under which a part's `index`th file is staged. Its extension is of no format, so that no glob finds it.
-pub fn staged_name(part: usize, index: usize) -> String {
-    format!("{part}-{index}.part")
+/// The name under which a file of a part's `index`th partition is staged. It is of no format, so that no glob finds it.
+fn staged_name(part: usize, index: usize, file: usize) -> String {
+    format!("{part}-{index}-{file}.part")
 }
 
 /// Partitioning reorders the rows, so for a merge this file has the places in the source of all the part's rows.
@@ -85,23 +91,31 @@ pub fn ages_name(part: usize) -> String {
 }
 
 impl Files {
+    /// The partition's open file, which is a new one if the last is full.
+    fn unfilled<'p>(&self, index: usize, partition: &'p mut Partition) -> Result<&'p mut FileWriter> {
+        if let Some(full) = partition.writer.take_if(|writer| writer.bytes >= self.file_bytes) {
+            partition.full_files.push(full.rows);
+            full.finish()?;
+        }
+        let name = || staged_name(self.part, index, partition.full_files.len());
+        let create = || self.folder.create(&self.load.fence.0, &name(), &self.output, &self.schema).map(Box::new);
+        let writer = partition.writer.take().map_or_else(create, Ok)?;
+        Ok(&mut **partition.writer.insert(writer))
+    }
+
     /// The partition's writer, after what it had in the spool.
     fn writer<'p>(&self, index: usize, partition: &'p mut Partition) -> Result<&'p mut FileWriter> {
-        let create =
-            || self.folder.create(&self.load.fence.0, &staged_name(self.part, index), &self.output, &self.schema);
-        let writer = partition.writer.take().map_or_else(|| create().map(Box::new), Ok)?;
-        let writer = partition.writer.insert(writer);
         for blob in std::mem::take(&mut partition.spilled) {
             for rows in StreamReader::try_new(&self.spool.get(blob)?[..], None)? {
                 // A copy, because every column of a decoded batch would count the whole blob as its own memory.
                 let rows = rows?;
-                writer.write(&arrow_select::take::take_record_batch(
+                self.unfilled(index, partition)?.write(&arrow_select::take::take_record_batch(
                     &rows,
                     &UInt32Array::from_iter_values(0..rows.num_rows() as u32),
                 )?)?;
             }
         }
-        Ok(writer)
+        self.unfilled(index, partition)
     }
 
     fn spill(&self, rows: &RecordBatch) -> Result<Blob> {
@@ -125,11 +139,17 @@ impl Files {
 }
 
 impl PartWriter {
-    pub fn new(load: Load, part: usize, folder: StreamFolder, output: Output, spool: Arc<dyn Spool>) -> Self {
+    pub fn new(
+        load: Load,
+        part: usize,
+        folder: StreamFolder,
+        (output, file_bytes): (Output, u64),
+        spool: Arc<dyn Spool>,
+    ) -> Self {
         let schema = earlier::file_schema(&load, &output);
         Self {
             aligner: Aligner::new(&load.schema, &schema),
-            files: Files { load, folder, output, schema, spool, part },
+            files: Files { load, folder, output, file_bytes, schema, spool, part },
             partitions: IndexMap::default(),
             waiting: Vec::new(),
             waiting_bytes: 0,
@@ -251,7 +271,13 @@ impl Stager for PartWriter {
         if self.files.load.is(Mode::Merge) && !self.files.load.partition_by.is_empty() {
             self.files.write_ages(self.partitions.values())?;
         }
-        let receipts = self.partitions.values().map(|partition| format!("{} {}", partition.rows, partition.folder));
-        Ok(Staged { rows: self.rows, files: receipts.collect() })
+        let mut files = Vec::new();
+        for (index, Partition { folder, rows, full_files, .. }) in self.partitions.values().enumerate() {
+            let all = full_files.iter().copied().chain([rows - full_files.iter().sum::<u64>()]).enumerate();
+            files.extend(
+                all.map(|(file, rows)| format!("{rows} {} {folder}", staged_name(self.files.part, index, file))),
+            );
+        }
+        Ok(Staged { rows: self.rows, files })
     }
 }

@@ -1,6 +1,7 @@
 //! The few operations on files that reading and the commit protocol need, wherever the files are.
 
 mod bucket;
+mod hdfs;
 mod local;
 mod remote;
 mod sharepoint;
@@ -19,6 +20,7 @@ pub use self::remote::FileSystem;
 #[rustfmt::skip]
 const REMOTES: &[&dyn FileSystem] = &[
     &bucket::Buckets,
+    &hdfs::Hdfs,
     &sharepoint::SharePoint,
 ];
 
