@@ -18,6 +18,7 @@ use crate::broker::Sasl;
 use crate::hadoop::{Kerberos, Override};
 use crate::hive::Hive;
 use crate::http::{Auth, Endpoint, JsonPath, Paginate, Rate, Size, Span, Tls};
+use crate::model::{InputOptions, ViewOptions};
 use crate::singer::{Config, Program};
 
 /// A place to read or write.
@@ -141,6 +142,15 @@ pub struct Connection {
     pub config: Config,
     /// An API's streams, each with its request. See [apis.md](apis.md).
     pub streams: IndexMap<String, Endpoint>,
+    /// Gathers a folder's files into streams, by their names. See [packs.md](packs.md).
+    pub inputs: IndexMap<String, InputOptions>,
+    /// The streams that it gives in the place of its own, each with its SQL. See [packs.md](packs.md).
+    pub views: IndexMap<String, ViewOptions>,
+    /// The values of `${option:NAME}` in the SQL of its views.
+    pub options: IndexMap<String, String>,
+    /// For each plugin that it names, the options as they were written.
+    #[serde(skip)]
+    pub plugins: IndexMap<String, serde_json::Value>,
     /// Whether a folder or a glob without files is a source, as it is for `new_files`. A glob then has its one stream.
     #[serde(skip)]
     pub may_be_empty: bool,

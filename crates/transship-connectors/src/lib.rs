@@ -10,6 +10,8 @@ pub mod hadoop;
 pub mod hive;
 pub mod http;
 mod kafka;
+pub mod model;
+pub mod plugin;
 pub mod postgres;
 mod rabbitmq;
 pub mod singer;
@@ -18,7 +20,7 @@ mod sqlite;
 
 pub use connection::Connection;
 pub use context::{Context, Store};
-pub use http::{CLOCK_COLUMN, PACKS};
+pub use http::CLOCK_COLUMN;
 use transship_core::{Destination, Endless, Error, Result, Source};
 
 /// One system. Adding one takes a folder and a line in [`CONNECTORS`].
@@ -67,7 +69,8 @@ pub fn find(connection: &Connection) -> Result<&'static dyn Connector> {
     hadoop::refuse_stray_options(connection)?;
     broker::refuse_stray_options(connection)?;
     singer::refuse_stray_options(connection)?;
-    CONNECTORS.into_iter().find(|connector| connector.accepts(url)).ok_or_else(|| {
+    let added = plugin::ADDED.get().map(|added| *added as &dyn Connector);
+    CONNECTORS.into_iter().chain(added).find(|connector| connector.accepts(url)).ok_or_else(|| {
         // The rest of the URL may hold a password.
         let scheme = url.split_once("://").map_or("", |(scheme, _)| scheme);
         Error::usage(format!("there is no connector for {scheme}://"))

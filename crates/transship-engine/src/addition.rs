@@ -58,6 +58,7 @@ impl<'a> Run<'a> {
         tracer::begin(chosen);
         sample::add(self, chosen, sources, shared)?;
         attachments::add(self, chosen, sources, shared)?;
+        crate::plugin::transform::add(chosen)?;
         lookup::add(self, chosen, sources, shared)?;
         mapping::add(self, chosen, sources, shared).map(|()| tracer::end(chosen))
     }

@@ -44,7 +44,12 @@ impl<'a> Chosen<'a> {
         Self::new(input.stream.clone(), vec![(Vec::new(), input)], options)
     }
 
-    fn new(stream: Stream, inputs: Vec<(Vec<String>, Located)>, options: &'a StreamOptions) -> Self {
+    fn new(mut stream: Stream, inputs: Vec<(Vec<String>, Located)>, options: &'a StreamOptions) -> Self {
+        // A program may repeat a key. As with SQL, a changed row must still find its earlier self.
+        if options.command.is_some() {
+            stream.key_is_enforced = false;
+            stream.key.retain(|_| options.is_incremental());
+        }
         let name = options.rename.as_deref().map_or_else(|| stream.name.clone(), StreamName::dotted);
         Self { stream, name, options, inputs, child: None, additions: Additions::default(), refs: Vec::new() }
     }

@@ -21,7 +21,7 @@ pub struct Discovered {
 }
 
 pub fn streams(connection: &Connection, context: &Context) -> Result<Vec<Discovered>> {
-    let source = transship_connectors::find(connection)?.source(connection, context)?;
+    let source = crate::views::source(connection, context)?;
     let describe = |stream: &Stream| {
         let (name, key) = (stream.name.to_string(), stream.key.clone());
         Ok(match source.open(stream, &Wishes::default()) {

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow_schema::{FieldRef, Schema, SchemaRef};
 use parking_lot::Mutex;
+use transship_connectors::singer::program::Filter;
 use transship_core::{ColumnType, Error, Nested, Reading, Result, Split, Sql, Wishes, names, parallel, tag};
 use transship_sql::{Input, Resources};
 use transship_transform::nested::{Nesting, Unnester};
@@ -19,11 +20,12 @@ use crate::rows::Rows;
 use crate::shaper::{self, Rules, Shaper};
 use crate::sources::Located;
 use crate::sql_input::Shaped;
-use crate::{Progress, StreamOptions};
+use crate::{Progress, StreamOptions, command};
 
 /// What all the streams of a step share.
 pub struct Shared<'a> {
     pub resources: Resources,
+    pub context: &'a transship_connectors::Context,
     pub progress: &'a Progress,
     pub threads: usize,
     /// Whether several streams are moved. They need not all have the columns that `columns` names.
@@ -117,23 +119,24 @@ impl<'a> Feed<'a> {
             order: options.cursor.clone(),
             select: Patterns::parse(&options.select)?,
             columns: options.columns.clone(),
-            additions: match options.sql {
-                Some(_) => chosen.additions.after_sql.clone(),
-                None => chosen.additions.all().cloned().collect(),
+            additions: match options.makes_rows() {
+                true => chosen.additions.after_sql.clone(),
+                false => chosen.additions.all().cloned().collect(),
             },
             is_survey: options.is_incremental() && chosen.inputs.iter().all(|(_, input)| input.known.is_none()),
         };
-        let (keeps_bad_rows, unnests) = (options.rejects() && options.sql.is_none(), options.nested != Nesting::Keep);
+        let (keeps_bad_rows, unnests) = (options.rejects() && !options.makes_rows(), options.nested != Nesting::Keep);
         // Conditions and flattening look inside objects, whatever the destination makes of them.
         let looks_inside = (unnests && options.nested != Nesting::Json)
             || !options.checks.is_empty()
-            || (!rules.additions.is_empty() && options.sql.is_some())
+            || (!rules.additions.is_empty() && options.makes_rows())
             || options.cursor.as_ref().is_some_and(|name| cursor::parts(name).len() > 1);
         let nested = if looks_inside { Nested::Typed } else { wishes.nested };
         let existing = wishes.existing.clone().filter(|_| chosen.child.is_none());
         let told = crate::mapping::as_written(options, existing.as_ref().map(without_vacant));
         let wishes = Wishes { keeps_bad_rows, nested, existing: told, threads: shared.threads, ..wishes.clone() };
         let (reading, used_by_sql) = match (&options.sql, &chosen.inputs[..]) {
+            _ if let Some(command) = &options.command => open_piped(command, chosen, &mut rules, &wishes, shared)?,
             (Some(sql), _) => open_sql(sql, chosen, &mut rules, &wishes, shared)?,
             (None, [(_, input)]) => {
                 let inspects_all = keeps_bad_rows || looks_inside || unnests || !rules.additions.is_empty();
@@ -146,7 +149,8 @@ impl<'a> Feed<'a> {
 
     /// Whether `select` has gone before a query.
     pub fn has_selected(&self) -> bool {
-        self.chosen.options.sql.is_some() && selected_input(&self.chosen).is_some()
+        self.chosen.options.command.is_some()
+            || (self.chosen.options.sql.is_some() && selected_input(&self.chosen).is_some())
     }
 
     /// Does nothing if the reading is settled.
@@ -272,6 +276,40 @@ fn open_sql(
     let is_in_result = |name: &String| names::line_up(&[name], &names::of(reading.schema().fields()))[0].is_some();
     rules.order = options.cursor.as_ref().map(|name| options.renamed(name)).filter(is_in_result);
     Ok((reading, used))
+}
+
+/// Likewise for a `command`, which comes after any query.
+fn open_piped(
+    command: &Filter,
+    chosen: &Chosen,
+    rules: &mut Rules,
+    wishes: &Wishes,
+    shared: &Shared,
+) -> Result<(Box<dyn Reading>, BTreeSet<String>)> {
+    let (plain, cursor) = (command::wishes(command, shared.threads), rules.cursor.clone());
+    let after = std::mem::take(&mut rules.additions);
+    let (mut reading, mut used) = match (&chosen.options.sql, &chosen.inputs[..]) {
+        (Some(sql), _) => open_sql(sql, chosen, rules, &plain, shared)?,
+        (None, [(_, input)]) => {
+            rules.additions.clone_from(&chosen.additions.before_sql);
+            (open_input(input, (rules, chosen.options), before(rules, &plain, true))?, BTreeSet::new())
+        }
+        (None, _) => return Err(Error::system("a stream without SQL has one input")),
+    };
+    if !reading.is_settled() {
+        reading.settle(0)?;
+    }
+    used.extend(matched(&rules.columns, &reading.schema()));
+    let input = Shaped::new(reading, rules.clone())?;
+    let mut output = command::pipe(&input, command, chosen, wishes, shared)?;
+    if cursor.is_some_and(|cursor| cursor.must_repeat()) {
+        output = command::pipe(&input, command, chosen, wishes, shared)?;
+    }
+    let is_in_output = |name: &String| names::line_up(&[name], &names::of(output.schema().fields()))[0].is_some();
+    let order = chosen.options.cursor.as_ref().map(|name| chosen.options.renamed(name)).filter(is_in_output);
+    let columns = rules.columns.clone().into_iter().filter(|(name, _)| !used.contains(name)).collect();
+    *rules = Rules { order, columns, additions: after, is_survey: rules.is_survey, ..Rules::default() };
+    Ok((output, used))
 }
 
 /// The input that `select` is about: the only one, or the one that the result is named for.

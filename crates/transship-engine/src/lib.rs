@@ -14,6 +14,7 @@ mod checks;
 mod children;
 mod choose;
 mod claim;
+mod command;
 mod commit;
 mod cursor;
 mod discover;
@@ -26,11 +27,14 @@ mod increment;
 mod job;
 mod load;
 pub mod lookup;
+mod mapped;
 pub mod mapping;
 pub mod meltano;
+mod packs;
 mod padded;
 mod parts;
 mod plan;
+pub mod plugin;
 mod progress;
 mod project;
 mod record;
@@ -50,6 +54,7 @@ mod sql_input;
 mod step;
 mod transfer;
 mod verify;
+mod views;
 
 pub use cursor::Lookback;
 pub use discover::Discovered;
@@ -59,8 +64,8 @@ pub use load::reconciliation::{Difference, Reconciliation};
 pub use load::undo::Undone;
 pub use progress::Progress;
 pub use project::{
-    Checked, DEFAULT_ENVIRONMENT, Event, Explained, Listener, PastRun, Project, RunOptions, Surroundings, Tested,
-    Tried, schema,
+    Checked, DEFAULT_ENVIRONMENT, Event, Explained, Listener, Needs, PastRun, Project, RunOptions, Surroundings,
+    Tested, Tried, schema,
 };
 pub use project::{ListedReject, LoggedChange, Rejects, RejectsOfStream, Selection, StreamState, VerifyOptions};
 pub use report::{Report, SchemaChange, Status, StreamReport};

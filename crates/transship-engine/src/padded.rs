@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow_schema::{Schema, SchemaRef};
+use arrow_schema::Schema;
 use parking_lot::Mutex;
-use transship_core::{Chunk, Emit, Notice, Place, Reading, Result, Split, names, tag};
-use transship_transform::Aligner;
+use transship_core::{Reading, names, tag};
 
 use crate::drift::{self, Outline};
+use crate::mapped::{Mapping, mapped};
 
 /// The columns that a stream has had.
 #[derive(Clone)]
@@ -17,26 +17,17 @@ pub struct Known {
     pub may_lack: bool,
 }
 
-struct Padded {
-    reading: Box<dyn Reading>,
-    known: Arc<Mutex<Outline>>,
-    schema: SchemaRef,
-}
-
 impl Known {
     pub fn pad(&self, reading: Box<dyn Reading>) -> Box<dyn Reading> {
         if !self.may_lack && !reading.is_sparse() {
             return reading;
         }
-        let mut padded = Padded { schema: reading.schema(), reading, known: self.columns.clone() };
-        padded.complete();
-        Box::new(padded)
+        let known = self.clone();
+        mapped(reading, move |own| known.complete(own))
     }
-}
 
-impl Padded {
-    fn complete(&mut self) {
-        let (own, mut known) = (self.reading.schema(), self.known.lock());
+    fn complete(&self, own: &Schema) -> Mapping {
+        let mut known = self.columns.lock();
         let (typed, names) = (drift::frozen_fields(&known), known.keys().collect::<Vec<_>>());
         let lacking =
             names::line_up(&names, &names::of(own.fields())).into_iter().zip(names).filter(|(at, _)| at.is_none());
@@ -44,42 +35,8 @@ impl Padded {
             Arc::new(typed.field_with_name(name).map_or_else(|_| tag::json(name), Clone::clone))
         };
         let fields = own.fields().iter().cloned().chain(lacking.filter(|_| !own.fields().is_empty()).map(field));
-        self.schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-        known.extend(drift::type_names(&own));
-    }
-}
-
-impl Reading for Padded {
-    fn schema(&self) -> SchemaRef {
-        self.schema.clone()
-    }
-
-    fn splits(&self) -> Vec<Split> {
-        self.reading.splits()
-    }
-
-    fn read(&self, split: &Split, emit: Emit) -> Result<()> {
-        let aligner = Aligner::new(&self.reading.schema(), &self.schema);
-        self.reading.read(split, &mut |chunk| emit(Chunk { rows: aligner.apply(&chunk.rows)?, ..chunk }))
-    }
-
-    fn is_settled(&self) -> bool {
-        self.reading.is_settled()
-    }
-
-    fn settle(&mut self, read_well: usize) -> Result<()> {
-        self.reading.settle(read_well).map(|()| self.complete())
-    }
-
-    fn locate(&self, split: &Split, row: u64) -> Place {
-        self.reading.locate(split, row)
-    }
-
-    fn locate_all(&self, split: &Split, rows: &[u64]) -> Vec<Place> {
-        self.reading.locate_all(split, rows)
-    }
-
-    fn notices(&self) -> Vec<Notice> {
-        self.reading.notices()
+        let schema = Schema::new(fields.collect::<Vec<_>>());
+        known.extend(drift::type_names(own));
+        Mapping::aligning(own, schema)
     }
 }

@@ -77,7 +77,13 @@ impl<'a> Run<'a> {
 
     pub fn shared(&self) -> Shared<'a> {
         let resources = transship_sql::Resources::new(self.memory, self.context.threads, self.context.spools.clone());
-        Shared { resources, progress: self.progress, threads: self.context.threads, is_one_of_many: false }
+        Shared {
+            resources,
+            context: self.context,
+            progress: self.progress,
+            threads: self.context.threads,
+            is_one_of_many: false,
+        }
     }
 
     /// Also says in `shared` whether there are several.

@@ -45,7 +45,7 @@ impl Listed {
     }
 
     pub fn connect(connection: &Connection, context: &Context) -> Result<Self> {
-        Self::new(transship_connectors::find(connection)?.source(connection, context)?)
+        Self::new(crate::views::source(connection, context)?)
     }
 
     pub fn located(&self, stream: &Stream, is_own: bool) -> Located {
@@ -60,7 +60,7 @@ impl Listed {
         names::line_up(&[name], &spellings)[0].map(|at| self.located(streams[at], is_own))
     }
 
-    fn names(&self) -> Vec<String> {
+    pub fn names(&self) -> Vec<String> {
         self.streams.iter().map(|stream| stream.name.to_string()).collect()
     }
 }

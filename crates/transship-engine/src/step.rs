@@ -88,6 +88,11 @@ pub struct StreamOptions {
     pub attachments: IndexMap<String, Attachment>,
     /// A query whose result is moved. It sees the step's source streams by name, and others as `connection.stream`.
     pub sql: Option<Sql>,
+    /// A program that the rows are piped through, as a list of its arguments, or these settings. See [plugins.md](plugins.md).
+    pub command: Option<transship_connectors::singer::program::Filter>,
+    /// The transforms of [plugins](plugins.md), each with its options.
+    #[schemars(with = "Option<serde_json::Value>")]
+    pub transform: crate::plugin::Transforms,
     /// For each column, the table or service that normalises its values. See [lookups.md](lookups.md).
     pub lookup: IndexMap<String, Lookup>,
     /// For each column, the list in the mapping workbook that translates its values. See [mappings.md](mappings.md).
@@ -178,6 +183,8 @@ impl Step {
     pub fn validate(&self) -> Result<()> {
         crate::attachments::validate(self)?;
         crate::endless::validate(self)?;
+        crate::command::validate(self)?;
+        crate::views::validate(&self.from)?;
         self.streams.iter().map(|(_, options)| options).chain([&self.options]).try_for_each(StreamOptions::validate)
     }
 }
@@ -189,6 +196,7 @@ impl StreamOptions {
         self.checks.iter().try_for_each(|check| Check::parse(check).validate())?;
         self.lookup.iter().try_for_each(|(column, lookup)| lookup.validate(column))?;
         self.records.validate(self)?;
+        self.transform.validate()?;
         if self.is_incremental() && self.mode == Some(Mode::Replace) {
             return Err(Error::usage("an incremental read cannot replace, since it brings only some of the rows")
                 .hint("leave `mode` out: it merges with a key, and appends without one"));
@@ -205,6 +213,11 @@ impl StreamOptions {
 
     pub(crate) fn is_computed(&self) -> bool {
         self.sql.is_some() || self.query.is_some()
+    }
+
+    /// Whether other rows go on than were read.
+    pub(crate) fn makes_rows(&self) -> bool {
+        self.sql.is_some() || self.command.is_some()
     }
 
     pub(crate) fn rejects(&self) -> bool {

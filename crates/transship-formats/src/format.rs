@@ -18,6 +18,8 @@ pub enum Syntax {
     Avro,
     Singer,
     Xlsx,
+    /// With its extension. See [`crate::plugin`].
+    Plugin(&'static str),
     Xml,
     Fixed,
 }
@@ -74,7 +76,10 @@ impl<'a> FileName<'a> {
             found.map_or((name, None), |(_, found)| (stem, Some(*found)))
         }
         let (name, compression) = cut(name, &COMPRESSIONS);
-        let (stem, syntax) = cut(name, &SYNTAXES);
+        let (stem, syntax) = match (cut(name, &SYNTAXES), crate::plugin::SYNTAXES.get()) {
+            ((_, None), Some(added)) => cut(name, added),
+            (found, _) => found,
+        };
         Self { stem, syntax, compression }
     }
 
@@ -94,7 +99,7 @@ impl Syntax {
     pub fn nested(self) -> Nested {
         match self {
             Self::Parquet | Self::Avro => Nested::Typed,
-            Self::Csv | Self::Tsv | Self::Xlsx | Self::Xml | Self::Fixed => Nested::Text,
+            Self::Csv | Self::Tsv | Self::Plugin(_) | Self::Xlsx | Self::Xml | Self::Fixed => Nested::Text,
             Self::Jsonl | Self::Json | Self::Singer => Nested::Json,
         }
     }
@@ -119,7 +124,8 @@ impl FromStr for Format {
 
 impl Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let syntax = SYNTAXES.iter().find(|(_, syntax)| *syntax == self.syntax).map(|(name, _)| *name);
+        let mut known = SYNTAXES.iter().chain(crate::plugin::SYNTAXES.get().into_iter().flatten());
+        let syntax = known.find(|(_, syntax)| *syntax == self.syntax).map(|(name, _)| *name);
         let packing = COMPRESSIONS.iter().find(|(_, kind)| Some(*kind) == self.compression).map(|(name, _)| *name);
         f.write_str(&syntax.into_iter().chain(packing).collect::<Vec<_>>().join("."))
     }

@@ -2,6 +2,7 @@
 
 pub mod archive;
 pub mod avro;
+mod batches;
 mod blocks;
 pub mod bounds;
 pub mod csv;
@@ -9,6 +10,7 @@ mod format;
 mod input;
 pub mod json;
 pub mod parquet;
+pub mod plugin;
 pub mod singer;
 mod text;
 pub mod value;
@@ -16,6 +18,7 @@ mod write;
 pub mod xlsx;
 pub mod xml;
 
+pub use batches::Batches;
 pub use format::{Compression, FileName, Format, Syntax};
 pub use input::{Input, Stored};
 pub use text::{BATCH_BYTES, Encoding, batch_rows};

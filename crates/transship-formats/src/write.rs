@@ -35,6 +35,8 @@ pub struct Output {
     /// The name of a workbook's sheet.
     pub sheet: Option<String>,
     pub messages: Messages,
+    /// For a format that a plugin adds.
+    pub codec: Option<std::sync::Arc<dyn crate::plugin::Codec>>,
 }
 
 impl Output {
@@ -68,6 +70,7 @@ impl Output {
                 key: None,
                 sheet: None,
                 messages: Messages::default(),
+                codec: None,
             }),
         }
     }
@@ -162,6 +165,9 @@ impl Encoder {
             }
             Syntax::Xlsx => return xlsx::prepare(batch).map(|cells| Some(Piece(Encoded::Cells(cells)))),
             Syntax::Csv | Syntax::Tsv => csv::rows(batch, self.output.delimiter(), &mut self.text)?,
+            Syntax::Plugin(_) => {
+                self.output.codec.as_ref().ok_or_else(crate::plugin::read_only)?.encode(batch, &mut self.text)?
+            }
             Syntax::Singer => self.output.messages.records(batch, &mut self.text)?,
             syntax => {
                 let object = Object::new(batch.schema_ref().fields(), batch.columns())?;
@@ -240,6 +246,7 @@ impl<W: Write + Send> Assembler<W> {
             }
             Syntax::Json => head.push(b'['),
             Syntax::Singer => output.messages.schema(&mut head),
+            Syntax::Plugin(_) => {}
             Syntax::Jsonl | Syntax::Xml | Syntax::Fixed => {}
         }
         out.write_all(&output.pack(head)?)?;

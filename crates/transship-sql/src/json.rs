@@ -85,7 +85,7 @@ struct Lookup {
 }
 
 /// The library gives null for a text that is not JSON.
-fn documents(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
+pub fn documents(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
     if !tag::is_plain_text(field) {
         return if tag::is_json(field) { Ok(array.clone()) } else { to_json(array, field) };
     }

@@ -11,8 +11,10 @@ use datafusion::prelude::SessionConfig;
 
 use crate::clauses::Clauses;
 use crate::exact::{Coerce, ExactPlanner, ExactRewrite};
+use crate::hl7::Hl7Time;
 use crate::json::{self, MemberPlanner};
 use crate::kernel::Kernel;
+use crate::search;
 
 /// Stands for the parts that a table's name leaves out.
 const UNNAMED: &str = "\0";
@@ -41,9 +43,11 @@ pub fn new() -> SessionState {
         .with_type_planner(Arc::new(ExactPlanner));
     let planners: [Arc<dyn ExprPlanner>; 3] = [Arc::new(Clauses), Arc::new(MemberPlanner), Arc::new(ExactPlanner)];
     builder.expr_planners().get_or_insert_default().splice(0..0, planners);
-    builder.scalar_functions().get_or_insert_default().extend(
-        json::functions().into_iter().chain([Coerce::Text.function(), Coerce::Number.function()]).map(Arc::new),
-    );
+    let others = [Coerce::Text.function(), Coerce::Number.function(), Hl7Time.function()];
+    builder
+        .scalar_functions()
+        .get_or_insert_default()
+        .extend(json::functions().into_iter().chain(search::functions()).chain(others).map(Arc::new));
     let mut rules = Analyzer::new().rules;
     // The last rule adds DataFusion's own conversions.
     rules.insert(rules.len() - 1, Arc::new(ExactRewrite));

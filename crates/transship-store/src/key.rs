@@ -75,6 +75,13 @@ fn wrapping_cipher(master: &DataKey) -> Result<Aes256Gcm> {
 }
 
 impl Keys {
+    pub const CREDENTIAL: &str = ring::CREDENTIAL;
+
+    /// Where the key file is, or would be made.
+    pub fn file() -> Result<PathBuf> {
+        ring::file_path()
+    }
+
     pub fn from_environment() -> Result<Self> {
         Self::new(KeyOptions::default())
     }

@@ -20,6 +20,9 @@ const VARIABLE: &str = "TRANSSHIP_KEY";
 /// The key that a rotation moves to. While it is set, state opens under either.
 const NEXT_VARIABLE: &str = "TRANSSHIP_NEW_KEY";
 
+/// The key file's name among the credentials that systemd hands to a service.
+pub const CREDENTIAL: &str = "transship-master-key";
+
 /// Keys that are exported or typed come without this line.
 const TITLE: &str = "# transship master keys, format ";
 const FORMAT: &str = "1";
@@ -144,7 +147,11 @@ fn or_use_variable(error: Error) -> Error {
     error.hint(format!("or set {VARIABLE} to the output of `openssl rand -base64 32`"))
 }
 
-fn file_path() -> Result<PathBuf> {
+pub fn file_path() -> Result<PathBuf> {
+    let credential = variable("CREDENTIALS_DIRECTORY").map(|folder| Path::new(&folder).join(CREDENTIAL));
+    if let Some(path) = credential.filter(|path| path.exists()) {
+        return Ok(path);
+    }
     let folder = dirs::config_dir()
         .ok_or_else(|| or_use_variable(Error::usage("there is no home folder to keep the master key in")))?;
     Ok(folder.join("transship").join("master.key"))

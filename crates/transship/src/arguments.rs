@@ -52,6 +52,8 @@ pub enum Command {
         #[command(flatten)]
         variables: Variables,
     },
+    /// Prints a hardened systemd unit that runs a pipeline
+    Service(crate::service::Service),
     /// Prints the project file's JSON Schema, for editors
     Schema,
     /// Forgets an environment's secrets, data key, store and runs. Destinations are left alone

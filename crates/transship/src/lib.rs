@@ -13,6 +13,7 @@ mod memory;
 mod print;
 mod project;
 mod records;
+mod service;
 mod singer;
 mod watch;
 
@@ -34,6 +35,15 @@ pub fn main() {
     let _ = std::io::stdout().flush();
     // An ordinary exit first hands back memory. A kill in that time would make a finished run look failed.
     signal_hook::low_level::exit(code)
+}
+
+/// Like [`main`], for a program that has plugins.
+pub fn main_with(plugins: transship_engine::plugin::Plugins) {
+    if let Err(error) = plugins.install() {
+        let _ = writeln!(std::io::stderr(), "error: {error}");
+        std::process::exit(2);
+    }
+    main();
 }
 
 fn execute() -> i32 {
@@ -113,6 +123,7 @@ fn dispatch(command: Command, global: &Global) -> Result<Outcome> {
             data::changes(global, &variables, &engine, connection.as_deref())
         }
         Command::Records(command) => records::execute(command, global),
+        Command::Service(service) => service::print(&service, global),
         Command::Schema => project::schema(global),
         Command::Runs { run } => project::runs(global, run),
         Command::Erase { .. } => keeping::erase(global),

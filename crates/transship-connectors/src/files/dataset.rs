@@ -107,6 +107,11 @@ impl Dataset {
             };
             Ok(Member { reading, files: vec![*index] })
         })?);
+        for (index, DataFile { input, .. }) in files.iter().enumerate() {
+            if let Some(codec) = crate::plugin::codec(input.format, connection)? {
+                members.push(Member { reading: transship_formats::plugin::open(input, codec)?, files: vec![index] });
+            }
+        }
         members.sort_by_key(|member| member.files.first().copied());
 
         let mut places = vec![(0, 0); files.len()];

@@ -27,7 +27,9 @@ pub fn is_workbook(output: &Output) -> bool {
 /// Whether earlier files are lined up with new rows, and so may be written again. A workbook never is, since it may
 /// hold more than its rows.
 pub fn names_columns(output: &Output) -> bool {
-    (output.csv.header || !is_delimited(output)) && !is_workbook(output) && output.format.syntax != Syntax::Singer
+    (output.csv.header || !is_delimited(output))
+        && !is_workbook(output)
+        && !matches!(output.format.syntax, Syntax::Singer | Syntax::Plugin(_))
 }
 
 /// Columns other than `only` may be delivered as nulls.
@@ -69,7 +71,7 @@ fn has_rows(file: &DataFile, output: &Output, mode: Option<Mode>) -> bool {
         reading.splits().iter().try_for_each(|split| reading.read(split, &mut |_| Err(Error::cancelled())))
     };
     let is_vouched_for = match file.input.format.syntax {
-        Syntax::Xlsx | Syntax::Singer => false,
+        Syntax::Xlsx | Syntax::Singer | Syntax::Plugin(_) => false,
         Syntax::Csv | Syntax::Tsv => mode.is_some(),
         _ => true,
     };
@@ -121,6 +123,11 @@ pub fn describe(listing: &Listing, output: &Output, target: &Target) -> Result<O
     if output.format.syntax == Syntax::Singer && mode == Some(Mode::Merge) {
         return Err(Error::usage("rows cannot be merged into Singer messages")
             .hint("use `--mode append`; whoever reads the messages merges them by their key"));
+    }
+    if matches!(output.format.syntax, Syntax::Plugin(_)) && mode == Some(Mode::Merge) {
+        return Err(
+            Error::usage(format!("rows cannot be merged into {} files", output.format)).hint("use `--mode append`")
+        );
     }
     let mut filled = Listing {
         files: listing.files.iter().filter(|file| file.input.bytes.size() > 0).cloned().collect(),

@@ -5,6 +5,7 @@ mod disk;
 mod earlier;
 mod folder;
 pub(crate) mod hive;
+mod inputs;
 mod keys;
 mod listing;
 mod marker;
@@ -90,7 +91,8 @@ pub fn missing(path: &Path) -> Error {
 }
 
 fn output(format: Format, connection: &Connection) -> Result<Output> {
-    Output::new(format, &connection.csv, connection.parquet)?.with_xlsx(&connection.xlsx)
+    let codec = crate::plugin::codec(format, connection)?;
+    Output { codec, ..Output::new(format, &connection.csv, connection.parquet)? }.with_xlsx(&connection.xlsx)
 }
 
 /// What a destination called `text` is written as: a folder's files or one file.

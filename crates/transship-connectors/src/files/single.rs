@@ -100,7 +100,7 @@ impl SingleFile {
             }
             layout.takes_plain_rows && (!output.csv.header || layout.columns() == names::of(schema.fields()))
         } else {
-            matches!(output.format.syntax, Syntax::Jsonl | Syntax::Singer)
+            matches!(output.format.syntax, Syntax::Jsonl | Syntax::Singer | Syntax::Plugin(_))
         };
         if takes_more_lines {
             return Assembler::resume(output, &kept.input, sink).on("write", &self.shown);

@@ -137,6 +137,8 @@ impl FileSource {
             },
         };
         let (found, notices) = archives::unpack(found, stated, connection.may_be_empty, context.threads)?;
+        let (found, left_out) =
+            if connection.inputs.is_empty() { (found, None) } else { super::inputs::gather(found, at, connection)? };
         if found.iter().all(|(_, listing)| listing.files.is_empty()) && !connection.may_be_empty {
             let unknown = found.iter().flat_map(|(_, listing)| &listing.skipped).find(|name| !Path::new(name).is_dir());
             return Err(unknown.map_or_else(
@@ -150,6 +152,7 @@ impl FileSource {
         let names: Vec<StreamName> = found.iter().map(|(name, _)| name.clone()).collect();
         let mut source = Self::with_sheets(found, is_alone, connection, context.threads)?;
         source.notices.extend(notices);
+        source.notices.extend(left_out);
         if source.streams.is_empty() && source.singer.files.is_empty() && !is_folder {
             source.streams.extend(names.into_iter().map(|name| (name, Listing::default())));
         }

@@ -16,13 +16,6 @@ pub use self::source::{CLOCK_COLUMN, Endpoint, Paginate};
 pub use self::units::{Rate, Size, Span};
 use crate::{Connection, Connector, Context};
 
-/// Connections that `use` can name, as YAML.
-pub const PACKS: [(&str, &str); 3] = [
-    ("gitea", include_str!("packs/gitea.yaml")),
-    ("greenhouse", include_str!("packs/greenhouse.yaml")),
-    ("lever", include_str!("packs/lever.yaml")),
-];
-
 pub struct Http;
 
 impl Connector for Http {

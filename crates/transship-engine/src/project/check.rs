@@ -178,10 +178,7 @@ impl Project {
                 crate::attachments::folders(step).chain([&step.to]).any(|own| own.url.expose() == url)
             };
             let is_written = steps.iter().any(writes);
-            match transship_connectors::find(connection)?
-                .source(connection, &context)
-                .and_then(|source| source.streams())
-            {
+            match crate::views::source(connection, &context).and_then(|source| source.streams()) {
                 Err(error) if is_written && error.is_absent() => Ok(None),
                 streams => streams.map(|streams| Some(streams.len())),
             }

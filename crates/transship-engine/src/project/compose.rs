@@ -4,11 +4,11 @@ mod api;
 
 use std::collections::HashSet;
 
-use transship_connectors::PACKS;
 use transship_core::{Result, names};
 use transship_transform::Patterns;
 
 use super::file::ProjectFile;
+use crate::packs::{self, Pack};
 use crate::settings::node::{Map, Node, Value};
 use crate::settings::{Scope, cascade, from_node, yaml};
 
@@ -19,6 +19,10 @@ const MOST_DEPTH: usize = 32;
 fn is_wanted(node: &mut Node, scope: &mut Scope) -> Result<bool> {
     let when = node.take("when").map(|when| scope.fill(&when)).transpose()?;
     when.filter(|when| !when.is_null()).map_or(Ok(true), |when| from_node(&when, "when", &[]))
+}
+
+fn is_hidden(text: &str) -> bool {
+    text.contains("${secret:") || text.contains("${env:")
 }
 
 fn is_file(name: &str) -> bool {
@@ -106,11 +110,21 @@ impl ProjectFile {
             let name = used(&base, depth)?;
             own.entries("a connection")?;
             let is_taken = self.connections.get(name).is_some_and(|named| !std::ptr::eq(named, node));
-            // A pack holds no credential, so all of it is inherited.
-            if let Some((_, pack)) = PACKS.iter().find(|(pack, _)| *pack == name && !is_taken) {
-                return Ok(api::overlay(yaml::parse(pack, format!("the pack {name}").as_ref())?, own));
-            }
-            let base = if is_file(name) { self.used_file(name, &base)? } else { base };
+            let pack = Pack::find(name, &self.folder).filter(|_| !is_taken).map(|pack| pack.options()).transpose()?;
+            let has_credentials = |pack: &Node| pack.leaves("").iter().any(|(_, text, _)| is_hidden(text));
+            let base = match pack {
+                Some(pack) if !has_credentials(&pack) => return Ok(api::overlay(pack, own)),
+                Some(pack) => pack,
+                None if is_file(name) => self.used_file(name, &base)?,
+                // As a path it would give nothing, beside a `url`.
+                None if !is_taken && own.get("url").is_some() && !name.contains([':', '$']) => {
+                    let known: Vec<&String> = self.connections.keys().collect();
+                    return Err(
+                        packs::missing(&base, name).hint(format!("or name a connection: {}", names::listed(&known)))
+                    );
+                }
+                None => base,
+            };
             let mut base = self.connection(&base, depth + 1)?;
             for key in withheld(&base, &own) {
                 base.take(key);

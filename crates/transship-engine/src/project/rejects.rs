@@ -329,7 +329,7 @@ impl Retry<'_> {
         options.columns.retain(|name, _| !shape.ruled.contains(name));
         options.select.retain(|_| !shape.selected);
         // With SQL, the rejects are rows of its result.
-        let has_files = options.sql.is_some() || shape.shaped.is_some();
+        let has_files = options.makes_rows() || shape.shaped.is_some();
         if let Some(Shaped { key, refs }) = shape.shaped.clone() {
             // The ledger knows which parents are there.
             options
@@ -343,6 +343,7 @@ impl Retry<'_> {
             mode,
             attachments: if has_files { IndexMap::new() } else { options.attachments.clone() },
             sql: None,
+            command: None,
             query: None,
             cursor: None,
             new_files: false,

@@ -57,7 +57,7 @@ impl Engine {
     pub fn discover_as_tap(&self, given: Given, around: &Surroundings) -> Result<Report> {
         self.with_flags(&flags(given)?.0, around, |step, home| {
             let step = with_api_cursors(step)?;
-            let source = transship_connectors::find(&step.from)?.source(&step.from, &home.context(self.threads()))?;
+            let source = crate::views::source(&step.from, &home.context(self.threads()))?;
             // With their members listed, parts of objects can be selected too.
             let wishes = Wishes { system: TEXT_SYSTEM, nested: Nested::Typed, ..Wishes::default() };
             let entry = |stream: &Stream| {

@@ -56,7 +56,10 @@ pub fn connection(node: &Node, name: &str) -> Result<Connection> {
 
 /// A connection that has nothing left to hand down.
 pub fn own_options(node: &Node, path: &str, neighbours: &[&str]) -> Result<Connection> {
-    let mut connection: Connection = from_node(node, path, neighbours)?;
+    let mut own = node.clone();
+    let plugins = crate::plugin::take_options(&mut own, path)?;
+    let neighbours = [neighbours, &crate::plugin::connection_keys()].concat();
+    let mut connection = Connection { plugins, ..from_node(&own, path, &neighbours)? };
     let variables =
         ["tap", "target"].into_iter().filter_map(|key| node.get(key)?.get("env")?.entries("env").ok()).flatten();
     connection.config.hidden.extend(variables.flat_map(|(_, variable)| variable.hidden).map(Into::into));

@@ -150,6 +150,14 @@ impl<'de> de::MapAccess<'de> for Entries {
     }
 }
 
+macro_rules! numbers {
+    ($visit:ident, $expected:literal: $($method:ident)*) => {$(
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+            visitor.$visit(self.parse($expected)?)
+        }
+    )*};
+}
+
 impl<'de> Deserializer<'de> for Located {
     type Error = Fault;
 
@@ -185,9 +193,9 @@ impl<'de> Deserializer<'de> for Located {
         }
     }
 
-    fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        visitor.visit_u64(self.parse("a whole number")?)
-    }
+    numbers!(visit_u64, "a whole number": deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64);
+    numbers!(visit_i64, "a whole number": deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64);
+    numbers!(visit_f64, "a number": deserialize_f32 deserialize_f64);
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
         visitor.visit_some(self)
@@ -215,8 +223,13 @@ impl<'de> Deserializer<'de> for Located {
         visitor.visit_newtype_struct(json!([tree, hidden]).to_string().into_deserializer())
     }
 
+    /// So a plugin's struct refuses unknown keys without asking for that.
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Fault> {
+        Err(Fault { is_unknown_key: true, ..Fault::default() })
+    }
+
     serde::forward_to_deserialize_any! {
-        i8 i16 i32 i64 u8 u16 u32 f32 f64 char str string bytes byte_buf unit
-        unit_struct tuple tuple_struct map identifier ignored_any
+        char str string bytes byte_buf unit
+        unit_struct tuple tuple_struct map identifier
     }
 }

@@ -112,7 +112,7 @@ pub fn check_spelling(node: &Node, path: &str) -> Result<()> {
 
 /// Makes a step from a tree in which connections are resolved.
 pub fn step(node: &Node, scope: &mut Scope) -> Result<Step> {
-    let mut node = fill(&cascade::inherit(node)?, scope, true)?;
+    let mut node = fill(&cascade::inherit(&crate::packs::beneath(node)?)?, scope, true)?;
     let [from, to, format, streams, sample, approve, drain] = STEP_KEYS.map(|key| node.take(key));
     let arrivals = ArrivalOptions::KEYS.into_iter().filter_map(|key| Some((key.to_owned(), node.take(key)?))).collect();
     let arrivals = from_node(&node.with(Value::Map(arrivals)), "", &[])?;

@@ -93,9 +93,12 @@ impl<'a> Scope<'a> {
 
     pub fn fill(&mut self, node: &Node) -> Result<Node> {
         let unread = self.unread;
-        let mut entry = |(key, node): (&String, &Node)| match self.fill(node)? {
-            unknown if key == "url" && unknown.is_null() && !node.is_null() => Ok((key.clone(), UNKNOWN_URL.into())),
-            filled => Ok((key.clone(), filled)),
+        let is_connection = node.get("url").is_some();
+        let mut entry = |(key, node): (&String, &Node)| {
+            // Their SQL has its values bound.
+            let filled = if is_connection && key == "views" { node.clone() } else { self.fill(node)? };
+            let is_unknown = key == "url" && filled.is_null() && !node.is_null();
+            Ok((key.clone(), if is_unknown { UNKNOWN_URL.into() } else { filled }))
         };
         let filled = match &node.value {
             Value::Null => Value::Null,

@@ -7,6 +7,7 @@ mod read;
 mod route;
 pub(crate) mod rows;
 mod screen;
+pub mod search;
 pub(crate) mod shape;
 mod tree;
 mod walker;

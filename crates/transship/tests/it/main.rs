@@ -32,6 +32,7 @@ mod merges;
 mod mongodb;
 mod nginx;
 mod operating;
+mod packs;
 mod postgres;
 mod projects;
 mod queues;

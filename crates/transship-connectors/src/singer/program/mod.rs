@@ -1,6 +1,7 @@
 //! Runs a tap or a target: in its own environment, with its config in a private file, and never beyond our own end.
 
 mod environment;
+mod filter;
 mod guard;
 mod host;
 mod options;
@@ -17,6 +18,7 @@ use std::time::Duration;
 use serde_json::Value;
 use transship_core::{Error, Result, names};
 
+pub use self::filter::{Filter, Framing};
 use self::guard::{Guard, PrivateFolder};
 pub use self::host::{Host, Log, LogLine};
 pub use self::options::{Config, Program, Words};
@@ -167,7 +169,7 @@ impl Runner {
     fn watch(&self) -> Watch {
         let (name, label, host, mask) =
             (self.program.clone(), self.label.clone(), self.host.clone(), self.mask.clone());
-        Watch { name, label, host, mask, patience: self.patience, rotation: None }
+        Watch { name, label, host, mask, patience: self.patience, hides_log: false, rotation: None }
     }
 
     pub fn start(&self, call: &Call) -> Result<Running> {

@@ -32,6 +32,8 @@ pub struct Watch {
     pub host: Host,
     pub mask: Arc<Mask>,
     pub patience: Duration,
+    /// Whether its log may quote values that must not be shown.
+    pub hides_log: bool,
     /// With the config that it was handed.
     pub rotation: Option<(Rotation, Map<String, Value>)>,
 }
@@ -61,6 +63,9 @@ impl Shared {
 
     fn log(&self, line: String) {
         self.silence.lock().1 = Instant::now();
+        if self.watch.hides_log {
+            return;
+        }
         if let Some(log) = &self.watch.host.log {
             let message = self.watch.mask.apply(&line);
             let metric = message.split_once("METRIC: ").and_then(|(_, json)| serde_json::from_str(json).ok());
@@ -80,7 +85,7 @@ impl Shared {
         }
         (waiting > 0 && since.elapsed() > *patience).then(|| {
             Error::system(format!("{label} timed out: it was silent for {}", humantime::format_duration(*patience)))
-                .hint("if it needs longer, raise the connection's `timeout`")
+                .hint("if it needs longer, raise its `timeout`")
         })
     }
 
@@ -142,22 +147,22 @@ fn read_log(stderr: ChildStderr, lines: &SyncSender<String>) -> Option<()> {
     }
 }
 
-/// A pipe to or from a program. With a watch, the time that it blocks counts as the program's silence.
-pub struct Pipe<P>(P, Option<Arc<Shared>>);
+/// A pipe to or from a program. The flag says whether the time that it blocks counts as the program's silence.
+pub struct Pipe<P>(P, Arc<Shared>, bool);
 
 impl<P> Pipe<P> {
     fn using<T>(&mut self, work: impl FnOnce(&mut P) -> T) -> T {
-        match &self.1 {
-            Some(shared) => shared.awaiting(|| work(&mut self.0)),
-            None => work(&mut self.0),
-        }
+        if self.2 { self.1.awaiting(|| work(&mut self.0)) } else { work(&mut self.0) }
     }
 }
 
 impl Read for Pipe<ChildStdout> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.using(|pipe| pipe.read(buffer))?;
-        self.1.iter().filter(|_| count > 0).for_each(|shared| shared.has_printed.store(true, Relaxed));
+        if count > 0 {
+            self.1.has_printed.store(true, Relaxed);
+            self.1.silence.lock().1 = Instant::now();
+        }
         Ok(count)
     }
 }
@@ -191,9 +196,9 @@ impl Running {
             has_printed,
             outcome,
         });
-        let input = guard.shell.stdin.take().map(|pipe| Pipe(pipe, Some(shared.clone())));
+        let input = guard.shell.stdin.take().map(|pipe| Pipe(pipe, shared.clone(), true));
         // One that is fed has nothing to say while it has no input.
-        let output = guard.shell.stdout.take().map(|pipe| Pipe(pipe, input.is_none().then(|| shared.clone())));
+        let output = guard.shell.stdout.take().map(|pipe| Pipe(pipe, shared.clone(), input.is_none()));
         let (stderr, (sender, lines), own) = (guard.shell.stderr.take(), mpsc::sync_channel(256), shared.clone());
         std::thread::spawn(move || read_log(stderr?, &sender));
         std::thread::spawn(move || {
@@ -217,7 +222,6 @@ impl Running {
         self.shared.awaiting(|| self.shared.outcome.wait().clone()).map_err(|error| self.with_log(error))
     }
 
-    /// For a program that is not fed.
     pub fn has_printed(&self) -> bool {
         self.shared.has_printed.load(Relaxed)
     }
@@ -244,6 +248,12 @@ impl Running {
         })
     }
 
+    /// Ends the program, and waits for that.
+    pub fn give_up(&self) {
+        self.shared.is_given_up.store(true, Relaxed);
+        self.shared.outcome.wait();
+    }
+
     pub fn masked(&self, error: Error) -> Error {
         error.rewritten(|text| self.shared.watch.mask.apply(text))
     }
@@ -251,13 +261,14 @@ impl Running {
     fn with_log(&self, error: Error) -> Error {
         let lines: Vec<String> = self.shared.last_lines.lock().iter().map(|line| format!("\n    {line}")).collect();
         let is_told = !lines.is_empty() && error.kind() != Kind::Cancelled;
+        let is_hidden = self.shared.watch.hides_log && error.kind() != Kind::Cancelled;
+        let error = if is_hidden { error.hint("its log is not shown, since the stream has `protect`") } else { error };
         self.masked(if is_told { error.hint(format!("its last log lines were:{}", lines.concat())) } else { error })
     }
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.shared.is_given_up.store(true, Relaxed);
-        self.shared.outcome.wait();
+        self.give_up();
     }
 }
