@@ -3,7 +3,8 @@
 use transship_core::Result;
 
 use super::session::{Session, get};
-use crate::sql;
+use crate::sql::catalog::{Catalog, ForeignKey, Table};
+use crate::sql::{self, quote};
 
 /// The comment on a column that was made with only nulls.
 pub const VACANT: &str = "transship gives this column the type of its first values";
@@ -60,11 +61,7 @@ pub fn result_columns(session: &Session, columns: impl Iterator<Item = (String, 
     Ok(names.into_iter().zip(types).map(|(name, type_name)| Column { name, type_name, ..Column::default() }).collect())
 }
 
-/// A table's schema and name, and some of its columns.
-pub type Columns = (String, String, Vec<String>);
-
-/// Every foreign key, as the columns that refer and those that they refer to.
-pub fn foreign_keys(session: &Session) -> Result<Vec<(Columns, Columns)>> {
+pub fn foreign_keys(session: &Session) -> Result<Vec<ForeignKey>> {
     let side = |table: &str, numbers: &str| {
         format!(
             "(select array[nspname, relname]::text[] from pg_class c, pg_namespace n
@@ -80,15 +77,12 @@ pub fn foreign_keys(session: &Session) -> Result<Vec<(Columns, Columns)>> {
             and not exists (select from pg_constraint whole where oid = own.conparentid and confrelid <> own.confrelid)
         order by conname"
     );
-    let side = |row, at| {
-        let mut name = get::<Vec<String>>(row, at)?.into_iter();
-        Ok::<_, transship_core::Error>((
-            name.next().unwrap_or_default(),
-            name.next().unwrap_or_default(),
-            get(row, at + 1)?,
-        ))
+    let name = |row, at| get::<Vec<String>>(row, at).map(|name| <[String; 2]>::try_from(name).unwrap_or_default().into());
+    let key = |row| {
+        let (child, parent) = (name(row, 0)?, name(row, 2)?);
+        Ok(ForeignKey { child, columns: get(row, 1)?, parent, parent_columns: get(row, 3)? })
     };
-    session.query(&query, &[])?.iter().map(|row| Ok((side(row, 0)?, side(row, 2)?))).collect()
+    session.query(&query, &[])?.iter().map(key).collect()
 }
 
 /// An expression for the columns of the primary key of the table whose object id is `table`.
@@ -99,19 +93,8 @@ pub fn primary_key(table: &str) -> String {
     )
 }
 
-pub struct Relation {
-    pub schema: String,
-    pub name: String,
-    /// `relkind`: `r` is a table, `p` a partitioned one, `m` a materialised view.
-    pub kind: u8,
-    /// A view, a partition, or a table that an extension owns.
-    pub is_secondary: bool,
-    pub key: Vec<String>,
-    /// As last estimated. Measuring would wait for any lock on any table.
-    pub bytes: u64,
-}
-
-pub fn relations(session: &Session) -> Result<Vec<Relation>> {
+/// Sizes are as last estimated. Measuring would wait for any lock on any table.
+pub fn read(session: &Session) -> Result<Catalog> {
     let query = format!(
         "select nspname::text, relname::text, relkind,
             relkind not in ('r', 'p') or relispartition
@@ -119,22 +102,20 @@ pub fn relations(session: &Session) -> Result<Vec<Relation>> {
             {}, greatest(relpages, 0) * current_setting('block_size')::int8
         from pg_class c join pg_namespace n on n.oid = relnamespace
         where relkind in ('r', 'p', 'v', 'm', 'f') and nspname !~ '^pg_' and nspname <> 'information_schema'
-            and relname !~ '^_transship(_|$)'
         order by 1, 2",
         primary_key("c.oid")
     );
-    let relation = |row| {
-        let (kind, bytes) = (get::<i8>(row, 2)?.cast_unsigned(), get::<i64>(row, 5)?.unsigned_abs());
-        Ok(Relation {
-            schema: get(row, 0)?,
-            name: get(row, 1)?,
-            kind,
-            is_secondary: get(row, 3)?,
-            key: get(row, 4)?,
-            bytes,
-        })
-    };
-    session.query(&query, &[])?.iter().map(relation).collect()
+    let (default_schema, foreign_keys) = (default_schema(session)?, foreign_keys(session)?);
+    let mut catalog = Catalog { default_schema, foreign_keys, ..Catalog::default() };
+    for row in &session.query(&query, &[])? {
+        let (schema, name, bytes): (String, String, i64) = (get(row, 0)?, get(row, 1)?, get(row, 5)?);
+        // Tables that inherit from this one are streams of their own.
+        let only = if get::<i8>(row, 2)?.cast_unsigned() == b'r' { "only " } else { "" };
+        let from = format!("{only}{}.{}", quote(&schema), quote(&name));
+        let (is_secondary, key) = (get(row, 3)?, get(row, 4)?);
+        catalog.add((schema, name), Table { from, is_secondary, key, rows: None, bytes: bytes.unsigned_abs() });
+    }
+    Ok(catalog)
 }
 
 /// A table and its partitions, as the column `part`.

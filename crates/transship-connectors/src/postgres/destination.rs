@@ -31,6 +31,7 @@ const BEGIN_COMMIT: &str = "begin; set constraints all deferred; set local synch
 
 pub struct PostgresDestination {
     pool: Pool,
+    seats: sql::pool::Pool<()>,
     default_schema: OnceLock<Result<String>>,
     /// The schemas that were written to, and those that were made for it.
     schemas: Mutex<(BTreeSet<String>, BTreeSet<String>)>,
@@ -48,14 +49,20 @@ fn existing_field(column: &catalog::Column) -> Field {
 }
 
 impl PostgresDestination {
-    pub fn new(pool: Pool) -> Self {
-        Self { pool, default_schema: OnceLock::new(), schemas: Mutex::default(), labels: Mutex::default() }
+    pub fn new(pool: Pool, cap: usize) -> Self {
+        let (default_schema, schemas, labels) = Default::default();
+        Self { pool, seats: sql::pool::Pool::of_seats(cap), default_schema, schemas, labels }
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
+        let _seat = self.seats.take();
+        self.pool.with(work)
     }
 
     fn table(&self, name: &StreamName) -> Result<Table> {
         let default = self
             .default_schema
-            .get_or_init(|| self.pool.with(catalog::default_schema))
+            .get_or_init(|| self.with(catalog::default_schema))
             .as_ref()
             .map_err(Error::clone)?;
         Ok(Table::new(name.schema.as_ref().unwrap_or(default), &name.table))
@@ -192,8 +199,7 @@ impl Destination for PostgresDestination {
     fn open(&self, target: &Target) -> Result<Opened> {
         sql::refuse_reserved(&target.name.table)?;
         let (table, fence) = (self.table(&target.name)?, Fence(id::random()?));
-        self.pool
-            .with(|session| {
+        self.with(|session| {
                 self.raise_fence(session, &table, &fence)?;
                 let saved = format!(
                     "select value, format from {} where stream = $1 and owner = $2 and proof = \
@@ -231,11 +237,12 @@ impl Destination for PostgresDestination {
 
     fn prepare(&self, load: &Load) -> Result<()> {
         let table = self.table(&load.target.name)?;
-        self.pool.with(|session| session.execute(&land::create_staging(&table, load)))
+        self.with(|session| session.execute(&land::create_staging(&table, load)))
     }
 
     fn stage<'a>(&'a self, load: &'a Load, part: usize) -> Result<Box<dyn Stager + 'a>> {
-        let (table, session) = (self.table(&load.target.name)?, self.pool.take()?);
+        let (table, seat) = (self.table(&load.target.name)?, self.seats.take());
+        let session = self.pool.take()?;
         let staging = table.staging(&load.fence);
         let sink = session
             .wait(session.client.copy_in(&format!("copy {staging} from stdin (format binary)")))
@@ -256,7 +263,7 @@ impl Destination for PostgresDestination {
             .iter()
             .zip(land::storage(load))
             .map(|(field, storage)| encode::Target::new(&storage, labels(field).unwrap_or_default()));
-        Ok(Box::new(Loader::new((&self.pool, session, sink), load, targets.collect(), part)))
+        Ok(Box::new(Loader::new((&self.pool, session, sink), seat, load, targets.collect(), part)))
     }
 
     fn commit(&self, commits: &[Commit]) -> Result<Vec<Notice>> {
@@ -265,7 +272,7 @@ impl Destination for PostgresDestination {
             .map(|commit| Ok((self.table(&commit.load.target.name)?, commit)))
             .collect::<Result<Vec<_>>>()?;
         let mut notices = Vec::new();
-        self.pool.with(|session| {
+        self.with(|session| {
             land::order_by_references(session, &mut commits)?;
             for (index, commits) in commits.chunks(TABLES_PER_TRANSACTION).enumerate() {
                 let partly = |error: Error| {
@@ -292,7 +299,7 @@ impl Destination for PostgresDestination {
 
     fn abandon(&self, target: &Target, fence: &Fence) {
         let Ok(table) = self.table(&target.name) else { return };
-        let _ = self.pool.with(|session| {
+        let _ = self.with(|session| {
             session.execute(&format!("drop table if exists {}", table.staging(fence)))?;
             Self::lower_fence(session, &table, fence)?;
             self.tidy(session, None)?;
@@ -308,6 +315,6 @@ impl Destination for PostgresDestination {
         let default = self.table(&StreamName::plain(""))?.schema;
         self.schemas.lock().0.insert(default);
         self.pool.shrink();
-        self.pool.with(|session| self.tidy(session, Some(owner)))
+        self.with(|session| self.tidy(session, Some(owner)))
     }
 }

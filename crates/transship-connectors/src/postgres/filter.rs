@@ -6,8 +6,8 @@ use super::catalog::Column;
 use super::query::literal;
 use super::session::Session;
 use super::types::TypeName;
-use crate::sql::filter::{self, End, NANOS_PER_DAY, Range};
-use crate::sql::quote;
+use crate::sql::filter::{self, End, Range};
+use crate::sql::{quote, source};
 
 /// The types that compare as the engine's do.
 #[derive(Clone, Copy)]
@@ -54,20 +54,12 @@ fn text_kind(session: &Session, from: &str, name: &str) -> Result<Option<Kind>> 
 }
 
 fn comparison(kind: Kind, end: &End) -> Option<String> {
-    let operator = end.operator();
+    let (operator, number) = (end.operator(), |kind| end.compare(kind, 0, str::to_owned));
     Some(match (kind, end.bound) {
-        (Kind::Integer, &Bound::Number { digits, scale }) => {
-            format!("{operator} {}", end.in_steps(digits, 10i128.checked_pow(scale.into())?))
-        }
-        (Kind::Numeric { .. }, Bound::Number { digits, scale }) => format!("{operator} {digits}e-{scale}"),
-        (Kind::Float, &Bound::Number { digits, scale }) => end.near(digits, scale, 1e-6),
-        (Kind::Moment { cast }, &Bound::Moment(nanos)) => {
-            let (micros, per_day) = (end.in_steps(nanos, 1000), NANOS_PER_DAY / 1000);
-            let (day, micros) = (filter::iso_day(micros.div_euclid(per_day))?, micros.rem_euclid(per_day));
-            let seconds = micros / 1_000_000;
-            let time = format!("{}:{}:{}.{:06}", seconds / 3600, seconds / 60 % 60, seconds % 60, micros % 1_000_000);
-            format!("{operator} '{day} {time}+00'::{cast}")
-        }
+        (Kind::Integer, _) => number(source::Kind::Integer)?,
+        (Kind::Numeric { .. }, _) => number(source::Kind::Decimal)?,
+        (Kind::Float, _) => number(source::Kind::Float)?,
+        (Kind::Moment { cast }, _) => end.compare(source::Kind::Moment, 6, |time| format!("'{time}+00'::{cast}"))?,
         (Kind::Text { .. }, Bound::Text(text)) if text.contains('\0') => return None,
         // Equal bytes are equal in every collation.
         (Kind::Text { .. }, Bound::Text(text)) if end.is_point => format!("= {}", literal(text)),
@@ -79,10 +71,6 @@ fn comparison(kind: Kind, end: &End) -> Option<String> {
 }
 
 fn test(name: &str, kind: Kind, range: &Range) -> Option<String> {
-    let mut inside: Vec<String> = range.ends.iter().filter_map(|end| comparison(kind, end)).collect();
-    if inside.is_empty() {
-        return None;
-    }
     // Without statistics the planner takes a closed range for narrow, and an open one for a third of the table.
     // The values that Arrow lacks are always kept, since the engine may see them as text.
     let (closed, odd): (_, &[&str]) = match kind {
@@ -98,8 +86,6 @@ fn test(name: &str, kind: Kind, range: &Range) -> Option<String> {
         Kind::Text { .. } if range.wants_others => (None, &["~ '^[-+0-9]'"]),
         Kind::Text { .. } => (None, &[]),
     };
-    inside.extend(closed.map(str::to_owned));
-    let inside = inside.iter().map(|test| format!("{name} {test}")).collect::<Vec<_>>().join(" and ");
-    let others = odd.iter().chain(range.wants_nulls.then_some(&"is null")).map(|test| format!("{name} {test}"));
-    Some([inside].into_iter().chain(others).collect::<Vec<_>>().join(" or "))
+    let closed = closed.map_or(String::new(), |test| format!(" and {name} {test}"));
+    range.test(name, |end| Some(comparison(kind, end)? + &closed), odd)
 }

@@ -1,7 +1,5 @@
 //! The statements that make a staging table, and that turn staged rows into a table's rows.
 
-use std::collections::HashMap;
-
 use transship_core::{Commit, Error, Fence, Load, Mode, Notice, Place, Result, excerpt, tag};
 
 use super::catalog::{self, Column};
@@ -262,15 +260,6 @@ pub fn order_by_references(session: &Session, commits: &mut [(Table, &Commit)]) 
         return Ok(());
     }
     let references = catalog::foreign_keys(session)?;
-    let mut depths: HashMap<(&String, &String), usize> = HashMap::new();
-    for _ in 0..commits.len().min(100) {
-        for (child, parent) in references.iter().map(|(child, parent)| ((&child.0, &child.1), (&parent.0, &parent.1))) {
-            let below = depths.get(&parent).map_or(1, |depth| depth + 1);
-            if child != parent {
-                depths.entry(child).and_modify(|depth| *depth = below.max(*depth)).or_insert(below);
-            }
-        }
-    }
-    commits.sort_by_cached_key(|(table, _)| depths.get(&(&table.schema, &table.name)).copied());
+    sql::catalog::order_by_references(commits, &references, |(table, _)| (table.schema.clone(), table.name.clone()));
     Ok(())
 }

@@ -12,6 +12,7 @@ use super::decode;
 use super::encode::{self, Encoder};
 use super::session::{Pool, Session};
 use crate::sql;
+use crate::sql::pool::Lease;
 
 const MESSAGE_BYTES: usize = 128 << 10;
 
@@ -19,6 +20,7 @@ pub struct Loader<'a> {
     sink: Pin<Box<CopyInSink<Bytes>>>,
     session: Session,
     pool: &'a Pool,
+    _seat: Lease<'a, ()>,
     load: &'a Load,
     targets: Vec<encode::Target>,
     part: usize,
@@ -29,11 +31,12 @@ pub struct Loader<'a> {
 impl<'a> Loader<'a> {
     pub fn new(
         (pool, session, sink): (&'a Pool, Session, CopyInSink<Bytes>),
+        seat: Lease<'a, ()>,
         load: &'a Load,
         targets: Vec<encode::Target>,
         part: usize,
     ) -> Self {
-        Self { sink: Box::pin(sink), session, pool, load, targets, part, rows: 0, buffer: decode::HEADER.to_vec() }
+        Self { sink: Box::pin(sink), session, pool, _seat: seat, load, targets, part, rows: 0, buffer: decode::HEADER.to_vec() }
     }
 
     fn send(&mut self) -> Result<()> {

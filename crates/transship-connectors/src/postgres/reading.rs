@@ -13,12 +13,12 @@ use super::snapshot::{Rows, Snapshot};
 use super::survey::{self, Plan, Route};
 use super::types::TypeName;
 use super::{SYSTEM, decode, filter};
-use crate::sql::{self, filter::clause};
+use crate::sql::filter::clause;
+use crate::sql::{self, ranges};
 
 const SAMPLED_ROWS: usize = 5000;
 /// Small enough to still be in the cache when it is sent on.
 const PASSED_BYTES: usize = 256 << 10;
-const SPLIT_BYTES: std::ops::Range<u64> = 2 << 20..64 << 20;
 
 pub struct Selection {
     snapshot: Arc<Snapshot>,
@@ -43,15 +43,8 @@ fn route(column: &Column, wishes: &Wishes, is_declared: bool, existing: Option<&
 }
 
 fn cut((bytes, pages): (u64, u64)) -> Vec<Split> {
-    let count = (bytes / (bytes / 16).clamp(SPLIT_BYTES.start, SPLIT_BYTES.end)).min(pages).max(1);
-    let start = |index: u64| pages * index / count;
-    let split = |index| Split {
-        piece: 0,
-        start: start(index),
-        end: (index + 1 < count).then(|| start(index + 1)),
-        weight: bytes / count,
-    };
-    (0..count).map(split).collect()
+    let count = ranges::count(bytes).min(pages).max(1);
+    ranges::splits(count, bytes, |index| pages * index / count)
 }
 
 /// The bytes that the planner expects of a query, and whether it would use an index.
@@ -171,13 +164,15 @@ impl Reading for Selection {
     }
 
     fn read(&self, split: &Split, emit: Emit) -> Result<()> {
+        let read = |emit: Emit| {
         let (schema, mut cells) = (self.schema(), vec![Vec::new(); self.plans.len()]);
         self.copy_out(split, BATCH_BYTES, &mut |NativeRows { bytes, reached, .. }| {
             let rows = decode::split_rows(&bytes, &mut cells).ok_or_else(not_understood)?;
             let columns = schema.fields().iter().zip(&cells).map(|(field, cells)| decode::column(field, &bytes, cells));
             let columns = columns.collect::<Option<_>>().ok_or_else(Error::surprise)?;
             emit(Chunk::new(transship_formats::batch(&schema, columns, rows)?, reached))
-        })
+        })};
+        self.snapshot.read(&read, emit)
     }
 
     fn read_native(&self, split: &Split, emit: &mut dyn FnMut(NativeRows) -> Result<()>) -> Result<()> {

@@ -1,10 +1,12 @@
 //! One view of the database, shared by all the connections that read from it.
 
-use transship_core::{Error, Place, Result};
+use transship_core::{Emit, Error, Place, Result, Spools};
 
 use super::catalog;
 use super::session::{Pool, Session};
 use super::settings::Settings;
+use crate::sql::relay::relay;
+use crate::sql;
 
 /// Fixes how values that travel as text are spelt, and reads each table from its first page.
 const SETUP: &str = "begin; set datestyle = 'ISO, YMD'; set intervalstyle = iso_8601; set timezone = 'UTC'; set \
@@ -22,14 +24,18 @@ const OLDEST_OPEN: &str = "
 
 pub struct Snapshot {
     pool: Pool,
-    /// A snapshot can be imported only while the transaction that exported it is open.
-    _exporter: Session,
+    /// A snapshot can be imported only while the transaction that exported it is open. Under a cap of one
+    /// connection, that is the one in the pool.
+    exporter: Option<Session>,
+    seats: sql::pool::Pool<()>,
+    /// Only under a cap.
+    spools: Option<Spools>,
     pub oldest_open_transaction: Option<i64>,
 }
 
 impl Snapshot {
     /// `first` is work for the connection that takes the snapshot.
-    pub fn take<T>(settings: Settings, first: impl FnOnce(&Session) -> Result<T>) -> Result<(Self, T)> {
+    pub fn take<T>(settings: Settings, cap: usize, spools: Spools, first: impl FnOnce(&Session) -> Result<T>) -> Result<(Self, T)> {
         let mut pool = Pool::new(settings, "");
         let exporter = pool.take()?;
         // Asked afterwards, it would miss a transaction that commits in between. The time zone is still the server's.
@@ -38,7 +44,17 @@ impl Snapshot {
         let name: String = exporter.column("select pg_export_snapshot()", &[])?.pop().unwrap_or_default();
         pool.setup += &format!("{SETUP}; set transaction snapshot '{}'", name.replace('\'', "''"));
         let found = first(&exporter)?;
-        Ok((Self { pool, _exporter: exporter, oldest_open_transaction }, found))
+        let mut exporter = Some(exporter);
+        exporter.take_if(|_| cap == 1).into_iter().for_each(|only| pool.give_back(only));
+        let (seats, spools) = (sql::pool::Pool::of_seats(cap - 1), (cap < usize::MAX).then_some(spools));
+        Ok((Self { pool, exporter, seats, spools, oldest_open_transaction }, found))
+    }
+
+    pub fn read(&self, read: &(dyn Fn(Emit) -> Result<()> + Sync), emit: Emit) -> Result<()> {
+        match &self.spools {
+            Some(spools) => relay(spools, &|| self.seats.is_awaited(), read, emit),
+            None => read(emit),
+        }
     }
 
     pub fn label(&self) -> &str {
@@ -47,11 +63,15 @@ impl Snapshot {
 
     /// Any lock ends with the work. Held by an idle connection, it would let a waiting ALTER block our other ones for ever.
     pub fn with<T>(&self, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
+        let _seat = self.seats.take();
         self.pool.with(|session| {
             session.execute("savepoint unlocked")?;
-            let result = work(session)?;
-            session.execute("rollback to unlocked; release unlocked").map(|()| result)
-        })
+            match work(session) {
+                // Closing is the quick way to end a failed read, but the last connection would take the snapshot along.
+                Err(error) if self.exporter.is_some() => Err(error),
+                result => session.execute("rollback to unlocked; release unlocked").map(|()| result),
+            }
+        })?
     }
 
     /// Works on a table or query under its locks, if the snapshot can still see the rows. After a TRUNCATE or a rewrite

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, TimeUnit};
-use transship_core::{ColumnType, id, tag};
+use transship_core::{ColumnType, tag};
 
 use super::SYSTEM;
 
@@ -179,12 +179,8 @@ pub fn fit(field: Field) -> Field {
     field.with_data_type(data_type)
 }
 
-/// A long name is cut and ends in a digest of the whole, so that it is the same in every run and no two become one.
 pub fn shorten(name: &str) -> String {
-    if name.len() <= LONGEST_NAME {
-        return name.to_owned();
-    }
-    format!("{}_{}", &name[..name.floor_char_boundary(LONGEST_NAME - 9)], &id::digest(name)[..8])
+    crate::sql::shorten(name, LONGEST_NAME)
 }
 
 pub fn column_name(name: &str) -> String {

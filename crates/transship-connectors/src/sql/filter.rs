@@ -5,6 +5,8 @@ use std::cmp::Ordering::{Equal, Greater, Less};
 use transship_core::{Bound, ColumnType, Condition, Wishes, names};
 use transship_formats::value::moment::{self, NANOS_PER_SECOND, SECONDS_PER_DAY};
 
+use super::source::Kind;
+
 /// What is asked of one column.
 pub struct Range<'a> {
     pub ends: Vec<End<'a>>,
@@ -32,11 +34,47 @@ impl End<'_> {
         if is_rounded_up { value.div_euclid(step) + 1 } else { value.div_euclid(step) }
     }
 
+    /// The comparison for a column of this kind. `moment` spells a time such as `2024-01-31 08:00:00`, with `decimals`.
+    pub fn compare(&self, kind: Kind, decimals: u32, moment: impl Fn(&str) -> String) -> Option<String> {
+        let operator = self.operator();
+        Some(match (kind, self.bound) {
+            (Kind::Integer, &Bound::Number { digits, scale }) => {
+                format!("{operator} {}", self.in_steps(digits, 10i128.checked_pow(scale.into())?))
+            }
+            // Without an exponent, which would make it a float.
+            (Kind::Decimal, &Bound::Number { digits, scale }) => {
+                let (unit, sign) = (10u128.checked_pow(scale.into())?, if digits < 0 { "-" } else { "" });
+                let (whole, fraction) = (digits.unsigned_abs() / unit, digits.unsigned_abs() % unit);
+                format!("{operator} {sign}{whole}.{fraction:0width$}", width = scale.into())
+            }
+            (Kind::Float, &Bound::Number { digits, scale }) => self.near(digits, scale, 1e-6),
+            (Kind::Moment | Kind::Instant, &Bound::Moment(nanos)) => {
+                let per_second = 10i128.pow(decimals);
+                let ticks = self.in_steps(nanos, i128::from(NANOS_PER_SECOND) / per_second);
+                let (seconds, per_day) = (ticks.div_euclid(per_second), i128::from(SECONDS_PER_DAY));
+                let (day, seconds) = (iso_day(seconds.div_euclid(per_day))?, seconds.rem_euclid(per_day));
+                let time = format!("{day} {:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+                let fraction = format!(".{:0width$}", ticks.rem_euclid(per_second), width = decimals as usize);
+                format!("{operator} {}", moment(&if decimals == 0 { time } else { time + &fraction }))
+            }
+            _ => return None,
+        })
+    }
+
     /// A comparison with a float, loosened by the `error` with which floats may stand for decimals.
     pub fn near(&self, digits: i128, scale: u8, error: f64) -> String {
         let value = digits as f64 / 10f64.powi(scale.into());
         let margin = value.abs() * error + 1e-40;
         format!("{} {:e}", self.operator(), if self.is_lower { value - margin } else { value + margin })
+    }
+}
+
+impl Range<'_> {
+    /// A test that `name` is within the ends that `compare` can spell, passes one of the `others`, or is a wanted null.
+    pub fn test(&self, name: &str, compare: impl Fn(&End) -> Option<String>, others: &[&str]) -> Option<String> {
+        let inside: Vec<String> = self.ends.iter().filter_map(compare).map(|test| format!("{name} {test}")).collect();
+        let others = others.iter().chain(self.wants_nulls.then_some(&"is null")).map(|test| format!("{name} {test}"));
+        (!inside.is_empty()).then(|| [inside.join(" and ")].into_iter().chain(others).collect::<Vec<_>>().join(" or "))
     }
 }
 

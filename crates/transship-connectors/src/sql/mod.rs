@@ -1,11 +1,19 @@
 //! The SQL that databases share. Every name goes through [`quote`], and every value is bound.
 
+pub mod address;
+pub mod catalog;
 pub mod filter;
+pub mod pool;
+pub mod ranges;
 pub mod rank;
+pub mod relay;
+mod selection;
+pub mod source;
 mod transfer;
+pub mod typed;
 
 use arrow_schema::Field;
-use transship_core::{Error, Load, Mode, Notice, Position, Result, id, names};
+use transship_core::{Error, Load, Mode, Notice, Place, Position, Result, id, names};
 
 pub use self::transfer::{Merging, Transfer};
 
@@ -14,12 +22,33 @@ pub const LEDGER: &str = "_transship";
 /// Numbers the staged rows of a merge, so that the last one read wins.
 pub const ORDER_COLUMN: &str = "_transship_row";
 /// The version of the ledger's rows.
-const LEDGER_FORMAT: i32 = 1;
+pub const LEDGER_FORMAT: i32 = 1;
 
 pub const REPEATED_KEY_HINT: &str = "remove the repeat, or update such rows with `--mode merge` and their `--key`";
 
+pub const UNREACHED_HINT: &str =
+    "check the host and port, and that the server is running; then run the same command again";
+
+pub fn only_a_source(system: &str) -> Error {
+    Error::usage(format!("{system} can be read, but not written to")).hint("write to files, PostgreSQL, MySQL or SQLite")
+}
+
+pub fn silent(label: &str) -> Error {
+    Error::system("the server does not answer").at(Place::source(label)).hint("check the host and port, and any firewall")
+}
+
+/// For clients that take the process's own, and panic without one.
+pub fn install_tls_provider() {
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+}
+
 pub fn quote(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+/// A text as standard SQL spells it.
+pub fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
 }
 
 pub fn list<T>(items: impl IntoIterator<Item = T>, each: impl FnMut(T) -> String) -> String {
@@ -78,6 +107,14 @@ pub fn row_order(part: usize, row: u64) -> i64 {
 /// `"name" type`, and `not null` if it is so.
 pub fn column_definition(field: &Field, type_name: &str) -> String {
     format!("{} {type_name}{}", quote(field.name()), if field.is_nullable() { "" } else { " not null" })
+}
+
+/// A long name is cut and ends in a digest of the whole, so that it is the same in every run and no two become one.
+pub fn shorten(name: &str, most_bytes: usize) -> String {
+    if name.len() <= most_bytes {
+        return name.to_owned();
+    }
+    format!("{}_{}", &name[..name.floor_char_boundary(most_bytes - 9)], &id::digest(name)[..8])
 }
 
 /// Renames fields whose names cannot be stored. `storable` must leave a good name as it is.

@@ -37,7 +37,7 @@ fn texts(name: &str, range: &Range) -> Option<String> {
     // Text that looks like a number would be compared as one in a column of numbers.
     let is_plain = |text: &str| !text.contains('\0') && text.trim().parse::<f64>().is_err();
     let compare = |end: &End| match end.bound {
-        Bound::Text(text) if is_plain(text) => Some(format!("{} '{}'", end.operator(), text.replace('\'', "''"))),
+        Bound::Text(text) if is_plain(text) => Some(format!("{} {}", end.operator(), crate::sql::literal(text))),
         _ => None,
     };
     let inside: Vec<String> = range.ends.iter().filter_map(compare).collect();

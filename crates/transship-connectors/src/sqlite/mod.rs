@@ -15,6 +15,7 @@ use std::time::Duration;
 use rusqlite::{ErrorCode, OpenFlags};
 use transship_core::{Destination, Error, Place, Result, Source};
 
+pub use self::reading::candidates;
 use crate::{Connection, Connector, Context, sql};
 
 const SYSTEM: &str = "sqlite";

@@ -1,20 +1,16 @@
 //! Reads a table, a view or a query. A column gets the first of its candidate types that holds all its values.
 
-use std::sync::Arc;
-
-use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use arrow_schema::{DataType, Field, SchemaRef};
 use rusqlite::types::{Value, ValueRef};
-use transship_core::{Chunk, ColumnType, Emit, Error, Notice, Place, Reading, Result, Split, Stream, Wishes, tag};
-use transship_formats::value::{Column, Latitude, Spelling};
-use transship_formats::{BATCH_BYTES, batch_rows, json};
+use transship_core::{ColumnType, Emit, Notice, Place, Reading, Result, Split, Stream, Wishes, tag};
 
 use super::query::Rows;
-use super::source::{ROW_WEIGHT, SqliteSource};
+use super::source::SqliteSource;
 use super::types::{self, Affinity};
 use super::{ColumnInfo, InDatabase, SYSTEM, filter};
 use crate::sql;
-
-const SAMPLED_ROWS: u64 = 1000;
+use crate::sql::source::ROW_WEIGHT;
+use crate::sql::typed::{self, Cell, SAMPLED_ROWS, Sink, Types};
 
 /// `stream` is `None` for a query.
 pub fn open(source: &SqliteSource, rows: Rows, stream: Option<&Stream>, wishes: &Wishes) -> Result<Box<dyn Reading>> {
@@ -32,11 +28,9 @@ pub fn open(source: &SqliteSource, rows: Rows, stream: Option<&Stream>, wishes: 
             () if !(wishes.selects)(&column.name) => vec![Field::new(&column.name, DataType::Null, true)],
             () if stays && (wishes.inspects)(&column.name) => unaltered(column),
             () if stays => vec![tag::native(&column.name, SYSTEM, &column.declared)],
-            () => candidates(column, is_text),
+            () => candidates(&column.name, &column.declared, is_text),
         };
-        // A few new rows must get the type that all the rows got.
-        let is_earlier = |field: &Field| existing[index].is_some_and(|earlier| tag::same_type(earlier, field));
-        candidates.drain(..candidates.iter().position(is_earlier).filter(|_| !tests.is_empty()).unwrap_or(0));
+        typed::recall(&mut candidates, existing[index].filter(|_| !tests.is_empty()));
         let never_null = !candidates[0].data_type().is_null()
             && (column.not_null || (column.key_order > 0 && stream.is_some_and(|stream| stream.key_is_enforced)));
         candidates.into_iter().map(|field| field.with_nullable(!never_null)).collect()
@@ -47,162 +41,89 @@ pub fn open(source: &SqliteSource, rows: Rows, stream: Option<&Stream>, wishes: 
     });
     let every_row = format!("{with} select {selected} from {from}");
     let what = stream.map_or("the query".to_owned(), |stream| format!("table {:?}", stream.name.table));
-    let mut selection = Selection {
+    let scanner = Scanner {
         source: source.clone(),
-        name: format!("{}, {what}", source.path.display()),
-        weight: stream.map_or(ROW_WEIGHT, |stream| stream.weight),
-        query: format!("{every_row} {}", sql::filter::clause(&tests)),
         values: values.clone(),
-        candidates,
-        settled: false,
+        is_native: candidates.iter().map(|fields| tag::is_native(&fields[0])).collect(),
     };
+    let (query, mut types) = (format!("{every_row} {}", sql::filter::clause(&tests)), Types::new(candidates, false));
     // The head of a table is quick to read, and gives the guess that a full read gets.
-    let sampled = if stream.is_some_and(|stream| !stream.only_by_name) { every_row } else { selection.query.clone() };
-    selection.settled =
-        selection.candidates.iter().all(|fields| fields.len() == 1) || selection.narrow(&sampled, SAMPLED_ROWS)?;
-    Ok(Box::new(selection))
+    let sampled = if stream.is_some_and(|stream| !stream.only_by_name) { &every_row } else { &query };
+    if !types.is_settled {
+        types.narrow(&mut |sink| scanner.scan(sampled, sink), SAMPLED_ROWS)?;
+    }
+    let (name, weight) = (format!("{}, {what}", source.path.display()), stream.map_or(ROW_WEIGHT, |own| own.weight));
+    Ok(Box::new(Selection { scanner, name, weight, query, types }))
 }
 
 /// The candidates for a column that goes to another SQLite file, where a time must stay as it is spelt.
 fn unaltered(column: &ColumnInfo) -> Vec<Field> {
-    let fields = candidates(column, false).into_iter().filter(|field| !field.data_type().is_temporal());
+    let fields = candidates(&column.name, &column.declared, false).into_iter().filter(|field| !field.data_type().is_temporal());
     fields.map(|field| tag::with_origin(field, SYSTEM, &column.declared)).collect()
 }
 
-fn candidates(column: &ColumnInfo, is_text: bool) -> Vec<Field> {
-    let by_affinity: &[DataType] = match Affinity::of(&column.declared) {
+pub fn candidates(name: &str, declared: &str, is_text: bool) -> Vec<Field> {
+    let by_affinity: &[DataType] = match Affinity::of(declared) {
         _ if is_text => &[DataType::Utf8],
         Affinity::Text => &[DataType::Utf8],
         Affinity::Real => &[DataType::Float64, DataType::Utf8],
-        Affinity::Nothing if !column.declared.is_empty() => {
+        Affinity::Nothing if !declared.is_empty() => {
             &[DataType::Binary, DataType::Int64, DataType::Float64, DataType::Utf8]
         }
         _ => &[DataType::Int64, DataType::Float64, DataType::Utf8],
     };
-    let mut fields = if is_text { Vec::new() } else { types::suggested(&column.name, &column.declared) };
-    fields.extend(by_affinity.iter().map(|data_type| Field::new(&column.name, data_type.clone(), true)));
-    fields.push(Field::new(&column.name, DataType::Binary, true));
+    let mut fields = if is_text { Vec::new() } else { types::suggested(name, declared) };
+    fields.extend(by_affinity.iter().map(|data_type| Field::new(name, data_type.clone(), true)));
+    fields.push(Field::new(name, DataType::Binary, true));
     fields
 }
 
-/// Builds one candidate type.
-struct Builder {
-    column: Column,
-    takes: Takes,
-    buffer: Vec<u8>,
+struct Scanner {
+    source: SqliteSource,
+    values: Vec<Value>,
+    /// For each column, whether its values stay in SQLite's own form.
+    is_native: Vec<bool>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Takes {
-    Native,
-    Numbers,
-    Blobs,
-    Json,
-    /// Numbers, and texts that its parser accepts.
-    Texts,
-    /// Only texts, spelt so that they print the same again.
-    Moments,
-    Anything,
-}
-
-impl Builder {
-    fn new(field: &Field, is_last_resort: bool) -> Self {
-        let takes = match field.data_type() {
-            _ if tag::is_native(field) => Takes::Native,
-            _ if tag::is_json(field) => Takes::Json,
-            DataType::Binary if is_last_resort => Takes::Anything,
-            DataType::Binary => Takes::Blobs,
-            DataType::Int64 | DataType::Float64 => Takes::Numbers,
-            other if other.is_temporal() => Takes::Moments,
-            _ => Takes::Texts,
-        };
-        let latitude = if takes == Takes::Moments { Latitude::Inferred } else { Latitude::Given };
-        Self { column: Column::new(field, Spelling { latitude, ..Spelling::default() }), takes, buffer: Vec::new() }
-    }
-
-    fn push(&mut self, value: ValueRef) -> bool {
-        match (self.takes, value) {
-            (_, ValueRef::Null) => {
-                self.column.push_null();
-                true
+impl Scanner {
+    fn scan(&self, query: &str, sink: &mut dyn Sink) -> Result<()> {
+        let (database, path, mut packed) = (self.source.database.lock(), &self.source.path, Vec::new());
+        let mut query = database.prepare(query).within(path)?;
+        let mut rows = query.query(rusqlite::params_from_iter(&self.values)).within(path)?;
+        while let Some(row) = rows.next().within(path)? {
+            for (index, is_native) in self.is_native.iter().enumerate() {
+                let cell = match row.get_ref(index).within(path)? {
+                    ValueRef::Null => Cell::Null,
+                    value if *is_native => {
+                        types::pack(value, &mut packed);
+                        Cell::Bytes(&packed)
+                    }
+                    ValueRef::Integer(integer) => Cell::Integer(integer),
+                    ValueRef::Real(real) => Cell::Real(real),
+                    ValueRef::Text(text) => Cell::Text(text),
+                    ValueRef::Blob(bytes) => Cell::Bytes(bytes),
+                };
+                sink.cell(index, cell)?;
             }
-            (Takes::Native, _) => {
-                types::pack(value, &mut self.buffer);
-                self.column.push_bytes(&self.buffer)
+            if !sink.end_row()? {
+                break;
             }
-            (Takes::Blobs | Takes::Anything, ValueRef::Blob(bytes)) | (Takes::Anything, ValueRef::Text(bytes)) => {
-                self.column.push_bytes(bytes)
-            }
-            (Takes::Anything, ValueRef::Integer(integer)) => self.column.push_bytes(integer.to_string().as_bytes()),
-            (Takes::Anything, ValueRef::Real(real)) => self.column.push_bytes(format!("{real:?}").as_bytes()),
-            (Takes::Numbers | Takes::Texts | Takes::Json, ValueRef::Integer(integer)) => {
-                self.column.push_integer(integer)
-            }
-            (Takes::Numbers | Takes::Texts | Takes::Json, ValueRef::Real(real)) => {
-                (real.is_finite() || self.takes != Takes::Json) && self.column.push_float(real)
-            }
-            (Takes::Texts | Takes::Moments | Takes::Json, ValueRef::Text(text)) => {
-                str::from_utf8(text).is_ok()
-                    && (self.takes != Takes::Json || json::is_valid(text))
-                    && self.column.push(text)
-            }
-            _ => false,
         }
+        Ok(())
     }
 }
 
 struct Selection {
-    source: SqliteSource,
+    scanner: Scanner,
     name: String,
     weight: u64,
     query: String,
-    values: Vec<Value>,
-    /// For each column, the types that no value has ruled out. The last holds anything.
-    candidates: Vec<Vec<Field>>,
-    settled: bool,
-}
-
-impl Selection {
-    /// `visit` says whether to go on. The result says whether the table ended.
-    fn scan(&self, query: &str, mut visit: impl FnMut(&rusqlite::Row) -> Result<bool>) -> Result<bool> {
-        let (database, path) = (self.source.database.lock(), &self.source.path);
-        let mut query = database.prepare(query).within(path)?;
-        let mut rows = query.query(rusqlite::params_from_iter(&self.values)).within(path)?;
-        while let Some(row) = rows.next().within(path)? {
-            if !visit(row)? {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-
-    /// Rules out candidates by up to `limit` rows, and says whether those were all.
-    fn narrow(&mut self, query: &str, mut limit: u64) -> Result<bool> {
-        let builders = |fields: &Vec<Field>| {
-            fields[..fields.len() - 1].iter().map(|field| (field.clone(), Builder::new(field, false))).collect()
-        };
-        let mut trials: Vec<Vec<(Field, Builder)>> = self.candidates.iter().map(builders).collect();
-        let ended = self.scan(query, |row| {
-            for (index, trials) in trials.iter_mut().enumerate() {
-                let value = row.get_ref(index).within(&self.source.path)?;
-                trials.retain_mut(|(_, builder)| {
-                    builder.column.truncate(0);
-                    builder.push(value)
-                });
-            }
-            limit -= 1;
-            Ok(limit > 0)
-        })?;
-        for (fields, trials) in self.candidates.iter_mut().zip(trials) {
-            fields.splice(..fields.len() - 1, trials.into_iter().map(|(field, _)| field));
-        }
-        Ok(ended)
-    }
+    types: Types,
 }
 
 impl Reading for Selection {
     fn schema(&self) -> SchemaRef {
-        Arc::new(Schema::new(self.candidates.iter().map(|fields| fields[0].clone()).collect::<Vec<_>>()))
+        self.types.schema()
     }
 
     fn splits(&self) -> Vec<Split> {
@@ -210,39 +131,15 @@ impl Reading for Selection {
     }
 
     fn read(&self, _: &Split, emit: Emit) -> Result<()> {
-        let schema = self.schema();
-        let mut builders: Vec<Builder> =
-            self.candidates.iter().map(|fields| Builder::new(&fields[0], fields.len() == 1)).collect();
-        let mut reached = 0;
-        let mut flush = |builders: &mut [Builder], rows: usize| {
-            let columns = builders.iter_mut().map(|builder| builder.column.finish()).collect::<Result<_>>()?;
-            reached += rows as u64 * ROW_WEIGHT;
-            emit(Chunk::new(transship_formats::batch(&schema, columns, rows)?, reached))
-        };
-        let (mut rows, mut bytes, most_rows) = (0, 0, batch_rows(builders.len()));
-        self.scan(&self.query, |row| {
-            for (index, builder) in builders.iter_mut().enumerate() {
-                let value = row.get_ref(index).within(&self.source.path)?;
-                bytes += if let ValueRef::Text(data) | ValueRef::Blob(data) = value { data.len() } else { 8 };
-                builder.push(value).then_some(()).ok_or_else(Error::surprise)?;
-            }
-            rows += 1;
-            if rows >= most_rows || bytes >= BATCH_BYTES {
-                bytes = 0;
-                flush(&mut builders, std::mem::take(&mut rows))?;
-            }
-            Ok(true)
-        })?;
-        if rows > 0 { flush(&mut builders, rows) } else { Ok(()) }
+        self.types.read(&mut |sink| self.scanner.scan(&self.query, sink), ROW_WEIGHT, emit)
     }
 
     fn is_settled(&self) -> bool {
-        self.settled
+        self.types.is_settled
     }
 
     fn settle(&mut self, _: usize) -> Result<()> {
-        self.settled = self.narrow(&self.query.clone(), u64::MAX)?;
-        Ok(())
+        self.types.narrow(&mut |sink| self.scanner.scan(&self.query, sink), u64::MAX)
     }
 
     fn notices(&self) -> Vec<Notice> {
@@ -255,7 +152,7 @@ impl Reading for Selection {
                 fields[0].name()
             ))
         };
-        self.candidates.iter().filter(is_last_resort).map(warn).collect()
+        self.types.candidates.iter().filter(is_last_resort).map(warn).collect()
     }
 
     fn locate(&self, _: &Split, row: u64) -> Place {

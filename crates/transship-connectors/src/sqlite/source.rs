@@ -9,11 +9,10 @@ use transship_core::{Reading, Ref, Result, Source, Sql, Stream, StreamName, Wish
 
 use super::query::{self, Rows};
 use super::{ColumnInfo, InDatabase, reading};
+use crate::sql::source::ROW_WEIGHT;
 use crate::sql::{self, quote};
 
 const COUNTED_ROWS: i64 = 10_000;
-/// What a row is taken to weigh.
-pub const ROW_WEIGHT: u64 = 100;
 
 #[derive(Clone)]
 pub struct SqliteSource {
