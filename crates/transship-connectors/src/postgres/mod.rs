@@ -22,6 +22,7 @@ use transship_core::{Destination, Result, Source};
 
 use self::session::Pool;
 use self::settings::Settings;
+use crate::sql::pool;
 use crate::{Connection, Connector, Context};
 
 const SYSTEM: &str = "postgres";
@@ -39,13 +40,13 @@ impl Connector for Postgres {
         Ok(Settings::new(connection)?.label)
     }
 
-    fn source(&self, connection: &Connection, _: &Context) -> Result<Box<dyn Source>> {
-        Ok(Box::new(source::PostgresSource::new(Settings::new(connection)?)?))
+    fn source(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Source>> {
+        Ok(Box::new(source::PostgresSource::new(Settings::new(connection)?, pool::cap(connection), context)?))
     }
 
     fn destination(&self, connection: &Connection, _: &Context) -> Result<Box<dyn Destination>> {
         // Only the deciding transaction waits for the disk, and that makes all before it durable too.
         let pool = Pool::new(Settings::new(connection)?, "set synchronous_commit = off");
-        Ok(Box::new(destination::PostgresDestination::new(pool)))
+        Ok(Box::new(destination::PostgresDestination::new(pool, pool::cap(connection))))
     }
 }

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
-use transship_core::{Error, Result, names};
+use transship_core::{Error, Result};
 
 use super::tls::Tls;
 use crate::Connection;
+use crate::sql::address::{self, Address};
 
 /// Each setting, and the variable that stands in for it.
 const SETTINGS: [(&str, &str); 17] = [
@@ -49,41 +49,18 @@ pub struct Settings {
 
 /// No error here may quote the URL, since a password may be anywhere in a malformed one.
 fn parse_url(url: &str) -> Result<Values> {
-    let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
-    // People paste passwords with @, / and ? in them. So the login ends at the last @ that is not in a parameter.
-    let starts_parameter = |at: &usize| {
-        SETTINGS.iter().any(|(key, _)| rest[at + 1..].strip_prefix(key).is_some_and(|after| after.starts_with('=')))
-    };
-    let parameters_at = rest.match_indices('?').map(|(at, _)| at).find(starts_parameter).unwrap_or(rest.len());
-    let (login, rest) = rest[..parameters_at].rfind('@').map_or(("", rest), |at| (&rest[..at], &rest[at + 1..]));
-    let (rest, parameters) = rest.split_once('?').unwrap_or((rest, ""));
-    let (servers, database) = rest.split_once('/').unwrap_or((rest, ""));
-    let (user, password) = login.split_once(':').unwrap_or((login, ""));
-    let split = |server: &str| {
-        let (host, port) = server.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).unwrap_or((server, ""));
-        (decode(host.trim_matches(['[', ']'])), port.to_owned())
-    };
-    let (hosts, ports): (Vec<_>, Vec<_>) = servers.split(',').map(split).unzip();
-    let parts = [
-        ("user", decode(user)),
-        ("password", decode(password)),
-        ("dbname", decode(database)),
-        ("host", hosts.join(",")),
-        ("port", ports.join(",")),
-    ];
+    let known = SETTINGS.map(|(key, _)| key);
+    let Address { user, password, servers, database, parameters } = Address::parse(url, &known);
+    let (hosts, ports): (Vec<_>, Vec<_>) = servers.into_iter().unzip();
+    let parts =
+        [("user", user), ("password", password), ("dbname", database), ("host", hosts.join(",")), ("port", ports.join(","))];
     let mut values: Values = parts.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
-    for (key, value) in parameters
-        .split('&')
-        .filter(|pair| !pair.is_empty() && !IDLE.iter().any(|idle| pair.starts_with(idle)))
-        .map(|pair| pair.split_once('=').unwrap_or((pair, "")))
-    {
-        if !SETTINGS.iter().any(|(known, _)| *known == key) && !OTHERS.contains(&key) {
-            let shown = if value.is_empty() { "a parameter" } else { key };
-            return Err(Error::usage(format!("the PostgreSQL URL has {shown}, which is not a known setting"))
-                .hint(names::suggest(key, &SETTINGS.map(|(key, _)| key))));
+    let is_idle = |(key, value): &(String, String)| IDLE.iter().any(|idle| format!("{key}={value}").starts_with(idle));
+    for (key, value) in parameters.into_iter().filter(|pair| !is_idle(pair)) {
+        if !known.contains(&key.as_str()) && !OTHERS.contains(&key.as_str()) {
+            return Err(address::unknown("PostgreSQL", &key, &value, &known));
         }
-        values.insert(key.to_owned(), decode(value));
+        values.insert(key, value);
     }
     values.retain(|_, value| !value.is_empty());
     Ok(values)
