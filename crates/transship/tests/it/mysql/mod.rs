@@ -1,0 +1,28 @@
+//! Tests against a real MariaDB, which `scripts/test mysql` starts. Each has a database of its own.
+
+mod login;
+mod reading;
+mod writing;
+
+use crate::support::place::System;
+
+#[test]
+#[ignore = "needs MariaDB"]
+fn conformance() {
+    crate::conformance::check(System::MySql);
+}
+
+#[test]
+#[ignore = "needs MariaDB"]
+fn random_tables() {
+    crate::round_trip::check_tables(System::MySql);
+}
+
+#[cfg(debug_assertions)]
+#[test]
+#[ignore = "needs MariaDB"]
+fn a_killed_copy_lands_once() {
+    use crate::kill::{Input, check};
+    check(System::MySql, Input::Streams);
+    check(System::MySql, Input::Large);
+}
