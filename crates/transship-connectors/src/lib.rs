@@ -12,6 +12,9 @@ pub mod http;
 mod kafka;
 pub mod model;
 pub mod plugin;
+mod mysql;
+mod odbc;
+mod oracle;
 pub mod postgres;
 mod rabbitmq;
 pub mod singer;
@@ -43,7 +46,7 @@ pub trait Connector: Sync {
 }
 
 /// The first that accepts a URL serves it.
-const CONNECTORS: [&dyn Connector; 9] = [
+const CONNECTORS: [&dyn Connector; 12] = [
     &singer::Singer,
     &http::Http,
     &files::Stores,
@@ -51,6 +54,9 @@ const CONNECTORS: [&dyn Connector; 9] = [
     &rabbitmq::RabbitMq,
     &kafka::Kafka,
     &postgres::Postgres,
+    &mysql::MySql,
+    &oracle::Oracle,
+    &odbc::Odbc,
     &sqlite::Sqlite,
     &files::Files,
 ];
@@ -59,11 +65,15 @@ pub fn find(connection: &Connection) -> Result<&'static dyn Connector> {
     let url = connection.url.expose();
     // As a path, it would be shown with its password.
     if !url.contains("://")
+        && !odbc::Odbc.accepts(url)
         && (url.contains("password=") || url.starts_with("postgres:") || url.starts_with("postgresql:"))
     {
         return Err(
             Error::usage("that is not a PostgreSQL URL").hint("write it like postgres://user@host:5432/database")
         );
+    }
+    if !url.contains("://") && !odbc::Odbc.accepts(url) && url.to_lowercase().contains("pwd=") {
+        return Err(Error::usage("that is not a URL").hint("an ODBC connection string starts with `odbc:`"));
     }
     http::refuse_stray_options(connection)?;
     hadoop::refuse_stray_options(connection)?;
@@ -74,6 +84,6 @@ pub fn find(connection: &Connection) -> Result<&'static dyn Connector> {
         // The rest of the URL may hold a password.
         let scheme = url.split_once("://").map_or("", |(scheme, _)| scheme);
         Error::usage(format!("there is no connector for {scheme}://"))
-            .hint("use a path, `-`, store.NAME, or an https://, postgres://, sqlite://, amqp://, kafka://, hdfs://, s3://, gs://, az:// or sharepoint:// URL")
+            .hint("use a path, `-`, store.NAME, or an https://, postgres://, mysql://, oracle://, odbc://, sqlite://, amqp://, kafka://, hdfs://, s3://, gs://, az:// or sharepoint:// URL")
     })
 }
