@@ -92,7 +92,8 @@ fn cell<'a>(value: &'a Value, form: Form, out: &'a mut Vec<u8>) -> Cell<'a> {
             Cell::Text(out)
         }
         Value::Time(is_negative, days, hours, minutes, seconds, micros) => {
-            let _ = write!(out, "{}{:02}:", if is_negative { "-" } else { "" }, u64::from(days) * 24 + u64::from(hours));
+            let _ =
+                write!(out, "{}{:02}:", if is_negative { "-" } else { "" }, u64::from(days) * 24 + u64::from(hours));
             after_hours(out, minutes, seconds, micros);
             Cell::Text(out)
         }

@@ -84,7 +84,8 @@ impl MySqlDestination {
     }
 
     fn open_under(&self, session: &mut Session, target: &Target, fence: &Fence) -> Result<Opened> {
-        let (name, mut opened) = (land::table_name(&target.name), Opened { fence: fence.clone(), position: None, existing: None });
+        let (name, mut opened) =
+            (land::table_name(&target.name), Opened { fence: fence.clone(), position: None, existing: None });
         // Waits for a commit that is under way.
         ledger::lock(session, &name)?;
         ledger::raise_fence(session, &name, fence)?;
@@ -126,7 +127,9 @@ impl MySqlDestination {
         let mut keys = if is_new { Vec::new() } else { catalog::foreign_keys(session, &database, replaces)? };
         let mut landings: Vec<&Landing> = landings.iter().map(|(landing, _)| landing).collect();
         sql::catalog::order_by_references(&mut landings, &keys, |own| (database.clone(), own.name.clone()));
-        let place = |(schema, name): &(String, String)| landings.iter().position(|own| *schema == database && own.name == *name);
+        let place = |(schema, name): &(String, String)| {
+            landings.iter().position(|own| *schema == database && own.name == *name)
+        };
         keys.retain(|key| place(&key.child).is_some() || place(&key.parent).is_some());
         // The server checks row by row, and a replace must not cascade. So these are checked at the end instead.
         let is_forward = |key: &ForeignKey| place(&key.child).is_some_and(|child| place(&key.parent) >= Some(child));
@@ -139,7 +142,12 @@ impl MySqlDestination {
         session.execute("set foreign_key_checks = 1").map(drop)
     }
 
-    fn land<'l>(&self, session: &mut Session, landings: &'l [(Landing, &Commit)], made: &mut Vec<&'l str>) -> Result<()> {
+    fn land<'l>(
+        &self,
+        session: &mut Session,
+        landings: &'l [(Landing, &Commit)],
+        made: &mut Vec<&'l str>,
+    ) -> Result<()> {
         for (Landing { name, load, .. }, _) in landings {
             let was_empty = load.target.mode.is_none() && load.existing.is_some();
             if !ledger::holds_fence(session, name, &load.fence)?

@@ -101,7 +101,8 @@ impl<'a> Encoder<'a> {
         };
         written.ok_or_else(|| {
             let shown = excerpt(self.texts.get(row, printed).unwrap_or_default());
-            let error = Error::new(ErrorKind::Unfit, format!("{shown} does not fit the type {:.80}", self.target.whole));
+            let error =
+                Error::new(ErrorKind::Unfit, format!("{shown} does not fit the type {:.80}", self.target.whole));
             error.in_column(self.name).in_batch_row(row)
         })
     }
@@ -129,7 +130,8 @@ impl<'a> Encoder<'a> {
                 let number = if is_single { spelt.parse::<f32>().ok()?.into() } else { spelt.parse::<f64>().ok()? };
                 // There is no negative zero.
                 let is_signed = number.is_sign_positive() || (number != 0.0 && self.target.is_signed());
-                let fits = f64::is_finite(number) && is_signed && (self.target.sizes.len() < 2 || self.has_digits(text));
+                let fits =
+                    f64::is_finite(number) && is_signed && (self.target.sizes.len() < 2 || self.has_digits(text));
                 fits.then(|| _ = write!(out, "{number:e}"))
             }
             (_, Kind::Moment | Kind::Instant) => self.moment(text, out),
@@ -147,7 +149,8 @@ impl<'a> Encoder<'a> {
     /// What is before the fraction of a second, if the column keeps all of that fraction.
     fn whole_seconds<'t>(&self, text: &'t [u8]) -> Option<&'t [u8]> {
         let (whole, fraction) = memchr::memchr(b'.', text).map_or((text, &[][..]), |at| (&text[..at], &text[at + 1..]));
-        let is_kept = |(at, digit): (usize, &u8)| *digit == b'0' || (digit.is_ascii_digit() && at < self.target.size(0) as usize);
+        let is_kept =
+            |(at, digit): (usize, &u8)| *digit == b'0' || (digit.is_ascii_digit() && at < self.target.size(0) as usize);
         fraction.iter().enumerate().all(is_kept).then_some(whole)
     }
 
@@ -183,7 +186,8 @@ impl<'a> Encoder<'a> {
             // A set is kept in the order of its labels.
             "set" => {
                 let mut labels = labels.iter();
-                text.is_empty() || text.split(|byte| *byte == b',').all(|own| labels.any(|label| label.as_bytes() == own))
+                text.is_empty()
+                    || text.split(|byte| *byte == b',').all(|own| labels.any(|label| label.as_bytes() == own))
             }
             "time" => self.whole_seconds(text.strip_prefix(b"-").unwrap_or(text)).is_some_and(|time| {
                 is_like(time, b"99:99:99") || (is_like(time, b"999:99:99") && time <= &b"838:59:59"[..])

@@ -39,7 +39,8 @@ pub struct Landing<'a> {
 
 impl<'a> Landing<'a> {
     pub fn new(load: &'a Load, earlier: Option<Arc<Definition>>, exact_collation: &'static str) -> Self {
-        let mut landing = Self { load, name: table_name(&load.target.name), earlier, types: Vec::new(), exact_collation };
+        let mut landing =
+            Self { load, name: table_name(&load.target.name), earlier, types: Vec::new(), exact_collation };
         let stored = |field: &Arc<arrow_schema::Field>| {
             let existing = landing.column(field.name()).map(|column| column.type_name.whole.as_str());
             TypeName::storing(field, existing, if load.key.contains(field.name()) { load.key.len() } else { 0 })
@@ -79,7 +80,8 @@ impl<'a> Landing<'a> {
     }
 
     pub fn create_staging(&self) -> String {
-        let define = |(name, type_name): (&String, _)| format!("{} {} null", quote(name), self.collated(name, type_name));
+        let define =
+            |(name, type_name): (&String, _)| format!("{} {} null", quote(name), self.collated(name, type_name));
         let mut parts: Vec<String> = self.columns().map(define).collect();
         if self.load.is(Mode::Merge) {
             parts.push(format!("{ORDER_COLUMN} bigint primary key"));
@@ -106,9 +108,13 @@ impl<'a> Landing<'a> {
                 format!("{} {} {null}", quote(name), self.collated(name, type_name))
             };
             let key = (!self.load.key.is_empty()).then(|| format!("primary key ({})", quoted(&self.load.key)));
-            let parts: Vec<String> = self.load.schema.fields().iter().zip(self.columns()).map(define).chain(key).collect();
+            let parts: Vec<String> =
+                self.load.schema.fields().iter().zip(self.columns()).map(define).chain(key).collect();
             let comment = format!("{MARK}{}", self.load.fence.0);
-            return Ok(Some(format!("create table {table} ({}) {TABLE_OPTIONS} comment '{comment}'", parts.join(", "))));
+            return Ok(Some(format!(
+                "create table {table} ({}) {TABLE_OPTIONS} comment '{comment}'",
+                parts.join(", ")
+            )));
         }
         let mut changes = Vec::new();
         for (name, type_name) in self.columns() {
@@ -139,7 +145,9 @@ impl<'a> Landing<'a> {
             return Ok(());
         }
         // Counting is quicker than ranking, and mostly shows that no key repeats.
-        if !session.exists(&format!("select 1 from {staging} having count(*) > count(distinct {})", quoted(&load.key)))? {
+        if !session
+            .exists(&format!("select 1 from {staging} having count(*) > count(distinct {})", quoted(&load.key)))?
+        {
             return Ok(());
         }
         // A digest, since sorting follows the collation and looks only at the start of a long value.
@@ -170,7 +178,9 @@ impl<'a> Landing<'a> {
         }
         // The first test can use an index. The second keeps `a` from being taken for `A`.
         let same = |(name, own): (&String, &TypeName)| match own.kind() {
-            Kind::Text => format!("kept.{0} = staged.{0} and cast(kept.{0} as binary) = cast(staged.{0} as binary)", quote(name)),
+            Kind::Text => {
+                format!("kept.{0} = staged.{0} and cast(kept.{0} as binary) = cast(staged.{0} as binary)", quote(name))
+            }
             _ => format!("kept.{0} = staged.{0}", quote(name)),
         };
         let same_key = self.matched().map(same).collect::<Vec<_>>().join(" and ");

@@ -54,7 +54,8 @@ impl Session {
         };
         let label = settings.label.clone();
         let connection = runtime.block_on(async { tokio::time::timeout(CONNECTING, connect).await });
-        let connection = connection.map_err(|_| crate::sql::silent(&label))?.map_err(|cause| explain(&cause, &label))?;
+        let connection =
+            connection.map_err(|_| crate::sql::silent(&label))?.map_err(|cause| explain(&cause, &label))?;
         let mut session = Self { connection: Some(connection), runtime, label, is_busy: false, refusal: None };
         session.execute(SETUP).map(|_| session)
     }
@@ -68,7 +69,9 @@ impl Session {
 
     /// Runs one statement, and says how many rows it changed.
     pub fn execute(&mut self, statement: impl AsRef<[u8]>) -> Result<u64> {
-        self.wait(async |connection| connection.query_drop(statement.as_ref()).await.map(|()| connection.affected_rows()))
+        self.wait(async |connection| {
+            connection.query_drop(statement.as_ref()).await.map(|()| connection.affected_rows())
+        })
     }
 
     /// Like [`Self::execute`], but fails if the server has adjusted a value.

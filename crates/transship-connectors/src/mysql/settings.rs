@@ -29,8 +29,11 @@ pub struct Settings {
 /// PostgreSQL's names for the modes are taken too.
 fn mode(address: &Address) -> Result<&'static str> {
     let unsaid = if address.get("ssl-ca").is_some() { "verify_identity" } else { "preferred" };
-    let written = address.get("ssl-mode").unwrap_or(unsaid).to_lowercase().replace('-', "_").replace("full", "identity");
-    let is_meant = |mode: &&str| *mode == written || (written.len() >= 6 && !written.starts_with('v') && mode.starts_with(&written));
+    let written =
+        address.get("ssl-mode").unwrap_or(unsaid).to_lowercase().replace('-', "_").replace("full", "identity");
+    let is_meant = |mode: &&str| {
+        *mode == written || (written.len() >= 6 && !written.starts_with('v') && mode.starts_with(&written))
+    };
     let unknown = || Error::usage("ssl-mode has a value that is not known").hint(names::suggest(&written, &MODES));
     MODES.into_iter().find(is_meant).ok_or_else(unknown)
 }

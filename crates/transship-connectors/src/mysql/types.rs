@@ -42,7 +42,8 @@ fn labels(list: &str) -> Vec<String> {
     while chars.any(|c| c == '\'') {
         let mut label = String::new();
         while let Some(c) = chars.next().filter(|c| *c != '\'' || chars.next_if_eq(&'\'').is_some()) {
-            let escaped = |c| [('n', '\n'), ('r', '\r'), ('0', '\0')].iter().find(|pair| pair.0 == c).map_or(c, |pair| pair.1);
+            let escaped =
+                |c| [('n', '\n'), ('r', '\r'), ('0', '\0')].iter().find(|pair| pair.0 == c).map_or(c, |pair| pair.1);
             label.extend(if c == '\\' { chars.next().map(escaped) } else { Some(c) });
         }
         labels.push(label);
@@ -187,7 +188,9 @@ impl TypeName {
         let is_long = self.size(0) > 255;
         let is_unindexed = self.base.ends_with("text") || self.base.ends_with("blob") || self.base == "json";
         let is_known = self.is_geometry() && self.whole == self.base;
-        (is_known || KNOWN.as_ref().is_some_and(|known| known.is_match(&self.whole))) && !is_long && !(is_key && is_unindexed)
+        (is_known || KNOWN.as_ref().is_some_and(|known| known.is_match(&self.whole)))
+            && !is_long
+            && !(is_key && is_unindexed)
     }
 
     /// The type that stores a fitted field. `key_columns` is 0 unless the field is in a new table's key.
@@ -217,7 +220,9 @@ fn natural(field: &Field, key_columns: usize) -> String {
         (_, ColumnType::Uuid) => "char(36)",
         (_, ColumnType::Json) if key_bytes.is_none() => "json",
         (_, ColumnType::Decimal { digits, scale }) => return format!("decimal({digits},{scale})"),
-        (_, ColumnType::Binary) => return key_bytes.map_or("longblob".to_owned(), |bytes| format!("varbinary({bytes})")),
+        (_, ColumnType::Binary) => {
+            return key_bytes.map_or("longblob".to_owned(), |bytes| format!("varbinary({bytes})"));
+        }
         _ => return key_bytes.map_or("longtext".to_owned(), |bytes| format!("varchar({})", bytes / 4)),
     }
     .to_owned()

@@ -72,9 +72,13 @@ pub fn rows(statement: Statement, select: &Select, is_quoted: bool, sink: &mut d
         let cell = match (value, forms[index]) {
             (None, _) => Cell::Null,
             (Some(text), _) if is_quoted => unquoted(text, &mut respelt),
-            (Some(bytes), Form::Double) => bytes.first_chunk().map_or(Cell::Null, |own| Cell::Real(f64::from_ne_bytes(*own))),
+            (Some(bytes), Form::Double) => {
+                bytes.first_chunk().map_or(Cell::Null, |own| Cell::Real(f64::from_ne_bytes(*own)))
+            }
             (Some(bytes), Form::Bytes) => Cell::Bytes(bytes),
-            (Some(text), Form::Narrow) if matches!(kind(index), Kind::Integer | Kind::Decimal) => digits(text, &mut respelt),
+            (Some(text), Form::Narrow) if matches!(kind(index), Kind::Integer | Kind::Decimal) => {
+                digits(text, &mut respelt)
+            }
             (Some(text), Form::Narrow) => Cell::Text(text),
             (Some(wide), Form::Wide) => {
                 let invalid = || Error::data(format!("the text in column {} is not valid UTF-16", index + 1));

@@ -146,7 +146,8 @@ impl Drop for Owned {
 impl Owned {
     fn new(kind: i16, parent: Option<&Self>, is_wide: bool) -> Result<Self> {
         let (manager, mut handle) = (manager()?, null_mut());
-        let outcome = unsafe { (manager.SQLAllocHandle)(kind, parent.map_or(null_mut(), |own| own.handle), &mut handle) };
+        let outcome =
+            unsafe { (manager.SQLAllocHandle)(kind, parent.map_or(null_mut(), |own| own.handle), &mut handle) };
         match (outcome, parent) {
             (0 | 1, _) => Ok(Self { manager, kind, handle, is_wide }),
             (_, Some(parent)) => Err(parent.diagnosis()),
@@ -182,7 +183,8 @@ impl Owned {
     fn diagnosis(&self) -> Error {
         let (get, mut message) = (self.pick(self.manager.SQLGetDiagRec), String::new());
         let (_, state) = self.text(|state, _| {
-            let found = self.text(|text, room| unsafe { get(self.kind, self.handle, 1, state, &mut 0, text, room, &mut 0) });
+            let found =
+                self.text(|text, room| unsafe { get(self.kind, self.handle, 1, state, &mut 0, text, room, &mut 0) });
             message = found.1;
             found.0
         });
@@ -232,7 +234,8 @@ impl Link {
         const VERSION: i32 = 200;
         let environment = Owned::new(ENVIRONMENT, None, is_wide)?;
         let manager = environment.manager;
-        environment.check(unsafe { (manager.SQLSetEnvAttr)(environment.handle, VERSION, without_provenance_mut(3), 0) })?;
+        environment
+            .check(unsafe { (manager.SQLSetEnvAttr)(environment.handle, VERSION, without_provenance_mut(3), 0) })?;
         let link = Self { connection: Owned::new(CONNECTION, Some(&environment), is_wide)?, _environment: environment };
         link.set(Setting::LoginSeconds, 20)?;
         let own = &link.connection;
@@ -256,7 +259,8 @@ impl Link {
     /// Empty if the driver does not say.
     pub fn info(&self, info: Info) -> String {
         let own = &self.connection;
-        own.text(|text, room| unsafe { own.pick(own.manager.SQLGetInfo)(own.handle, info as u16, text, room, &mut 0) }).1
+        own.text(|text, room| unsafe { own.pick(own.manager.SQLGetInfo)(own.handle, info as u16, text, room, &mut 0) })
+            .1
     }
 
     fn statement(&self) -> Result<Statement<'_>> {
@@ -286,7 +290,8 @@ impl Link {
     /// The result of a catalog function. For [`Listing::Tables`] the names are LIKE patterns. An empty one is any.
     pub fn list(&self, listing: Listing, schema: &str, table: &str) -> Result<Statement<'_>> {
         let statement = self.statement()?;
-        let (own, names) = (&statement.own, [schema, table].map(|name| (!name.is_empty()).then(|| self.connection.encode(name))));
+        let (own, names) =
+            (&statement.own, [schema, table].map(|name| (!name.is_empty()).then(|| self.connection.encode(name))));
         let [(schema, a), (table, b)] =
             [&names[0], &names[1]].map(|name| name.as_ref().map_or((null(), 0), |name| (name.as_ptr(), ENDS_AT_ZERO)));
         let (manager, handle, none) = (own.manager, own.handle, null());
@@ -366,8 +371,11 @@ impl Statement<'_> {
                 describe(own.handle, number, name, room, &mut 0, &mut kind, &mut size, &mut scale, &mut nullable)
             });
             own.check(outcome)?;
-            let (_, type_name) = own.text(|name, room| unsafe { attribute(own.handle, number, TYPE_NAME, name, room, &mut 0, &mut 0) });
-            own.text(|unused, room| unsafe { attribute(own.handle, number, UNSIGNED, unused, room, &mut 0, &mut unsigned) });
+            let (_, type_name) =
+                own.text(|name, room| unsafe { attribute(own.handle, number, TYPE_NAME, name, room, &mut 0, &mut 0) });
+            own.text(|unused, room| unsafe {
+                attribute(own.handle, number, UNSIGNED, unused, room, &mut 0, &mut unsigned)
+            });
             Ok(Described { name, kind, type_name, size, scale, is_unsigned: unsigned == 1, not_null: nullable == 0 })
         };
         (1..=self.width()?).map(column).collect()
@@ -382,7 +390,8 @@ impl Statement<'_> {
         const STATES: i32 = 25;
         const FETCHED: i32 = 26;
         const BLOCK_ROWS: i32 = 27;
-        let columns: Vec<_> = columns.iter().map(|(form, room)| (*form, (room + form.ending()).next_multiple_of(8))).collect();
+        let columns: Vec<_> =
+            columns.iter().map(|(form, room)| (*form, (room + form.ending()).next_multiple_of(8))).collect();
         let rows = (BLOCK_BYTES / columns.iter().map(|(_, room)| room + 8).sum::<usize>().max(1)).clamp(1, 2000);
         // A driver without blocks gives one row at a time.
         let _ = self.set(BLOCK_ROWS, without_provenance_mut(rows));
@@ -390,10 +399,13 @@ impl Statement<'_> {
         let (progress, states, first) = (self.progress.as_mut_ptr(), self.states.as_mut_ptr(), self.buffers.len());
         self.set(FETCHED, progress.cast())?;
         self.set(STATES, states.cast())?;
-        self.buffers.extend(columns.iter().map(|(_, room)| Buffer { bytes: vec![0; rows * room], lengths: vec![0; rows] }));
+        self.buffers
+            .extend(columns.iter().map(|(_, room)| Buffer { bytes: vec![0; rows * room], lengths: vec![0; rows] }));
         for ((number, (form, room)), Buffer { bytes, lengths }) in (1..).zip(&columns).zip(&mut self.buffers[first..]) {
             let (own, bytes, lengths) = (&self.own, bytes.as_mut_ptr(), lengths.as_mut_ptr());
-            own.check(unsafe { (own.manager.SQLBindCol)(own.handle, number, *form as i16, bytes, *room as isize, lengths) })?;
+            own.check(unsafe {
+                (own.manager.SQLBindCol)(own.handle, number, *form as i16, bytes, *room as isize, lengths)
+            })?;
         }
         while self.fetch()? {
             for row in 0..self.progress[0].min(rows) {
@@ -422,11 +434,14 @@ impl Statement<'_> {
         value.clear();
         loop {
             let (mut length, room) = (0, chunk.len() as isize);
-            let outcome = unsafe { (own.manager.SQLGetData)(own.handle, number, form as i16, chunk.as_mut_ptr(), room, &mut length) };
+            let outcome = unsafe {
+                (own.manager.SQLGetData)(own.handle, number, form as i16, chunk.as_mut_ptr(), room, &mut length)
+            };
             if !own.check(outcome)? || length == NULL_DATA {
                 return Ok(length != NULL_DATA);
             }
-            let last = if form == Form::Double { Some(8) } else { usize::try_from(length).ok().filter(|left| *left <= full) };
+            let last =
+                if form == Form::Double { Some(8) } else { usize::try_from(length).ok().filter(|left| *left <= full) };
             value.extend_from_slice(&chunk[..last.unwrap_or(full)]);
             if last.is_some() {
                 return Ok(true);

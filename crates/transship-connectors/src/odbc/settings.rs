@@ -10,8 +10,21 @@ use crate::sql::address::Address;
 
 /// The attributes that say which database is meant. No other is ever shown.
 const SHOWN: [&str; 15] = [
-    "dsn", "filedsn", "driver", "server", "servername", "servernode", "host", "hostname", "system", "port", "database",
-    "databasename", "dbq", "schema", "uid",
+    "dsn",
+    "filedsn",
+    "driver",
+    "server",
+    "servername",
+    "servernode",
+    "host",
+    "hostname",
+    "system",
+    "port",
+    "database",
+    "databasename",
+    "dbq",
+    "schema",
+    "uid",
 ];
 const SECRET_WORDS: [&str; 5] = ["pwd", "pass", "token", "secret", "key"];
 /// These are not for the driver.
@@ -32,7 +45,10 @@ fn braced(value: &str) -> String {
 }
 
 fn unbraced(value: &str) -> String {
-    value.strip_prefix('{').and_then(|open| open.strip_suffix('}')).map_or(value.to_owned(), |own| own.replace("}}", "}"))
+    value
+        .strip_prefix('{')
+        .and_then(|open| open.strip_suffix('}'))
+        .map_or(value.to_owned(), |own| own.replace("}}", "}"))
 }
 
 /// Each attribute's name, and its value as the driver is to see it.
@@ -63,7 +79,8 @@ impl Settings {
             pairs.retain(|(key, _)| !is_among(key, &["pwd", "password"]));
             pairs.push(("PWD".to_owned(), braced(password.expose())));
         }
-        let value = |name| pairs.iter().find(|(key, _)| is_among(key, &[name])).map_or(String::new(), |own| unbraced(&own.1));
+        let value =
+            |name| pairs.iter().find(|(key, _)| is_among(key, &[name])).map_or(String::new(), |own| unbraced(&own.1));
         let joined = |wanted: &dyn Fn(&str) -> bool| {
             let kept = pairs.iter().filter(|(key, _)| wanted(key));
             kept.map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(";")
@@ -78,7 +95,10 @@ impl Settings {
             attributes: attributes + careful,
             schemas: value(OURS[0]),
             tables: value(OURS[1]),
-            secrets: secrets.flat_map(|(_, value)| [value.clone(), unbraced(value)]).filter(|own| !own.is_empty()).collect(),
+            secrets: secrets
+                .flat_map(|(_, value)| [value.clone(), unbraced(value)])
+                .filter(|own| !own.is_empty())
+                .collect(),
         })
     }
 
@@ -87,7 +107,9 @@ impl Settings {
         let says = |words: &[&str]| words.iter().any(|word| error.message().contains(word));
         let hint = match () {
             () if says(&["[IM002]"]) => Some("check the name: `odbcinst -q -s` lists the data sources"),
-            () if says(&["[IM003]", "Can't open lib"]) => Some("install the driver: `odbcinst -q -d` lists those that are there"),
+            () if says(&["[IM003]", "Can't open lib"]) => {
+                Some("install the driver: `odbcinst -q -d` lists those that are there")
+            }
             () if says(&["[28", "password"]) => Some("check the user, and give the password in `password` or as PWD"),
             () if says(&["[08"]) => Some(crate::sql::UNREACHED_HINT),
             () => None,

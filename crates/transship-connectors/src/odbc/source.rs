@@ -77,14 +77,16 @@ impl Database for OdbcSource {
     }
 
     fn quote(&self, name: &str) -> String {
-        let escaped = if self.quote.is_empty() { name.to_owned() } else { name.replace(&self.quote, &self.quote.repeat(2)) };
+        let escaped =
+            if self.quote.is_empty() { name.to_owned() } else { name.replace(&self.quote, &self.quote.repeat(2)) };
         format!("{0}{escaped}{0}", self.quote)
     }
 
     fn readers(&self, first: Link, _: &Catalog, wanted: usize, _: usize) -> Result<Readers<Link>> {
         let links = [Ok(first)].into_iter().chain((1..wanted).map(|_| self.connect()));
         let sessions = self.explained(|| links.map(|link| self.begin(link?)).collect())?;
-        let notice = (wanted > 1).then(|| Notice::note(format!("read over {wanted} ODBC connections, which share no snapshot")));
+        let notice =
+            (wanted > 1).then(|| Notice::note(format!("read over {wanted} ODBC connections, which share no snapshot")));
         Ok(Readers { sessions, notice })
     }
 
@@ -99,7 +101,10 @@ impl Database for OdbcSource {
                 described.iter_mut().zip(declared).for_each(|(column, [declared])| column.type_name = declared);
             }
             let is_trusted = !table.is_secondary && self.system != System::Sqlite;
-            Ok(described.iter().map(|own| Column { not_null: own.not_null && is_trusted, ..self.column(own) }).collect())
+            Ok(described
+                .iter()
+                .map(|own| Column { not_null: own.not_null && is_trusted, ..self.column(own) })
+                .collect())
         })
     }
 

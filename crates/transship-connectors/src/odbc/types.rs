@@ -48,7 +48,8 @@ fn standard(Described { name, kind, type_name, size, scale, is_unsigned, .. }: &
         (DATE, _) => (Kind::Moment, or_text(name, ColumnType::Date)),
         (TIME | SQL_SERVER_TIME, _) => (Kind::Other, or_text(name, ColumnType::Time)),
         (TIMESTAMP, _) => {
-            let [micros, nanos] = [TimeUnit::Microsecond, TimeUnit::Nanosecond].map(|unit| typed(column_type::timestamp(unit, false)));
+            let [micros, nanos] =
+                [TimeUnit::Microsecond, TimeUnit::Nanosecond].map(|unit| typed(column_type::timestamp(unit, false)));
             (Kind::Moment, [micros, nanos, vec![tag::text(name)]].concat())
         }
         (GUID, _) => (Kind::Other, or_text(name, ColumnType::Uuid)),

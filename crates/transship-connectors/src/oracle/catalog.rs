@@ -10,7 +10,8 @@ use crate::sql::{self, quote};
 pub fn read(session: &Session, schema: Option<String>) -> Result<Catalog> {
     let everyone = || "(select username from all_users where oracle_maintained = 'N' or username = user)".to_owned();
     let owners = schema.map_or_else(everyone, |name| format!("({})", sql::literal(&name)));
-    let [default_schema] = session.texts("select sys_context('userenv', 'current_schema') from dual")?.pop().unwrap_or_default();
+    let [default_schema] =
+        session.texts("select sys_context('userenv', 'current_schema') from dual")?.pop().unwrap_or_default();
     let foreign_keys = catalog::foreign_keys(session.texts(&format!(
         "select child.owner, child.table_name, child.column_name, parent.owner, parent.table_name, parent.column_name,
             child.position

@@ -28,7 +28,8 @@ pub struct Settings {
 impl Settings {
     pub fn new(connection: &Connection) -> Result<Self> {
         let address = Address::of(connection, "Oracle", &SETTINGS)?;
-        let wrong = |what: &str| Error::usage(format!("the Oracle URL {what}")).hint(format!("write it like {EXAMPLE}"));
+        let wrong =
+            |what: &str| Error::usage(format!("the Oracle URL {what}")).hint(format!("write it like {EXAMPLE}"));
         let (host, port) = address.server(EXAMPLE)?;
         let (service, sid) = (address.get("service-name").unwrap_or(&address.database), address.get("sid"));
         let protocol = address.get("protocol").unwrap_or("tcp").to_lowercase();
@@ -36,7 +37,8 @@ impl Settings {
         if host.is_empty() || address.user.is_empty() {
             return Err(wrong("needs a user and a host"));
         }
-        if ![host, service, sid.unwrap_or_default()].into_iter().all(is_name) || !["tcp", "tcps"].contains(&&*protocol) {
+        if ![host, service, sid.unwrap_or_default()].into_iter().all(is_name) || !["tcp", "tcps"].contains(&&*protocol)
+        {
             return Err(wrong("has a host, a service or a protocol that is not valid"));
         }
         let (port, name) = (port.unwrap_or(1521), sid.unwrap_or(service));
@@ -56,7 +58,11 @@ impl Settings {
     /// The schema that the URL names. Unless it is in double quotes it counts in capitals, as in SQL.
     pub fn schema(&self) -> Option<String> {
         let name = self.address.get("schema")?;
-        Some(name.strip_prefix('"').and_then(|open| open.strip_suffix('"')).map_or_else(|| name.to_uppercase(), str::to_owned))
+        Some(
+            name.strip_prefix('"')
+                .and_then(|open| open.strip_suffix('"'))
+                .map_or_else(|| name.to_uppercase(), str::to_owned),
+        )
     }
 }
 
@@ -93,8 +99,12 @@ fn cell<'a>(row: &'a Row, index: usize, kind: Kind, printed: &'a mut String) -> 
             Cell::Text(printed.as_bytes())
         }),
         () if own == oracledb::DB_TYPE_BINARY_DOUBLE => row.get::<Option<f64>>(index)?.map(Cell::Real),
-        () if own == oracledb::DB_TYPE_BINARY_FLOAT => row.get::<Option<f32>>(index)?.map(|real| Cell::Real(real.into())),
-        () if own == oracledb::DB_TYPE_BOOLEAN => row.get::<Option<bool>>(index)?.map(|flag| Cell::Integer(flag.into())),
+        () if own == oracledb::DB_TYPE_BINARY_FLOAT => {
+            row.get::<Option<f32>>(index)?.map(|real| Cell::Real(real.into()))
+        }
+        () if own == oracledb::DB_TYPE_BOOLEAN => {
+            row.get::<Option<bool>>(index)?.map(|flag| Cell::Integer(flag.into()))
+        }
         () => row.get::<Option<OracleNumber>>(index)?.map(|number| {
             let _ = write!(printed, "{number}");
             Cell::Digits(printed.as_bytes())
@@ -117,7 +127,10 @@ impl Session {
         let session = Self { connection: connection.map_err(|cause| explain(&cause, label))?, label: label.clone() };
         // The cuts between ranges must sort as they compare.
         session.execute("alter session set time_zone = '+00:00' nls_sort = binary nls_comp = binary")?;
-        settings.schema().map(|name| session.execute(&format!("alter session set current_schema = {}", quote(&name)))).transpose()?;
+        settings
+            .schema()
+            .map(|name| session.execute(&format!("alter session set current_schema = {}", quote(&name))))
+            .transpose()?;
         Ok(session)
     }
 
@@ -131,7 +144,8 @@ impl Session {
 
     /// The columns of a query's result, without running it.
     pub fn describe(&self, query: &str) -> Result<Vec<Metadata>> {
-        let mut statement = self.explained(self.connection.statement(query).and_then(|own| own.exclude_from_cache().build()))?;
+        let mut statement =
+            self.explained(self.connection.statement(query).and_then(|own| own.exclude_from_cache().build()))?;
         self.explained(statement.ensure_fully_parsed())?;
         Ok(statement.out_metadata().to_vec())
     }
@@ -142,7 +156,8 @@ impl Session {
         let is_long = select.kinds.iter().any(|kind| matches!(kind, Kind::Long));
         let rows = if is_long { FETCHED_LONG_ROWS } else { FETCHED_ROWS };
         let values: Vec<&dyn ToDbValue> = select.values.iter().map(|value| value as _).collect();
-        let statement = self.connection.statement(&text).and_then(|own| own.fetch_array_size(rows).exclude_from_cache().build());
+        let statement =
+            self.connection.statement(&text).and_then(|own| own.fetch_array_size(rows).exclude_from_cache().build());
         let mut printed = String::new();
         for row in self.explained(statement.and_then(|own| own.query(&values)))? {
             let row = self.explained(row)?;

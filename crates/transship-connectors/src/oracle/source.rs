@@ -52,7 +52,8 @@ impl Database for OracleSource {
             return Ok(Readers { sessions, notice: None });
         }
         first.execute("set transaction read only")?;
-        let notice = number.map(|_| Notice::note("read over one connection, since several need EXECUTE on DBMS_FLASHBACK"));
+        let notice =
+            number.map(|_| Notice::note("read over one connection, since several need EXECUTE on DBMS_FLASHBACK"));
         Ok(Readers { sessions: vec![first], notice })
     }
 
@@ -103,7 +104,8 @@ mod tests {
 
     fn test(type_name: &str, wanted: &[std::cmp::Ordering], bound: Bound) -> Option<String> {
         let source = OracleSource(Settings::new(&Connection::new("oracle://etl@erp/ORCL")).unwrap());
-        let condition = Condition { column: "c".to_owned(), wanted: wanted.to_vec(), bound, or_unknown: wanted.len() > 1 };
+        let condition =
+            Condition { column: "c".to_owned(), wanted: wanted.to_vec(), bound, or_unknown: wanted.len() > 1 };
         let wishes = Wishes { conditions: vec![condition], ..Wishes::default() };
         source.test(&types::column("C", type_name), &sql::filter::ranges(&wishes, &["C"])[0].1)
     }
@@ -131,7 +133,10 @@ mod tests {
             Ok((asked.len() == 1).then(|| Key::Text("o'k".to_owned())))
         };
         ranges.cut(("T", 1000), false, &mut first).unwrap();
-        assert_eq!(asked[1], r#"select "K" from T where ("K" > 'o''k') order by "K" offset 500 rows fetch next 1 rows only"#);
+        assert_eq!(
+            asked[1],
+            r#"select "K" from T where ("K" > 'o''k') order by "K" offset 500 rows fetch next 1 rows only"#
+        );
         let tests = Vec::from_iter(ranges.splits().iter().flat_map(|split| ranges.tests(split.start, split.end)));
         assert_eq!(tests, [r#""K" < 'o''k'"#, r#""K" >= 'o''k'"#]);
     }

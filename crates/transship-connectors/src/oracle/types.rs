@@ -26,7 +26,11 @@ pub fn column(name: &str, type_name: &str) -> Column {
             let is_zoned = rest.ends_with("TIME ZONE");
             let unit = if digits > 6 { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
             let fields = [typed(column_type::timestamp(unit, is_zoned)), text].concat();
-            (if is_zoned { Kind::Instant } else { Kind::Moment }, fields, is_zoned.then(|| format!("sys_extract_utc({own})")))
+            (
+                if is_zoned { Kind::Instant } else { Kind::Moment },
+                fields,
+                is_zoned.then(|| format!("sys_extract_utc({own})")),
+            )
         }
         "VARCHAR2" => (Kind::Text, text, None),
         "CHAR" | "NCHAR" | "NVARCHAR2" => (Kind::Other, text, None),
@@ -35,7 +39,9 @@ pub fn column(name: &str, type_name: &str) -> Column {
         "BLOB" | "LONG RAW" => (Kind::Long, typed(DataType::Binary), None),
         "ROWID" | "UROWID" => (Kind::Other, text, Some(format!("cast({own} as varchar2(4000))"))),
         "INTERVAL DAY" | "INTERVAL YEAR" => (Kind::Other, text, Some(format!("to_char({own})"))),
-        "JSON" => (Kind::Long, vec![ColumnType::Json.field(name)], Some(format!("json_serialize({own} returning clob)"))),
+        "JSON" => {
+            (Kind::Long, vec![ColumnType::Json.field(name)], Some(format!("json_serialize({own} returning clob)")))
+        }
         "VECTOR" => (Kind::Long, text, Some(format!("vector_serialize({own} returning clob)"))),
         "XMLTYPE" => (Kind::Long, text, Some(format!("xmlserialize(content {own} as clob)"))),
         _ => (Kind::Other, Vec::new(), None),
@@ -46,7 +52,8 @@ pub fn column(name: &str, type_name: &str) -> Column {
 /// A year before 1 ends in `BC`, which no timestamp takes, since Oracle counts such years otherwise.
 pub fn print_moment(moment: &OracleTimestamp, is_utc: bool, out: &mut String) {
     let (year, month, day) = (moment.year().unsigned_abs(), moment.month(), moment.day());
-    let _ = write!(out, "{year:04}-{month:02}-{day:02} {:02}:{:02}:{:02}", moment.hour(), moment.minute(), moment.second());
+    let _ =
+        write!(out, "{year:04}-{month:02}-{day:02} {:02}:{:02}:{:02}", moment.hour(), moment.minute(), moment.second());
     if moment.nanoseconds() > 0 {
         let _ = write!(out, ".{:09}", moment.nanoseconds());
     }
@@ -63,7 +70,8 @@ mod tests {
 
     /// The type that a column of these values gets, and how they then print.
     fn read(type_name: &str, cells: &[Cell]) -> (String, Vec<String>) {
-        let mut scan = |sink: &mut dyn Sink| cells.iter().try_for_each(|cell| sink.cell(0, *cell).and(sink.end_row().map(drop)));
+        let mut scan =
+            |sink: &mut dyn Sink| cells.iter().try_for_each(|cell| sink.cell(0, *cell).and(sink.end_row().map(drop)));
         let (mut types, mut printed) = (Types::new(vec![column("C", type_name).fields], true), Vec::new());
         types.narrow(&mut scan, u64::MAX).unwrap();
         let field = types.schema().field(0).clone();
@@ -92,8 +100,10 @@ mod tests {
             ("NUMBER", &[&tiny], "Utf8"),
         ];
         for (type_name, values, wanted) in cases {
-            let sent: Vec<String> = values.iter().map(|text| text.parse::<OracleNumber>().unwrap().to_string()).collect();
-            let (found, printed) = read(type_name, &Vec::from_iter(sent.iter().map(|text| Cell::Digits(text.as_bytes()))));
+            let sent: Vec<String> =
+                values.iter().map(|text| text.parse::<OracleNumber>().unwrap().to_string()).collect();
+            let (found, printed) =
+                read(type_name, &Vec::from_iter(sent.iter().map(|text| Cell::Digits(text.as_bytes()))));
             assert_eq!((found.as_str(), printed), (wanted, Vec::from_iter(values.iter().map(|text| text.to_string()))));
         }
     }
@@ -106,7 +116,12 @@ mod tests {
             ("DATE", (1500, 2, 0), "Utf8", "1500-02-29 08:09:10"),
             ("TIMESTAMP(9)", (2024, 1, 123_456_789), "Timestamp(ns)", "2024-01-29 08:09:10.123456789"),
             ("TIMESTAMP(9)", (9999, 1, 1), "Utf8", "9999-01-29 08:09:10.000000001"),
-            ("TIMESTAMP(6) WITH LOCAL TIME ZONE", (2024, 1, 1000), "Timestamp(µs, \"UTC\")", "2024-01-29T08:09:10.000001Z"),
+            (
+                "TIMESTAMP(6) WITH LOCAL TIME ZONE",
+                (2024, 1, 1000),
+                "Timestamp(µs, \"UTC\")",
+                "2024-01-29T08:09:10.000001Z",
+            ),
         ];
         for (type_name, (year, month, nanos), wanted, value) in cases {
             let (moment, mut sent) = (OracleTimestamp::new_timestamp(year, month, 29, 8, 9, 10, nanos), String::new());

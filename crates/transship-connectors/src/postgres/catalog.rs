@@ -77,7 +77,8 @@ pub fn foreign_keys(session: &Session) -> Result<Vec<ForeignKey>> {
             and not exists (select from pg_constraint whole where oid = own.conparentid and confrelid <> own.confrelid)
         order by conname"
     );
-    let name = |row, at| get::<Vec<String>>(row, at).map(|name| <[String; 2]>::try_from(name).unwrap_or_default().into());
+    let name =
+        |row, at| get::<Vec<String>>(row, at).map(|name| <[String; 2]>::try_from(name).unwrap_or_default().into());
     let key = |row| {
         let (child, parent) = (name(row, 0)?, name(row, 2)?);
         Ok(ForeignKey { child, columns: get(row, 1)?, parent, parent_columns: get(row, 3)? })

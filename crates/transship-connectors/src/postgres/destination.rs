@@ -60,11 +60,8 @@ impl PostgresDestination {
     }
 
     fn table(&self, name: &StreamName) -> Result<Table> {
-        let default = self
-            .default_schema
-            .get_or_init(|| self.with(catalog::default_schema))
-            .as_ref()
-            .map_err(Error::clone)?;
+        let default =
+            self.default_schema.get_or_init(|| self.with(catalog::default_schema)).as_ref().map_err(Error::clone)?;
         Ok(Table::new(name.schema.as_ref().unwrap_or(default), &name.table))
     }
 
@@ -200,23 +197,23 @@ impl Destination for PostgresDestination {
         sql::refuse_reserved(&target.name.table)?;
         let (table, fence) = (self.table(&target.name)?, Fence(id::random()?));
         self.with(|session| {
-                self.raise_fence(session, &table, &fence)?;
-                let saved = format!(
-                    "select value, format from {} where stream = $1 and owner = $2 and proof = \
+            self.raise_fence(session, &table, &fence)?;
+            let saved = format!(
+                "select value, format from {} where stream = $1 and owner = $2 and proof = \
                      to_regclass($3)::oid::text",
-                    table.ledger()
-                );
-                let position = session
-                    .query(&saved, &[&table.name, &target.owner, &table.quoted()])?
-                    .pop()
-                    .map(|row| sql::position((get(&row, 0)?, get(&row, 1)?)));
-                Ok(Opened {
-                    position: position.transpose()?,
-                    existing: self.describe(session, &target.name, &table)?,
-                    fence: fence.clone(),
-                })
+                table.ledger()
+            );
+            let position = session
+                .query(&saved, &[&table.name, &target.owner, &table.quoted()])?
+                .pop()
+                .map(|row| sql::position((get(&row, 0)?, get(&row, 1)?)));
+            Ok(Opened {
+                position: position.transpose()?,
+                existing: self.describe(session, &target.name, &table)?,
+                fence: fence.clone(),
             })
-            .inspect_err(|_| self.abandon(target, &fence))
+        })
+        .inspect_err(|_| self.abandon(target, &fence))
     }
 
     fn fit(&self, fields: Vec<Field>) -> Vec<Field> {

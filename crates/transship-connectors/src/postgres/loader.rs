@@ -36,7 +36,17 @@ impl<'a> Loader<'a> {
         targets: Vec<encode::Target>,
         part: usize,
     ) -> Self {
-        Self { sink: Box::pin(sink), session, pool, _seat: seat, load, targets, part, rows: 0, buffer: decode::HEADER.to_vec() }
+        Self {
+            sink: Box::pin(sink),
+            session,
+            pool,
+            _seat: seat,
+            load,
+            targets,
+            part,
+            rows: 0,
+            buffer: decode::HEADER.to_vec(),
+        }
     }
 
     fn send(&mut self) -> Result<()> {

@@ -165,13 +165,15 @@ impl Reading for Selection {
 
     fn read(&self, split: &Split, emit: Emit) -> Result<()> {
         let read = |emit: Emit| {
-        let (schema, mut cells) = (self.schema(), vec![Vec::new(); self.plans.len()]);
-        self.copy_out(split, BATCH_BYTES, &mut |NativeRows { bytes, reached, .. }| {
-            let rows = decode::split_rows(&bytes, &mut cells).ok_or_else(not_understood)?;
-            let columns = schema.fields().iter().zip(&cells).map(|(field, cells)| decode::column(field, &bytes, cells));
-            let columns = columns.collect::<Option<_>>().ok_or_else(Error::surprise)?;
-            emit(Chunk::new(transship_formats::batch(&schema, columns, rows)?, reached))
-        })};
+            let (schema, mut cells) = (self.schema(), vec![Vec::new(); self.plans.len()]);
+            self.copy_out(split, BATCH_BYTES, &mut |NativeRows { bytes, reached, .. }| {
+                let rows = decode::split_rows(&bytes, &mut cells).ok_or_else(not_understood)?;
+                let columns =
+                    schema.fields().iter().zip(&cells).map(|(field, cells)| decode::column(field, &bytes, cells));
+                let columns = columns.collect::<Option<_>>().ok_or_else(Error::surprise)?;
+                emit(Chunk::new(transship_formats::batch(&schema, columns, rows)?, reached))
+            })
+        };
         self.snapshot.read(&read, emit)
     }
 

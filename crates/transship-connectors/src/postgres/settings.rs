@@ -52,8 +52,13 @@ fn parse_url(url: &str) -> Result<Values> {
     let known = SETTINGS.map(|(key, _)| key);
     let Address { user, password, servers, database, parameters } = Address::parse(url, &known);
     let (hosts, ports): (Vec<_>, Vec<_>) = servers.into_iter().unzip();
-    let parts =
-        [("user", user), ("password", password), ("dbname", database), ("host", hosts.join(",")), ("port", ports.join(","))];
+    let parts = [
+        ("user", user),
+        ("password", password),
+        ("dbname", database),
+        ("host", hosts.join(",")),
+        ("port", ports.join(",")),
+    ];
     let mut values: Values = parts.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
     let is_idle = |(key, value): &(String, String)| IDLE.iter().any(|idle| format!("{key}={value}").starts_with(idle));
     for (key, value) in parameters.into_iter().filter(|pair| !is_idle(pair)) {

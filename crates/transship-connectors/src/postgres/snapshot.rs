@@ -5,8 +5,8 @@ use transship_core::{Emit, Error, Place, Result, Spools};
 use super::catalog;
 use super::session::{Pool, Session};
 use super::settings::Settings;
-use crate::sql::relay::relay;
 use crate::sql;
+use crate::sql::relay::relay;
 
 /// Fixes how values that travel as text are spelt, and reads each table from its first page.
 const SETUP: &str = "begin; set datestyle = 'ISO, YMD'; set intervalstyle = iso_8601; set timezone = 'UTC'; set \
@@ -35,7 +35,12 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// `first` is work for the connection that takes the snapshot.
-    pub fn take<T>(settings: Settings, cap: usize, spools: Spools, first: impl FnOnce(&Session) -> Result<T>) -> Result<(Self, T)> {
+    pub fn take<T>(
+        settings: Settings,
+        cap: usize,
+        spools: Spools,
+        first: impl FnOnce(&Session) -> Result<T>,
+    ) -> Result<(Self, T)> {
         let mut pool = Pool::new(settings, "");
         let exporter = pool.take()?;
         // Asked afterwards, it would miss a transaction that commits in between. The time zone is still the server's.

@@ -30,11 +30,14 @@ pub const UNREACHED_HINT: &str =
     "check the host and port, and that the server is running; then run the same command again";
 
 pub fn only_a_source(system: &str) -> Error {
-    Error::usage(format!("{system} can be read, but not written to")).hint("write to files, PostgreSQL, MySQL or SQLite")
+    Error::usage(format!("{system} can be read, but not written to"))
+        .hint("write to files, PostgreSQL, MySQL or SQLite")
 }
 
 pub fn silent(label: &str) -> Error {
-    Error::system("the server does not answer").at(Place::source(label)).hint("check the host and port, and any firewall")
+    Error::system("the server does not answer")
+        .at(Place::source(label))
+        .hint("check the host and port, and any firewall")
 }
 
 /// For clients that take the process's own, and panic without one.

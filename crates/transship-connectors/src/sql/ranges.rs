@@ -83,7 +83,8 @@ impl Ranges {
             let span = high.abs_diff(low);
             if span <= u128::from(rows) * DENSE_GAP || self.dialect.nth.is_none() {
                 let step = (span / u128::from(count)).saturating_add(1);
-                let cuts = (1..u128::from(count)).filter_map(|index| low.checked_add_unsigned(step.checked_mul(index)?));
+                let cuts =
+                    (1..u128::from(count)).filter_map(|index| low.checked_add_unsigned(step.checked_mul(index)?));
                 self.cuts = cuts.filter(|cut| *cut <= high).map(Key::Integer).collect();
                 return Ok(());
             }

@@ -162,7 +162,12 @@ pub struct RowSource<D: Database> {
 }
 
 impl<D: Database> RowSource<D> {
-    pub fn open(database: D, (first, catalog): (D::Session, Catalog), cap: usize, context: &Context) -> Box<dyn Source> {
+    pub fn open(
+        database: D,
+        (first, catalog): (D::Session, Catalog),
+        cap: usize,
+        context: &Context,
+    ) -> Box<dyn Source> {
         let (database, spools, first) = (Arc::new(database), context.spools.clone(), Mutex::new(Some(first)));
         Box::new(Self { database, catalog, cap, spools, first, snapshot: OnceLock::new() })
     }

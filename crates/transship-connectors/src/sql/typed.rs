@@ -182,9 +182,11 @@ impl Batches<'_> {
     #[cold]
     fn refusal(&self, column: usize) -> Error {
         match self.types.candidates.get(column).map(Vec::as_slice) {
-            Some([only]) => Error::data(format!("the database gave a value that is not {}", column_type::describe(only)))
-                .in_column(only.name())
-                .hint("correct the value, or cast the column in a `query`"),
+            Some([only]) => {
+                Error::data(format!("the database gave a value that is not {}", column_type::describe(only)))
+                    .in_column(only.name())
+                    .hint("correct the value, or cast the column in a `query`")
+            }
             _ => Error::surprise(),
         }
     }

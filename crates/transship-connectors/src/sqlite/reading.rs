@@ -58,7 +58,8 @@ pub fn open(source: &SqliteSource, rows: Rows, stream: Option<&Stream>, wishes: 
 
 /// The candidates for a column that goes to another SQLite file, where a time must stay as it is spelt.
 fn unaltered(column: &ColumnInfo) -> Vec<Field> {
-    let fields = candidates(&column.name, &column.declared, false).into_iter().filter(|field| !field.data_type().is_temporal());
+    let fields =
+        candidates(&column.name, &column.declared, false).into_iter().filter(|field| !field.data_type().is_temporal());
     fields.map(|field| tag::with_origin(field, SYSTEM, &column.declared)).collect()
 }
 
