@@ -6,6 +6,7 @@ use super::cursor::{Cursor, Step, Stop};
 use super::shape::{Counter, Members, Shape};
 use crate::text::{self, Declared};
 use crate::value::Spelling;
+use crate::value::number::Notation;
 
 /// The declared types among some columns, each with its column's place.
 pub struct Declarations {
@@ -17,7 +18,10 @@ impl Declarations {
     pub fn new(wishes: &Wishes, names: &[impl AsRef<str>]) -> Self {
         let declare = |(index, declared)| {
             let name = Some(AsRef::<str>::as_ref(&names[index])).filter(|name| (wishes.selects)(name))?;
-            Some((index, Declared::new(name, declared, &[Spelling::default()])?))
+            Some((
+                index,
+                Declared::new(name, declared, &[Spelling { numbers: Notation::Plain, ..Spelling::default() }])?,
+            ))
         };
         let columns = wishes.declared_types(names).into_iter().enumerate().filter_map(declare).collect();
         Self { columns, unquoted: Vec::new() }

@@ -1,5 +1,6 @@
 //! Excel workbooks: each sheet is a table of cells that have kinds of their own.
 
+mod ahead;
 mod archive;
 mod book;
 mod cell;

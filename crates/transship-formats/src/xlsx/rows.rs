@@ -2,12 +2,13 @@
 
 use std::io::Write;
 
-use calamine::{DataRef, Style};
+use calamine::{DataRef, Style, Xlsx};
 use transship_core::{Error, Result};
 
 use super::Sheet;
 use super::cell::{Kind, Row, mark};
-use super::serial;
+use super::{ahead, serial};
+use crate::blocks::Blocks;
 use crate::value::moment::{self, Moment};
 use crate::value::number::{self, Number};
 use crate::value::{self, print_float};
@@ -89,54 +90,81 @@ pub fn check_size(sheet: &Sheet, row: &Row) -> Result<()> {
     Ok(())
 }
 
+/// Some cells in order, each with its look.
+type Cells<'a> = Vec<(calamine::Cell<DataRef<'a>>, Look)>;
+
+fn read_cells<'a>(sheet: &Sheet, book: &'a mut Xlsx<Blocks>, send: &dyn Fn(Cells<'a>) -> Result<()>) -> Result<()> {
+    const SENT_CELLS: usize = 2048;
+    const SENT_BYTES: usize = 1 << 20;
+    let mut reader = book.worksheet_cells_reader(&sheet.name).map_err(|cause| sheet.file.damaged(cause))?;
+    let looks: Vec<Look> = reader.styles().iter().map(Look::of).collect();
+    let (mut cells, mut bytes) = (Vec::new(), 0);
+    loop {
+        let (cell, style) = match reader.next_cell_with_style_id() {
+            Ok(Some(next)) => next,
+            end => return send(cells).and(end.map(drop).map_err(|cause| sheet.file.damaged(cause))),
+        };
+        if let DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) = cell.get_value() {
+            bytes += text.len();
+        }
+        cells.push((cell, looks.get(style).copied().unwrap_or(Look::Plain)));
+        if cells.len() >= SENT_CELLS || bytes >= SENT_BYTES {
+            send(std::mem::replace(&mut cells, Vec::with_capacity(SENT_CELLS)))?;
+            bytes = 0;
+        }
+    }
+}
+
 /// Gives `visit` each row that is not blank, until it says false, with the share of the cells that have been read.
 /// `visit` may swap the row for another.
 pub fn walk(sheet: &Sheet, mut visit: impl FnMut(&mut Row, f64) -> Result<bool>) -> Result<()> {
-    let (findings, damaged) = (&sheet.findings, |cause| sheet.file.damaged(cause));
-    sheet.with_book(|book| {
+    let findings = &sheet.findings;
+    let (mut long_numbers, mut unsaved) = (findings.long_numbers.iter().peekable(), findings.unsaved.iter().peekable());
+    let (mut row, mut is_blank, mut above) = (Row::default(), true, 0);
+    let (mut count, mut last) = (0, None);
+    let mut hand_over = |row: &mut Row, count: u64| {
+        (row.follows_blank, above) = (row.number > above + 1, row.number);
+        visit(row, count as f64 / findings.cells as f64)
+    };
+    let is_whole = sheet.with_book(|book| {
         let is_1904 = book.has_1904_epoch();
-        let mut cells = book.worksheet_cells_reader(&sheet.name).map_err(damaged)?;
-        let looks: Vec<Look> = cells.styles().iter().map(Look::of).collect();
-        let (mut long_numbers, mut unsaved) =
-            (findings.long_numbers.iter().peekable(), findings.unsaved.iter().peekable());
-        let (mut row, mut is_blank, mut above) = (Row::default(), true, 0);
-        let (mut count, mut last) = (0, None);
-        loop {
-            let next = cells.next_cell_with_style_id().map_err(damaged)?;
-            let position = next.as_ref().map(|(cell, _)| cell.get_position());
-            if position.is_none_or(|(index, _)| index.saturating_add(1) != row.number) {
-                if !is_blank {
-                    (row.follows_blank, above) = (row.number > above + 1, row.number);
-                    if !visit(&mut row, count as f64 / findings.cells as f64)? {
-                        return Ok(());
+        let take = |cells: Cells| {
+            for (cell, look) in &cells {
+                let (index, column) = cell.get_position();
+                if index.saturating_add(1) != row.number {
+                    if !is_blank && !hand_over(&mut row, count)? {
+                        return Ok(false);
                     }
+                    row.clear();
+                    is_blank = true;
                 }
-                row.clear();
-                is_blank = true;
-            }
-            let (Some((cell, style)), Some((index, column))) = (next, position) else { break };
-            if position <= last || column >= 1 << 14 || index >= 1 << 20 {
-                return Err(sheet.file.damaged(format!("a cell of sheet {:?} is out of place", sheet.name)));
-            }
-            (row.number, count, last) = (index + 1, count + 1, position);
-            let look = looks.get(style).copied().unwrap_or(Look::Plain);
-            let digits = long_numbers.next_if(|(cell, _)| *cell == count).map(|(_, digits)| digits);
-            let is_unsaved = unsaved.next_if_eq(&&count).is_some();
-            row.push(column as usize, |out| match (cell.get_value(), digits) {
-                (DataRef::Float(_), Some(digits)) if Number::parse(digits).is_some() => {
-                    out.extend_from_slice(digits);
-                    Some(Kind::Number)
+                if Some((index, column)) <= last || column >= 1 << 14 || index >= 1 << 20 {
+                    return Err(sheet.file.damaged(format!("a cell of sheet {:?} is out of place", sheet.name)));
                 }
-                (DataRef::Empty, _) if is_unsaved => Some(Kind::Unsaved),
-                (value, _) => print(value, look, is_1904, out),
-            });
-            // Formulas that give "" often run on far below a table.
-            let shows = |cell: &super::cell::Cell| cell.kind != Kind::Blank || !row.text(cell).is_empty();
-            is_blank = is_blank && look != Look::Nulls && !row.cells.last().is_some_and(shows);
-            check_size(sheet, &row)?;
-        }
-        // Otherwise the findings may have been applied to the wrong cells.
-        let is_in_step = count == findings.cells || (findings.long_numbers.is_empty() && findings.unsaved.is_empty());
-        if is_in_step { Ok(()) } else { Err(sheet.file.damaged("its cells cannot be counted")) }
-    })
+                (row.number, count, last) = (index + 1, count + 1, Some((index, column)));
+                let digits = long_numbers.next_if(|(cell, _)| *cell == count).map(|(_, digits)| digits);
+                let is_unsaved = unsaved.next_if_eq(&&count).is_some();
+                row.push(column as usize, |out| match (cell.get_value(), digits) {
+                    (DataRef::Float(_), Some(digits)) if Number::parse(digits).is_some() => {
+                        out.extend_from_slice(digits);
+                        Some(Kind::Number)
+                    }
+                    (DataRef::Empty, _) if is_unsaved => Some(Kind::Unsaved),
+                    (value, _) => print(value, *look, is_1904, out),
+                });
+                // Formulas that give "" often run on far below a table.
+                let shows = |cell: &super::cell::Cell| cell.kind != Kind::Blank || !row.text(cell).is_empty();
+                is_blank = is_blank && *look != Look::Nulls && !row.cells.last().is_some_and(shows);
+                check_size(sheet, &row)?;
+            }
+            Ok(true)
+        };
+        ahead::run(move |send| read_cells(sheet, book, send), take)
+    })?;
+    if !is_whole || !(is_blank || hand_over(&mut row, count)?) {
+        return Ok(());
+    }
+    // Otherwise the findings may have been applied to the wrong cells.
+    let is_in_step = count == findings.cells || (findings.long_numbers.is_empty() && findings.unsaved.is_empty());
+    if is_in_step { Ok(()) } else { Err(sheet.file.damaged("its cells cannot be counted")) }
 }

@@ -122,18 +122,25 @@ impl Findings {
 
 /// `size` is what the archive says the part unpacks to.
 pub fn part(
-    part: impl Read,
+    part: impl Read + Send,
     size: u64,
     is_sheet: bool,
     budget: &mut Budget,
-    damaged: impl Fn(String) -> Error,
+    damaged: impl Fn(String) -> Error + Sync,
 ) -> Result<Findings> {
     budget.spend(if is_sheet { 512 } else { size })?;
     let (mut part, mut buffer, mut findings) = (part.take(size.saturating_add(1)), Vec::new(), Findings::default());
     // Where the buffer starts, and where the cell started that has not ended yet.
     let (mut offset, mut open_cell) = (0, None);
-    loop {
-        let got = (&mut part).take(BLOCK_BYTES).read_to_end(&mut buffer).map_err(|cause| damaged(cause.to_string()))?;
+    let unpack = |send: &dyn Fn(Vec<u8>) -> Result<()>| loop {
+        let mut block = Vec::with_capacity(BLOCK_BYTES.min(size) as usize);
+        match (&mut part).take(BLOCK_BYTES).read_to_end(&mut block).map_err(|cause| damaged(cause.to_string()))? {
+            0 => return Ok(()),
+            _ => send(block)?,
+        }
+    };
+    super::ahead::run(unpack, |block| {
+        buffer.extend_from_slice(&block);
         let (mut used, mut cost, unsaved) = (0, 0, findings.unsaved.len());
         for next in memchr::memchr_iter(b'<', &buffer) {
             let tag = buffer.get(used + 1..next).unwrap_or_default();
@@ -165,9 +172,8 @@ pub fn part(
         if findings.bytes - open_cell.unwrap_or(offset) > CELL_BYTES {
             return Err(too_large(format!("a cell takes more than {} MiB", CELL_BYTES >> 20)));
         }
-        if got == 0 {
-            findings.merged.sort_unstable();
-            return Ok(findings);
-        }
-    }
+        Ok(true)
+    })?;
+    findings.merged.sort_unstable();
+    Ok(findings)
 }

@@ -41,7 +41,7 @@ fn every_bill_gives_its_answers() {
         );
     });
     let sandbox = reading("legislation/billstatus");
-    sandbox.copy("\"$IN/*/*.xml\" all.parquet --set from.xml.rows=billStatus/bill");
+    sandbox.copy(&format!("\"$IN/*/*.xml\" all.parquet --set from.xml.rows=billStatus/bill {OPTIONS}"));
     let found = sandbox.copy("all.parquet -").rows();
     assert_eq!(found.len(), bills.len());
     for (bill, (_, mut wanted)) in found.iter().zip(bills) {

@@ -88,7 +88,7 @@ fn bad_archives_are_refused() {
         ("encrypted", patched(sound(), flags, &[1])),
         ("another method", patched(sound(), method, &[12])),
         ("checksum", patched(sound(), checksum, &[0; 4])),
-        ("size that it states", patched(sound(), size, &[3])),
+        ("size that it states", patched(sound(), size, &[9])),
         ("one name", patched(sound(), name, b"a")),
         ("cut short", sound()[..100].to_vec()),
     ];

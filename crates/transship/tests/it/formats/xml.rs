@@ -137,8 +137,8 @@ fn a_value_that_does_not_fit_stops_or_is_set_aside() {
 fn a_later_run_keeps_the_lists_of_an_earlier_one() {
     let sandbox = Sandbox::new();
     sandbox.write("in/t/1.xml", "<a><r><v>x</v><v u='1'>y</v></r></a>").write("more/t.xml", "<a><r><v>z</v></r></a>");
-    sandbox.copy("in/ out/");
-    sandbox.copy("more/ out/ --mode append");
+    sandbox.copy(&format!("in/ out/ {ROWS}"));
+    sandbox.copy(&format!("more/ out/ --mode append {ROWS}"));
     assert_eq!(sandbox.copy("out/t/ -").rows()[1], json!({"v": [{"u": null, "#text": "z"}]}));
 }
 
