@@ -1,5 +1,6 @@
 //! What the engine lends to a connector.
 
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -7,6 +8,7 @@ use indexmap::IndexMap;
 use transship_core::{DataKey, Memory, Result, Spools};
 
 use crate::Connection;
+use crate::files::Location;
 use crate::singer::program::Host;
 
 #[derive(Clone)]
@@ -18,12 +20,19 @@ pub struct Context {
     /// The project's connections that the step's options name.
     pub connections: Arc<IndexMap<String, Connection>>,
     pub programs: Host,
+    /// Whether other instances write to the destination too. No lock may then outlast a pause of this one.
+    pub is_shared: bool,
 }
 
 impl Context {
     /// For a connector that is used apart from any project.
     pub fn new(spools: Spools, threads: usize) -> Self {
-        Self { spools, threads, store: None, connections: Arc::default(), programs: Host::default() }
+        Self { spools, threads, store: None, connections: Arc::default(), programs: Host::default(), is_shared: false }
+    }
+
+    /// Without the lock, the writers of a folder keep each other out as they do in a bucket.
+    pub fn lock(&self, folder: &Location) -> Option<File> {
+        (!self.is_shared).then(|| folder.storage.lock(&folder.path)).flatten()
     }
 
     /// Only a project has one.

@@ -33,6 +33,7 @@ pub enum Purpose {
 }
 
 /// Who writes a stream, and what.
+#[derive(Clone)]
 pub struct Claim {
     pub purpose: Purpose,
     pub owner: String,

@@ -72,6 +72,7 @@ impl Engine {
         self.with_run(step, home, progress, |run| match step.from.is_endless() {
             true => endless::run(run, membership),
             false if runs_tap => singer::run_tap(self, run, membership),
+            false if step.deals_files() => run.take_files(membership),
             false => run.execute(membership, None),
         })
     }
@@ -97,9 +98,10 @@ impl Engine {
         };
         let mut context = Context { connections: step.connections.clone().into(), ..home.context(self.threads()) };
         (context.programs.log, context.programs.stop) = (progress.log.clone(), progress.stop.clone());
+        context.is_shared = step.deals_files() && home.state.as_ref().is_some_and(|state| state.is_shared());
         let report = Report { is_untouched: true, ..Report::default() };
         let mut run =
-            Run { step, home, context: &context, memory: self.memory, progress, report, attached: Default::default() };
+            Run { step, home, context: &context, memory: self.memory, progress, report, attached: Default::default(), dealer: None };
         match parallel::guarded(|| work(&mut run)) {
             Ok(result) => (run.report, Some(result)),
             Err(error) => (Report { status: Status::of(&error), error: Some(error), ..run.report }, None),

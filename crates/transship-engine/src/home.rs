@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use transship_connectors::files::store_name;
 use transship_connectors::http::Http;
 use transship_connectors::singer::program::Host;
 use transship_connectors::{Connector, Context, Store};
@@ -39,6 +40,9 @@ impl Home {
 
     /// A copy to an API needs a state for its ledger, and one to a queue for its cursor.
     pub fn for_step(&self, step: &Step) -> Result<Self> {
+        if [&step.from, &step.to].iter().any(|side| store_name(side.url.expose()).is_some()) || step.keeps_records() {
+            self.state.iter().try_for_each(|state| state.require_home())?;
+        }
         let mut options = step.streams.iter().map(|(_, own)| own).chain([&step.options]);
         let needs_state =
             Http.accepts(step.to.url.expose()) || (step.to.is_endless() && options.any(|own| own.is_incremental()));
@@ -57,7 +61,7 @@ impl Home {
         let store = |state: Arc<State>| Store {
             folder: state.folder().join("store"),
             memory: Some(state.clone()),
-            key: Arc::new(move || state.key_for("transship store 1")),
+            key: Arc::new(move || state.require_home().and_then(|()| state.key_for("transship store 1"))),
         };
         Context {
             spools: Arc::new(move || Arc::new(EncryptedSpool::new(keys.clone()))),
@@ -65,6 +69,7 @@ impl Home {
             store: self.state.clone().map(store),
             connections: Arc::default(),
             programs: self.host(),
+            is_shared: false,
         }
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use transship_connectors::Context;
+use transship_connectors::{Context, files};
 use transship_core::{Error, Mode, Notice, Position, Result, Spooled, id};
 
 use crate::choose::Chosen;
@@ -35,6 +35,20 @@ impl Increment {
     /// For a cursor that someone else has kept.
     pub fn at(cursor: Reached) -> Self {
         Self { cursor: Some(cursor), ..Self::default() }
+    }
+
+    pub fn taken(&self) -> Option<&Position> {
+        self.files.as_ref()
+    }
+
+    /// What it would be if it had begun at `latest`. `None` if other files would then have been read.
+    pub fn after(&self, begun: Option<&Self>, latest: &Self) -> Result<Option<Self>> {
+        let is_plain = self.cursor.is_none() && latest.cursor.is_none() && self.reset == latest.reset;
+        let Some((own, theirs)) = self.taken().zip(latest.taken()).filter(|_| is_plain) else { return Ok(None) };
+        let columns = latest.columns.clone().into_iter().chain(self.columns.clone()).collect();
+        let joined = Self { columns, has_rows: self.has_rows || latest.has_rows, ..self.clone() };
+        let files = files::join_taken(begun.and_then(Self::taken), own, theirs)?;
+        Ok(files.is_some().then_some(Self { files, ..joined }))
     }
 
     pub fn shown(&self) -> String {

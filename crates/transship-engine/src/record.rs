@@ -14,7 +14,7 @@ use crate::{OnError, SchemaChange};
 
 pub struct Outcome {
     pub id: StreamId,
-    tag: String,
+    pub tag: String,
     pub set_aside: SetAside,
     /// Whether a row that an API refuses stops the step.
     pub stops: bool,

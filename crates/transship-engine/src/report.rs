@@ -36,6 +36,12 @@ pub struct Report {
     pub notices: Vec<Notice>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub samples: Vec<Sampled>,
+    /// The new files that were left out, each for a cause that is in `error` or in a notice.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failed_files: Vec<String>,
+    /// Whether every step of a pipeline came to its end, although files may have failed.
+    #[serde(skip)]
+    pub is_finished: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Error>,
     /// Whether the destination is known to be as it was.
@@ -118,6 +124,7 @@ impl Report {
     /// Adds a step's report to its pipeline's, and gives the step's error.
     pub(crate) fn absorb(&mut self, step: &str, report: Self) -> Result<()> {
         self.uses_stdout |= report.uses_stdout;
+        self.failed_files.extend(report.failed_files);
         (self.from, self.to, self.is_untouched) =
             (report.from, report.to, report.is_untouched && self.streams.is_empty());
         self.streams
@@ -180,7 +187,7 @@ impl Report {
     pub(crate) fn rewritten(mut self, rewrite: impl Fn(&str) -> String) -> Self {
         let notices = self.notices.iter_mut().map(|notice| &mut notice.message);
         let names = self.streams.iter_mut().map(|stream| &mut stream.name);
-        notices.chain(names).chain([&mut self.from, &mut self.to]).for_each(|text| *text = rewrite(text));
+        notices.chain(names).chain(&mut self.failed_files).chain([&mut self.from, &mut self.to]).for_each(|text| *text = rewrite(text));
         Self { error: self.error.take().map(|error| error.rewritten(rewrite)), ..self }
     }
 

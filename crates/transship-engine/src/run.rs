@@ -1,6 +1,7 @@
 //! Runs a step: opens every stream, stages them side by side, and only then commits them.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
@@ -8,6 +9,7 @@ use transship_connectors::fault::{self, Point};
 use transship_connectors::{Connection, Context};
 use transship_core::{Destination, Error, Fence, Notice, Place, Result, Source, Target, id, parallel};
 
+use crate::arrivals::Dealer;
 use crate::attachments::Attached;
 use crate::checks::Survey;
 use crate::choose::{self, Chosen};
@@ -30,6 +32,8 @@ pub struct Run<'a> {
     pub progress: &'a Progress,
     pub report: Report,
     pub attached: Attached,
+    /// For a step that takes new files.
+    pub dealer: Option<Arc<Mutex<Dealer>>>,
 }
 
 /// What is left of a step once its sources are closed.
@@ -37,7 +41,7 @@ pub struct Run<'a> {
 pub struct Staging {
     attempt: String,
     /// Each stream that was opened, in the order of the report.
-    opened: Vec<(Target, Fence)>,
+    pub opened: Vec<(Target, Fence)>,
     pub ready: Vec<(usize, Ready)>,
     /// Whether some positions only tell a rerun what this copy has done.
     is_released: bool,
@@ -209,10 +213,11 @@ impl<'a> Run<'a> {
             fault::pass(Point::Opened);
             self.progress.check()?;
         }
+        let held = self.deal_files(destination, &mut jobs, staging)?;
         let pending = self.pending(to, &jobs)?;
         let lanes = Lanes::new(self.context.threads);
         let transfer = Transfer {
-            destination,
+            destination: held.as_ref().map_or(destination, |held| held as &dyn Destination),
             call: self.step.call.as_ref(),
             home: self.home,
             context: self.context,
@@ -239,6 +244,7 @@ impl<'a> Run<'a> {
         }
         let own = jobs.iter().filter(|job| job.chosen.child.is_none());
         own.flat_map(|job| job.chosen.additions.all()).try_for_each(|addition| addition.finish(&mut self.report))?;
+        held.iter().try_for_each(|held| self.hand_over(held, &jobs, staging))?;
         fault::pass(Point::AllStaged);
         Ok(())
     }

@@ -181,6 +181,7 @@ impl Step {
 
     /// Refuses what is wrong whatever the source holds.
     pub fn validate(&self) -> Result<()> {
+        crate::arrivals::validate(self)?;
         crate::attachments::validate(self)?;
         crate::endless::validate(self)?;
         crate::command::validate(self)?;

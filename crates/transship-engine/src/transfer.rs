@@ -15,7 +15,7 @@ use crate::claim::Purpose;
 use crate::drift::{self, Outline};
 use crate::feed::{self, Feed, Shared};
 use crate::home::Home;
-use crate::increment::Remainder;
+use crate::increment::{Increment, Remainder};
 use crate::job::Job;
 use crate::parts::{Attempt, Lanes};
 use crate::plan::{Planner, Yielded};
@@ -58,6 +58,8 @@ impl<'a> Begun<'a> {
 pub struct Ready {
     pub commit: Commit,
     pub outcome: Outcome,
+    /// As the commit's position has it.
+    pub increment: Option<Increment>,
     pub report: StreamReport,
     pub notices: Vec<Notice>,
     /// The rules in `columns` that name one of its columns.
@@ -176,7 +178,8 @@ impl<'a> Transfer<'a> {
         used_rules.extend(feed.used_by_sql);
         Ok(Some(Ready {
             outcome: Outcome::new(job, self.home, set_aside, &outline, increment.as_ref())?,
-            commit: Commit { load, parts, position: job.position((written, rejected), increment)? },
+            commit: Commit { load, parts, position: job.position((written, rejected), increment.clone())? },
+            increment,
             report,
             notices,
             used_rules,

@@ -1,16 +1,17 @@
 //! A copy of the state and of the environments' files, and putting it back.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use transship_core::{Error, Result};
+use transship_core::{Error, Result, id};
 use walkdir::WalkDir;
 
+use crate::database::Database;
 use crate::records::{self, dump};
 use crate::state::{ENVIRONMENTS, FILE, SHARED_LOCK};
-use crate::{Keys, State, archive, disk, lock};
+use crate::{Keys, State, StatePlace, archive, disk, lock, schema};
 
 const IN_USE: &str = "another command is using the project's state";
 
@@ -60,6 +61,16 @@ fn move_files(from: &Path, to: &Path) -> io::Result<()> {
 }
 
 impl State {
+    /// Writes the database as it is at one moment into an empty SQLite file.
+    fn copy_to(&self, path: &Path) -> Result<()> {
+        if !self.is_shared() {
+            return self.database.execute("vacuum into ?1", rusqlite::params![path.to_string_lossy()]).map(drop);
+        }
+        let copy = Database::sqlite(path)?;
+        schema::migrate(&copy, || None)?;
+        self.database.snapshot(|from| copy.transaction(|to| schema::copy(from, to)))
+    }
+
     /// Writes what every environment keeps. Runs may go on meanwhile, unless there is a store to include.
     pub fn back_up(&self, path: &Path, with_store: bool, may_replace: bool) -> Result<()> {
         let failed = |cause: io::Error| match cause.kind() {
@@ -68,12 +79,16 @@ impl State {
             }
             _ => Error::io("write", path.display(), cause),
         };
-        let folder = disk::folder_of(&self.path);
+        let folder = &self.working_folder;
+        let or_leave_out = |error: Error| error.hint("or leave the store out with `--without-store`");
+        if with_store {
+            self.refuse_other_home(true).map_err(or_leave_out)?;
+        }
         let has_store = with_store && kept_files(folder).map_err(failed)?.iter().any(|name| store_of(name).is_some());
-        let lock = has_store.then(|| lock::upgrade(&self.project_lock, &folder.join(SHARED_LOCK), IN_USE));
-        let _lock = lock.transpose().map_err(|error| error.hint("or leave the store out with `--without-store`"))?;
+        let lock = has_store.then(|| lock::upgrade(&self.project_lock, &self.locks().join(SHARED_LOCK), IN_USE));
+        let _lock = lock.transpose().map_err(or_leave_out)?;
         let snapshot = tempfile::NamedTempFile::new_in(folder).map_err(failed)?;
-        self.run(|database| database.execute("vacuum into ?", [snapshot.path().to_string_lossy()]))?;
+        self.copy_to(snapshot.path())?;
         let (mut names, mut dumps) = (kept_files(folder).map_err(failed)?, Vec::new());
         let mut files = vec![(FILE.into(), snapshot.path().to_owned())];
         for stream in record_folders(&names) {
@@ -86,27 +101,49 @@ impl State {
         disk::write_private(path, may_replace, |file| archive::pack(file, &files)).map_err(failed)
     }
 
-    /// Puts a backup in the place of the state in `folder`, which may be missing or damaged.
-    pub fn restore(folder: &Path, environment: &str, keys: &Arc<Keys>, backup: &Path, may_replace: bool) -> Result<()> {
+    /// Puts a backup in the place of the state, which may be missing or damaged. `folder` is the working folder.
+    pub fn restore(
+        (place, folder): (&StatePlace, &Path),
+        environment: &str,
+        keys: &Arc<Keys>,
+        backup: &Path,
+        may_replace: bool,
+    ) -> Result<()> {
         let failed = |cause| Error::io("write", folder.display(), cause);
         let trial = fs::create_dir_all(folder).and_then(|()| tempfile::tempdir_in(folder)).map_err(failed)?;
         archive::unpack(backup, trial.path())?;
         let unpacked = trial.path().join(FILE);
         let of_backup = |text: &str| text.replace(&*unpacked.to_string_lossy(), &backup.to_string_lossy());
-        Self::open(trial.path(), environment, keys.clone()).map_err(|error| error.rewritten(of_backup))?;
+        let kept = Self::open(trial.path(), environment, keys.clone()).map_err(|error| error.rewritten(of_backup))?;
+        kept.database.with(|link| link.script("delete from @leases; delete from @homes"))?;
 
-        let is_used = "select exists (select 1 from runs) or exists (select 1 from data_keys)";
-        let is_used = |state: Self| state.run(|database| database.query_row(is_used, [], |row| row.get(0)));
-        if Self::open_sealed(folder, environment, keys.clone()).and_then(is_used).unwrap_or(true) && !may_replace {
+        let (open, file) = (|| Self::open_sealed(place, folder, environment, keys.clone()), place.file(folder));
+        let server = file.is_none().then(open).transpose()?;
+        let is_used = "select exists (select 1 from @runs) or exists (select 1 from @data_keys)";
+        if open().and_then(|state| state.database.value(is_used, &[])).ok() != Some(Some(false)) && !may_replace {
             return Err(Error::usage("the project has state, which the backup would replace in every environment")
                 .hint("add `--yes` to go ahead; `transship state backup` keeps it first"));
         }
-        let _lock = lock::alone(&folder.join(SHARED_LOCK), IN_USE)?;
-        let streams = record_folders(&kept_files(trial.path()).map_err(failed)?);
-        streams.iter().try_for_each(|stream| dump::unfold(&trial.path().join(stream)))?;
+        server.iter().try_for_each(|state| state.refuse_leases("?1 <> ?2", "", IN_USE))?;
+        let server = server.map(|state| state.database.clone());
+        let lock = lock::alone(&place.locks(folder).join(SHARED_LOCK), IN_USE)?;
+        let names = kept_files(trial.path()).map_err(failed)?;
+        record_folders(&names).iter().try_for_each(|stream| dump::unfold(&trial.path().join(stream)))?;
         move_files(trial.path(), folder).map_err(failed)?;
-        // SQLite would play the journal of a killed run into the new file.
-        disk::absent_is_fine(fs::remove_file(folder.join(format!("{FILE}-journal")))).map_err(failed)?;
-        fs::rename(unpacked, folder.join(FILE)).and_then(|()| disk::sync_folder(folder)).map_err(failed)
+        if let Some(server) = server {
+            kept.database.snapshot(|from| server.transaction(|to| schema::copy(from, to)))?;
+        }
+        if let Some(file) = file {
+            // SQLite would play the journal of a killed run into the new file.
+            disk::absent_is_fine(fs::remove_file(format!("{}-journal", file.display()))).map_err(failed)?;
+            disk::write_private(&file, true, |new| io::copy(&mut File::open(&unpacked)?, new).map(drop)).map_err(failed)?;
+        }
+        drop(lock);
+        let has_home = |environment: &&String| {
+            let own = Path::new(ENVIRONMENTS).join(id::digest(environment));
+            names.iter().any(|name| name.starts_with(&own) && (store_of(name).is_some() || records_of(name).is_some()))
+        };
+        let (state, all) = (open()?, kept.database.rows("select environment from @data_keys", &[], |row| row.get(0))?);
+        all.iter().filter(|_| state.is_elsewhere()).filter(has_home).try_for_each(|own| state.settle_home(own))
     }
 }

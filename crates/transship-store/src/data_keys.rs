@@ -1,25 +1,24 @@
 //! Each environment's data key, which a master key wraps.
 
-use rusqlite::Connection;
+use rusqlite::params;
 use transship_core::{DataKey, Error, Result, Secret};
 
+use crate::database::Link;
 use crate::key::{Keeper, Wrapped, derive};
 use crate::{Keys, State, ring};
 
 impl Wrapped {
     /// Runs a statement that takes its environment, bytes and keeper.
-    fn store(&self, database: &Connection, statement: &str) -> rusqlite::Result<usize> {
-        let keeper = serde_json::to_string(&self.keeper)
-            .map_err(|cause| rusqlite::Error::ToSqlConversionFailure(cause.into()))?;
-        database.execute(statement, (&self.environment, &self.bytes, keeper))
+    fn store(&self, link: &dyn Link, statement: &str) -> Result<u64> {
+        let keeper = serde_json::to_string(&self.keeper).map_err(Error::system)?;
+        link.execute(statement, params![self.environment, self.bytes, keeper])
     }
 }
 
 impl State {
     fn wrapped_keys(&self) -> Result<Vec<Wrapped>> {
-        let query = "select environment, keeper, wrapped from data_keys order by environment";
-        let rows: Vec<(String, String, Vec<u8>)> =
-            self.run(|database| database.prepare(query)?.query_map([], |row| row.try_into())?.collect())?;
+        let query = "select environment, keeper, wrapped from @data_keys order by environment";
+        let rows = self.database.rows(query, &[], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
         let wrapped = |(environment, keeper, bytes): (String, String, Vec<u8>)| {
             let unknown = |_| Error::usage(format!("the data key of the environment {environment} is damaged"));
             Ok(Wrapped { keeper: serde_json::from_str(&keeper).map_err(unknown)?, environment, bytes })
@@ -61,9 +60,10 @@ impl State {
         if let Some(key) = self.stored_key()? {
             return Ok(key);
         }
+        self.refuse_fresh_start()?;
         let master = || self.local_master()?.map_or_else(|| self.keys.ring.current(), Ok);
         let fresh = self.keys.wrap(&self.environment, &ring::random()?, master)?;
-        self.run(|database| fresh.store(database, "insert or ignore into data_keys values (?, ?, ?)"))?;
+        self.database.with(|link| fresh.store(link, "insert into @data_keys values (?1, ?2, ?3) on conflict do nothing"))?;
         self.data_key()
     }
 
@@ -106,13 +106,12 @@ impl State {
             let master = || local.as_ref().map_or_else(|| keys.ring.current(), |(master, _)| Ok(master.clone()));
             fresh.push(keys.wrap(&old.environment, key, master)?);
         }
-        self.run(|database| {
-            let transaction = database.unchecked_transaction()?;
+        self.database.transaction(|link| {
             for wrapped in &fresh {
-                wrapped.store(&transaction, "update data_keys set wrapped = ?2, keeper = ?3 where environment = ?1")?;
+                wrapped.store(link, "update @data_keys set wrapped = ?2, keeper = ?3 where environment = ?1")?;
             }
             before_commit();
-            transaction.commit()
+            Ok(())
         })?;
         Ok(homes)
     }

@@ -5,6 +5,14 @@ use std::path::Path;
 
 use transship_core::{Error, Result};
 
+use crate::Lease;
+
+/// A lock on a file, or in a shared state the lease that stands for one.
+pub enum Lock {
+    File(File),
+    Lease(Lease),
+}
+
 /// Waits for whoever holds it alone.
 pub fn shared(path: &Path) -> Result<File> {
     let file = File::create(path).and_then(|file| file.lock_shared().map(|()| file));

@@ -2,17 +2,19 @@
 
 use aes_gcm::Aes256Gcm;
 use hkdf::Hkdf;
-use rusqlite::OptionalExtension;
+use rusqlite::{ToSql, params};
 use sha2::Sha256;
 use transship_core::{Error, Result};
 
+use crate::database::{Link, Row, values};
 use crate::key::cipher;
 use crate::secrets::{seal, unseal};
+use crate::streams::OF_STREAM;
 use crate::{State, StreamId};
 
 const LABEL: &str = "reject";
-const OF_STREAM: &str = "environment = ?1 and pipeline = ?2 and step = ?3 and stream = ?4";
-const COLUMNS: &str = "id, pipeline, step, stream, at, sealed";
+const COLUMNS: &str = "pipeline, step, stream, id, at, sealed";
+const PAGE_ROWS: u32 = 100;
 
 pub struct NewReject {
     /// A row with the same identity as one of its stream that is kept already is not kept again.
@@ -28,15 +30,11 @@ pub struct KeptReject {
     pub content: Vec<u8>,
 }
 
-fn sealed_reject(row: &rusqlite::Row) -> rusqlite::Result<KeptReject> {
-    let (id, pipeline, step, stream, at, content) = row.try_into()?;
-    Ok(KeptReject { id, stream: StreamId { pipeline, step, stream }, at, content })
-}
-
-fn opened(cipher: &Aes256Gcm, reject: KeptReject) -> Result<KeptReject> {
-    let damaged =
-        || Error::data(format!("the reject {} is damaged", reject.id)).hint("restore the state from a backup");
-    Ok(KeptReject { content: unseal(cipher, LABEL, &reject.content).ok_or_else(damaged)?.to_vec(), ..reject })
+fn opened(cipher: &Aes256Gcm, row: &Row) -> Result<KeptReject> {
+    let (id, sealed): (i64, Vec<u8>) = (row.get(3)?, row.get(5)?);
+    let damaged = || Error::data(format!("the reject {id} is damaged")).hint("restore the state from a backup");
+    let content = unseal(cipher, LABEL, &sealed).ok_or_else(damaged)?.to_vec();
+    Ok(KeptReject { id, stream: StreamId::of(row)?, at: row.get(4)?, content })
 }
 
 impl State {
@@ -44,12 +42,19 @@ impl State {
         cipher(&self.key_for("transship rejects 1")?[..])
     }
 
+    /// An instance that has lost its turn changes nothing, since the same tag may by now stand for another's commit.
+    fn change_rejects(&self, of: &StreamId, change: impl FnOnce(&dyn Link) -> Result<()>) -> Result<()> {
+        let turn = self.turn(&of.pipeline, &of.step);
+        self.database.transaction(|link| change(link).and_then(|()| turn.iter().try_for_each(|turn| turn.check_in(link))))
+    }
+
     fn forget_rejects(&self, of: &StreamId, condition: &str, value: &str) -> Result<()> {
-        let delete = format!("delete from rejects where {OF_STREAM} and {condition}");
-        self.run(|database| {
-            database.pragma_update(None, "secure_delete", true)?;
-            database.execute(&delete, (&self.environment, &of.pipeline, &of.step, &of.stream, value)).map(drop)
-        })
+        let which = params![self.environment, of.pipeline, of.step, of.stream, value];
+        let rows = format!("from @rejects where {OF_STREAM} and {condition}");
+        if self.database.value::<i64>(&format!("select 1 {rows} limit 1"), which)?.is_none() {
+            return Ok(());
+        }
+        self.change_rejects(of, |link| link.execute(&format!("delete {rows}"), which).map(drop))
     }
 
     /// Forgets the rows of a commit that did not happen.
@@ -77,88 +82,71 @@ impl State {
         let (cipher, key) = (self.rejects_cipher()?, self.key_for("transship reject identities 1")?);
         // Keyed, so that no row can be guessed from it.
         let identity = |text: String| Hkdf::<Sha256>::extract(Some(&key[..]), text.as_bytes()).0[..16].to_vec();
-        let insert = "insert or ignore into rejects (environment, pipeline, step, stream, commit_tag, identity, at, sealed) \
-                      values (?, ?, ?, ?, ?, ?, strftime('%Y-%m-%dT%H:%M:%SZ'), ?)";
-        self.run(|database| {
-            let transaction = database.unchecked_transaction()?;
-            let mut insert = database.prepare(insert)?;
-            for batch in batches {
-                let sealed = |new: NewReject| Ok((new.identity.map(identity), seal(&cipher, LABEL, &new.content)?));
-                match batch.and_then(|batch| batch.into_iter().map(sealed).collect::<Result<Vec<_>>>()) {
-                    Err(error) => return Ok(Err(error)),
-                    Ok(rows) => rows.into_iter().try_for_each(|(identity, sealed)| {
-                        insert
-                            .execute((&self.environment, &of.pipeline, &of.step, &of.stream, commit, identity, sealed))
-                            .map(drop)
-                    })?,
-                }
-            }
-            transaction.commit().map(Ok)
-        })?
+        let insert = "insert into @rejects (environment, pipeline, step, stream, commit_tag, identity, at, sealed) \
+                      values (?1, ?2, ?3, ?4, ?5, ?6, @time, ?7) on conflict do nothing";
+        let row = |new: NewReject| {
+            let (identity, sealed) = (new.identity.map(identity), seal(&cipher, LABEL, &new.content)?);
+            values(params![self.environment, of.pipeline, of.step, of.stream, commit, identity, sealed])
+        };
+        self.change_rejects(of, |link| {
+            batches.try_for_each(|batch| {
+                link.for_each(insert, &batch?.into_iter().map(&row).collect::<Result<Vec<_>>>()?).map(drop)
+            })
+        })
     }
 
     /// The streams that have rejects, and how many.
     pub fn reject_counts(&self) -> Result<Vec<(StreamId, i64)>> {
-        let query = "select pipeline, step, stream, count(*) from rejects where environment = ? group by 1, 2, 3 order by min(id)";
-        let count = |row: &rusqlite::Row| {
-            let (pipeline, step, stream, count) = row.try_into()?;
-            Ok((StreamId { pipeline, step, stream }, count))
-        };
-        self.run(|database| database.prepare(query)?.query_map([&self.environment], count)?.collect())
+        let query = "select pipeline, step, stream, count(*) from @rejects where environment = ?1 group by 1, 2, 3 \
+                     order by min(id)";
+        self.database.rows(query, params![self.environment], |row| Ok((StreamId::of(row)?, row.get(3)?)))
     }
 
     /// Visits a stream's first `most` rejects, or only those of one retry.
     pub fn each_reject(
         &self,
         of: &StreamId,
-        (retry, most): (Option<&str>, u32),
+        (retry, mut most): (Option<&str>, u32),
         mut visit: impl FnMut(KeptReject) -> Result<()>,
     ) -> Result<()> {
+        // `|| ''` keeps the planner from the streams' index, with which every page would sort all the rejects.
         let query = format!(
-            "select {COLUMNS} from rejects where {OF_STREAM} and (retry = ?5 or ?5 is null) order by id limit ?6"
+            "select {COLUMNS} from @rejects where environment || '' = ?1 and pipeline = ?2 and step = ?3 and stream = \
+             ?4 and (retry = ?5 or ?5 = '') and id > ?6 order by id limit ?7"
         );
-        let cipher = self.rejects_cipher()?;
-        self.run(|database| {
-            let mut query = database.prepare(&query)?;
-            for reject in
-                query.query_map((&self.environment, &of.pipeline, &of.step, &of.stream, retry, most), sealed_reject)?
-            {
-                if let Err(error) = opened(&cipher, reject?).and_then(&mut visit) {
-                    return Ok(Err(error));
-                }
-            }
-            Ok(Ok(()))
-        })?
+        let (cipher, retry, mut last) = (self.rejects_cipher()?, retry.unwrap_or_default(), 0);
+        while most > 0 {
+            let wanted = most.min(PAGE_ROWS);
+            let which = params![self.environment, of.pipeline, of.step, of.stream, retry, last, wanted];
+            let page = self.database.rows(&query, which, |row| opened(&cipher, row))?;
+            most = if page.len() < wanted as usize { 0 } else { most - wanted };
+            last = page.last().map_or(0, |reject| reject.id);
+            page.into_iter().try_for_each(&mut visit)?;
+        }
+        Ok(())
     }
 
     pub fn reject(&self, id: i64) -> Result<Option<KeptReject>> {
-        let query = format!("select {COLUMNS} from rejects where environment = ? and id = ?");
-        let found =
-            self.run(|database| database.query_row(&query, (&self.environment, id), sealed_reject).optional())?;
-        found.map(|reject| opened(&self.rejects_cipher()?, reject)).transpose()
+        let query = format!("select {COLUMNS} from @rejects where environment = ?1 and id = ?2");
+        Ok(self.database.rows(&query, params![self.environment, id], |row| opened(&self.rejects_cipher()?, row))?.pop())
     }
 
     /// The numbers of all later rejects in order, each with its stream if it is of this environment.
     pub fn rejects_after(&self, id: i64) -> Result<Vec<(i64, Option<StreamId>)>> {
-        let query = "select id, environment, pipeline, step, stream from rejects where id > ? order by id";
-        let listed = |row: &rusqlite::Row| {
-            let (id, environment, pipeline, step, stream): (_, String, _, _, _) = row.try_into()?;
-            Ok((id, (environment == self.environment).then_some(StreamId { pipeline, step, stream })))
-        };
-        self.run(|database| database.prepare(query)?.query_map([id], listed)?.collect())
+        let query = "select pipeline, step, stream, id, environment = ?1 from @rejects where id > ?2 order by id";
+        self.database.rows(query, params![self.environment, id], |row| {
+            Ok((row.get(3)?, row.get::<bool>(4)?.then_some(StreamId::of(row)?)))
+        })
     }
 
-    fn for_each_id<T>(
-        &self,
-        statement: &str,
-        items: &[T],
-        values: impl Fn(&T) -> (i64, rusqlite::types::Value),
-    ) -> Result<()> {
-        self.run(|database| {
-            database.pragma_update(None, "secure_delete", true)?;
-            let (transaction, mut statement) = (database.unchecked_transaction()?, database.prepare(statement)?);
-            items.iter().try_for_each(|item| statement.execute(values(item)).map(drop))?;
-            transaction.commit()
+    /// Runs a statement that takes an id and a value for each item, all or none.
+    fn for_each_id(&self, statement: &str, items: impl Iterator<Item = (i64, impl ToSql)>) -> Result<()> {
+        let mut lists = items.map(|(id, value)| values(params![id, value])).peekable();
+        self.database.transaction(|link| {
+            while lists.peek().is_some() {
+                link.for_each(statement, &lists.by_ref().take(10_000).collect::<Result<Vec<_>>>()?)?;
+            }
+            Ok(())
         })
     }
 
@@ -167,32 +155,29 @@ impl State {
         let cipher = self.rejects_cipher()?;
         let sealed =
             mended.iter().map(|(id, content)| Ok((*id, seal(&cipher, LABEL, content)?))).collect::<Result<Vec<_>>>()?;
-        let update = "update rejects set sealed = ?2 where id = ?1 and retry is null";
-        self.for_each_id(update, &sealed, |(id, sealed)| (*id, sealed.clone().into()))
+        let update = "update @rejects set sealed = ?2 where id = ?1 and retry is null";
+        self.for_each_id(update, sealed.into_iter())
     }
 
     /// The token of a retry that was interrupted.
     pub fn unfinished_retry(&self, of: &StreamId) -> Result<Option<String>> {
-        let query = format!("select max(retry) from rejects where {OF_STREAM}");
-        self.run(|database| {
-            database.query_row(&query, (&self.environment, &of.pipeline, &of.step, &of.stream), |row| row.get(0))
-        })
+        let query = format!("select max(retry) from @rejects where {OF_STREAM}");
+        self.database.value(&query, params![self.environment, of.pipeline, of.step, of.stream])
     }
 
     /// Marks rejects as part of a retry, or with `None` as no longer so. They lose their identity, so that they can be
     /// rejected anew.
     pub fn mark_retry(&self, ids: &[i64], token: Option<&str>) -> Result<()> {
-        let update = "update rejects set retry = ?2, identity = null, commit_tag = '' where id = ?1";
-        self.for_each_id(update, ids, |id| (*id, token.map(str::to_owned).into()))
+        let update = "update @rejects set retry = ?2, identity = null, commit_tag = '' where id = ?1";
+        self.for_each_id(update, ids.iter().map(|id| (*id, token)))
     }
 
     pub fn remove_rejects(&self, ids: &[i64]) -> Result<()> {
         if ids.is_empty() {
             return Ok(());
         }
-        self.for_each_id("delete from rejects where id = ?1 and environment = ?2", ids, |id| {
-            (*id, self.environment.clone().into())
-        })
+        let delete = "delete from @rejects where id = ?1 and environment = ?2";
+        self.for_each_id(delete, ids.iter().map(|id| (*id, &self.environment)))
     }
 
     /// Forgets the rejects of a retry that has committed.

@@ -2,7 +2,7 @@
 
 use aes_gcm::Aes256Gcm;
 use aes_gcm::aead::{Aead, Payload};
-use rusqlite::OptionalExtension;
+use rusqlite::params;
 use secrecy::zeroize::Zeroizing;
 use serde_json::Value;
 use transship_core::{Error, Result, Secret, id};
@@ -54,10 +54,8 @@ impl State {
             return self.keys.vault()?.change_entry(mount, path, set).map(drop);
         }
         let sealed = seal(&cipher(&self.data_key()?[..])?, name, value.expose().as_bytes())?;
-        self.run(|database| {
-            database.execute("replace into secrets values (?, ?, ?)", (&self.environment, name, sealed))
-        })
-        .map(drop)
+        let set = "insert into @secrets values (?1, ?2, ?3) on conflict (environment, name) do update set sealed = ?3";
+        self.database.execute(set, params![self.environment, name, sealed]).map(drop)
     }
 
     pub fn secret(&self, name: &str) -> Result<Option<Secret>> {
@@ -65,9 +63,8 @@ impl State {
             let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned).into();
             return Ok(fields.get(name).filter(|value| !value.is_null()).map(text));
         }
-        let query = "select sealed from secrets where environment = ? and name = ?";
-        let sealed: Option<Vec<u8>> =
-            self.run(|database| database.query_row(query, [&self.environment, name], |row| row.get(0)).optional())?;
+        let query = "select sealed from @secrets where environment = ?1 and name = ?2";
+        let sealed: Option<Vec<u8>> = self.database.value(query, params![self.environment, name])?;
         let Some(sealed) = sealed else { return Ok(None) };
         let damaged =
             || Error::usage(format!("the secret {name:?} is damaged")).hint("set it again with `transship secret set`");
@@ -79,8 +76,8 @@ impl State {
         if let Some(fields) = self.vault_fields()? {
             return Ok(fields.keys().cloned().collect());
         }
-        let query = "select name from secrets where environment = ? order by name";
-        self.run(|database| database.prepare(query)?.query_map([&self.environment], |row| row.get(0))?.collect())
+        let query = "select name from @secrets where environment = ?1 order by name";
+        self.database.rows(query, params![self.environment], |row| row.get(0))
     }
 
     /// Says whether there was one.
@@ -88,7 +85,7 @@ impl State {
         if let Some((mount, path)) = self.vault_entry() {
             return self.keys.vault()?.change_entry(mount, path, |fields| fields.remove(name).is_some());
         }
-        let delete = "delete from secrets where environment = ? and name = ?";
-        self.run(|database| database.execute(delete, [&self.environment, name])).map(|removed| removed > 0)
+        let delete = "delete from @secrets where environment = ?1 and name = ?2";
+        self.database.execute(delete, params![self.environment, name]).map(|removed| removed > 0)
     }
 }

@@ -1,4 +1,4 @@
-//! A project's state: one SQLite file in its working folder.
+//! A project's state: a database, and the files that stay in its working folder.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -7,36 +7,31 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::UNIX_EPOCH;
 
 use parking_lot::Mutex;
-use rusqlite::Connection;
+use rusqlite::params;
 use transship_core::{DataKey, Error, Result, id};
 
 use crate::database::Database;
+use crate::lock::{self, Lock};
 use crate::table::KeptTable;
 use crate::vault::Fields;
-use crate::{Keys, disk, lock};
+use crate::{Keys, Lease, StatePlace, disk, schema};
 
 pub(crate) const FILE: &str = "state.sqlite";
 pub(crate) const ENVIRONMENTS: &str = "environments";
 /// Held by every command that has the state open.
 pub(crate) const SHARED_LOCK: &str = "lock";
 
-/// The state's format is the number of these that it has had. A release may only add to them.
-const MIGRATIONS: [&str; 5] = [
-    include_str!("migrations/1.sql"),
-    include_str!("migrations/2.sql"),
-    include_str!("migrations/3.sql"),
-    include_str!("migrations/4.sql"),
-    include_str!("migrations/5.sql"),
-];
-
 /// One environment's view of the state.
 pub struct State {
     pub(crate) database: Database,
     /// The tables that are open, by their veiled names.
     pub(crate) tables: Mutex<HashMap<String, Weak<KeptTable>>>,
+    /// The turns that this process has, by pipeline and step.
+    pub(crate) turns: Mutex<HashMap<(String, String), Weak<Lease>>>,
     pub(crate) environment: String,
     pub(crate) keys: Arc<Keys>,
-    pub(crate) path: PathBuf,
+    pub(crate) place: StatePlace,
+    pub(crate) working_folder: PathBuf,
     pub(crate) data_key: OnceLock<DataKey>,
     pub(crate) vault_fields: OnceLock<Result<Fields>>,
     /// Keeps a restore out.
@@ -46,48 +41,37 @@ pub struct State {
 }
 
 impl State {
-    /// Fails if the master key is not the one that the state was sealed with.
+    /// The state in a working folder. Fails if the master key is not the one that it was sealed with.
     pub fn open(folder: &Path, environment: &str, keys: Arc<Keys>) -> Result<Self> {
-        let state = Self::open_sealed(folder, environment, keys)?;
+        Self::open_at(&StatePlace::Project, folder, environment, keys)
+    }
+
+    /// Likewise for a state that may be kept elsewhere.
+    pub fn open_at(place: &StatePlace, folder: &Path, environment: &str, keys: Arc<Keys>) -> Result<Self> {
+        let state = Self::open_sealed(place, folder, environment, keys)?;
         state.check_master_key().map(|()| state)
     }
 
     /// Leaves the master key untried until it is needed.
-    pub fn open_sealed(folder: &Path, environment: &str, keys: Arc<Keys>) -> Result<Self> {
+    pub fn open_sealed(place: &StatePlace, folder: &Path, environment: &str, keys: Arc<Keys>) -> Result<Self> {
         let prepare = || fs::create_dir_all(folder).and_then(|()| fs::write(folder.join(".gitignore"), "*\n"));
         prepare().map_err(|cause| Error::io("create", folder.display(), cause))?;
-        let (path, project_lock) = (folder.join(FILE), lock::shared(&folder.join(SHARED_LOCK))?);
+        let locks = place.locks(folder);
+        fs::create_dir_all(&locks).map_err(|cause| Error::io("create", locks.display(), cause))?;
         let state = Self {
-            environment_lock: lock::shared(&lock_path(&path, &[environment]))?,
-            project_lock,
-            database: Database::open(&path)?,
+            project_lock: lock::shared(&locks.join(SHARED_LOCK))?,
+            environment_lock: lock::shared(&lock_path(&locks, &[environment]))?,
+            database: place.connect(folder)?,
             tables: Mutex::default(),
+            turns: Mutex::default(),
             environment: environment.to_owned(),
             keys,
-            path,
+            place: place.clone(),
+            working_folder: folder.to_owned(),
             data_key: OnceLock::new(),
             vault_fields: OnceLock::new(),
         };
-        // What is deleted or replaced is overwritten in the file.
-        state.run(|database| database.pragma_update(None, "secure_delete", true))?;
-        state.migrate().map(|()| state)
-    }
-
-    fn migrate(&self) -> Result<()> {
-        let version =
-            || self.run(|database| database.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0)));
-        if version()? as usize == MIGRATIONS.len() {
-            return Ok(());
-        }
-        self.run(|database| database.execute_batch("begin immediate"))?;
-        let Some(missing) = MIGRATIONS.get(version()? as usize..) else {
-            return Err(Error::usage(format!("{} was written by a later release of transship", self.path.display()))
-                .hint("upgrade transship"));
-        };
-        let id = self.folder_identity().filter(|_| missing.len() == MIGRATIONS.len());
-        let naming = id.map(|id| format!("update project set id = '{id}';")).unwrap_or_default();
-        let finish = format!("{naming} pragma user_version = {}; commit", MIGRATIONS.len());
-        self.run(|database| database.execute_batch(&(missing.concat() + &finish)))
+        schema::migrate(&state.database, || state.folder_identity()).map(|()| state)
     }
 
     /// A new state's id, so that one that is made again in the same project folder finds its positions in destinations.
@@ -98,70 +82,84 @@ impl State {
         (born > 0).then(|| id::digest(&format!("{} {born}", project.display())))
     }
 
-    pub(crate) fn run<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
-        self.database.run(work)
-    }
-
     pub fn environment(&self) -> &str {
         &self.environment
     }
 
+    /// Whether instances on several machines may be using it.
+    pub fn is_shared(&self) -> bool {
+        self.database.is_shared()
+    }
+
     /// Holds the files that the environment keeps for itself.
     pub fn folder(&self) -> PathBuf {
-        self.path.with_file_name(ENVIRONMENTS).join(id::digest(&self.environment))
+        self.working_folder.join(ENVIRONMENTS).join(id::digest(&self.environment))
     }
 
     pub fn project_folder(&self) -> PathBuf {
-        disk::folder_of(disk::folder_of(&self.path)).to_owned()
+        disk::folder_of(&self.working_folder).to_owned()
+    }
+
+    pub(crate) fn locks(&self) -> PathBuf {
+        self.place.locks(&self.working_folder)
     }
 
     /// Tells this project from another whose pipelines have the same names.
     pub fn project_id(&self) -> Result<String> {
-        self.run(|database| database.query_row("select id from project", [], |row| row.get(0)))
+        self.database.value("select id from @project", &[])?.ok_or_else(|| Error::system("the state has lost its id"))
     }
 
     /// Whether the environment has a data key or has been run.
     pub fn is_used(&self) -> Result<bool> {
-        let query = "select ? in (select environment from data_keys union select environment from runs)";
-        self.run(|database| database.query_row(query, [&self.environment], |row| row.get(0)))
+        let query = "select ?1 in (select environment from @data_keys union select environment from @runs)";
+        Ok(self.database.value(query, params![self.environment])? == Some(true))
     }
 
-    /// No other command can use the environment while the file is held.
+    /// No other command here can use the environment while the file is held, and none is running elsewhere.
     pub fn keep_others_out(&self) -> Result<File> {
-        let path = lock_path(&self.path, &[&self.environment]);
-        lock::upgrade(
-            &self.environment_lock,
-            &path,
-            &format!("a command is running in the environment {}", self.environment),
-        )
+        let if_held = format!("a command is running in the environment {}", self.environment);
+        self.refuse_leases("environment = ?1 and name <> ?2", "", &if_held)?;
+        lock::upgrade(&self.environment_lock, &lock_path(&self.locks(), &[&self.environment]), &if_held)
     }
 
     /// Forgets all that the environment has, and removes its files. The key goes first, so what is left is unreadable.
     pub fn erase(&self) -> Result<()> {
         let _lock = self.keep_others_out()?;
-        let tables = "select t.name from sqlite_schema t, pragma_table_info(t.name) c where t.type = 'table' and c.name = 'environment'";
-        self.run(|database| {
-            let tables: Vec<String> =
-                database.prepare(tables)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
-            let transaction = database.unchecked_transaction()?;
-            for table in tables {
-                transaction.execute(&format!("delete from {table} where environment = ?"), [&self.environment])?;
-            }
-            transaction.commit()
-        })?;
+        let mut tables = schema::tables()?;
+        tables.retain(|table| table.columns.iter().any(|column| column == "environment"));
+        for database in self.left_behind().iter().chain([&self.database]) {
+            schema::migrate(database, || None)?;
+            database.transaction(|link| {
+                let delete = |name: &str| format!("delete from @{name} where environment = ?1");
+                tables.iter().try_for_each(|table| link.execute(&delete(&table.name), params![self.environment]).map(drop))
+            })?;
+        }
         [self.folder(), self.journals()].iter().try_for_each(|folder| {
             disk::absent_is_fine(fs::remove_dir_all(folder))
                 .map_err(|cause| Error::io("remove", folder.display(), cause))
         })
     }
 
-    /// Keeps other runs of the pipeline out of this environment, until the file is dropped or the process dies.
-    pub fn lock(&self, pipeline: &str) -> Result<File> {
-        let path = lock_path(&self.path, &[&self.environment, pipeline]);
-        lock::alone(&path, &format!("the pipeline {pipeline:?} is running already"))
+    /// Keeps other runs of the pipeline out of this environment, until the lock is dropped or the process dies.
+    pub fn lock(&self, pipeline: &str) -> Result<Lock> {
+        let if_held = format!("the pipeline {pipeline:?} is running already");
+        match self.is_shared() {
+            true => self.lease_alone(&format!("pipeline {pipeline}"), &if_held).map(Lock::Lease),
+            false => lock::alone(&lock_path(&self.locks(), &[&self.environment, pipeline]), &if_held).map(Lock::File),
+        }
+    }
+
+    /// Like [`Self::lock`], but lets in the other instances that share the pipeline's files.
+    pub fn join(&self, pipeline: &str) -> Result<Lock> {
+        if !self.is_shared() {
+            let hint = "for instances that share the files, keep the `state` in PostgreSQL";
+            return self.lock(pipeline).map_err(|error| error.hint(hint));
+        }
+        let if_held = format!("another command is using the pipeline {pipeline:?}");
+        self.lease_together(&format!("pipeline {pipeline}"), &if_held).map(Lock::Lease)
     }
 }
 
-fn lock_path(state: &Path, names: &[&str]) -> PathBuf {
-    state.with_file_name(format!("lock-{}", id::digest(&format!("{names:?}"))))
+fn lock_path(locks: &Path, names: &[&str]) -> PathBuf {
+    locks.join(format!("lock-{}", id::digest(&format!("{names:?}"))))
 }

@@ -1,10 +1,10 @@
 //! What each stream of a step looked like at its last commit, and the log of how its columns changed.
 
-use rusqlite::OptionalExtension;
-use rusqlite::types::Value;
+use rusqlite::params;
 use transship_core::Result;
 
 use crate::State;
+use crate::database::{Link, Row};
 use crate::key::cipher;
 use crate::secrets::{seal, unseal};
 
@@ -41,107 +41,85 @@ pub struct StreamRecord {
 pub type ColumnChange = (String, Option<String>, Option<String>);
 
 const POSITIONS: &str = "transship positions 1";
-const LOG: &str = "insert into schema_changes (environment, pipeline, step, stream, at, column, before, after) values (?, ?, \
-                   ?, ?, strftime('%Y-%m-%dT%H:%M:%SZ'), ?, ?, ?)";
-const RECORD: &str = "columns, position, appends, reset";
+const LOG: &str = "insert into @schema_changes (environment, pipeline, step, stream, at, \"column\", before, after) \
+                   values (?1, ?2, ?3, ?4, @time, ?5, ?6, ?7)";
+pub(crate) const OF_STREAM: &str = "environment = ?1 and pipeline = ?2 and step = ?3 and stream = ?4";
+const RECORDS: &str = "select pipeline, step, stream, columns, position, sealed_position, appends, reset from @streams";
+const RECORD: &str = "insert into @streams values (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) on conflict (environment, \
+                      pipeline, step, stream) do update set columns = ?5, position = ?6, appends = ?7, reset = ?8, \
+                      sealed_position = ?9";
 
-/// Also gives the position if it is sealed.
-fn record(row: &rusqlite::Row) -> rusqlite::Result<(StreamRecord, Option<Vec<u8>>)> {
-    let (position, sealed) = (row.get(1).ok(), row.get::<_, Vec<u8>>(1).ok());
-    Ok((
-        StreamRecord {
-            columns: row.get(0)?,
-            position,
-            is_sealed: sealed.is_some(),
-            appends: row.get(2)?,
-            reset: row.get(3)?,
-        },
-        sealed,
-    ))
-}
-
-fn id(row: &rusqlite::Row) -> rusqlite::Result<StreamId> {
-    Ok(StreamId { pipeline: row.get("pipeline")?, step: row.get("step")?, stream: row.get("stream")? })
+impl StreamId {
+    /// From a row that starts with it.
+    pub(crate) fn of(row: &Row) -> Result<Self> {
+        Ok(Self { pipeline: row.get(0)?, step: row.get(1)?, stream: row.get(2)? })
+    }
 }
 
 impl State {
-    fn unsealed(&self, (mut record, sealed): (StreamRecord, Option<Vec<u8>>)) -> Result<StreamRecord> {
-        if let Some(sealed) = sealed {
-            let opened = unseal(&cipher(&self.key_for(POSITIONS)?[..])?, POSITIONS, &sealed);
-            record.position = opened.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        }
-        Ok(record)
+    fn record(&self, row: &Row) -> Result<StreamRecord> {
+        let sealed: Option<Vec<u8>> = row.get(5)?;
+        let position = match &sealed {
+            Some(sealed) => unseal(&cipher(&self.key_for(POSITIONS)?[..])?, POSITIONS, sealed)
+                .map(|bytes| String::from_utf8_lossy(&bytes).into_owned()),
+            None => row.get(4).ok(),
+        };
+        let (columns, appends, reset) = (row.get(3)?, row.get(6)?, row.get(7)?);
+        Ok(StreamRecord { columns, position, is_sealed: sealed.is_some(), appends, reset })
     }
 
-    fn stored_position(&self, record: &StreamRecord) -> Result<Value> {
-        Ok(match &record.position {
-            Some(position) if record.is_sealed => {
-                seal(&cipher(&self.key_for(POSITIONS)?[..])?, POSITIONS, position.as_bytes())?.into()
-            }
-            position => position.clone().into(),
-        })
+    fn sealed_position(&self, record: &StreamRecord) -> Result<Option<Vec<u8>>> {
+        let sealed = |position: &String| seal(&cipher(&self.key_for(POSITIONS)?[..])?, POSITIONS, position.as_bytes());
+        record.position.as_ref().filter(|_| record.is_sealed).map(sealed).transpose()
     }
 
     pub fn stream(&self, of: &StreamId) -> Result<Option<StreamRecord>> {
-        let query =
-            format!("select {RECORD} from streams where environment = ? and pipeline = ? and step = ? and stream = ?");
-        let which = (&self.environment, &of.pipeline, &of.step, &of.stream);
-        self.run(|database| database.query_row(&query, which, record).optional())?
-            .map(|found| self.unsealed(found))
-            .transpose()
+        let which = params![self.environment, of.pipeline, of.step, of.stream];
+        Ok(self.database.rows(&format!("{RECORDS} where {OF_STREAM}"), which, |row| self.record(row))?.pop())
     }
 
     pub fn streams(&self) -> Result<Vec<(StreamId, StreamRecord)>> {
-        let query = format!(
-            "select {RECORD}, pipeline, step, stream from streams where environment = ? order by pipeline, step, stream"
-        );
-        let found: Vec<_> = self.run(|database| {
-            database.prepare(&query)?.query_map([&self.environment], |row| Ok((id(row)?, record(row)?)))?.collect()
-        })?;
-        found.into_iter().map(|(id, found)| Ok((id, self.unsealed(found)?))).collect()
+        let query = format!("{RECORDS} where environment = ?1 order by pipeline, step, stream");
+        self.database.rows(&query, params![self.environment], |row| Ok((StreamId::of(row)?, self.record(row)?)))
+    }
+
+    fn log(&self, link: &dyn Link, of: &StreamId, (column, before, after): &ColumnChange) -> Result<()> {
+        link.execute(LOG, params![self.environment, of.pipeline, of.step, of.stream, column, before, after]).map(drop)
     }
 
     /// Writes records, each with the changes that lead to it, all or none.
     pub fn record_streams(&self, records: &[(StreamId, StreamRecord, Vec<ColumnChange>)]) -> Result<()> {
-        let positions =
-            records.iter().map(|(_, record, _)| self.stored_position(record)).collect::<Result<Vec<_>>>()?;
-        self.run(|database| {
-            let transaction = database.unchecked_transaction()?;
-            for (
-                (StreamId { pipeline, step, stream }, StreamRecord { columns, appends, reset, .. }, changes),
-                position,
-            ) in records.iter().zip(positions)
-            {
-                let values = (&self.environment, pipeline, step, stream, columns, position, appends, reset);
-                transaction.execute("replace into streams values (?, ?, ?, ?, ?, ?, ?, ?)", values)?;
-                for (column, before, after) in changes {
-                    transaction.execute(LOG, (&self.environment, pipeline, step, stream, column, before, after))?;
-                }
+        let sealed = records.iter().map(|(_, record, _)| self.sealed_position(record)).collect::<Result<Vec<_>>>()?;
+        self.database.transaction(|link| {
+            for ((of, record, changes), sealed) in records.iter().zip(sealed) {
+                let StreamRecord { columns, position, appends, reset, .. } = record;
+                let position = position.as_ref().filter(|_| sealed.is_none());
+                link.execute(
+                    RECORD,
+                    params![self.environment, of.pipeline, of.step, of.stream, columns, position, appends, reset, sealed],
+                )?;
+                changes.iter().try_for_each(|change| self.log(link, of, change))?;
             }
-            transaction.commit()
+            Ok(())
         })
     }
 
     pub fn forget_stream(&self, of: &StreamId) -> Result<()> {
-        let query = "delete from streams where environment = ? and pipeline = ? and step = ? and stream = ?";
-        self.run(|database| database.execute(query, (&self.environment, &of.pipeline, &of.step, &of.stream))).map(drop)
+        let delete = format!("delete from @streams where {OF_STREAM}");
+        self.database.execute(&delete, params![self.environment, of.pipeline, of.step, of.stream]).map(drop)
     }
 
     /// For changes that no commit has made, such as those in a tap's catalog.
     pub fn log_changes(&self, changes: &[(StreamId, ColumnChange)]) -> Result<()> {
-        self.run(|database| {
-            let transaction = database.unchecked_transaction()?;
-            for (StreamId { pipeline, step, stream }, (column, before, after)) in changes {
-                transaction.execute(LOG, (&self.environment, pipeline, step, stream, column, before, after))?;
-            }
-            transaction.commit()
-        })
+        self.database.transaction(|link| changes.iter().try_for_each(|(of, change)| self.log(link, of, change)))
     }
 
     /// Oldest first, each with its time in UTC.
     pub fn schema_changes(&self) -> Result<Vec<(StreamId, String, ColumnChange)>> {
-        let query = "select at, column, before, after, pipeline, step, stream from schema_changes where environment = ? order by id";
-        let change = |row: &rusqlite::Row| Ok((id(row)?, row.get(0)?, (row.get(1)?, row.get(2)?, row.get(3)?)));
-        self.run(|database| database.prepare(query)?.query_map([&self.environment], change)?.collect())
+        let query = "select pipeline, step, stream, at, \"column\", before, after from @schema_changes where \
+                     environment = ?1 order by id";
+        self.database.rows(query, params![self.environment], |row| {
+            Ok((StreamId::of(row)?, row.get(3)?, (row.get(4)?, row.get(5)?, row.get(6)?)))
+        })
     }
 }

@@ -1,4 +1,5 @@
 //! A table of sealed values. Changes go to the end of a log, and from there into the state in large sorted steps.
+//! Other machines could not read the log, so in a shared state each change goes straight into the database.
 //!
 //! A frame of the log is its length in four bytes, the keyed digest of its key, and then its sealed entry.
 
@@ -10,14 +11,14 @@ use std::path::PathBuf;
 use aes_gcm::Aes256Gcm;
 use hkdf::Hkdf;
 use parking_lot::Mutex;
-use rusqlite::OptionalExtension;
+use rusqlite::params;
 use sha2::Sha256;
 use transship_core::{DataKey, Error, Result, Table};
 
-use crate::database::Database;
+use crate::database::{Database, values};
 use crate::key::cipher;
 use crate::secrets::{seal, unseal};
-use crate::{State, disk};
+use crate::{Lease, State, disk};
 
 type Digest = [u8; 16];
 
@@ -28,6 +29,8 @@ const MOST_LOG_BYTES: u64 = 512 << 20;
 /// What one transaction moves at most. Other processes wait for it.
 const MOVED_BYTES: usize = 4 << 20;
 const PAGE_ROWS: u32 = 1000;
+const IN_USE: &str = "another command is using the same connection's records in the state";
+const OF_TABLE: &str = "environment = ?1 and name = ?2";
 
 pub struct KeptTable {
     database: Database,
@@ -36,6 +39,8 @@ pub struct KeptTable {
     cipher: Aes256Gcm,
     digest_key: DataKey,
     path: PathBuf,
+    /// Only in a shared state.
+    lease: Option<Lease>,
     log: Mutex<Log>,
     /// The same file, and how many of the puts are known to be on disk.
     synced: Mutex<(File, u64)>,
@@ -72,15 +77,18 @@ fn next_frame(reader: &mut impl Read) -> io::Result<Option<(Digest, Vec<u8>)>> {
 
 impl KeptTable {
     pub fn open(state: &State, name: &str) -> Result<Self> {
+        let lease = state.is_shared().then(|| state.lease_alone(&format!("table {name}"), IN_USE)).transpose()?;
+        if lease.is_none() {
+            state.require_home()?;
+        }
         let path = state.folder().join("tables").join(name);
         let failed = |cause| Error::io("use", path.display(), cause);
         fs::create_dir_all(disk::folder_of(&path)).map_err(failed)?;
         let is_new = !path.exists();
         let file = File::options().read(true).write(true).create(true).truncate(false).open(&path).map_err(failed)?;
-        match file.try_lock() {
+        match if lease.is_some() { Ok(()) } else { file.try_lock() } {
             Err(TryLockError::WouldBlock) => {
-                return Err(Error::system("another command is using the same connection's records in the state")
-                    .hint("wait until it ends"));
+                return Err(Error::system(IN_USE).hint("wait until it ends"));
             }
             locked => locked.map_err(|cause| failed(cause.into()))?,
         }
@@ -93,6 +101,7 @@ impl KeptTable {
             synced: Mutex::new((file.try_clone().map_err(failed)?, 0)),
             log: Mutex::new(Log { file, end: 0, puts: 0, latest: HashMap::new() }),
             path,
+            lease,
         };
         table.recover().map(|()| table)
     }
@@ -134,6 +143,24 @@ impl KeptTable {
         Ok((String::from_utf8_lossy(parts.next().unwrap_or_default()).into_owned(), parts.next().map(Vec::from)))
     }
 
+    /// Writes entries into the state, and removes those that have no value. No key may come twice.
+    fn store(&self, entries: impl IntoIterator<Item = (Digest, Option<Vec<u8>>)>) -> Result<()> {
+        let ((environment, name), mut kept, mut removed) = (&self.scope, Vec::new(), Vec::new());
+        for (digest, sealed) in entries {
+            match sealed {
+                Some(sealed) => kept.push(values(params![environment, name, digest, sealed])?),
+                None => removed.push(values(params![environment, name, digest])?),
+            }
+        }
+        let keep = "insert into @entries values (?1, ?2, ?3, ?4) on conflict (environment, name, key) do update set \
+                    sealed = ?4";
+        self.database.transaction(|link| {
+            link.for_each(keep, &kept)?;
+            link.for_each(&format!("delete from @entries where {OF_TABLE} and key = ?3"), &removed)?;
+            self.lease.iter().try_for_each(|lease| lease.check_in(link))
+        })
+    }
+
     /// Moves its entries into the state. If that is cut short, it can be done again.
     fn empty_log(&self, log: &mut Log) -> Result<()> {
         if log.latest.is_empty() {
@@ -141,7 +168,7 @@ impl KeptTable {
         }
         let mut digests: Vec<Digest> = log.latest.keys().copied().collect();
         digests.sort_unstable();
-        let (mut digests, (environment, name)) = (digests.into_iter().peekable(), &self.scope);
+        let mut digests = digests.into_iter().peekable();
         while digests.peek().is_some() {
             let (mut moved, mut bytes) = (Vec::new(), 0);
             while let Some(digest) = digests.next_if(|_| bytes < MOVED_BYTES) {
@@ -150,18 +177,7 @@ impl KeptTable {
                 moved.push((digest, sealed.map_err(|cause| self.failed(cause))?));
                 bytes += length as usize;
             }
-            self.database.run(|database| {
-                let transaction = database.unchecked_transaction()?;
-                let mut replace = database.prepare("replace into entries values (?, ?, ?, ?)")?;
-                let mut delete = database.prepare("delete from entries where (environment, name, key) = (?, ?, ?)")?;
-                for (digest, sealed) in moved {
-                    match sealed {
-                        Some(sealed) => replace.execute((environment, name, digest, sealed))?,
-                        None => delete.execute((environment, name, digest))?,
-                    };
-                }
-                transaction.commit()
-            })?;
+            self.store(moved)?;
         }
         log.file.set_len(0).and_then(|()| log.file.sync_data()).map_err(|cause| self.failed(cause))?;
         (log.end, log.latest) = (0, HashMap::new());
@@ -177,20 +193,24 @@ impl Table for KeptTable {
         let (mut found, (environment, name)) = (found.map_err(|cause| self.failed(cause))?, &self.scope);
         drop(log);
         if found.contains(&None) {
-            self.database.run(|database| {
-                let _reading = database.unchecked_transaction()?;
-                let query = "select sealed from entries where (environment, name, key) = (?, ?, ?)";
-                let mut query = database.prepare(query)?;
-                for (digest, sealed) in digests.iter().zip(&mut found).filter(|(_, sealed)| sealed.is_none()) {
-                    *sealed = query.query_row((environment, name, digest), |row| row.get(0)).optional()?;
-                }
-                Ok(())
-            })?;
+            let mut missing: Vec<_> = digests.iter().zip(&mut found).filter(|(_, sealed)| sealed.is_none()).collect();
+            let lists = missing.iter().map(|(digest, _)| values(params![environment, name, digest]));
+            let (lists, query) =
+                (lists.collect::<Result<Vec<_>>>()?, format!("select sealed from @entries where {OF_TABLE} and key = ?3"));
+            for ((_, sealed), row) in missing.iter_mut().zip(self.database.snapshot(|link| link.for_each(&query, &lists))?) {
+                **sealed = row.map(|row| row.get(0)).transpose()?;
+            }
         }
         found.into_iter().map(|sealed| sealed.map_or(Ok(None), |sealed| Ok(self.unsealed(&sealed)?.1))).collect()
     }
 
     fn put(&self, entries: &[(&str, Option<&[u8]>)]) -> Result<()> {
+        if self.lease.is_some() {
+            let entry = |(key, value): &(&str, Option<&[u8]>)| {
+                Ok((self.digest(key), value.map(|value| self.sealed(key, Some(value))).transpose()?))
+            };
+            return self.store(entries.iter().map(entry).collect::<Result<HashMap<_, _>>>()?);
+        }
         let (mut frames, mut notes) = (Vec::new(), Vec::new());
         for (key, value) in entries {
             let (digest, sealed) = (self.digest(key), self.sealed(key, *value)?);
@@ -219,16 +239,11 @@ impl Table for KeptTable {
 
     fn each(&self, visit: &mut dyn FnMut(&str, &[u8]) -> Result<()>) -> Result<()> {
         self.empty_log(&mut self.log.lock())?;
-        let query =
-            "select key, sealed from entries where (environment, name) = (?, ?) and key > ? order by key limit ?";
+        let query = format!("select key, sealed from @entries where {OF_TABLE} and key > ?3 order by key limit ?4");
         let (mut last, (environment, name)) = (Vec::<u8>::new(), &self.scope);
         loop {
-            let page: Vec<(Vec<u8>, Vec<u8>)> = self.database.run(|database| {
-                database
-                    .prepare(query)?
-                    .query_map((environment, name, &last, PAGE_ROWS), |row| row.try_into())?
-                    .collect()
-            })?;
+            let which = params![environment, name, last, PAGE_ROWS];
+            let page: Vec<(Vec<u8>, Vec<u8>)> = self.database.rows(&query, which, |row| Ok((row.get(0)?, row.get(1)?)))?;
             if page.is_empty() {
                 return Ok(());
             }

@@ -31,6 +31,13 @@ fn for_people(event: &Event) {
 }
 
 pub fn event(global: &Global, event: Event) {
+    match event {
+        Event::PassFinished(report) if global.logs_json() => return end(global, report),
+        Event::PassFinished(report) => return print::pass(report, global),
+        Event::Trouble(trouble) => return notice(global, trouble),
+        Event::Watching { .. } if !global.logs_json() => notice(global, &Notice::note("watching for new files")),
+        _ => {}
+    }
     if global.verbose && !global.logs_json() && !global.json && !std::io::stderr().is_terminal() {
         for_people(&event);
     }

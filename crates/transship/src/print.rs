@@ -112,6 +112,9 @@ fn for_people(report: &Report, global: &Global) -> Result<String, std::fmt::Erro
             writeln!(text, "waiting: {error}")?;
         }
         Some(error) => {
+            if !report.failed_files.is_empty() && !report.is_untouched && !global.quiet {
+                writeln!(text, "Copied {} from the other files.", moved(&report.streams))?;
+            }
             writeln!(text, "error: {error}")?;
             if report.is_untouched && error.kind() != Kind::Usage && !to.is_empty() {
                 writeln!(text, "Nothing was written to {to}.")?;
@@ -130,6 +133,11 @@ fn for_people(report: &Report, global: &Global) -> Result<String, std::fmt::Erro
         }
     }
     Ok(text)
+}
+
+/// One of many in a watching run.
+pub fn pass(report: &Report, global: &Global) {
+    let _ = std::io::stderr().write_all(for_people(report, global).unwrap_or_default().as_bytes());
 }
 
 /// Failing to print is no reason to fail a copy that is done.

@@ -101,7 +101,7 @@ pub fn is_glob(text: &str) -> bool {
     text.contains(['*', '?', '['])
 }
 
-fn is_visible(relative: &Path) -> bool {
+pub fn is_visible(relative: &Path) -> bool {
     relative.iter().all(|name| !hive::is_hidden(&name.to_string_lossy()))
 }
 

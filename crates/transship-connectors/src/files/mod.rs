@@ -6,6 +6,7 @@ mod earlier;
 mod folder;
 pub(crate) mod hive;
 mod inputs;
+pub mod inbox;
 mod keys;
 mod listing;
 mod marker;
@@ -35,6 +36,7 @@ use self::source::FileSource;
 use self::storage::FileSystem;
 pub use self::storage::{Location, Stat};
 pub use self::store::{Stores, store_name};
+pub use self::taken::join_taken;
 use crate::{Connection, Connector, Context};
 
 /// Standard input or output.

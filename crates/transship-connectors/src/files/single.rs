@@ -138,7 +138,7 @@ impl SingleFile {
         let draft = self.finish(commit).map_err(|error| self.check(fence).err().unwrap_or(error))?;
         storage.sync(std::slice::from_ref(&draft.path))?;
         // From the checks to the rename, no other writer may come between.
-        let _lock = storage.lock(&folder);
+        let _lock = self.context.lock(&self.at.parent());
         self.check(fence)?;
         let earlier = self.state.lock().earlier.as_ref().map(|file| file.revision.clone());
         if !load.is(Mode::Replace) && self.at.stat()?.map(|stat| stat.revision) != earlier {
@@ -170,7 +170,7 @@ impl Destination for SingleFile {
     fn open(&self, target: &Target) -> Result<Opened> {
         let (mut state, storage, folder) = (self.state.lock(), &self.at.storage, self.at.parent());
         state.created_folders.extend(storage.create_folders(&folder.path)?);
-        let (_lock, fence) = (storage.lock(&folder.path), Fence(id::random()?));
+        let (_lock, fence) = (self.context.lock(&folder), Fence(id::random()?));
         // First, so that of two writers without a lock at least one sees the other.
         self.create(&fence, FENCE)?.finish().on("write", &self.shown)?;
         let mut inspect = || {

@@ -1,10 +1,11 @@
 //! Sorts files into streams.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use transship_core::{
-    Error, NewFiles, Notice, Position, Reading, Result, Source, Stream, StreamName, Wishes, id, names, parallel,
+    Error, NewFiles, Notice, Position, Reading, Result, Source, SourceFile, Stream, StreamName, Wishes, id, names, parallel,
     set_flag,
 };
 use transship_formats::singer::Recording;
@@ -166,6 +167,17 @@ impl FileSource {
         Ok(source)
     }
 
+    fn listing(&self, stream: &Stream) -> &Listing {
+        self.streams.get(&stream.name).unwrap_or(&self.singer)
+    }
+
+    /// A source of one stream, with these files.
+    fn of_stream(&self, stream: &Stream, listing: Listing) -> Result<Self> {
+        let mut source = Self::new(vec![(stream.name.clone(), listing)], &self.connection, self.threads)?;
+        source.recorded.retain(|recorded| recorded.name == stream.name);
+        Ok(source)
+    }
+
     pub fn new(found: Vec<Found>, connection: &Connection, threads: usize) -> Result<Self> {
         let (mut streams, mut singer, mut skipped) = (IndexMap::<_, Listing>::new(), Listing::default(), Vec::new());
         for (name, mut listing) in found {
@@ -218,12 +230,20 @@ impl Source for FileSource {
     }
 
     fn new_files(&self, stream: &Stream, taken: Option<&Position>) -> Result<NewFiles> {
-        let listing = self.streams.get(&stream.name).unwrap_or(&self.singer);
-        let (new, taken, notices) = taken::sift(listing, taken, &self.connection, self.threads)?;
-        let mut source = Self::new(vec![(stream.name.clone(), new)], &self.connection, self.threads)?;
-        source.recorded.retain(|recorded| recorded.name == stream.name);
+        let (new, taken, notices) = taken::sift(self.listing(stream), taken, &self.connection, self.threads)?;
+        let source = self.of_stream(stream, new)?;
         let is_empty = source.streams.is_empty() && source.recorded.is_empty();
         Ok(NewFiles { source: (!is_empty).then(|| Box::new(source) as Box<dyn Source>), taken, notices })
+    }
+
+    fn files(&self, stream: &Stream, taken: Option<&Position>) -> Result<Vec<SourceFile>> {
+        taken::files(self.listing(stream), taken)
+    }
+
+    fn without(&self, stream: &Stream, keys: &HashSet<u64>) -> Result<Box<dyn Source>> {
+        let mut listing = self.listing(stream).clone();
+        listing.files.retain(|file| !keys.contains(&taken::name_of(file)));
+        Ok(Box::new(self.of_stream(stream, listing)?))
     }
 
     fn notices(&self) -> Vec<Notice> {

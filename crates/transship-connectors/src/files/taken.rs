@@ -10,7 +10,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 use transship_core::sorter::part;
-use transship_core::{Error, Notice, Place, Position, Result, names, parallel};
+use transship_core::{Error, Notice, Place, Position, Result, SourceFile, names, parallel};
 use transship_formats::Syntax;
 use twox_hash::XxHash3_128;
 
@@ -32,7 +32,7 @@ struct Stored {
     commit: Option<(String, u64, String)>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 struct Record {
     /// A hash of the revision. While it stays, the content is not looked at.
     stamp: u64,
@@ -44,7 +44,7 @@ fn hash(bytes: &[u8]) -> u64 {
     XxHash3_128::oneshot(bytes) as u64
 }
 
-fn name_of(file: &DataFile) -> u64 {
+pub fn name_of(file: &DataFile) -> u64 {
     hash(file.relative.as_os_str().as_encoded_bytes())
 }
 
@@ -64,6 +64,45 @@ fn encode(records: &BTreeMap<u64, Record>) -> String {
         bytes.extend(content.to_le_bytes());
     }
     BASE64_STANDARD.encode(bytes)
+}
+
+fn load(taken: Option<&Position>) -> Result<Stored> {
+    taken.map_or(Ok(Stored::default()), |taken| versioned::parse(taken.0.as_bytes(), NAME))
+}
+
+fn is_stamped(records: &BTreeMap<u64, Record>, file: &DataFile) -> bool {
+    records.get(&name_of(file)).is_some_and(|record| record.stamp == hash(file.revision.as_bytes()))
+}
+
+/// The files of other programs.
+pub fn files(listing: &Listing, taken: Option<&Position>) -> Result<Vec<SourceFile>> {
+    let records = decode(&load(taken)?.files)?;
+    let described = |file: &DataFile| SourceFile {
+        key: name_of(file),
+        name: file.input.name.clone(),
+        stored: file.archive.as_ref().map_or_else(|| file.input.name.clone(), ToString::to_string),
+        revision: file.revision.clone(),
+        size: file.size(),
+        is_taken: is_stamped(&records, file),
+    };
+    Ok(listing.files.iter().filter(|file| file.written.is_none()).map(described).collect())
+}
+
+/// Adds to `latest` the files that `own` has taken since `begun`. `None` if both have taken one, under whatever name.
+pub fn join_taken(begun: Option<&Position>, own: &Position, latest: &Position) -> Result<Option<Position>> {
+    let (begun, own, latest) = (load(begun)?, load(Some(own))?, load(Some(latest))?);
+    let (before, mut all) = (decode(&begun.files)?, decode(&latest.files)?);
+    let is_new = |(name, record): &(&u64, &Record)| before.get(*name) != Some(*record);
+    let theirs: HashSet<_> = all.iter().filter(is_new).map(|(_, record)| (record.stamp, record.content)).collect();
+    if latest.commit != begun.commit || before.keys().any(|name| !all.contains_key(name)) {
+        return Ok(None);
+    }
+    for (name, record) in decode(&own.files)?.iter().filter(is_new) {
+        if all.insert(*name, *record).as_ref() != before.get(name) || theirs.contains(&(record.stamp, record.content)) {
+            return Ok(None);
+        }
+    }
+    versioned::print(&Stored { files: encode(&all), ..own }).map(|text| Some(Position(text)))
 }
 
 /// The file's record, and whether it starts with the content of `earlier`.
@@ -141,7 +180,7 @@ pub fn sift(
     connection: &Connection,
     threads: usize,
 ) -> Result<(Listing, Position, Vec<Notice>)> {
-    let stored: Stored = taken.map(|taken| versioned::parse(taken.0.as_bytes(), NAME)).transpose()?.unwrap_or_default();
+    let stored = load(taken)?;
     let (mut records, manifest) = (decode(&stored.files)?, &listing.manifest);
     let taken_commit = stored.commit.as_ref().filter(|(origin, ..)| *origin == manifest.origin);
     let last = taken_commit.map_or(0, |(_, last, _)| *last);
@@ -156,10 +195,7 @@ pub fn sift(
     if manifest.adopted > last.max(manifest.replaced) && !records.is_empty() {
         return Err(untraceable("files that were taken have since been written again, together with new rows"));
     }
-    let is_stamped = |file: &DataFile| {
-        records.get(&name_of(file)).is_some_and(|record| record.stamp == hash(file.revision.as_bytes()))
-    };
-    let is_doubtful = |file: &DataFile| file.written.is_none() && !is_stamped(file);
+    let is_doubtful = |file: &DataFile| file.written.is_none() && !is_stamped(&records, file);
     let doubtful: Vec<(usize, &DataFile)> =
         listing.files.iter().enumerate().filter(|(_, file)| is_doubtful(file)).collect();
     refuse_unfollowed(listing, &doubtful.iter().map(|(_, file)| *file).collect::<Vec<_>>())?;

@@ -32,6 +32,8 @@ const BEGIN_COMMIT: &str = "begin; set constraints all deferred; set local synch
 pub struct PostgresDestination {
     pool: Pool,
     seats: sql::pool::Pool<()>,
+    /// See [`crate::Context::is_shared`].
+    is_shared: bool,
     default_schema: OnceLock<Result<String>>,
     /// The schemas that were written to, and those that were made for it.
     schemas: Mutex<(BTreeSet<String>, BTreeSet<String>)>,
@@ -49,9 +51,9 @@ fn existing_field(column: &catalog::Column) -> Field {
 }
 
 impl PostgresDestination {
-    pub fn new(pool: Pool, cap: usize) -> Self {
+    pub fn new(pool: Pool, cap: usize, is_shared: bool) -> Self {
         let (default_schema, schemas, labels) = Default::default();
-        Self { pool, seats: sql::pool::Pool::of_seats(cap), default_schema, schemas, labels }
+        Self { pool, seats: sql::pool::Pool::of_seats(cap), is_shared, default_schema, schemas, labels }
     }
 
     fn with<T>(&self, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
@@ -93,7 +95,10 @@ impl PostgresDestination {
         const STALE: &str = "select relname::text from pg_class where relnamespace = to_regnamespace($1) and relkind \
                              = 'r' and starts_with(relname, $2)";
         let stale: Vec<String> = session.column(STALE, &[&quote(&table.schema), &sql::staging_prefix(&table.name)])?;
-        stale.iter().try_for_each(|name| session.execute(&format!("drop table if exists {}", table.sibling(name))))
+        // A paused instance may still be copying into its table, which then stays for a later writer to drop.
+        let hurry = if self.is_shared { "set local lock_timeout = '5ms';" } else { "" };
+        let drops = stale.iter().map(|name| session.execute(&format!("{hurry} drop table if exists {}", table.sibling(name))));
+        drops.filter(|_| !self.is_shared).collect()
     }
 
     fn describe(&self, session: &Session, name: &StreamName, table: &Table) -> Result<Option<Existing>> {

@@ -20,7 +20,7 @@ mod types;
 
 use transship_core::{Destination, Result, Source};
 
-use self::session::Pool;
+pub use self::session::{Pool, Session};
 use self::settings::Settings;
 use crate::sql::pool;
 use crate::{Connection, Connector, Context};
@@ -28,6 +28,11 @@ use crate::{Connection, Connector, Context};
 const SYSTEM: &str = "postgres";
 
 pub struct Postgres;
+
+/// Connections to the server, each of which first runs `setup`.
+pub fn connections(connection: &Connection, setup: &str) -> Result<Pool> {
+    Ok(Pool::new(Settings::new(connection)?, setup))
+}
 
 impl Connector for Postgres {
     fn accepts(&self, url: &str) -> bool {
@@ -44,9 +49,10 @@ impl Connector for Postgres {
         Ok(Box::new(source::PostgresSource::new(Settings::new(connection)?, pool::cap(connection), context)?))
     }
 
-    fn destination(&self, connection: &Connection, _: &Context) -> Result<Box<dyn Destination>> {
+    fn destination(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Destination>> {
         // Only the deciding transaction waits for the disk, and that makes all before it durable too.
-        let pool = Pool::new(Settings::new(connection)?, "set synchronous_commit = off");
-        Ok(Box::new(destination::PostgresDestination::new(pool, pool::cap(connection))))
+        let brisk = if context.is_shared { "set idle_in_transaction_session_timeout = '3s'" } else { "" };
+        let pool = connections(connection, &format!("set synchronous_commit = off; {brisk}"))?;
+        Ok(Box::new(destination::PostgresDestination::new(pool, pool::cap(connection), context.is_shared)))
     }
 }

@@ -112,7 +112,7 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub fn new(settings: Settings, setup: &str) -> Self {
+    pub(super) fn new(settings: Settings, setup: &str) -> Self {
         let patient = "set jit = off; set statement_timeout = 0; set idle_in_transaction_session_timeout = 0; set \
                        standard_conforming_strings = on";
         Self { settings, setup: format!("{patient}; {setup}"), tls: OnceLock::new(), idle: Mutex::default() }

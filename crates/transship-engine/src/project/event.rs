@@ -3,7 +3,7 @@
 use serde::Serialize;
 use transship_core::Notice;
 
-use crate::{Status, StreamReport};
+use crate::{Report, Status, StreamReport};
 
 /// Its texts have their secrets masked.
 #[derive(Debug, Serialize)]
@@ -14,6 +14,11 @@ pub enum Event<'a> {
     Stream(&'a StreamReport),
     Notice(&'a Notice),
     StepFinished { step: &'a str, status: Status, seconds: f64 },
+    /// The run goes on until it is stopped, with a pass through its steps whenever files have arrived.
+    Watching { pipeline: &'a str },
+    PassFinished(&'a Report),
+    /// A watched source cannot be listed.
+    Trouble(&'a Notice),
 }
 
 pub type Listener<'a> = &'a dyn Fn(Event);

@@ -14,8 +14,8 @@ use crate::settings::yaml;
 pub const FILE: &str = "transship.yaml";
 
 /// What an environment may set anew.
-const SECTIONS: [&str; 8] =
-    ["vars", "vars_from", "connections", "mappings", "pipelines", "master_key", "secrets", "vault"];
+const SECTIONS: [&str; 9] =
+    ["vars", "vars_from", "connections", "mappings", "pipelines", "state", "master_key", "secrets", "vault"];
 
 const ALLOWING: [&str; 2] = ["allowed", ALLOWED_FROM];
 
@@ -31,6 +31,7 @@ pub struct ProjectFile {
     /// The variables from `--var`, in which no reference is filled in.
     pub given: HashSet<String>,
     pub vars_from: Option<Node>,
+    pub state: Option<Node>,
     pub master_key: Option<Node>,
     pub secrets: Option<Node>,
     pub vault: Option<Node>,
@@ -56,7 +57,7 @@ pub fn pipeline_parts(pipeline: &Node) -> Result<[Node; 2]> {
 fn make_room(base: &mut Node, over: &Node, path: &[&str]) {
     let is_connection = matches!(
         path,
-        ["vars_from"] | ["mappings", "file"] | ["connections", _] | ["pipelines", _, "steps", _, "from" | "to"]
+        ["vars_from" | "state"] | ["mappings", "file"] | ["connections", _] | ["pipelines", _, "steps", _, "from" | "to"]
     );
     match (&mut base.value, &over.value) {
         // What one customer allows is not added to what another does.
@@ -134,6 +135,7 @@ impl ProjectFile {
             vars_from: options("vars_from"),
             // Its options belong to one service, so an environment's are not mixed with the project's.
             master_key: layers("master_key").pop().filter(|node| !node.is_null()),
+            state: options("state"),
             secrets: options("secrets"),
             vault: options("vault"),
             connections: names("connections")?,

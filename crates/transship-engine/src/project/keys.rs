@@ -6,20 +6,28 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use transship_connectors::fault::{self, Point};
 use transship_core::{Error, Result, Secret};
-use transship_store::{KeyOptions, Keys, State, VaultOptions};
+use transship_store::{KeyOptions, Keys, State, StatePlace, VaultOptions};
 
 use super::file::ProjectFile;
 use super::values::{Fetching, Values};
 use super::{DEFAULT_ENVIRONMENT, Project, Surroundings};
 use crate::attachments;
 use crate::settings::node::Node;
-use crate::settings::{Scope, from_node};
+use crate::settings::{Scope, cascade, from_node};
 
 impl ProjectFile {
     fn section<T: DeserializeOwned + Default>(&self, key: &str, node: Option<&Node>) -> Result<T> {
         let mut scope = Scope::of_project(Values { file: self, state: None, fetching: Fetching::Never });
         let options = node.map(|node| from_node(&scope.fill(node)?, key, &[])).transpose();
         options.map(Option::unwrap_or_default).map_err(|error: Error| error.rewritten(|text| scope.mask(text)))
+    }
+
+    pub(super) fn state_place(&self) -> Result<StatePlace> {
+        let Some(node) = &self.state else { return Ok(StatePlace::Project) };
+        let mut scope = Scope::of_project(Values { file: self, state: None, fetching: Fetching::Never });
+        let filled = self.connection(node, 0).and_then(|node| scope.fill(&node));
+        let place = filled.and_then(|node| StatePlace::of(cascade::connection(&node, "state")?, &self.folder));
+        place.map_err(|error| error.at(node.origin.clone()).rewritten(|text| scope.mask(text)))
     }
 
     pub(super) fn keys(&self) -> Result<Keys> {
@@ -53,7 +61,7 @@ impl Project {
     pub fn rotate_key(around: &Surroundings) -> Result<Vec<String>> {
         let file = ProjectFile::read(around)?;
         let keys_of = |environment: &str| file.in_environment(environment, around.variables)?.keys();
-        let state = State::open_sealed(&file.working_folder(), &file.environment, Arc::new(file.keys()?))?;
+        let state = State::open_sealed(&file.state_place()?, &file.working_folder(), &file.environment, Arc::new(file.keys()?))?;
         let homes = state.rotate(keys_of, || fault::pass(Point::BeforeDecision))?;
         fault::pass(Point::AfterDecision);
         Ok(homes)
@@ -75,7 +83,7 @@ impl Project {
         {
             // Its master key may be in a service that the file no longer names.
             let keys = Arc::new(Keys::from_environment()?);
-            let state = Arc::new(State::open_sealed(&common.working_folder(), around.environment, keys.clone())?);
+            let state = Arc::new(State::open_sealed(&common.state_place()?, &common.working_folder(), around.environment, keys.clone())?);
             if state.is_used()? {
                 return Self { file: common, keys, state, fetched: Default::default() }.erase_all();
             }
@@ -101,6 +109,6 @@ impl Project {
     /// Works also when the present state cannot be opened.
     pub fn restore(around: &Surroundings, backup: &Path, may_replace: bool) -> Result<()> {
         let file = ProjectFile::read(around)?;
-        State::restore(&file.working_folder(), &file.environment, &Arc::new(file.keys()?), backup, may_replace)
+        State::restore((&file.state_place()?, &file.working_folder()), &file.environment, &Arc::new(file.keys()?), backup, may_replace)
     }
 }

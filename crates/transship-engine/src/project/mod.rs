@@ -26,6 +26,7 @@ mod spelling;
 mod table;
 mod taps;
 mod values;
+mod watch;
 
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
@@ -81,7 +82,7 @@ impl Project {
 
     fn of(file: ProjectFile) -> Result<Self> {
         let keys = Arc::new(file.keys()?);
-        let state = Arc::new(State::open(&file.working_folder(), &file.environment, keys.clone())?);
+        let state = Arc::new(State::open_at(&file.state_place()?, &file.working_folder(), &file.environment, keys.clone())?);
         Ok(Self { file, keys, state, fetched: OnceLock::new() })
     }
 

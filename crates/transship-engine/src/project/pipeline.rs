@@ -1,21 +1,26 @@
 //! Runs a pipeline's steps in order, continuing where an unfinished run of it stopped.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use transship_connectors::Connector;
 use transship_connectors::fault::{self, Point};
+use transship_connectors::http::Http;
 use transship_core::{Error, Kind, Notice, Result, id, names};
-use transship_store::Begun;
+use transship_store::{Begun, Lease};
 
 use super::event::{Event, Listener};
 use super::file::Pipeline;
 use super::notify::{About, Notifier};
 use super::resolve::Found;
+use super::watch::{self, Gates};
 use super::{PastRun, Project, Resolved};
+use crate::arrivals::Watcher;
 use crate::mapping::Mappings;
 use crate::run::Membership;
 use crate::settings::Scope;
-use crate::{Engine, Progress, Report, Status, Step, StreamReport};
+use crate::{Engine, Progress, Report, Status, Step, StreamReport, attachments};
 
 #[derive(Debug, Clone, Default)]
 pub struct RunOptions {
@@ -46,19 +51,42 @@ struct PipelineRun<'a> {
     about: About<'a>,
     /// Each place that a step has written, with that step's attempt.
     written: Vec<(String, String)>,
+    /// Only in a pass of a watching run.
+    gates: Option<&'a Gates>,
+    /// Set in the place of running, if it is to watch.
+    watchers: Vec<Watcher>,
+    /// Whether other instances may be running it too.
+    is_shared: bool,
+    /// Those of the steps in which only some files failed.
+    file_errors: Vec<Error>,
 }
 
 impl Project {
     pub fn run(&self, engine: &Engine, options: &RunOptions, progress: &Progress, listener: Listener) -> Report {
+        self.run_pass(engine, options, progress, listener, None)
+    }
+
+    pub(super) fn run_pass(
+        &self,
+        engine: &Engine,
+        options: &RunOptions,
+        progress: &Progress,
+        listener: Listener,
+        gates: Option<&Gates>,
+    ) -> Report {
         let (started, report) =
             (Instant::now(), Report { is_dry_run: options.dry_run, is_untouched: true, ..Report::default() });
         let about = About { environment: &self.file.environment, run: None, failed_step: None };
         let (scope, written) = (self.scope(), Vec::new());
         let mut run =
-            PipelineRun { project: self, engine, progress, listener, scope, report, notifier: None, about, written };
+            PipelineRun { project: self, engine, progress, listener, scope, report, notifier: None, about, written, gates, watchers: Vec::new(), is_shared: false, file_errors: Vec::new() };
         if let Err(error) = run.execute(options) {
             (run.report.status, run.report.error) =
                 (Status::of(&error), Some(error.rewritten(|text| run.scope.mask(text))));
+        }
+        if !run.watchers.is_empty() {
+            let mask = |text: &str| run.scope.mask(text);
+            return self.watch(run.watchers, (engine, options), progress, listener, (run.report, &mask));
         }
         let undelivered = run.notifier.as_ref().map(|notifier| notifier.tell(&run.report, &run.about));
         self.key_notice().into_iter().chain(undelivered.into_iter().flatten()).for_each(|notice| run.note(notice));
@@ -123,7 +151,7 @@ impl<'a> PipelineRun<'a> {
     }
 
     fn execute(&mut self, options: &RunOptions) -> Result<()> {
-        let (started, Project { file, state, .. }) = (Instant::now(), self.project);
+        let (started, Project { file, .. }) = (Instant::now(), self.project);
         let (name, pipeline) = file.pipeline(options.pipeline.as_deref())?;
         self.report.pipeline = Some(name.clone());
         if options.dry_run {
@@ -135,7 +163,27 @@ impl<'a> PipelineRun<'a> {
         if steps.iter().any(|(_, resolved)| resolved.step.keeps_records()) {
             self.project.refuse_parted_records(&mut self.scope)?;
         }
-        let _lock = state.lock(name)?;
+        let Some(gates) = self.gates else {
+            self.watchers = watch::watchers(&steps, options)?;
+            return if self.watchers.is_empty() { self.run_steps((name, pipeline), &steps, options, started) } else { Ok(()) };
+        };
+        for (name, resolved) in &mut steps {
+            resolved.step.arrivals.gate = gates.iter().find(|(step, _)| step == name).map(|(_, gate)| gate.clone());
+        }
+        self.run_steps((name, pipeline), &steps, options, started)
+    }
+
+    fn run_steps(
+        &mut self,
+        (name, pipeline): (&str, &Pipeline),
+        steps: &[(&'a str, Resolved)],
+        options: &RunOptions,
+        started: Instant,
+    ) -> Result<()> {
+        let Project { file, state, .. } = self.project;
+        let has_files = steps.iter().any(|(_, resolved)| resolved.step.deals_files());
+        let _lock = if has_files { state.join(name) } else { state.lock(name) }?;
+        self.is_shared = has_files && state.is_shared();
         if let Err(error) = self.project.list_flags(&mut self.scope) {
             self.note(Notice::warning(self.scope.mask(error.message())));
         }
@@ -146,6 +194,10 @@ impl<'a> PipelineRun<'a> {
         let outcome = steps.iter().try_for_each(|(name, resolved)| {
             self.run_step(&run, name, resolved).inspect_err(|_| self.about.failed_step = Some(name))
         });
+        self.report.is_finished = outcome.is_ok();
+        let mut errors = outcome.err().into_iter().chain(std::mem::take(&mut self.file_errors));
+        let outcome = errors.next().map_or(Ok(()), Err);
+        errors.for_each(|error| self.note(Notice::warning(error)));
         let past = PastRun {
             seconds: started.elapsed().as_secs_f64(),
             streams: self.report.streams.clone(),
@@ -159,15 +211,26 @@ impl<'a> PipelineRun<'a> {
             Err(Kind::Waiting) => "waiting",
             Err(_) => "failed",
         };
-        state.end_run(&run, &awaited, status, &serde_json::to_string(&past).map_err(Error::system)?)?;
+        // A file that keeps failing must not keep the next run from reading other sources anew.
+        let awaited = self.report.is_finished.then_some(&awaited[..]);
+        state.end_run(&run, awaited, status, &serde_json::to_string(&past).map_err(Error::system)?)?;
         outcome
     }
 
-    fn run_step(&mut self, run: &Begun, name: &str, resolved: &Resolved) -> Result<()> {
+    /// Instances take turns at a step whose work they cannot share. A queue does the sharing itself.
+    fn take_turn(&self, run: &Begun, name: &str, step: &Step) -> Result<Option<Arc<Lease>>> {
+        let has_late_rows = Http.accepts(step.to.url.expose()) || attachments::folders(step).next().is_some();
+        let is_alone = self.is_shared && !step.from.is_endless() && (has_late_rows || !step.deals_files());
+        let (state, time) = (&self.project.state, step.arrivals.lease_time());
+        is_alone.then(|| state.take_turn((&run.pipeline, name), name, time, &|| self.progress.check())).transpose()
+    }
+
+    fn run_step(&mut self, run: &Begun, name: &'a str, resolved: &Resolved) -> Result<()> {
         let (started, project, Resolved { step, places, others, .. }) = (Instant::now(), self.project, resolved);
         self.progress.check()?;
         self.progress.reset();
         (self.listener)(Event::StepStarted { step: name });
+        let _turn = self.take_turn(run, name, step)?;
         // A database counts as unchanged, unless an earlier step has written to it anew.
         let upstream: Vec<_> = self.written.iter().filter(|(place, _)| resolved.reads(place)).collect();
         let membership = Membership {
@@ -194,11 +257,17 @@ impl<'a> PipelineRun<'a> {
         })?;
         project.state.end_step(run, name, attempt.as_deref())?;
         fault::pass(Point::StepFinished);
+        let goes_on = attempt.is_some() && !report.failed_files.is_empty();
         self.written.extend(attempt.map(|attempt| (places[1].clone(), attempt)));
         let status = report.status;
         let outcome = self.absorb(name, report);
         (self.listener)(Event::StepFinished { step: name, status, seconds: started.elapsed().as_secs_f64() });
-        outcome
+        if !goes_on {
+            return outcome;
+        }
+        self.about.failed_step.get_or_insert(name);
+        self.file_errors.extend(outcome.err());
+        Ok(())
     }
 
     fn preview(&mut self, steps: &[(&str, Resolved)]) -> Result<()> {

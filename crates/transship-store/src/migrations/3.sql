@@ -1,1 +1,1 @@
-alter table data_keys add column keeper text not null default '"local"';
+alter table @data_keys add column keeper text not null default '"local"';

@@ -40,6 +40,7 @@ pub struct Place {
 
 impl State {
     pub fn records_of(&self, stream: &str) -> Result<Place> {
+        self.require_home()?;
         let name = id::digest(&stream.to_lowercase());
         let sealer = Sealer::new(|purpose| self.key_for(&format!("transship records 1 {purpose} {name}")))?;
         Ok(Place { folder: self.folder().join(FOLDER).join(name), sealer })

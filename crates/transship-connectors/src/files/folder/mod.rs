@@ -78,7 +78,7 @@ impl Folder {
     fn open_under(&self, fence: &Fence, target: &Target) -> Result<Opened> {
         let (folder, storage) = (self.folder(&target.name), &self.root.storage);
         self.created_folders.lock().extend(storage.create_folders(&self.root.path)?);
-        let lock = storage.lock(&self.root.path);
+        let lock = self.context.lock(&self.root);
         self.created_folders.lock().extend(storage.create_folders(&folder.stage(&fence.0).path)?.into_iter().skip(1));
         let listing = Listing::of_commit(&folder, folder.take_over(&fence.0, lock.is_some())?, None)?;
         if earlier::keeps_rows(target.mode) {
@@ -174,7 +174,7 @@ impl Destination for Folder {
     }
 
     fn commit(&self, commits: &[Commit]) -> Result<Vec<Notice>> {
-        let _lock = self.root.storage.lock(&self.root.path);
+        let _lock = self.context.lock(&self.root);
         let (mut drafted, mut unsynced) = (Vec::new(), Vec::new());
         for commit in commits {
             let folder = self.folder(&commit.load.target.name);

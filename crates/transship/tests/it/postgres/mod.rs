@@ -1,6 +1,7 @@
 //! Tests against a real server, which `scripts/test postgres` starts. Each has a database of its own.
 
 mod existing;
+mod instances;
 mod login;
 mod reading;
 mod tables;

@@ -1,0 +1,97 @@
+//! Tells when the files of a watched step are complete.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use transship_connectors::Context;
+use transship_connectors::files::inbox::Inbox;
+use transship_core::{Result, SourceFile};
+
+use crate::{Connection, Step};
+
+/// The files that one pass may take.
+#[derive(Debug, Default)]
+pub struct Gate {
+    /// The revisions of the stored files that are complete, by their names.
+    complete: HashMap<String, String>,
+    failed: Mutex<HashSet<String>>,
+}
+
+impl Gate {
+    pub(super) fn admits(&self, file: &SourceFile) -> bool {
+        // An archive that has changed again cannot be opened before it is complete.
+        self.complete.get(&file.stored).is_some_and(|revision| file.name != file.stored || *revision == file.revision)
+    }
+
+    pub(super) fn note_failure(&self, file: &SourceFile) {
+        self.failed.lock().insert(file.stored.clone());
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    /// It has not changed since then.
+    Settling(Instant),
+    Complete,
+    Failed,
+}
+
+pub struct Watcher {
+    pub step: String,
+    from: Connection,
+    pub settle: Duration,
+    inbox: Option<Inbox>,
+    /// Each file's revision, by its name.
+    files: HashMap<String, (String, Stage)>,
+}
+
+impl Watcher {
+    pub fn new(name: &str, step: &Step) -> Self {
+        let (from, settle) = (step.from.clone(), step.arrivals.settle_time());
+        Self { step: name.to_owned(), from, settle, inbox: None, files: HashMap::new() }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        !transship_connectors::files::is_local(&self.from)
+    }
+
+    /// Says whether a file has become complete.
+    pub fn look(&mut self, context: &Context) -> Result<bool> {
+        let inbox = self.inbox.take().map_or_else(|| Inbox::of(&self.from, context), Ok)?;
+        let (listed, mut files, mut settled) = (inbox.list()?, HashMap::new(), Vec::new());
+        let now = Instant::now();
+        for file in listed.into_iter().filter(|file| !file.has_temporary_name()) {
+            let known = self.files.remove(&file.name).filter(|(revision, _)| *revision == file.stat.revision);
+            let (revision, mut stage) = known.unwrap_or_else(|| (file.stat.revision.clone(), Stage::Settling(now)));
+            let name = file.name.clone();
+            if matches!(stage, Stage::Settling(since) if now - since >= self.settle) {
+                // If a writer still has it open, it settles anew.
+                stage = Stage::Settling(now);
+                settled.push(file);
+            }
+            files.insert(name, (revision, stage));
+        }
+        inbox.keep_closed(&mut settled);
+        for file in &settled {
+            files.entry(file.name.clone()).and_modify(|(_, stage)| *stage = Stage::Complete);
+        }
+        // What is not there yet may turn out to be a file or a folder.
+        (self.inbox, self.files) = (Some(inbox).filter(|_| !files.is_empty() || self.is_remote()), files);
+        Ok(!settled.is_empty())
+    }
+
+    pub fn gate(&self) -> Arc<Gate> {
+        let complete = self.files.iter().filter(|(_, (_, stage))| *stage == Stage::Complete);
+        let complete = complete.map(|(name, (revision, _))| (name.clone(), revision.clone())).collect();
+        Arc::new(Gate { complete, ..Gate::default() })
+    }
+
+    /// The files that failed in a pass wait until they change.
+    pub fn close(&mut self, gate: &Gate) {
+        for name in gate.failed.lock().drain() {
+            self.files.entry(name).and_modify(|(_, stage)| *stage = Stage::Failed);
+        }
+    }
+}
