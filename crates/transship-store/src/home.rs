@@ -29,9 +29,6 @@ impl StatePlace {
     /// A relative path starts from `project`.
     pub fn of(mut connection: Connection, project: &Path) -> Result<Self> {
         let url = connection.url.expose();
-        if url.is_empty() {
-            return Ok(Self::Project);
-        }
         if Postgres.accepts(url) {
             return Ok(Self::Server(connection.into()));
         }
@@ -39,7 +36,7 @@ impl StatePlace {
             let path = ["sqlite://", "sqlite:", "file://"].into_iter().find_map(|scheme| url.strip_prefix(scheme));
             path.unwrap_or(url).to_owned()
         };
-        if path(url).contains("://") || url.contains('=') || url.starts_with("postgres") && url.contains(':') {
+        if path(url).is_empty() || path(url).contains("://") || url.contains('=') || url.starts_with("postgres") && url.contains(':') {
             return Err(Error::usage("`state` is neither a PostgreSQL URL nor the path of a SQLite file")
                 .hint("write it like postgres://user@host:5432/database, or leave it out"));
         }
@@ -111,7 +108,12 @@ impl State {
 
     /// Called before the store or records are used. Another folder would have its own, and nobody would notice.
     pub fn require_home(&self) -> Result<()> {
-        if self.is_elsewhere() { self.settle_home(&self.environment).and_then(|()| self.refuse_other_home(false)) } else { Ok(()) }
+        if self.is_elsewhere() && self.is_home.get().is_none() {
+            self.settle_home(&self.environment)?;
+            self.refuse_other_home(false)?;
+            self.is_home.get_or_init(|| ());
+        }
+        Ok(())
     }
 
     /// The state in the working folder, if there is one although the project file names another.

@@ -32,6 +32,8 @@ pub struct State {
     pub(crate) keys: Arc<Keys>,
     pub(crate) place: StatePlace,
     pub(crate) working_folder: PathBuf,
+    /// Set once this folder is known to have the store and records.
+    pub(crate) is_home: OnceLock<()>,
     pub(crate) data_key: OnceLock<DataKey>,
     pub(crate) vault_fields: OnceLock<Result<Fields>>,
     /// Keeps a restore out.
@@ -68,6 +70,7 @@ impl State {
             keys,
             place: place.clone(),
             working_folder: folder.to_owned(),
+            is_home: OnceLock::new(),
             data_key: OnceLock::new(),
             vault_fields: OnceLock::new(),
         };
