@@ -100,8 +100,16 @@ impl Engine {
         (context.programs.log, context.programs.stop) = (progress.log.clone(), progress.stop.clone());
         context.is_shared = step.deals_files() && home.state.as_ref().is_some_and(|state| state.is_shared());
         let report = Report { is_untouched: true, ..Report::default() };
-        let mut run =
-            Run { step, home, context: &context, memory: self.memory, progress, report, attached: Default::default(), dealer: None };
+        let mut run = Run {
+            step,
+            home,
+            context: &context,
+            memory: self.memory,
+            progress,
+            report,
+            attached: Default::default(),
+            dealer: None,
+        };
         match parallel::guarded(|| work(&mut run)) {
             Ok(result) => (run.report, Some(result)),
             Err(error) => (Report { status: Status::of(&error), error: Some(error), ..run.report }, None),

@@ -187,7 +187,11 @@ impl Report {
     pub(crate) fn rewritten(mut self, rewrite: impl Fn(&str) -> String) -> Self {
         let notices = self.notices.iter_mut().map(|notice| &mut notice.message);
         let names = self.streams.iter_mut().map(|stream| &mut stream.name);
-        notices.chain(names).chain(&mut self.failed_files).chain([&mut self.from, &mut self.to]).for_each(|text| *text = rewrite(text));
+        notices
+            .chain(names)
+            .chain(&mut self.failed_files)
+            .chain([&mut self.from, &mut self.to])
+            .for_each(|text| *text = rewrite(text));
         Self { error: self.error.take().map(|error| error.rewritten(rewrite)), ..self }
     }
 

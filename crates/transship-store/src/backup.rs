@@ -8,7 +8,7 @@ use std::sync::Arc;
 use transship_core::{Error, Result, id};
 use walkdir::WalkDir;
 
-use crate::database::Database;
+use crate::database::{Database, params};
 use crate::records::{self, dump};
 use crate::state::{ENVIRONMENTS, FILE, SHARED_LOCK};
 use crate::{Keys, State, StatePlace, archive, disk, lock, schema};
@@ -64,7 +64,7 @@ impl State {
     /// Writes the database as it is at one moment into an empty SQLite file.
     fn copy_to(&self, path: &Path) -> Result<()> {
         if !self.is_shared() {
-            return self.database.execute("vacuum into ?1", rusqlite::params![path.to_string_lossy()]).map(drop);
+            return self.database.execute("vacuum into ?1", params![*path.to_string_lossy()]).map(drop);
         }
         let copy = Database::sqlite(path)?;
         schema::migrate(&copy, || None)?;
@@ -136,7 +136,8 @@ impl State {
         if let Some(file) = file {
             // SQLite would play the journal of a killed run into the new file.
             disk::absent_is_fine(fs::remove_file(format!("{}-journal", file.display()))).map_err(failed)?;
-            disk::write_private(&file, true, |new| io::copy(&mut File::open(&unpacked)?, new).map(drop)).map_err(failed)?;
+            disk::write_private(&file, true, |new| io::copy(&mut File::open(&unpacked)?, new).map(drop))
+                .map_err(failed)?;
         }
         drop(lock);
         let has_home = |environment: &&String| {

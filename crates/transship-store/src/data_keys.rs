@@ -1,9 +1,8 @@
 //! Each environment's data key, which a master key wraps.
 
-use rusqlite::params;
 use transship_core::{DataKey, Error, Result, Secret};
 
-use crate::database::Link;
+use crate::database::{Link, params};
 use crate::key::{Keeper, Wrapped, derive};
 use crate::{Keys, State, ring};
 
@@ -63,7 +62,8 @@ impl State {
         self.refuse_fresh_start()?;
         let master = || self.local_master()?.map_or_else(|| self.keys.ring.current(), Ok);
         let fresh = self.keys.wrap(&self.environment, &ring::random()?, master)?;
-        self.database.with(|link| fresh.store(link, "insert into @data_keys values (?1, ?2, ?3) on conflict do nothing"))?;
+        self.database
+            .with(|link| fresh.store(link, "insert into @data_keys values (?1, ?2, ?3) on conflict do nothing"))?;
         self.data_key()
     }
 

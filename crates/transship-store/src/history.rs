@@ -1,8 +1,8 @@
 //! The runs so far, and the finished steps of those that are unfinished. No row's values are kept here.
 
-use rusqlite::params;
 use transship_core::{Result, id};
 
+use crate::database::params;
 use crate::State;
 
 pub struct RunRecord {
@@ -36,7 +36,8 @@ impl State {
             if restart {
                 link.execute(&format!("delete from @open_steps where {OF_PIPELINE}"), which)?;
             }
-            let token = link.value(&format!("select token from @open_steps where {OF_PIPELINE}"), which)?.unwrap_or(fresh);
+            let token =
+                link.value(&format!("select token from @open_steps where {OF_PIPELINE}"), which)?.unwrap_or(fresh);
             for step in steps {
                 let open = "insert into @open_steps values (?1, ?2, ?3, ?4, null) on conflict do nothing";
                 link.execute(open, params![environment, pipeline, step, token])?;

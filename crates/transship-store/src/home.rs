@@ -4,12 +4,11 @@ use std::fs;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use rusqlite::params;
 use transship_connectors::postgres::Postgres;
 use transship_connectors::{Connection, Connector};
 use transship_core::{Error, Result, id};
 
-use crate::database::Database;
+use crate::database::{Database, params};
 use crate::state::FILE;
 use crate::{State, disk};
 
@@ -36,7 +35,11 @@ impl StatePlace {
             let path = ["sqlite://", "sqlite:", "file://"].into_iter().find_map(|scheme| url.strip_prefix(scheme));
             path.unwrap_or(url).to_owned()
         };
-        if path(url).is_empty() || path(url).contains("://") || url.contains('=') || url.starts_with("postgres") && url.contains(':') {
+        if path(url).is_empty()
+            || path(url).contains("://")
+            || url.contains('=')
+            || url.starts_with("postgres") && url.contains(':')
+        {
             return Err(Error::usage("`state` is neither a PostgreSQL URL nor the path of a SQLite file")
                 .hint("write it like postgres://user@host:5432/database, or leave it out"));
         }
@@ -79,7 +82,8 @@ impl State {
 
     fn mark(&self) -> Result<String> {
         let (path, fresh) = (self.working_folder.join(MARK), id::random()?);
-        let made = if path.exists() { Ok(()) } else { disk::write_private(&path, false, |file| write!(file, "{fresh}")) };
+        let made =
+            if path.exists() { Ok(()) } else { disk::write_private(&path, false, |file| write!(file, "{fresh}")) };
         made.or_else(|cause| if cause.kind() == ErrorKind::AlreadyExists { Ok(()) } else { Err(cause) })
             .and_then(|()| fs::read_to_string(&path))
             .map_err(|cause| Error::io("use", path.display(), cause))
@@ -96,7 +100,9 @@ impl State {
     /// Fails if this environment's store and records, or those of `any`, are in another project folder.
     pub(crate) fn refuse_other_home(&self, any: bool) -> Result<()> {
         let query = "select place from @homes where (environment = ?1 or ?2 = 1) and mark <> ?3";
-        let other = self.is_elsewhere().then(|| self.database.value::<String>(query, params![self.environment, any, self.mark()?]));
+        let other = self
+            .is_elsewhere()
+            .then(|| self.database.value::<String>(query, params![self.environment, any, self.mark()?]));
         other.transpose()?.flatten().map_or(Ok(()), |place| {
             Err(Error::usage(format!(
                 "the store and records are not in the state, but in the project folder that first used them: {place}, \
@@ -127,7 +133,8 @@ impl State {
     /// With a new data key, tokens would no longer join, and the store would not open.
     pub(crate) fn refuse_fresh_start(&self) -> Result<()> {
         let query = "select 1 from @data_keys where environment = ?1";
-        let has_key = |left: Database| left.value::<i64>(query, params![self.environment]).is_ok_and(|key| key.is_some());
+        let has_key =
+            |left: Database| left.value::<i64>(query, params![self.environment]).is_ok_and(|key| key.is_some());
         if !self.left_behind().is_some_and(has_key) {
             return Ok(());
         }

@@ -8,11 +8,10 @@ use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::Duration;
 
-use rusqlite::params;
 use transship_core::{Error, Kind, Result, id};
 
 use crate::State;
-use crate::database::{Database, Link};
+use crate::database::{Database, Link, params};
 use crate::key::cipher;
 use crate::secrets::{seal, unseal};
 
@@ -95,7 +94,8 @@ impl State {
             return Ok(None);
         }
         let ((renewal, ended), database, own) = (mpsc::channel::<()>(), self.database.clone(), holder.clone());
-        let renew = "update @leases set expires = @now + ?2 where holder = ?1 and (expires > @now or length(sealed) = 0)";
+        let renew =
+            "update @leases set expires = @now + ?2 where holder = ?1 and (expires > @now or length(sealed) = 0)";
         thread::spawn(move || {
             while ended.recv_timeout((time / 4).min(Duration::from_secs(1))) == Err(RecvTimeoutError::Timeout) {
                 let _ = database.execute(renew, params![own, millis]);
@@ -131,7 +131,9 @@ impl State {
     pub(crate) fn lease_alone(&self, name: &str, if_held: &str) -> Result<Lease> {
         loop {
             if let Some(lease) = self.lease((name, name), LOCK_TIME, &[])? {
-                return self.refuse_leases("environment = ?1 and kin = ?2 and name <> kin", name, if_held).map(|()| lease);
+                return self
+                    .refuse_leases("environment = ?1 and kin = ?2 and name <> kin", name, if_held)
+                    .map(|()| lease);
             }
             self.refuse_leases("environment = ?1 and name = ?2", name, if_held)?;
         }
@@ -172,7 +174,10 @@ impl State {
         let query = format!("select holder, sealed from @leases where {LIVE} and kin = ?2 order by holder");
         self.database.rows(&query, params![self.environment, format!("files {:?}", [pipeline, step])], |row| {
             let covers = unseal(&cipher, LABEL, &row.get::<Vec<u8>>(1)?).unwrap_or_default();
-            Ok(Holding { ticket: row.get(0)?, keys: covers.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect() })
+            Ok(Holding {
+                ticket: row.get(0)?,
+                keys: covers.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect(),
+            })
         })
     }
 }

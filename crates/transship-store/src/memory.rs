@@ -4,9 +4,9 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rusqlite::params;
 use transship_core::{Error, Journal, Memory, Result, Secret, Table, id};
 
+use crate::database::params;
 use crate::State;
 use crate::journal::{self, JournalFile};
 use crate::key::cipher;
@@ -47,7 +47,8 @@ impl Memory for State {
         };
         let Some(value) = change(sealed.map(open).transpose()?)? else { return Ok(()) };
         let sealed = seal(&cipher, &name, value.expose().as_bytes())?;
-        let keep = "insert into @memories values (?1, ?2, ?3) on conflict (environment, name) do update set sealed = ?3";
+        let keep =
+            "insert into @memories values (?1, ?2, ?3) on conflict (environment, name) do update set sealed = ?3";
         self.database.execute(keep, params![self.environment, name, sealed]).map(drop)
     }
 

@@ -2,11 +2,10 @@
 
 use aes_gcm::Aes256Gcm;
 use hkdf::Hkdf;
-use rusqlite::{ToSql, params};
 use sha2::Sha256;
 use transship_core::{Error, Result};
 
-use crate::database::{Link, Row, values};
+use crate::database::{Link, Param, Row, values, params};
 use crate::key::cipher;
 use crate::secrets::{seal, unseal};
 use crate::streams::OF_STREAM;
@@ -45,7 +44,8 @@ impl State {
     /// An instance that has lost its turn changes nothing, since the same tag may by now stand for another's commit.
     fn change_rejects(&self, of: &StreamId, change: impl FnOnce(&dyn Link) -> Result<()>) -> Result<()> {
         let turn = self.turn(&of.pipeline, &of.step);
-        self.database.transaction(|link| change(link).and_then(|()| turn.iter().try_for_each(|turn| turn.check_in(link))))
+        self.database
+            .transaction(|link| change(link).and_then(|()| turn.iter().try_for_each(|turn| turn.check_in(link))))
     }
 
     fn forget_rejects(&self, of: &StreamId, condition: &str, value: &str) -> Result<()> {
@@ -86,7 +86,7 @@ impl State {
                       values (?1, ?2, ?3, ?4, ?5, ?6, @time, ?7) on conflict do nothing";
         let row = |new: NewReject| {
             let (identity, sealed) = (new.identity.map(identity), seal(&cipher, LABEL, &new.content)?);
-            values(params![self.environment, of.pipeline, of.step, of.stream, commit, identity, sealed])
+            Ok(values![self.environment, of.pipeline, of.step, of.stream, commit, identity, sealed])
         };
         self.change_rejects(of, |link| {
             batches.try_for_each(|batch| {
@@ -140,11 +140,11 @@ impl State {
     }
 
     /// Runs a statement that takes an id and a value for each item, all or none.
-    fn for_each_id(&self, statement: &str, items: impl Iterator<Item = (i64, impl ToSql)>) -> Result<()> {
-        let mut lists = items.map(|(id, value)| values(params![id, value])).peekable();
+    fn for_each_id(&self, statement: &str, items: impl Iterator<Item = (i64, impl Param)>) -> Result<()> {
+        let mut lists = items.map(|(id, value)| values![id, value]).peekable();
         self.database.transaction(|link| {
             while lists.peek().is_some() {
-                link.for_each(statement, &lists.by_ref().take(10_000).collect::<Result<Vec<_>>>()?)?;
+                link.for_each(statement, &lists.by_ref().take(10_000).collect::<Vec<_>>())?;
             }
             Ok(())
         })

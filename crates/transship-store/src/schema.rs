@@ -1,9 +1,8 @@
 //! The state's tables: making them, listing them and copying them.
 
-use rusqlite::params;
 use transship_core::{Error, Result, id};
 
-use crate::database::{Database, Link, Row};
+use crate::database::{Database, Link, Row, params};
 
 /// The state's format is the number of these that it has had. A release may only add to them. A table with a column
 /// `environment` is erased with that environment, and every table is backed up.

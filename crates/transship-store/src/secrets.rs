@@ -2,11 +2,11 @@
 
 use aes_gcm::Aes256Gcm;
 use aes_gcm::aead::{Aead, Payload};
-use rusqlite::params;
 use secrecy::zeroize::Zeroizing;
 use serde_json::Value;
 use transship_core::{Error, Result, Secret, id};
 
+use crate::database::params;
 use crate::State;
 use crate::key::cipher;
 use crate::vault::Fields;

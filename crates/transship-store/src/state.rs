@@ -7,10 +7,9 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::UNIX_EPOCH;
 
 use parking_lot::Mutex;
-use rusqlite::params;
 use transship_core::{DataKey, Error, Result, id};
 
-use crate::database::Database;
+use crate::database::{Database, params};
 use crate::lock::{self, Lock};
 use crate::table::KeptTable;
 use crate::vault::Fields;
@@ -134,7 +133,9 @@ impl State {
             schema::migrate(database, || None)?;
             database.transaction(|link| {
                 let delete = |name: &str| format!("delete from @{name} where environment = ?1");
-                tables.iter().try_for_each(|table| link.execute(&delete(&table.name), params![self.environment]).map(drop))
+                tables
+                    .iter()
+                    .try_for_each(|table| link.execute(&delete(&table.name), params![self.environment]).map(drop))
             })?;
         }
         [self.folder(), self.journals()].iter().try_for_each(|folder| {

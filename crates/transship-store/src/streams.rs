@@ -1,10 +1,9 @@
 //! What each stream of a step looked like at its last commit, and the log of how its columns changed.
 
-use rusqlite::params;
 use transship_core::Result;
 
 use crate::State;
-use crate::database::{Link, Row};
+use crate::database::{Link, Row, params};
 use crate::key::cipher;
 use crate::secrets::{seal, unseal};
 
@@ -96,7 +95,17 @@ impl State {
                 let position = position.as_ref().filter(|_| sealed.is_none());
                 link.execute(
                     RECORD,
-                    params![self.environment, of.pipeline, of.step, of.stream, columns, position, appends, reset, sealed],
+                    params![
+                        self.environment,
+                        of.pipeline,
+                        of.step,
+                        of.stream,
+                        columns,
+                        position,
+                        appends,
+                        reset,
+                        sealed
+                    ],
                 )?;
                 changes.iter().try_for_each(|change| self.log(link, of, change))?;
             }

@@ -11,11 +11,10 @@ use std::path::PathBuf;
 use aes_gcm::Aes256Gcm;
 use hkdf::Hkdf;
 use parking_lot::Mutex;
-use rusqlite::params;
 use sha2::Sha256;
 use transship_core::{DataKey, Error, Result, Table};
 
-use crate::database::{Database, values};
+use crate::database::{Database, values, params};
 use crate::key::cipher;
 use crate::secrets::{seal, unseal};
 use crate::{Lease, State, disk};
@@ -148,8 +147,8 @@ impl KeptTable {
         let ((environment, name), mut kept, mut removed) = (&self.scope, Vec::new(), Vec::new());
         for (digest, sealed) in entries {
             match sealed {
-                Some(sealed) => kept.push(values(params![environment, name, digest, sealed])?),
-                None => removed.push(values(params![environment, name, digest])?),
+                Some(sealed) => kept.push(values![environment, name, digest, sealed]),
+                None => removed.push(values![environment, name, digest]),
             }
         }
         let keep = "insert into @entries values (?1, ?2, ?3, ?4) on conflict (environment, name, key) do update set \
@@ -194,10 +193,14 @@ impl Table for KeptTable {
         drop(log);
         if found.contains(&None) {
             let mut missing: Vec<_> = digests.iter().zip(&mut found).filter(|(_, sealed)| sealed.is_none()).collect();
-            let lists = missing.iter().map(|(digest, _)| values(params![environment, name, digest]));
-            let (lists, query) =
-                (lists.collect::<Result<Vec<_>>>()?, format!("select sealed from @entries where {OF_TABLE} and key = ?3"));
-            for ((_, sealed), row) in missing.iter_mut().zip(self.database.snapshot(|link| link.for_each(&query, &lists))?) {
+            let lists = missing.iter().map(|(digest, _)| values![environment, name, digest]);
+            let (lists, query) = (
+                lists.collect::<Vec<_>>(),
+                format!("select sealed from @entries where {OF_TABLE} and key = ?3"),
+            );
+            for ((_, sealed), row) in
+                missing.iter_mut().zip(self.database.snapshot(|link| link.for_each(&query, &lists))?)
+            {
                 **sealed = row.map(|row| row.get(0)).transpose()?;
             }
         }
@@ -243,7 +246,8 @@ impl Table for KeptTable {
         let (mut last, (environment, name)) = (Vec::<u8>::new(), &self.scope);
         loop {
             let which = params![environment, name, last, PAGE_ROWS];
-            let page: Vec<(Vec<u8>, Vec<u8>)> = self.database.rows(&query, which, |row| Ok((row.get(0)?, row.get(1)?)))?;
+            let page: Vec<(Vec<u8>, Vec<u8>)> =
+                self.database.rows(&query, which, |row| Ok((row.get(0)?, row.get(1)?)))?;
             if page.is_empty() {
                 return Ok(());
             }

@@ -73,10 +73,13 @@ impl Inbox {
     pub fn list(&self) -> Result<Vec<Arrived>> {
         let Location { storage, path } = &self.base;
         let found = match &self.pattern {
-            Some(pattern) => storage.glob(path, pattern)?.into_iter().filter_map(|(path, stat)| Some((path, stat?))).collect(),
+            Some(pattern) => {
+                storage.glob(path, pattern)?.into_iter().filter_map(|(path, stat)| Some((path, stat?))).collect()
+            }
             None => storage.walk(path, &is_visible)?,
         };
-        let arrived = |(relative, stat): (PathBuf, Stat)| Arrived { name: self.base.join(&relative).to_string(), relative, stat };
+        let arrived =
+            |(relative, stat): (PathBuf, Stat)| Arrived { name: self.base.join(&relative).to_string(), relative, stat };
         Ok(found.into_iter().map(arrived).collect())
     }
 
@@ -91,12 +94,20 @@ impl Inbox {
     /// A folder to move the files to. Refuses one in which they would be found again.
     pub fn archive(&self, connection: &Connection, context: &Context) -> Result<Archive<'_>> {
         let (folder, is_local) = (super::locate(connection, context)?, super::is_local(connection));
-        let place = |at: &Location, is_local| if is_local { real_path(&Path::new(".").join(&at.path)) } else { at.to_string().into() };
+        let place = |at: &Location, is_local| {
+            if is_local { real_path(&Path::new(".").join(&at.path)) } else { at.to_string().into() }
+        };
         let (own, base) = (place(&folder, is_local), place(&self.base, self.is_local));
-        let reaches_below = self.pattern.as_ref().is_none_or(|glob| glob.as_str().contains('/') || glob.as_str().contains("**"));
-        if own.strip_prefix(base).is_ok_and(|below| below.as_os_str().is_empty() || (reaches_below && is_visible(below))) {
-            return Err(Error::usage(format!("the archive {folder} is within the source, so its files would be read again"))
-                .hint("name a folder elsewhere, or start its name with _"));
+        let reaches_below =
+            self.pattern.as_ref().is_none_or(|glob| glob.as_str().contains('/') || glob.as_str().contains("**"));
+        if own
+            .strip_prefix(base)
+            .is_ok_and(|below| below.as_os_str().is_empty() || (reaches_below && is_visible(below)))
+        {
+            return Err(Error::usage(format!(
+                "the archive {folder} is within the source, so its files would be read again"
+            ))
+            .hint("name a folder elsewhere, or start its name with _"));
         }
         Ok(Archive { inbox: self, folder, is_local })
     }
@@ -115,7 +126,7 @@ fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
     from.persist_noclobber(to).map_err(|failure| failure.error)
 }
 
-fn bytes(at: &Location, stat: &Stat) -> io::Result<impl Read> {
+fn bytes(at: &Location, stat: &Stat) -> io::Result<Box<dyn Read + Send>> {
     at.storage.open(&at.path, stat).read_from(0)
 }
 

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use transship_core::{
-    Error, NewFiles, Notice, Position, Reading, Result, Source, SourceFile, Stream, StreamName, Wishes, id, names, parallel,
-    set_flag,
+    Error, NewFiles, Notice, Position, Reading, Result, Source, SourceFile, Stream, StreamName, Wishes, id, names,
+    parallel, set_flag,
 };
 use transship_formats::singer::Recording;
 use transship_formats::{FileName, Format, Input, Syntax};

@@ -97,7 +97,8 @@ impl PostgresDestination {
         let stale: Vec<String> = session.column(STALE, &[&quote(&table.schema), &sql::staging_prefix(&table.name)])?;
         // A paused instance may still be copying into its table, which then stays for a later writer to drop.
         let hurry = if self.is_shared { "set local lock_timeout = '5ms';" } else { "" };
-        let drops = stale.iter().map(|name| session.execute(&format!("{hurry} drop table if exists {}", table.sibling(name))));
+        let drops =
+            stale.iter().map(|name| session.execute(&format!("{hurry} drop table if exists {}", table.sibling(name))));
         drops.filter(|_| !self.is_shared).collect()
     }
 

@@ -75,7 +75,8 @@ fn salt(stream: &StreamName) -> u64 {
 }
 
 pub fn files_of(input: &Located, job: &Job) -> Result<Vec<SourceFile>> {
-    let (files, salt) = (input.source.files(&input.stream, job.increment().and_then(Increment::taken))?, salt(&input.stream.name));
+    let (files, salt) =
+        (input.source.files(&input.stream, job.increment().and_then(Increment::taken))?, salt(&input.stream.name));
     Ok(files.into_iter().map(|file| SourceFile { key: file.key ^ salt, ..file }).collect())
 }
 
@@ -140,7 +141,8 @@ impl Dealer {
             return;
         }
         let is_found = |file: &SourceFile| self.found.as_ref().is_none_or(|found| found.contains(&file.key));
-        let open = pile.files.values().filter(|file| is_found(file) && self.is_settled(file) && !self.failures.has(file));
+        let open =
+            pile.files.values().filter(|file| is_found(file) && self.is_settled(file) && !self.failures.has(file));
         let open: Vec<&SourceFile> = open.collect();
         let share = self.shares.entry(name.clone()).or_insert_with(|| {
             let bytes = open.iter().map(|file| file.size).sum::<u64>() / ROUNDS;
@@ -155,7 +157,7 @@ impl Dealer {
                 deal.has_more = true;
                 match (pile.is_ordered, has_begun) {
                     (true, true) => return,
-                    (true, false) => drop(pile.earlier.insert(file.key)),
+                    (true, false) => _ = pile.earlier.insert(file.key),
                     (false, _) => {}
                 }
             } else if count == 0 || bytes == 0 || deal.files.len() >= most || (self.is_direct && !leased.is_empty()) {
@@ -174,13 +176,15 @@ impl Dealer {
         self.deal.is_mixed = jobs.iter().any(|job| !job.chosen.options.new_files);
         let (mut piles, mut listed) = (IndexMap::<StreamName, Pile>::new(), Vec::new());
         for (index, job) in jobs.iter().enumerate() {
-            for (_, input) in job.chosen.inputs.iter().filter(|(_, input)| input.is_own || job.chosen.options.new_files) {
+            for (_, input) in job.chosen.inputs.iter().filter(|(_, input)| input.is_own || job.chosen.options.new_files)
+            {
                 let files = files_of(input, job)?;
                 if job.chosen.options.new_files {
                     let pile = piles.entry(input.stream.name.clone()).or_default();
                     pile.is_ordered |= job.chosen.mode() == Some(Mode::Merge);
                     pile.is_whole |= job.chosen.options.cursor.is_some();
-                    pile.files.extend(files.iter().filter(|file| self.is_pending(file)).map(|file| (file.key, file.clone())));
+                    pile.files
+                        .extend(files.iter().filter(|file| self.is_pending(file)).map(|file| (file.key, file.clone())));
                     listed.push((index, files));
                 } else {
                     self.deal.is_postponed |= !files.iter().all(|file| self.is_settled(file));

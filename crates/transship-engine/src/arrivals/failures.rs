@@ -52,7 +52,7 @@ impl Failures {
     /// Names the files in the report. For a step that is otherwise finished, the first one's error is the step's.
     pub fn tell(&mut self, report: &mut Report, is_finished: bool) -> Option<Error> {
         report.failed_files = self.errors.keys().cloned().collect();
-        let first = self.errors.shift_remove_index(0).filter(|_| is_finished);
+        let first = is_finished.then(|| self.errors.shift_remove_index(0)).flatten();
         let warning = |(name, error): (String, Error)| Notice::warning(format!("{name} is left out: {error}"));
         report.notices.extend(self.errors.drain(..).map(warning));
         let more = match report.failed_files.len() {
@@ -77,7 +77,7 @@ impl Dealer {
         let is_fenced_off = error.kind() == Kind::Superseded;
         self.failures.rivals += usize::from(is_fenced_off);
         if is_fenced_off {
-            let [chance] = id::random_bytes().unwrap_or_default();
+            let [chance] = id::random_bytes::<1>().unwrap_or_default();
             std::thread::sleep(Duration::from_millis(chance.into()));
         }
         is_fenced_off && self.failures.rivals < MOST_RIVALS

@@ -9,8 +9,8 @@ use arrow_ipc::writer::StreamWriter;
 use arrow_schema::Field;
 use parking_lot::Mutex;
 use transship_core::{
-    Abilities, Blob, Commit, Destination, Error, Fence, Load, Notice, Opened, Result, Spool, Staged, Stager, StreamName,
-    Target, parallel,
+    Abilities, Blob, Commit, Destination, Error, Fence, Load, Notice, Opened, Result, Spool, Staged, Stager,
+    StreamName, Target, parallel,
 };
 
 pub struct Held<'a> {

@@ -45,7 +45,9 @@ impl Run<'_> {
     pub(crate) fn take_files(&mut self, mut membership: Option<Membership>) -> Result<String> {
         let (step, context) = (self.step, self.context);
         if membership.is_none() && step.arrivals.watch == Some(true) {
-            return Err(Error::usage("a copy cannot watch").hint("make it a pipeline with `--save`, and use `run --watch`"));
+            return Err(
+                Error::usage("a copy cannot watch").hint("make it a pipeline with `--save`, and use `run --watch`")
+            );
         }
         let sharing = Sharing::of(self.home, membership.as_ref(), step);
         // Another instance may have finished the step before some files came.

@@ -64,8 +64,10 @@ pub(crate) fn validate(step: &Step) -> Result<()> {
     let ArrivalOptions { watch, archive, .. } = &step.arrivals;
     let asked = [("watch", *watch == Some(true)), ("archive", archive.is_some())];
     if let Some((option, _)) = asked.iter().find(|(_, is_set)| *is_set && !step.has_inbox()) {
-        return Err(Error::usage(format!("`{option}` is for a step that takes new files from a folder, without `records`"))
-            .hint("add `new_files: true`"));
+        return Err(Error::usage(format!(
+            "`{option}` is for a step that takes new files from a folder, without `records`"
+        ))
+        .hint("add `new_files: true`"));
     }
     if step.arrivals.lease_time() < LEAST_LEASE {
         return Err(Error::usage("`lease` is too short to be renewed in time").hint("use at least 500ms"));

@@ -62,7 +62,7 @@ impl Run<'_> {
             of.map(|of| [&of.pipeline, &of.step, &of.owner].map(String::clone)).unwrap_or_default();
         let membership = Membership { pipeline, step: name, owner, setting: id::random()?, finished: None };
         let attached = Attached { fetching: Fetching::CatchingUp, attachers: vec![attacher.clone()] };
-        let mut run = Run { step: &step, report: Report::default(), attached, ..*self };
+        let mut run = Run { step: &step, report: Report::default(), attached, dealer: None, ..*self };
         run.execute(Some(membership), Some(rows))?;
         self.report.notices.extend(run.report.notices.into_iter().filter(|notice| notice.warning));
         if run.report.status == Status::Flagged {

@@ -106,6 +106,7 @@ impl<'a> Landing<'a> {
         let Report { from, to, .. } = &self.run.report;
         let report = Report { from: from.clone(), to: to.clone(), is_untouched: true, ..Report::default() };
         Run {
+            dealer: None,
             step,
             context: &self.context,
             progress: &self.progress,

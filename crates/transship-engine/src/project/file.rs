@@ -57,7 +57,10 @@ pub fn pipeline_parts(pipeline: &Node) -> Result<[Node; 2]> {
 fn make_room(base: &mut Node, over: &Node, path: &[&str]) {
     let is_connection = matches!(
         path,
-        ["vars_from" | "state"] | ["mappings", "file"] | ["connections", _] | ["pipelines", _, "steps", _, "from" | "to"]
+        ["vars_from" | "state"]
+            | ["mappings", "file"]
+            | ["connections", _]
+            | ["pipelines", _, "steps", _, "from" | "to"]
     );
     match (&mut base.value, &over.value) {
         // What one customer allows is not added to what another does.

@@ -61,7 +61,12 @@ impl Project {
     pub fn rotate_key(around: &Surroundings) -> Result<Vec<String>> {
         let file = ProjectFile::read(around)?;
         let keys_of = |environment: &str| file.in_environment(environment, around.variables)?.keys();
-        let state = State::open_sealed(&file.state_place()?, &file.working_folder(), &file.environment, Arc::new(file.keys()?))?;
+        let state = State::open_sealed(
+            &file.state_place()?,
+            &file.working_folder(),
+            &file.environment,
+            Arc::new(file.keys()?),
+        )?;
         let homes = state.rotate(keys_of, || fault::pass(Point::BeforeDecision))?;
         fault::pass(Point::AfterDecision);
         Ok(homes)
@@ -83,7 +88,12 @@ impl Project {
         {
             // Its master key may be in a service that the file no longer names.
             let keys = Arc::new(Keys::from_environment()?);
-            let state = Arc::new(State::open_sealed(&common.state_place()?, &common.working_folder(), around.environment, keys.clone())?);
+            let state = Arc::new(State::open_sealed(
+                &common.state_place()?,
+                &common.working_folder(),
+                around.environment,
+                keys.clone(),
+            )?);
             if state.is_used()? {
                 return Self { file: common, keys, state, fetched: Default::default() }.erase_all();
             }
@@ -109,6 +119,12 @@ impl Project {
     /// Works also when the present state cannot be opened.
     pub fn restore(around: &Surroundings, backup: &Path, may_replace: bool) -> Result<()> {
         let file = ProjectFile::read(around)?;
-        State::restore((&file.state_place()?, &file.working_folder()), &file.environment, &Arc::new(file.keys()?), backup, may_replace)
+        State::restore(
+            (&file.state_place()?, &file.working_folder()),
+            &file.environment,
+            &Arc::new(file.keys()?),
+            backup,
+            may_replace,
+        )
     }
 }

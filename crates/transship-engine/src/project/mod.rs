@@ -82,7 +82,8 @@ impl Project {
 
     fn of(file: ProjectFile) -> Result<Self> {
         let keys = Arc::new(file.keys()?);
-        let state = Arc::new(State::open_at(&file.state_place()?, &file.working_folder(), &file.environment, keys.clone())?);
+        let state =
+            Arc::new(State::open_at(&file.state_place()?, &file.working_folder(), &file.environment, keys.clone())?);
         Ok(Self { file, keys, state, fetched: OnceLock::new() })
     }
 

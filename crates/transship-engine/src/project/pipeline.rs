@@ -78,8 +78,21 @@ impl Project {
             (Instant::now(), Report { is_dry_run: options.dry_run, is_untouched: true, ..Report::default() });
         let about = About { environment: &self.file.environment, run: None, failed_step: None };
         let (scope, written) = (self.scope(), Vec::new());
-        let mut run =
-            PipelineRun { project: self, engine, progress, listener, scope, report, notifier: None, about, written, gates, watchers: Vec::new(), is_shared: false, file_errors: Vec::new() };
+        let mut run = PipelineRun {
+            project: self,
+            engine,
+            progress,
+            listener,
+            scope,
+            report,
+            notifier: None,
+            about,
+            written,
+            gates,
+            watchers: Vec::new(),
+            is_shared: false,
+            file_errors: Vec::new(),
+        };
         if let Err(error) = run.execute(options) {
             (run.report.status, run.report.error) =
                 (Status::of(&error), Some(error.rewritten(|text| run.scope.mask(text))));
@@ -165,7 +178,11 @@ impl<'a> PipelineRun<'a> {
         }
         let Some(gates) = self.gates else {
             self.watchers = watch::watchers(&steps, options)?;
-            return if self.watchers.is_empty() { self.run_steps((name, pipeline), &steps, options, started) } else { Ok(()) };
+            return if self.watchers.is_empty() {
+                self.run_steps((name, pipeline), &steps, options, started)
+            } else {
+                Ok(())
+            };
         };
         for (name, resolved) in &mut steps {
             resolved.step.arrivals.gate = gates.iter().find(|(step, _)| step == name).map(|(_, gate)| gate.clone());

@@ -28,8 +28,10 @@ pub(super) fn watchers(steps: &[(&str, Resolved)], options: &RunOptions) -> Resu
         return Ok(Vec::new());
     }
     if let Some((name, _)) = steps.iter().find(|(_, own)| own.step.from.is_endless() && !own.step.drain) {
-        return Err(Error::usage(format!("the step {name:?} reads a queue and never ends, so files cannot be watched"))
-            .hint("give it a pipeline of its own, or `drain: true`"));
+        return Err(Error::usage(format!(
+            "the step {name:?} reads a queue and never ends, so files cannot be watched"
+        ))
+        .hint("give it a pipeline of its own, or `drain: true`"));
     }
     let mut watchers = Vec::new();
     for (index, (name, Resolved { step, places, .. })) in steps.iter().enumerate() {

@@ -3,21 +3,21 @@
 //! In a statement, `@name` is a table, `?1` a value, `@now` the database's clock in milliseconds and `@time` that in
 //! ISO 8601. Columns are `text`, `blob` or `integer`.
 
+mod param;
 mod postgres;
 mod sqlite;
 
 use std::path::Path;
 use std::sync::Arc;
 
-use rusqlite::ToSql;
-use rusqlite::types::{FromSql, ToSqlOutput, Value};
+use rusqlite::types::{FromSql, Value};
 use transship_connectors::Connection;
 use transship_core::{Error, Result};
 
+pub use self::param::{Param, Params};
+pub(crate) use self::param::{params, values};
 use self::postgres::Postgres;
 use self::sqlite::Sqlite;
-
-pub type Params<'a> = &'a [&'a dyn ToSql];
 
 pub struct Row(pub Vec<Value>);
 
@@ -26,15 +26,6 @@ impl Row {
         let damaged = || Error::system("the state is damaged").hint("restore it with `transship state restore`");
         self.0.get(index).and_then(|value| T::column_result(value.into()).ok()).ok_or_else(damaged)
     }
-}
-
-pub fn values(params: Params) -> Result<Vec<Value>> {
-    let owned = |param: &&dyn ToSql| match param.to_sql().map_err(Error::system)? {
-        ToSqlOutput::Borrowed(value) => Value::try_from(value).map_err(Error::system),
-        ToSqlOutput::Owned(value) => Ok(value),
-        _ => Err(Error::system("the state cannot hold such a value")),
-    };
-    params.iter().map(owned).collect()
 }
 
 #[derive(Clone, Copy)]

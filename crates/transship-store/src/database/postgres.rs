@@ -14,7 +14,7 @@ use transship_connectors::Connection;
 use transship_connectors::postgres::{self, Pool, Session};
 use transship_core::{Error, Kind, Result};
 
-use super::{Access, Link, Params, Row, translated, values};
+use super::{Access, Link, Params, Row, translated};
 
 const WORDS: [(&str, &str); 4] = [
     ("@now", "(extract(epoch from clock_timestamp()) * 1000)::bigint"),
@@ -174,9 +174,9 @@ impl Link for Open {
     }
 
     fn execute(&self, statement: &str, params: Params) -> Result<u64> {
-        let (statement, values) = (translated(statement, &WORDS), values(params)?);
+        let statement = translated(statement, &WORDS);
         self.wait(async {
-            let rows = self.session.client.query_typed_raw(&statement, values.iter().map(typed)).await?;
+            let rows = self.session.client.query_typed_raw(&statement, params.iter().map(typed)).await?;
             let mut rows = Box::pin(rows);
             while rows.try_next().await?.is_some() {}
             Ok(rows.rows_affected().unwrap_or(0))
@@ -184,8 +184,8 @@ impl Link for Open {
     }
 
     fn visit(&self, query: &str, params: Params, visit: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
-        let (query, values) = (translated(query, &WORDS), values(params)?);
-        let mut rows = Box::pin(self.wait(self.session.client.query_typed_raw(&query, values.iter().map(typed)))?);
+        let query = translated(query, &WORDS);
+        let mut rows = Box::pin(self.wait(self.session.client.query_typed_raw(&query, params.iter().map(typed)))?);
         while let Some(row) = self.wait(async { rows.try_next().await?.as_ref().map(owned).transpose() })? {
             visit(row)?;
         }

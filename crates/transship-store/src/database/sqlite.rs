@@ -63,12 +63,12 @@ impl Link for Open<'_> {
     }
 
     fn execute(&self, statement: &str, params: Params) -> Result<u64> {
-        self.checked(self.prepare(statement)?.execute(params)).map(|count| count as u64)
+        self.checked(self.prepare(statement)?.execute(params_from_iter(params))).map(|count| count as u64)
     }
 
     fn visit(&self, query: &str, params: Params, visit: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
         let mut query = self.prepare(query)?;
-        let mut rows = self.checked(query.query_map(params, owned))?;
+        let mut rows = self.checked(query.query_map(params_from_iter(params), owned))?;
         rows.try_for_each(|row| visit(self.checked(row)?))
     }
 

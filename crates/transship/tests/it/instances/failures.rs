@@ -46,7 +46,11 @@ fn later_steps_run_and_read_anew_each_time() {
 #[test]
 fn a_cursor_does_not_move_past_it() {
     let sandbox = project("from: in/, to: out.sqlite, cursor: id");
-    sandbox.write("in/t/a.csv", "id\n1\n2,2\n").write("in/t/b.csv", "id\n3\n").run("transship run").fails(1, &["a.csv"]);
+    sandbox
+        .write("in/t/a.csv", "id\n1\n2,2\n")
+        .write("in/t/b.csv", "id\n3\n")
+        .run("transship run")
+        .fails(1, &["a.csv"]);
     sandbox.write("in/t/a.csv", "id\n1\n2\n").run("transship run").succeeds();
     assert_eq!(ids(&sandbox, "out.sqlite"), [1, 2, 3]);
 }

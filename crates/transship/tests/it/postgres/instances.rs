@@ -86,7 +86,9 @@ fn a_state_moves_from_sqlite_and_back() {
     let steps = "{s: {from: in/, to: '${secret:to}', new_files: true, on_error: reject}, k: {from: in/, to: store.raw, \
                  on_error: reject}}";
     let sandbox = sandbox.with("TRANSSHIP_KEY", KEY);
-    sandbox.write("transship.yaml", format!("pipelines: {{p: {{steps: {steps}}}}}\n")).write("in/t/a.csv", "id\n1\n2,2\n");
+    sandbox
+        .write("transship.yaml", format!("pipelines: {{p: {{steps: {steps}}}}}\n"))
+        .write("in/t/a.csv", "id\n1\n2,2\n");
     sandbox.run("echo out.sqlite | transship secret set to; transship run").fails(3, &[]);
     let look = "transship runs; transship rejects list; transship state show; transship discover --changes";
     let before = sandbox.run(look).succeeds().stdout;
