@@ -2,8 +2,8 @@
 
 use transship_core::{Result, id};
 
-use crate::database::params;
 use crate::State;
+use crate::database::params;
 
 pub struct RunRecord {
     pub id: i64,

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use transship_core::{Error, Journal, Memory, Result, Secret, Table, id};
 
-use crate::database::params;
 use crate::State;
+use crate::database::params;
 use crate::journal::{self, JournalFile};
 use crate::key::cipher;
 use crate::lease::LOCK_TIME;

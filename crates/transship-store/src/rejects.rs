@@ -5,7 +5,7 @@ use hkdf::Hkdf;
 use sha2::Sha256;
 use transship_core::{Error, Result};
 
-use crate::database::{Link, Param, Row, values, params};
+use crate::database::{Link, Param, Row, params, values};
 use crate::key::cipher;
 use crate::secrets::{seal, unseal};
 use crate::streams::OF_STREAM;

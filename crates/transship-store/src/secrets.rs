@@ -6,8 +6,8 @@ use secrecy::zeroize::Zeroizing;
 use serde_json::Value;
 use transship_core::{Error, Result, Secret, id};
 
-use crate::database::params;
 use crate::State;
+use crate::database::params;
 use crate::key::cipher;
 use crate::vault::Fields;
 

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use sha2::Sha256;
 use transship_core::{DataKey, Error, Result, Table};
 
-use crate::database::{Database, values, params};
+use crate::database::{Database, params, values};
 use crate::key::cipher;
 use crate::secrets::{seal, unseal};
 use crate::{Lease, State, disk};
@@ -194,10 +194,8 @@ impl Table for KeptTable {
         if found.contains(&None) {
             let mut missing: Vec<_> = digests.iter().zip(&mut found).filter(|(_, sealed)| sealed.is_none()).collect();
             let lists = missing.iter().map(|(digest, _)| values![environment, name, digest]);
-            let (lists, query) = (
-                lists.collect::<Vec<_>>(),
-                format!("select sealed from @entries where {OF_TABLE} and key = ?3"),
-            );
+            let (lists, query) =
+                (lists.collect::<Vec<_>>(), format!("select sealed from @entries where {OF_TABLE} and key = ?3"));
             for ((_, sealed), row) in
                 missing.iter_mut().zip(self.database.snapshot(|link| link.for_each(&query, &lists))?)
             {

@@ -55,7 +55,7 @@ fn failed(error: Error) -> Error {
 
 impl Postgres {
     pub fn new(connection: &Connection) -> Result<Self> {
-        Ok(Self { pool: postgres::pool(connection, SETUP)?, has_answered: AtomicBool::new(false) })
+        Ok(Self { pool: postgres::connections(connection, SETUP)?, has_answered: AtomicBool::new(false) })
     }
 
     /// Finds a connection on which `first` gets an answer.
