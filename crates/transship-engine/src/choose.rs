@@ -234,7 +234,15 @@ pub fn check(step: &Step, chosen: &[Chosen], abilities: &Abilities) -> Result<()
         }
     }
     if chosen.len() > 1 && !abilities.many_streams {
-        return Err(one_only("a file holds one").hint("or write to a folder, such as out/"));
+        let (error, from) =
+            (one_only("a file holds one").hint("or write to a folder, such as out/"), step.from.url.expose());
+        let holds_files = from.ends_with('/') || transship_formats::archive::stem(from).is_some();
+        let is_folder = holds_files && transship_connectors::files::check(&step.from).is_ok();
+        return Err(if is_folder {
+            error.hint("or read its files as one stream, by ending its path in /*")
+        } else {
+            error
+        });
     }
     Ok(())
 }

@@ -50,6 +50,8 @@ const SYNTAXES: [(&str, Syntax); 17] = [
     ("pq", Syntax::Parquet),
     ("xlsm", Syntax::Xlsx),
 ];
+/// Extensions that name no format, and are no part of a stream's name either.
+const UNTELLING: [(&str, ()); 4] = [("txt", ()), ("dat", ()), ("prn", ()), ("psv", ())];
 const COMPRESSIONS: [(&str, Compression); 4] =
     [("gz", Compression::Gzip), ("zst", Compression::Zstd), ("gzip", Compression::Gzip), ("zstd", Compression::Zstd)];
 
@@ -80,6 +82,7 @@ impl<'a> FileName<'a> {
             ((_, None), Some(added)) => cut(name, added),
             (found, _) => found,
         };
+        let stem = if syntax.is_none() { cut(stem, &UNTELLING).0 } else { stem };
         Self { stem, syntax, compression }
     }
 
@@ -116,6 +119,11 @@ impl FromStr for Format {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let name = format!(".{text}");
+        if crate::archive::stem(&name).is_some() {
+            return Err(
+                "a zip archive is known by its name, and never written; name the format of the files in it".into()
+            );
+        }
         Some(FileName::parse(&name)).filter(|name| name.stem.is_empty()).and_then(|name| name.format(None)).ok_or_else(
             || format!("{text:?} is not a format; {}", names::suggest(text, &SYNTAXES.map(|(name, _)| name)[..10])),
         )

@@ -65,9 +65,7 @@ impl Dataset {
         if let (files, inputs) = of(&[Syntax::Jsonl, Syntax::Json])
             && !files.is_empty()
         {
-            let rows = connection.json.rows.clone().or(connection.rows.clone());
-            let options = json::JsonOptions { rows, ..connection.json.clone() };
-            members.push(Member { reading: json::open(&inputs, &options, wishes)?, files });
+            members.push(Member { reading: json::open(&inputs, &connection.json, wishes)?, files });
         }
         if let (files, inputs) = of(&[Syntax::Xml])
             && !files.is_empty()

@@ -128,14 +128,16 @@ fn added(file: &DataFile, size: u64, connection: &Connection) -> Result<Portion>
             .at(Place::source(&file.input.name))
             .hint(format!("cut it back to its first {size} bytes or move it away, and put the new rows in a new file"))
     };
-    let (encoding, setting) = match file.input.format.syntax {
-        Syntax::Csv | Syntax::Tsv if connection.csv.skip_footer.is_some_and(|lines| lines > 0) => {
-            return Err(refuse("it ended in a footer"));
-        }
-        Syntax::Csv | Syntax::Tsv => (connection.csv.encoding, "from.csv.encoding"),
-        Syntax::Jsonl => (connection.json.encoding, "from.json.encoding"),
-        _ => return Err(refuse("only CSV and JSON Lines can be continued")),
+    let Connection { csv, fixed, json, .. } = connection;
+    let (encoding, setting, footer) = match file.input.format.syntax {
+        Syntax::Csv | Syntax::Tsv => (csv.encoding, "from.csv.encoding", csv.skip_footer),
+        Syntax::Fixed => (fixed.encoding, "from.fixed.encoding", fixed.skip_footer),
+        Syntax::Jsonl => (json.encoding, "from.json.encoding", None),
+        _ => return Err(refuse("only CSV, fixed-width text and JSON Lines can be continued")),
     };
+    if footer.is_some_and(|lines| lines > 0) {
+        return Err(refuse("it ended in a footer"));
+    }
     let offset = file.input.lines_after(size, encoding, setting)?;
     offset.map(Portion::From).ok_or_else(|| refuse("its last line was not yet complete then"))
 }

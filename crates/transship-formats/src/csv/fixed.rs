@@ -10,7 +10,7 @@ use transship_core::{Error, Reading, Result, Wishes, limits, names, set_flag};
 
 use super::layout::lines_length;
 use super::ruler::Ruler;
-use super::tokens::{Dialect, Tokens};
+use super::tokens::{Dialect, Row, Tokens};
 use super::{CsvOptions, DecimalMark, Layout};
 use crate::text::{End, TextFile};
 use crate::value::moment::DateOrder;
@@ -161,6 +161,12 @@ pub fn layout(
     let names_columns =
         ruler.names.iter().enumerate().all(|(at, name)| name.as_bytes().eq_ignore_ascii_case(field(at)));
     let header = first.filter(|_| ruler.header.unwrap_or(names_columns));
+    let is_flawed = |row: &Row| row.fields as usize > ruler.fields.len() && ruler.pads_short_rows != Some(false);
+    if let Some(row) = header.filter(|row| ruler.names.is_empty() && is_flawed(row)) {
+        let error =
+            ruler.flaw(tokens.text(bytes, row), file.encoding()).at(file.place(start as u64 + u64::from(row.start)));
+        return Err(error.hint("if it is not the header, set `from.fixed.skip_lines`"));
+    }
     let mut written = ruler.names.clone();
     for index in written.len()..ruler.fields.len() {
         let name = str::from_utf8(if header.is_some() { field(index) } else { &[] });

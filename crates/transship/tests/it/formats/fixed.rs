@@ -50,7 +50,20 @@ fn lines_that_do_not_fit_stop_or_are_set_aside() {
         1,
         &["within a character"],
     );
+    sandbox.write("t.txt", "A long title\nid\n1\n").refuses(
+        "t.txt - --set from.fixed.widths=4",
+        1,
+        &["line 1", "skip_lines"],
+    );
     sandbox.refuses("t.txt - --set from.format=fixed", 2, &["from.fixed.widths"]);
+}
+
+#[test]
+fn added_lines_are_taken_once() {
+    let (sandbox, copy) = (Sandbox::new(), "in/ out/ --set from.fixed.widths=2,1 --set new_files=true");
+    sandbox.write("in/t.dat", "a b\n1 2\n").copy(copy);
+    sandbox.write("in/t.dat", "a b\n1 2\n3 4\n").copy(copy);
+    assert_eq!(sandbox.copy("out/t/ - --format csv").stdout, "a,b\n1,2\n3,4\n");
 }
 
 #[test]

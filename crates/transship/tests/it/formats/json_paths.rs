@@ -12,7 +12,7 @@ fn rows_are_found_at_their_path() {
         "json.rows=entry[*].resource",
         "json.rows=$.entry.*.resource",
         "json.rows=entry.resource",
-        "rows=entry[].resource",
+        "json.rows=entry[].resource",
     ] {
         assert_eq!(
             rows_of("t.json", BUNDLE, &format!("--set \"from.{setting}\"")),
