@@ -4,6 +4,7 @@
 //! - Text files carry no types, so they are read back with the types declared.
 //! - SQLite keeps other writers out with its lock, so its fence is tested within one connection.
 //! - SQLite's numbers have 15 digits. It refuses longer ones as unfit, and takes them as text.
+//! - MongoDB adds an `_id`, and has one type for dates and times, in UTC. What is too long or too fine for it is text.
 
 use std::sync::{Arc, Mutex};
 
@@ -150,18 +151,18 @@ impl Subject {
         if !reading.is_settled() {
             reading.settle(0).unwrap();
         }
+        let (schema, added) = (reading.schema(), usize::from(self.place.system == System::MongoDb));
+        let own = Vec::from_iter(added..schema.fields().len());
         assert_eq!(
-            Vec::from_iter(reading.schema().fields().iter().map(|field| field.name())),
+            Vec::from_iter(own.iter().map(|at| schema.field(*at).name())),
             Vec::from_iter(wanted.iter().map(Field::name))
         );
         let read_all = || {
             let mut rows = Vec::new();
             let mut emit = |chunk: transship_core::Chunk| {
-                rows.extend(read::rows(&if is_untyped {
-                    convert(&chunk.rows, &wanted, Latitude::Declared)
-                } else {
-                    chunk.rows
-                }));
+                let batch = chunk.rows.project(&own).unwrap();
+                let is_cast = is_untyped || added > 0;
+                rows.extend(read::rows(&if is_cast { convert(&batch, &wanted, Latitude::Declared) } else { batch }));
                 Ok(())
             };
             reading.splits().iter().for_each(|split| reading.read(split, &mut emit).unwrap());
@@ -210,8 +211,15 @@ fn values_are_exact(subject: &Subject) {
         assert_eq!(staged.err().map(|error| error.kind()), Some(Kind::Unfit));
         stored[3] = transship_core::tag::long_number("decimal");
     }
+    let mut wanted = rows.clone();
+    if subject.place.system == System::MongoDb {
+        [3, 7].into_iter().for_each(|at| stored[at] = transship_core::tag::text(stored[at].name()));
+        let mut read_as = stored.clone();
+        read_as[6] = ColumnType::TimestampTz.field("date");
+        wanted = convert(&rows, &read_as, Latitude::Declared);
+    }
     subject.write(None, &[convert(&rows, &stored, Latitude::Given)]);
-    assert_eq!(subject.read(&rows), read::rows(&rows));
+    assert_eq!(subject.read(&wanted), read::rows(&wanted));
 }
 
 fn names_are_data(subject: &Subject) {

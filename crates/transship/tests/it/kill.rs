@@ -89,6 +89,7 @@ impl Scenario {
             points.insert("FilePublished");
             points.extend(is_repeatable.then_some("FileRemoved"));
         }
+        points.extend(["Marked", "FilePublished"].into_iter().filter(|_| self.system == System::MongoDb));
         points
     }
 
@@ -113,7 +114,7 @@ impl Scenario {
             reached.insert(point.to_owned());
             // A plain listing of a folder is promised nothing until its files are published.
             if self.system.on_disk() != System::Folder {
-                let is_decided = matches!(point, "AfterDecision" | "Committed");
+                let is_decided = matches!(point, "FilePublished" | "AfterDecision" | "Committed");
                 let seen = if is_decided { after.clone() } else { self.rows_before() };
                 self.streams().iter().for_each(|stream| assert_same(&place.rows(stream), &seen));
             }

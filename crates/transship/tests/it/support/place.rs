@@ -17,6 +17,7 @@ pub enum System {
     Prefix,
     Sqlite,
     Postgres,
+    MongoDb,
 }
 
 impl System {
@@ -37,6 +38,7 @@ pub struct Place {
     pub sandbox: Sandbox,
     database: Option<Database>,
     pub bucket: Option<Bucket>,
+    collections: Option<crate::mongodb::Database>,
 }
 
 impl Place {
@@ -45,7 +47,9 @@ impl Place {
         std::fs::create_dir(sandbox.path("to")).unwrap();
         let bucket = (system.on_disk() != system).then(Bucket::new);
         let folder = bucket.as_ref().map_or_else(|| sandbox.path("to").display().to_string(), Bucket::url);
+        let collections = (system == System::MongoDb).then(crate::mongodb::Database::new);
         let url = match system {
+            System::MongoDb => collections.as_ref().unwrap().url.clone(),
             System::File(extension) | System::Object(extension) => format!("{folder}/t.{extension}"),
             System::Folder | System::Prefix => format!("{folder}/lake/"),
             System::Store => "store.lake".to_owned(),
@@ -53,7 +57,7 @@ impl Place {
             System::Postgres => database.as_ref().unwrap().url(),
         };
         let sandbox = bucket.iter().fold(sandbox, |sandbox, bucket| bucket.admit(sandbox));
-        Self { system, sandbox: sandbox.with("TO", &url), url, database, bucket }
+        Self { system, sandbox: sandbox.with("TO", &url), url, database, bucket, collections }
     }
 
     pub fn connection(&self) -> Connection {
@@ -73,7 +77,7 @@ impl Place {
             None if self.system == System::Sqlite && std::fs::exists(&self.url).unwrap() => {
                 read::sqlite(&self.url, "select name from sqlite_schema where type = 'table'")
             }
-            None => Vec::new(),
+            None => self.collections.iter().flat_map(crate::mongodb::Database::collections).collect(),
         }
     }
 
@@ -87,6 +91,7 @@ impl Place {
             System::Folder => read::folder(format!("{path}{stream}")),
             System::Store | System::Object(_) | System::Prefix => panic!("another program cannot read it"),
             _ if !self.tables().iter().any(|table| table == stream) => Vec::new(),
+            System::MongoDb => self.collections.as_ref().unwrap().rows(stream),
             System::Sqlite => read::sqlite(&self.url, &select),
             System::Postgres => self.database.as_ref().unwrap().query(&select),
         })
