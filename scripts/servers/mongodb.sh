@@ -1,6 +1,8 @@
 # Two throwaway MongoDB servers: a single one, and a replica set that asks for a password and TLS.
 # Installed from conda-forge if missing.
 
+source scripts/certificates.sh
+
 start_mongod() {
     mkdir "$scratch/$1"
     mongod --dbpath "$scratch/$1" --port "$2" --bind_ip 127.0.0.1 --nounixsocket --wiredTigerCacheSizeGB 0.25 \
@@ -11,15 +13,13 @@ start() {
     conda_install mongod mongodb
     python_install pymongo pymongo
     command -v openssl >/dev/null || apt_install openssl
-    local single set password request=(openssl req -x509 -newkey rsa:2048 -nodes -days 2)
+    local single set password
     single=$(free_port)
     start_mongod single "$single"
     password=$(openssl rand -hex 12)
     (
         cd "$scratch"
-        "${request[@]}" -subj /CN=ca -keyout ca.key -out ca.crt
-        "${request[@]}" -subj /CN=localhost -CA ca.crt -CAkey ca.key -keyout server.key -out server.crt \
-            -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE
+        make_certificates .
         cat server.key server.crt >server.pem
         umask 077
         openssl rand -hex 32 >members.key
@@ -31,8 +31,8 @@ start() {
 import sys, time, pymongo
 single, port, authority, password = sys.argv[1:]
 pymongo.MongoClient("127.0.0.1", int(single)).admin.command("ping")
-client = pymongo.MongoClient("127.0.0.1", int(port), directConnection=True, tlsCAFile=authority)
-client.admin.command("replSetInitiate", {"_id": "rs", "members": [{"_id": 0, "host": f"127.0.0.1:{port}"}]})
+client = pymongo.MongoClient("localhost", int(port), directConnection=True, tlsCAFile=authority)
+client.admin.command("replSetInitiate", {"_id": "rs", "members": [{"_id": 0, "host": f"localhost:{port}"}]})
 for _ in range(600):
     if client.admin.command("hello")["isWritablePrimary"]:
         break
@@ -43,6 +43,6 @@ END
         return 1
     fi
     export TRANSSHIP_TEST_MONGODB=127.0.0.1:$single
-    export TRANSSHIP_TEST_MONGODB_SET=test:$password@127.0.0.1:$set
+    export TRANSSHIP_TEST_MONGODB_SET=test:$password@localhost:$set
     export TRANSSHIP_TEST_CERTIFICATES=$scratch
 }

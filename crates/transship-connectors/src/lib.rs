@@ -1,6 +1,7 @@
 //! A folder for each system, and the registry that picks one for a connection.
 
 pub mod aws;
+mod background;
 mod broker;
 mod connection;
 mod context;
@@ -11,6 +12,7 @@ pub mod hive;
 pub mod http;
 mod kafka;
 pub mod model;
+mod mongodb;
 mod mysql;
 mod odbc;
 mod oracle;
@@ -46,13 +48,14 @@ pub trait Connector: Sync {
 }
 
 /// The first that accepts a URL serves it.
-const CONNECTORS: [&dyn Connector; 12] = [
+const CONNECTORS: [&dyn Connector; 13] = [
     &singer::Singer,
     &http::Http,
     &files::Stores,
     &files::Remote,
     &rabbitmq::RabbitMq,
     &kafka::Kafka,
+    &mongodb::MongoDb,
     &postgres::Postgres,
     &mysql::MySql,
     &oracle::Oracle,
@@ -84,6 +87,6 @@ pub fn find(connection: &Connection) -> Result<&'static dyn Connector> {
         // The rest of the URL may hold a password.
         let scheme = url.split_once("://").map_or("", |(scheme, _)| scheme);
         Error::usage(format!("there is no connector for {scheme}://"))
-            .hint("use a path, `-`, store.NAME, or an https://, postgres://, mysql://, oracle://, odbc://, sqlite://, amqp://, kafka://, hdfs://, s3://, gs://, az:// or sharepoint:// URL")
+            .hint("use a path, `-`, store.NAME, or an https://, postgres://, mysql://, oracle://, odbc://, sqlite://, mongodb://, sftp://, amqp://, kafka://, hdfs://, s3://, gs://, az:// or sharepoint:// URL")
     })
 }

@@ -22,6 +22,7 @@ mod storage;
 mod store;
 mod taken;
 mod versioned;
+pub(crate) mod web;
 mod writer;
 
 use std::path::Path;

@@ -102,13 +102,23 @@ pub fn missing(at: &Location) -> Error {
 impl FileSource {
     pub fn piped(text: &str, connection: &Connection, context: &Context) -> Result<Self> {
         let relative = PathBuf::from(if text == PIPE { "stdin".to_owned() } else { file_name(text.as_ref()) });
+        let spooled = pipe::spool((text != PIPE).then_some(text.as_ref()), context)?;
+        Self::of_bytes((if text == PIPE { "stdin" } else { text }, &relative), spooled, connection, context)
+    }
+
+    /// One file that is in no folder.
+    pub fn of_bytes(
+        (shown, relative): (&str, &Path),
+        (bytes, revision): (std::sync::Arc<dyn transship_formats::Stored>, String),
+        connection: &Connection,
+        context: &Context,
+    ) -> Result<Self> {
         let (stated, usual) =
             (stated_format(connection), if connection.xml.rows.is_some() { Syntax::Xml } else { Syntax::Jsonl });
-        let format = FileName::parse(&file_name(&relative)).format(stated).unwrap_or(usual.into());
-        let (bytes, revision) = pipe::spool((text != PIPE).then_some(text.as_ref()), context)?;
-        let input = Input { name: if text == PIPE { "stdin" } else { text }.to_owned(), format, bytes };
+        let format = FileName::parse(&file_name(relative)).format(stated).unwrap_or(usual.into());
+        let input = Input { name: shown.to_owned(), format, bytes };
         let is_archive = format.syntax != Syntax::Xlsx && archives::starts_like_one(&input);
-        let (name, mut listing) = one_file(DataFile::of(input, revision, &relative));
+        let (name, mut listing) = one_file(DataFile::of(input, revision, relative));
         if is_archive {
             listing.archives = std::mem::take(&mut listing.files);
         }

@@ -73,7 +73,10 @@ impl Parts {
             let cut = Failure::Passing(Error::system(format!("the reply to {} was cut off", reply.label)));
             Some(reply.block(length)?).filter(|bytes| bytes.len() == length).ok_or(cut)
         };
-        Ok(self.client.call(&request(&self.client, Some(format!("{}-{}", range.start, range.end - 1)))?, receive)?.into())
+        Ok(self
+            .client
+            .call(&request(&self.client, Some(format!("{}-{}", range.start, range.end - 1)))?, receive)?
+            .into())
     }
 }
 
@@ -113,12 +116,19 @@ impl Fetcher<'_> {
             (Some(kept), Some((start, _)), Some(_)) if start == kept.bytes.size() && kept.validator == validator => {}
             (None, Some((0, size)), Some(validator)) => {
                 let revision = id::digest(&format!("{size} {validator}"));
-                return Ok(Some((Arc::new(Ranged::new(Parts { client: self.client.clone(), size, validator })), revision)));
+                return Ok(Some((
+                    Arc::new(Ranged::new(Parts { client: self.client.clone(), size, validator })),
+                    revision,
+                )));
             }
             (_, _, validator) => {
                 // A reply without a length may have been unpacked on its way, and its ranges would be of other bytes.
                 let validator = validator.filter(|_| length.is_some() && !is_partial);
-                *kept = Some(Download { bytes: Spooled::new((self.context.spools)()), content: XxHash3_128::new(), validator });
+                *kept = Some(Download {
+                    bytes: Spooled::new((self.context.spools)()),
+                    content: XxHash3_128::new(),
+                    validator,
+                });
                 if is_partial {
                     return Err(Failure::Passing(Error::system(format!("cannot read {}: {CHANGED}", reply.label))));
                 }
@@ -128,16 +138,22 @@ impl Fetcher<'_> {
                 }
             }
         }
-        let most = self.connection.max_reply.map_or(if length.is_some() { u64::MAX } else { UNANNOUNCED_BYTES }, |most| most.0);
+        let most = self
+            .connection
+            .max_reply
+            .map_or(if length.is_some() { u64::MAX } else { UNANNOUNCED_BYTES }, |most| most.0);
         let download = kept.as_mut().ok_or_else(Error::cancelled)?;
         loop {
             download.content.write(&block);
             download.bytes.push(&block)?;
             if download.bytes.size() > most {
                 let limit = ByteSize(most).display().si();
-                return Err(Error::data(format!("the reply to {} goes on beyond {limit}, which is the limit", reply.label))
-                    .hint("if it really is that large, raise the connection's `max_reply`")
-                    .into());
+                return Err(Error::data(format!(
+                    "the reply to {} goes on beyond {limit}, which is the limit",
+                    reply.label
+                ))
+                .hint("if it really is that large, raise the connection's `max_reply`")
+                .into());
             }
             block = reply.block(BLOCK_BYTES)?;
             if block.is_empty() {
@@ -151,7 +167,9 @@ impl Fetcher<'_> {
         Ok(self.client.retry(|| {
             let range = match &*self.download.lock() {
                 None => (self.syntax == Some(Syntax::Parquet)).then(|| "0-0".to_owned()),
-                Some(kept) => kept.validator.as_ref().filter(|_| kept.bytes.size() > 0).map(|_| format!("{}-", kept.bytes.size())),
+                Some(kept) => {
+                    kept.validator.as_ref().filter(|_| kept.bytes.size() > 0).map(|_| format!("{}-", kept.bytes.size()))
+                }
             };
             // The client repeats a request that fails. One whose body is cut off is repeated here, for the rest.
             self.client.call(&request(&self.client, range)?, |reply| Ok(self.receive(reply))).map_err(Error::from)?
@@ -166,7 +184,8 @@ pub fn source(connection: &Connection, context: &Context) -> Result<Option<Box<d
     }
     let client = Client::new(connection, context.memory())?;
     let shown = client.shown(&client.base);
-    let name = percent_decode_str(shown.splitn(4, '/').nth(3).and_then(|path| path.rsplit('/').next()).unwrap_or_default());
+    let name =
+        percent_decode_str(shown.splitn(4, '/').nth(3).and_then(|path| path.rsplit('/').next()).unwrap_or_default());
     let name = name.decode_utf8_lossy().replace(['/', '\\'], "_");
     let format = FileName::parse(&name).format(connection.format);
     let is_file = format.is_some_and(|format| format.syntax != Syntax::Json || format.compression.is_some());
@@ -174,7 +193,8 @@ pub fn source(connection: &Connection, context: &Context) -> Result<Option<Box<d
         return Ok(None);
     }
     client.prepare()?;
-    let fetcher = Fetcher { client, syntax: format.map(|format| format.syntax), connection, context, download: Mutex::default() };
+    let fetcher =
+        Fetcher { client, syntax: format.map(|format| format.syntax), connection, context, download: Mutex::default() };
     let Some(fetched) = fetcher.fetch()? else { return Ok(None) };
     Ok(Some(Box::new(FileSource::of_bytes((&shown, name.as_ref()), fetched, connection, context)?)))
 }

@@ -37,7 +37,10 @@ impl Connector for Http {
     }
 
     fn source(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Source>> {
-        Ok(Box::new(source::ApiSource::new(connection, context)?))
+        match crate::files::web::source(connection, context)? {
+            Some(file) => Ok(file),
+            None => Ok(Box::new(source::ApiSource::new(connection, context)?)),
+        }
     }
 
     fn destination(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Destination>> {

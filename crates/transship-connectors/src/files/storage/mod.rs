@@ -3,7 +3,9 @@
 mod bucket;
 mod hdfs;
 mod local;
+pub mod ranged;
 mod remote;
+mod sftp;
 mod sharepoint;
 
 use std::fmt::{self, Display};
@@ -21,6 +23,7 @@ pub use self::remote::FileSystem;
 const REMOTES: &[&dyn FileSystem] = &[
     &bucket::Buckets,
     &hdfs::Hdfs,
+    &sftp::Sftp,
     &sharepoint::SharePoint,
 ];
 
@@ -29,7 +32,7 @@ pub fn remote(url: &str) -> Option<&'static dyn FileSystem> {
     REMOTES.iter().copied().find(|system| system.accepts(url))
 }
 
-const CHANGED: &str = "it changed while it was being read";
+pub const CHANGED: &str = "it changed while it was being read";
 
 #[derive(Debug, Clone, Default)]
 pub struct Stat {
@@ -65,7 +68,22 @@ pub trait Storage: Send + Sync {
     }
 
     /// The files below a folder, by their paths from it. A name that `admits` refuses is passed over, with all below it.
-    fn walk(&self, folder: &Path, admits: &dyn Fn(&Path) -> bool) -> Result<Vec<(PathBuf, Stat)>>;
+    fn walk(&self, folder: &Path, admits: &dyn Fn(&Path) -> bool) -> Result<Vec<(PathBuf, Stat)>> {
+        let (mut files, mut level) = (Vec::new(), vec![PathBuf::new()]);
+        while !level.is_empty() {
+            let listed =
+                transship_core::parallel::map(&level, self.width(), |relative| self.children(&folder.join(relative)))?;
+            for (parent, children) in std::mem::take(&mut level).into_iter().zip(listed) {
+                for (name, stat) in children.into_iter().filter(|(name, _)| admits(name)) {
+                    match stat {
+                        Some(stat) => files.push((parent.join(name), stat)),
+                        None => level.push(parent.join(name)),
+                    }
+                }
+            }
+        }
+        Ok(files)
+    }
 
     /// What matches below `base`, by its path from there.
     fn glob(&self, base: &Path, pattern: &Pattern) -> Result<Vec<Entry>> {

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue, LOCATION};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue, LOCATION, RANGE};
 use reqwest::{Method, StatusCode};
 use transship_core::{Error, Memory, Result, id};
 use url::{Origin, Url};
@@ -363,7 +363,8 @@ impl Client {
 
     /// Readies a request for a server that is not the connection's.
     fn disarm(&self, request: &mut Request) -> Result<()> {
-        request.headers.clear();
+        let range = request.headers.remove(RANGE);
+        request.headers = range.map(|range| (RANGE, range)).into_iter().collect();
         self.auth.remove_from(&mut request.url);
         match request.body {
             None => Ok(()),

@@ -37,7 +37,9 @@ impl<'a> Collection<'a> {
                     .hint("choose another name with `--as`"));
             }
             indexes = server.documents(doc! { "listIndexes": name })?;
-            indexes.retain(|index| index.get_str("name").is_ok_and(|name| name != "_id_") && !index.contains_key("clustered"));
+            indexes.retain(|index| {
+                index.get_str("name").is_ok_and(|name| name != "_id_") && !index.contains_key("clustered")
+            });
         }
         Ok(Self { server, name: name.to_owned(), described, indexes })
     }
@@ -73,7 +75,9 @@ impl<'a> Collection<'a> {
             let field = match types[..] {
                 ["string"] => tag::text(known[at]),
                 ["objectId"] => tag::object_id(known[at]),
-                _ if types.iter().all(|kind| ["int", "long"].contains(kind)) => Field::new(known[at], DataType::Int64, true),
+                _ if types.iter().all(|kind| ["int", "long"].contains(kind)) => {
+                    Field::new(known[at], DataType::Int64, true)
+                }
                 _ => return None,
             };
             Some(tag::with_origin(field, SYSTEM, mark::ORIGIN))
@@ -102,9 +106,15 @@ impl<'a> Collection<'a> {
 
     /// One that refuses what this one would. If it is to take this one's place, it has all its options.
     pub fn create_strict(&self, name: &str, replaces: bool) -> Result<()> {
-        if replaces && self.described.is_some() && self.server.statistics(&self.name).get_bool("sharded").unwrap_or(false) {
-            return Err(Error::usage(format!("{:?} is sharded, and would no longer be so if it were replaced", self.name))
-                .hint("use `--mode merge`, or choose another name with `--as`"));
+        if replaces
+            && self.described.is_some()
+            && self.server.statistics(&self.name).get_bool("sharded").unwrap_or(false)
+        {
+            return Err(Error::usage(format!(
+                "{:?} is sharded, and would no longer be so if it were replaced",
+                self.name
+            ))
+            .hint("use `--mode merge`, or choose another name with `--as`"));
         }
         self.create(name, self.options().into_iter().filter(|(option, _)| replaces || RULES.contains(&&**option)))?;
         self.copy_indexes(name, |index| is_unique(index) && !index.contains_key("expireAfterSeconds"))

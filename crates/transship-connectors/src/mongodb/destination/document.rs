@@ -50,7 +50,11 @@ impl<'a> Rows<'a> {
             // A number that one type could not hold makes its whole column text.
             let is_text = tag::is_long_number(field) && load.yielded.contains(field.name());
             let values = Encoder::new(&if is_text { tag::text("") } else { field.as_ref().clone() }, array, setting)?;
-            columns.push(Column { name: field.name(), values, places: tag::is_native(field).then(|| array.as_binary()) });
+            columns.push(Column {
+                name: field.name(),
+                values,
+                places: tag::is_native(field).then(|| array.as_binary()),
+            });
         }
         Ok(Self {
             id: load.schema.index_of(ID).ok(),
@@ -98,7 +102,9 @@ impl<'a> Rows<'a> {
         match self.id.map(|at| &self.columns[at]).filter(|id| !id.values.is_null(row)) {
             Some(id) => id.write(ID, row, out)?,
             None if !self.key.is_empty() => self.write_key(ID, row, out)?,
-            None => bytes::element(ID.as_bytes(), out, |out| Ok::<_, Error>(bytes::fixed(Type::ObjectId, made_id, out)))?,
+            None => {
+                bytes::element(ID.as_bytes(), out, |out| Ok::<_, Error>(bytes::fixed(Type::ObjectId, made_id, out)))?
+            }
         }
         if self.has_places {
             self.sort(row);

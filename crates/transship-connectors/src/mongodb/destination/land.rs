@@ -24,8 +24,10 @@ fn pair(collection: &str, fields: &[String], filter: Option<&Document>, keeps_un
         ([field], None) => doc! { "localField": format!("d.{field}"), "foreignField": field },
         _ => {
             let numbered = || fields.iter().enumerate();
-            let values: Document = numbered().map(|(at, field)| (format!("v{at}"), format!("$d.{field}").into())).collect();
-            let same: Vec<Bson> = numbered().map(|(at, field)| bson!({ "$eq": [format!("${field}"), format!("$$v{at}")] })).collect();
+            let values: Document =
+                numbered().map(|(at, field)| (format!("v{at}"), format!("$d.{field}").into())).collect();
+            let same: Vec<Bson> =
+                numbered().map(|(at, field)| bson!({ "$eq": [format!("${field}"), format!("$$v{at}")] })).collect();
             let tests = [doc! { "$expr": { "$and": same } }, filter.cloned().unwrap_or_default()];
             doc! { "let": values, "pipeline": [{ "$match": { "$and": tests.to_vec() } }] }
         }
@@ -77,15 +79,21 @@ impl Lander<'_> {
             let other_key: Vec<Bson> = matched.iter().map(|field| differs(&format!(".{field}"))).collect();
             if self.clashes(ready, &by_id, bson!({ "$or": other_key }))? {
                 let key = names::listed(matched);
-                return Err(Error::data(format!("a new document's `_id` is taken in {name:?} by one with another {key}"))
-                    .hint("merge by the key that the collection was written with; a column renamed to `_id` matches that"));
+                return Err(Error::data(format!(
+                    "a new document's `_id` is taken in {name:?} by one with another {key}"
+                ))
+                .hint(
+                    "merge by the key that the collection was written with; a column renamed to `_id` matches that",
+                ));
             }
         }
         for index in self.target.indexes.iter().filter(|index| is_unique(index)) {
             if self.clashes(ready, index, differs("._id"))? {
                 let index = index.get_str("name").unwrap_or_default();
-                return Err(Error::data(format!("a new document has a key that is taken in the unique index {index:?} of {name:?}"))
-                    .hint("correct the row, or merge by that index's fields with `--mode merge` and `--key`"));
+                return Err(Error::data(format!(
+                    "a new document has a key that is taken in the unique index {index:?} of {name:?}"
+                ))
+                .hint("correct the row, or merge by that index's fields with `--mode merge` and `--key`"));
             }
         }
         Ok(())
@@ -135,7 +143,8 @@ impl Lander<'_> {
             let rows = doc! { "$match": { format!("d.{position}"): { "$ne": 0 } } };
             return self.derive(vec![rows, doc! { "$replaceWith": "$d" }], ready).map(|()| Landing::Put);
         }
-        let mut pipeline = vec![doc! { "$group": { ID: "$k", "last": { "$max": "$$ROOT" } } }, doc! { "$replaceWith": "$last" }];
+        let mut pipeline =
+            vec![doc! { "$group": { ID: "$k", "last": { "$max": "$$ROOT" } } }, doc! { "$replaceWith": "$last" }];
         // Rules can only be tried on a document as it will be.
         let needs_old = !is_whole && self.target.has_rules();
         if self.has_rows && (needs_old || matched != [ID]) {

@@ -168,12 +168,16 @@ impl<'a> Entry<'a> {
 
     fn move_documents(&self, Decision { ready, gone, landing, .. }: &Decision) -> Result<()> {
         gone.iter().try_for_each(|gone| self.delete_gone(gone))?;
-        let Err(refusal) = self.server.rename(ready, &self.collection, *landing == Landing::Swap) else { return Ok(()) };
+        let Err(refusal) = self.server.rename(ready, &self.collection, *landing == Landing::Swap) else {
+            return Ok(());
+        };
         let when_matched: Bson = match (refusal.code, landing) {
             (NO_SUCH_COLLECTION, _) => return Ok(()),
             (NAME_TAKEN, Landing::Put) => "replace".into(),
             (NAME_TAKEN, Landing::Set) => "merge".into(),
-            (NAME_TAKEN, Landing::SetAnyName) => bson::bson!([{ "$replaceWith": { "$mergeObjects": ["$$ROOT", "$$new"] } }]),
+            (NAME_TAKEN, Landing::SetAnyName) => {
+                bson::bson!([{ "$replaceWith": { "$mergeObjects": ["$$ROOT", "$$new"] } }])
+            }
             _ => return Err(refusal.error),
         };
         let merge = doc! { "$merge": { "into": &self.collection, "whenMatched": when_matched } };
@@ -195,7 +199,8 @@ impl<'a> Entry<'a> {
         }
         fault::pass(Point::FilePublished);
         let described = self.server.describe(&self.collection)?;
-        let kept = decision.position.as_ref().map(|value| doc! { "value": value, "proof": identity(described.as_ref()) });
+        let kept =
+            decision.position.as_ref().map(|value| doc! { "value": value, "proof": identity(described.as_ref()) });
         let change = match kept {
             Some(kept) => doc! { "$set": { position_of(&decision.owner): kept }, "$unset": { "decided": 1 } },
             None if decision.landing == Landing::Swap => doc! { "$unset": { "decided": 1, "positions": 1 } },

@@ -47,7 +47,8 @@ pub fn delete(server: &Server, collection: &str, ids: &[Bson]) -> Result<()> {
 impl Loader<'_> {
     /// A merge's rows are wrapped: `_id` says which of one key wins, `k` is that key, and `d` the document.
     fn encode(&self, batch: &RecordBatch, out: &mut Vec<u8>) -> Result<()> {
-        let (mut rows, ranks) = (Rows::new(self.load, batch, self.reads_extended_json)?, sql::rank::ranks(self.load, batch)?);
+        let (mut rows, ranks) =
+            (Rows::new(self.load, batch, self.reads_extended_json)?, sql::rank::ranks(self.load, batch)?);
         let mut age = Vec::new();
         let mut encode = |row: usize, out: &mut Vec<u8>| {
             let (start, number) = (out.len(), self.rows + row as u64);
@@ -64,7 +65,9 @@ impl Loader<'_> {
                 let order = order.to_be_bytes();
                 let letters = |byte: &u8| [b'b' + (byte >> 4), b'b' + (byte & 15)];
                 age.clear();
-                age.extend(ranks.value(row).iter().flat_map(letters).chain([b'a']).chain(order.iter().flat_map(letters)));
+                age.extend(
+                    ranks.value(row).iter().flat_map(letters).chain([b'a']).chain(order.iter().flat_map(letters)),
+                );
                 Ok(bytes::string(&age, out))
             })?;
             rows.write_key("k", row, out)?;
@@ -114,7 +117,8 @@ impl Stager for Loader<'_> {
         };
         let Some(row) = refusal.index.filter(|_| refusal.is_of_document()) else { return Err(refusal.error) };
         if self.load.rejects {
-            let taken = bytes::documents(&buffer).take(row).map(|bytes| RawDocument::from_bytes(bytes).map_err(malformed));
+            let taken =
+                bytes::documents(&buffer).take(row).map(|bytes| RawDocument::from_bytes(bytes).map_err(malformed));
             delete(self.server, &self.staging, &taken.map(|document| id_of(document?)).collect::<Result<Vec<_>>>()?)?;
         }
         Err(refusal.error.with_kind(Kind::Data).in_batch_row(row))

@@ -38,7 +38,9 @@ pub struct Collections {
 fn check_name(name: &str) -> Result<()> {
     sql::refuse_reserved(name)?;
     if name.contains(['$', '\0']) || name.starts_with("system.") || name.starts_with('.') || name.len() > 190 {
-        return Err(Error::usage(format!("MongoDB allows no collection called {name:?}")).hint("choose a name with `--as`"));
+        return Err(
+            Error::usage(format!("MongoDB allows no collection called {name:?}")).hint("choose a name with `--as`")
+        );
     }
     Ok(())
 }
@@ -126,7 +128,9 @@ impl Destination for Collections {
             })?;
         }
         fault::pass(Point::Marked);
-        ready.iter().try_for_each(|(entry, decision)| entry.publish(decision).map_err(|error| error.with_kind(Kind::System)))?;
+        ready
+            .iter()
+            .try_for_each(|(entry, decision)| entry.publish(decision).map_err(|error| error.with_kind(Kind::System)))?;
         fault::pass(Point::AfterDecision);
         Ok(notices)
     }

@@ -107,10 +107,7 @@ fn as_decimal(digits: i128, scale: i8, out: &mut Vec<u8>) -> Result<Type, Fault>
     Ok(bytes::fixed(Type::Decimal128, &decimal::from_scaled(digits, scale).ok_or(Fault::TooManyDigits)?, out))
 }
 
-fn from_text(
-    array: &ArrayRef,
-    write: impl Fn(&[u8], &mut Vec<u8>) -> Result<Type, Fault> + 'static,
-) -> Result<Write> {
+fn from_text(array: &ArrayRef, write: impl Fn(&[u8], &mut Vec<u8>) -> Result<Type, Fault> + 'static) -> Result<Write> {
     let values = cast(array, &DataType::Binary)?.as_binary::<i32>().clone();
     Ok(Box::new(move |row, out| write(values.value(row), out)))
 }
@@ -149,7 +146,8 @@ fn nested_writer(array: &ArrayRef, setting @ Setting { level, .. }: Setting) -> 
     }
     if let Some(map) = array.as_map_opt() {
         let (key, value) = map.entries_fields();
-        let (keys, values) = (Renderer::new(key, map.keys(), Style::Plain)?, Encoder::new(value, map.values(), within)?);
+        let (keys, values) =
+            (Renderer::new(key, map.keys(), Style::Plain)?, Encoder::new(value, map.values(), within)?);
         let offsets = map.offsets().clone();
         return Ok(Box::new(move |row, out| {
             let (mut entries, mut key) = (offsets[row] as usize..offsets[row + 1] as usize, Vec::new());

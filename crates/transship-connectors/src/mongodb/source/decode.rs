@@ -175,7 +175,12 @@ impl<'a> Builder<'a> {
             }
             Values::List(offsets, items) => {
                 let offsets = OffsetBuffer::new(std::mem::replace(offsets, vec![0]).into());
-                Arc::new(ListArray::try_new(items.plan.field.clone().into(), offsets, items.finish(items.rows)?, nulls)?)
+                Arc::new(ListArray::try_new(
+                    items.plan.field.clone().into(),
+                    offsets,
+                    items.finish(items.rows)?,
+                    nulls,
+                )?)
             }
             Values::Object(members) => {
                 let fields = self.plan.parts.iter().map(|part| part.field.clone()).collect();

@@ -13,7 +13,9 @@ const REFERENCE: &str = r"\$\{[^}]*\}";
 
 fn wrong(message: impl std::fmt::Display) -> Error {
     Error::usage(message)
-        .hint(r#"write a filter, such as {"status": "open"}, or a pipeline, such as [{"$match": ...}, {"$group": ...}]"#)
+        .hint(
+            r#"write a filter, such as {"status": "open"}, or a pipeline, such as [{"$match": ...}, {"$group": ...}]"#,
+        )
         .hint("to use SQL on MongoDB, give it as `sql`")
 }
 
@@ -31,7 +33,9 @@ fn text_of(token: &str, query: &Sql) -> Result<String> {
     };
     let filled = Regex::new(REFERENCE).map_err(Error::system)?.replace_all(&text, value).into_owned();
     match text.starts_with("${") && filled.starts_with('$') {
-        true => Err(Error::usage("a value in the `query` starts with $, and so would be taken for a field or operator")),
+        true => {
+            Err(Error::usage("a value in the `query` starts with $, and so would be taken for a field or operator"))
+        }
         false => Ok(filled),
     }
 }
@@ -74,7 +78,8 @@ fn values(text: &str, query: &Sql) -> Result<Vec<Bson>> {
     }
     serde_json::from_str(&format!("{json}{}]", &text[end..])).map_err(|cause| {
         // Any other cause may quote a secret.
-        let cause = if cause.is_data() && !query.values.is_empty() { "a value is wrong".into() } else { cause.to_string() };
+        let cause =
+            if cause.is_data() && !query.values.is_empty() { "a value is wrong".into() } else { cause.to_string() };
         wrong(format!("the `query` is not understood: {}", cause.split(" at line").next().unwrap_or_default()))
     })
 }
@@ -87,7 +92,9 @@ pub fn parse(query: &Sql) -> Result<(Option<String>, Vec<Document>)> {
     let pipeline = match &values(call.as_ref().map_or(text, |call| &call[3]), query)?[..] {
         [] => Vec::new(),
         [Bson::Document(filter)] => vec![doc! { "$match": filter }],
-        [Bson::Document(filter), Bson::Document(fields)] => vec![doc! { "$match": filter }, doc! { "$project": fields }],
+        [Bson::Document(filter), Bson::Document(fields)] => {
+            vec![doc! { "$match": filter }, doc! { "$project": fields }]
+        }
         [Bson::Array(stages)] => {
             stages.iter().map(|stage| stage.as_document().cloned().ok_or_else(neither)).collect::<Result<_>>()?
         }

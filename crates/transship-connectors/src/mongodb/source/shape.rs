@@ -57,7 +57,9 @@ impl Kind {
             RawBsonRef::ObjectId(_) => Self::ObjectId,
             RawBsonRef::DateTime(_) => Self::Date,
             RawBsonRef::Binary(binary) if binary.subtype == BinarySubtype::Generic => Self::Bytes,
-            RawBsonRef::Binary(binary) if binary.subtype == BinarySubtype::Uuid && binary.bytes.len() == 16 => Self::Uuid,
+            RawBsonRef::Binary(binary) if binary.subtype == BinarySubtype::Uuid && binary.bytes.len() == 16 => {
+                Self::Uuid
+            }
             RawBsonRef::Array(_) => Self::List,
             RawBsonRef::Document(_) => Self::Object,
             _ => Self::Other,
@@ -172,7 +174,9 @@ impl Shape {
                 decimal::print(value, text);
                 self.kinds |= if self.numbers.observe(text) { 0 } else { Kind::Other.bit() };
             }
-            RawBsonRef::Array(_) | RawBsonRef::Document(_) if depth >= MOST_TYPED_DEPTH => self.kinds |= Kind::Other.bit(),
+            RawBsonRef::Array(_) | RawBsonRef::Document(_) if depth >= MOST_TYPED_DEPTH => {
+                self.kinds |= Kind::Other.bit()
+            }
             RawBsonRef::Array(items) => {
                 let item = self.item.get_or_insert_default();
                 items.into_iter().try_for_each(|value| item.observe(value.map_err(malformed)?, depth + 1, text))?;

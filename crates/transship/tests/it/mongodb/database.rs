@@ -33,7 +33,8 @@ impl Database {
     }
 
     pub fn in_replica_set() -> Self {
-        let options = format!("?replicaSet=rs&authSource=admin&tlsCAFile={}/ca.crt", variable("TRANSSHIP_TEST_CERTIFICATES"));
+        let options =
+            format!("?replicaSet=rs&authSource=admin&tlsCAFile={}/ca.crt", variable("TRANSSHIP_TEST_CERTIFICATES"));
         Self::at(&variable("TRANSSHIP_TEST_MONGODB_SET"), &options)
     }
 
@@ -82,7 +83,8 @@ impl Database {
 
     /// The ledger counts only if it has entries.
     pub fn collections(&self) -> Vec<String> {
-        let names = self.all(doc! { "listCollections": 1 }).into_iter().map(|entry| entry.get_str("name").unwrap().to_owned());
+        let names =
+            self.all(doc! { "listCollections": 1 }).into_iter().map(|entry| entry.get_str("name").unwrap().to_owned());
         sorted(names.filter(|name| name != "_transship" || !self.find(name).is_empty()).collect())
     }
 

@@ -41,7 +41,8 @@ fn a_cursor_is_pushed_down_and_loses_no_document() {
     };
     database.insert("t", (1..=50).map(hour));
     let sandbox = database.sandbox();
-    let sync = || ["n", "meta.at", "_id"].map(|name| sandbox.copy(&format!("$DB {name}.jsonl --stream t --cursor {name}")));
+    let sync =
+        || ["n", "meta.at", "_id"].map(|name| sandbox.copy(&format!("$DB {name}.jsonl --stream t --cursor {name}")));
     sync();
     database.insert("t", [hour(51), doc! { "_id": ObjectId::new(), "other": true }]);
     database.run(doc! { "profile": 2 });
@@ -51,7 +52,8 @@ fn a_cursor_is_pushed_down_and_loses_no_document() {
         assert_eq!(sandbox.read(&format!("{name}.jsonl")).lines().count(), 52, "{name}");
     }
     // Only the samples see every document.
-    let filter = doc! { "ns": format!("{}.t", database.name), "nreturned": { "$gt": 3 }, "command.pipeline.$limit": null };
+    let filter =
+        doc! { "ns": format!("{}.t", database.name), "nreturned": { "$gt": 3 }, "command.pipeline.$limit": null };
     assert_eq!(database.all(doc! { "find": "system.profile", "filter": filter }), []);
 }
 
@@ -67,7 +69,8 @@ fn a_query_is_a_filter_or_a_pipeline() {
         sandbox.write("transship.yaml", format!("pipelines: {{p: {{steps: {{s: {step}}}}}}}"));
         sandbox.run(r#"transship run --restart --var 'state=a"b' --var n=2 --var 'path=$state'"#)
     };
-    let ids = |query: &str| Vec::from_iter(run(query).succeeds().rows().iter().map(|row| row["_id"].to_string())).join(" ");
+    let ids =
+        |query: &str| Vec::from_iter(run(query).succeeds().rows().iter().map(|row| row["_id"].to_string())).join(" ");
     assert_eq!(ids(r#"{"state": "open"}"#), "1 2");
     assert_eq!(ids(r#"{state: "${var:state}"}"#), "3");
     assert_eq!(ids("db.orders.find({_id: {$gte: ${var:n}}, at: {$lt: ISODate('1970-01-04')}})"), "2");

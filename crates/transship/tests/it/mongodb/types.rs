@@ -119,6 +119,7 @@ fn what_no_bson_type_holds_is_text() {
 
     let inner = format!(r#"{{"$oid":"{ID}","a.b":[1,3000000000,0.5,12345678901234567.89,{long},null,{{}}]}}"#);
     sandbox.write("j.jsonl", format!(r#"{{"_id":{{"$oid":"{ID}"}},"$v":{inner}}}"#)).copy("j.jsonl $DB");
-    let inner = doc! { "$oid": ID, "a.b": [1, 3_000_000_000_i64, 0.5, decimal("12345678901234567.89"), long, null, {}] };
+    let inner =
+        doc! { "$oid": ID, "a.b": [1, 3_000_000_000_i64, 0.5, decimal("12345678901234567.89"), long, null, {}] };
     assert_eq!(database.find("j"), [doc! { "_id": ObjectId::parse_str(ID).unwrap(), "$v": inner }]);
 }

@@ -10,7 +10,10 @@ fn a_key_is_the_id_and_never_overwrites_unasked() {
     let database = Database::new();
     let sandbox = database.sandbox();
     sandbox.write("t.csv", "shop,till,n\na,1,1\na,2,2\n").copy("t.csv $DB --key shop --key till");
-    assert_eq!(database.find("t")[0], doc! { "_id": { "shop": "a", "till": 1_i64 }, "shop": "a", "till": 1_i64, "n": 1_i64 });
+    assert_eq!(
+        database.find("t")[0],
+        doc! { "_id": { "shop": "a", "till": 1_i64 }, "shop": "a", "till": 1_i64, "n": 1_i64 }
+    );
     sandbox.try_copy("t.csv $DB").fails(2, &["is not empty"]);
     sandbox.copy("t.csv $DB --key shop --key till --mode append");
     sandbox.write("t.csv", "shop,till,n\nb,1,3\na,2,9\na,2,4\n");
@@ -33,7 +36,8 @@ fn a_key_is_the_id_and_never_overwrites_unasked() {
 fn a_collection_keeps_its_ids_fields_indexes_and_rules() {
     let database = Database::in_replica_set();
     database.run(doc! { "create": "t", "validator": { "n": { "$gte": 0 } } });
-    let indexes = [doc! { "key": { "mail": 1 }, "name": "mail", "unique": true }, doc! { "key": { "n": -1 }, "name": "n" }];
+    let indexes =
+        [doc! { "key": { "mail": 1 }, "name": "mail", "unique": true }, doc! { "key": { "n": -1 }, "name": "n" }];
     database.run(doc! { "createIndexes": "t", "indexes": indexes.to_vec() });
     database.insert("t", [doc! { "_id": "own", "id": 1, "mail": "a", "n": 1 }]);
     let sandbox = database.sandbox();
@@ -48,7 +52,10 @@ fn a_collection_keeps_its_ids_fields_indexes_and_rules() {
     sandbox.try_copy("t.csv $DB --mode replace").fails(1, &["validator", "t.csv, line 3"]);
     assert_eq!(database.find("t"), merged);
 
-    sandbox.write("transship.yaml", "pipelines: {}").try_copy("t.csv $DB --mode replace --set on_error=reject").fails(3, &[]);
+    sandbox
+        .write("transship.yaml", "pipelines: {}")
+        .try_copy("t.csv $DB --mode replace --set on_error=reject")
+        .fails(3, &[]);
     assert_eq!(database.rows("t"), ["2|c|1", "5|e|1"]);
     assert_eq!(database.indexes("t"), ["_id_", "mail", "n", "transship_id"]);
     sandbox.write("t.csv", "id,mail,n\n3,d,-1\n").try_copy("t.csv $DB --mode append").fails(1, &["validator"]);

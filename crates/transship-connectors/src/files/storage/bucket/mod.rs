@@ -172,7 +172,7 @@ impl Storage for Bucket {
     }
 
     fn open(&self, path: &Path, stat: &Stat) -> Arc<dyn Stored> {
-        Arc::new(Object::new(self.store.clone(), key(path), stat))
+        Arc::new(Object::open(self.store.clone(), key(path), stat))
     }
 
     fn read(&self, path: &Path) -> Result<Option<Vec<u8>>> {

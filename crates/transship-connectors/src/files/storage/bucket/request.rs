@@ -2,26 +2,18 @@
 
 use std::error::Error as _;
 use std::io;
-use std::sync::{LazyLock, mpsc};
 
 use object_store::client::HttpError;
-use tokio::runtime::{Builder, Runtime};
 
-static RUNTIME: LazyLock<io::Result<Runtime>> =
-    LazyLock::new(|| Builder::new_multi_thread().worker_threads(2).enable_all().build());
+use crate::background::{self, Task};
 
 pub type Reply<T> = object_store::Result<T>;
 
 /// A request under way. It goes on even if nobody waits for it.
-pub struct Pending<T>(mpsc::Receiver<Reply<T>>);
+pub struct Pending<T>(Task<Reply<T>>);
 
 pub fn start<T: Send + 'static>(request: impl Future<Output = Reply<T>> + Send + 'static) -> Pending<T> {
-    let (sender, receiver) = mpsc::channel();
-    match &*RUNTIME {
-        Ok(runtime) => drop(runtime.spawn(async move { sender.send(request.await).is_ok() })),
-        Err(cause) => drop(sender.send(Err(failure(cause.to_string())))),
-    }
-    Pending(receiver)
+    Pending(background::start(request))
 }
 
 pub fn run<T: Send + 'static>(request: impl Future<Output = Reply<T>> + Send + 'static) -> Reply<T> {
@@ -30,7 +22,7 @@ pub fn run<T: Send + 'static>(request: impl Future<Output = Reply<T>> + Send + '
 
 impl<T> Pending<T> {
     pub fn wait(self) -> Reply<T> {
-        self.0.recv().unwrap_or_else(|_| Err(failure("the request could not be made")))
+        self.0.wait().map_err(failure)?
     }
 }
 

@@ -33,7 +33,8 @@ impl Address {
         // The path is cut off first, since a glob may have a `?`.
         let (server, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
         let has_cut_password = !server.contains('@') && server.contains(':') && path.contains('@');
-        let url = Url::parse(&format!("sftp://{server}")).ok().filter(|_| !has_cut_password && !server.contains(['?', '#']));
+        let url =
+            Url::parse(&format!("sftp://{server}")).ok().filter(|_| !has_cut_password && !server.contains(['?', '#']));
         let wrong = || {
             Error::usage("the SFTP URL is not understood")
                 .hint("write it like sftp://user@host:22/folder/, and give `password` apart")

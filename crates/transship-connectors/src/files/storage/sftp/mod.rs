@@ -51,9 +51,9 @@ struct Server {
 }
 
 /// As the server takes it: with slashes, on any system.
-fn remote(path: &Path) -> Vec<u8> {
+fn remote(path: &Path) -> String {
     let text = path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
-    if text.is_empty() { b".".to_vec() } else { text.into_bytes() }
+    if text.is_empty() { ".".to_owned() } else { text }
 }
 
 /// `None` for a folder. The revision does not change when the file is renamed.
@@ -63,7 +63,7 @@ fn stat(attributes: &FileAttributes) -> Option<Stat> {
 }
 
 impl Server {
-    fn ask<T, F>(&self, path: &Path, request: impl FnOnce(Arc<Session>, Vec<u8>) -> F) -> io::Result<T>
+    fn ask<T, F>(&self, path: &Path, request: impl FnOnce(Arc<Session>, String) -> F) -> io::Result<T>
     where
         T: Send + 'static,
         F: Future<Output = Result<T, SftpError>> + Send + 'static,
@@ -88,11 +88,12 @@ impl Server {
             session.requests.close(handle).await.map(|_| files)
         });
         let files = optional(listed).on("list", self.show(folder))?.unwrap_or_default();
-        let entry = |file: File| match file.filename.to_str() {
-            Ok("." | "..") => None,
-            Ok(name) if !name.is_empty() && !name.contains('/') => Some(Ok((name.into(), file.attrs))),
-            _ => Some(Err(Error::data(format!("{} lists {:?}, which is no proper name", self.show(folder), file.filename))
-                .hint("give the file a name in UTF-8"))),
+        let entry = |file: File| match file.filename.as_str() {
+            "." | ".." => None,
+            name if !name.is_empty() && !name.contains(['/', std::path::MAIN_SEPARATOR]) => {
+                Some(Ok((name.into(), file.attrs)))
+            }
+            _ => Some(Err(Error::system(format!("{} lists something that has no proper name", self.show(folder))))),
         };
         files.into_iter().filter_map(entry).collect()
     }
@@ -101,7 +102,7 @@ impl Server {
     fn is_loop(&self, link: &Path) -> io::Result<bool> {
         let real = |path: &Path| {
             let mut found = self.ask(path, |session, path| async move { session.requests.realpath(path).await })?;
-            Ok::<_, io::Error>(PathBuf::from(found.files.pop().map(|file| file.filename.to_string()).unwrap_or_default()))
+            Ok::<_, io::Error>(PathBuf::from(found.files.pop().map(|file| file.filename).unwrap_or_default()))
         };
         Ok(real(disk::parent(link))?.starts_with(real(link)?))
     }
@@ -111,7 +112,8 @@ impl Server {
             return Ok(Vec::new());
         }
         let parents = folder.parent().map_or(Ok(Vec::new()), |parent| self.make_folders(parent))?;
-        let made = self.ask(folder, |session, path| async move { session.requests.mkdir(path, FileAttributes::empty()).await });
+        let made = self
+            .ask(folder, |session, path| async move { session.requests.mkdir(path, FileAttributes::empty()).await });
         match made {
             Ok(_) => Ok([vec![folder.to_owned()], parents].concat()),
             // Another writer was first.
@@ -178,13 +180,16 @@ impl Storage for Server {
     }
 
     fn create(&self, path: &Path, replaces: Option<&Path>) -> io::Result<Box<dyn NewFile>> {
-        let earlier = replaces.map(|path| self.attributes(path)).transpose()?.flatten().unwrap_or_else(FileAttributes::empty);
-        let attributes = FileAttributes { permissions: earlier.permissions.map(|mode| mode & 0o777), ..FileAttributes::empty() };
+        let earlier =
+            replaces.map(|path| self.attributes(path)).transpose()?.flatten().unwrap_or_else(FileAttributes::empty);
+        let attributes =
+            FileAttributes { permissions: earlier.permissions.map(|mode| mode & 0o777), ..FileAttributes::empty() };
         let open = || {
             let (flags, attributes) = (OpenFlags::WRITE | OpenFlags::CREATE | OpenFlags::TRUNCATE, attributes.clone());
             self.ask(path, |session, path| async move { session.requests.open(path, flags, attributes).await })
         };
-        let opened = optional(open())?.map_or_else(|| self.make_folders(disk::parent(path)).and_then(|_| open()), Ok)?;
+        let opened =
+            optional(open())?.map_or_else(|| self.make_folders(disk::parent(path)).and_then(|_| open()), Ok)?;
         Ok(Box::new(Upload::new(self.session.clone(), opened.handle.into_bytes(), earlier.mtime)))
     }
 
@@ -195,7 +200,10 @@ impl Storage for Server {
     fn rename(&self, from: &Path, to: &Path) -> Result<bool> {
         let rename = || match self.shift(from, to, true) {
             Err(_) if self.attributes(from)?.is_none() => Ok(false),
-            Err(_) => self.make_folders(disk::parent(to)).and_then(|_| optional(self.shift(from, to, true))).map(|done| done.is_some()),
+            Err(_) => self
+                .make_folders(disk::parent(to))
+                .and_then(|_| optional(self.shift(from, to, true)))
+                .map(|done| done.is_some()),
             Ok(()) => Ok(true),
         };
         rename().on("write", self.show(to)).map_err(|error| match self.session.can_replace {
@@ -220,7 +228,9 @@ impl Storage for Server {
         let write = |mut file: Box<dyn NewFile>| file.write_all(bytes).and_then(|()| file.finish());
         let written = self.create(&draft, Some(path)).and_then(write).on("write", self.show(path));
         let placed = written.and_then(|()| match expected {
-            Some(expected) => Ok(self.identity(path)?.as_ref() == Some(&expected.revision) && self.rename(&draft, path)?),
+            Some(expected) => {
+                Ok(self.identity(path)?.as_ref() == Some(&expected.revision) && self.rename(&draft, path)?)
+            }
             None => self.claim(&draft, path),
         });
         let _ = self.remove(&[draft]);
@@ -236,7 +246,8 @@ impl Storage for Server {
     }
 
     fn remove_folder(&self, folder: &Path) -> Result<()> {
-        let (folders, files): (Vec<_>, Vec<_>) = self.list(folder)?.into_iter().partition(|(_, own)| own.file_type().is_dir());
+        let (folders, files): (Vec<_>, Vec<_>) =
+            self.list(folder)?.into_iter().partition(|(_, own)| own.file_type().is_dir());
         folders.iter().try_for_each(|(name, _)| self.remove_folder(&folder.join(name)))?;
         self.remove(&files.iter().map(|(name, _)| folder.join(name)).collect::<Vec<_>>())?;
         // It stays if another writer is still adding files, and the next run removes it.

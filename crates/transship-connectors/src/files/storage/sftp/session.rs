@@ -60,10 +60,12 @@ fn keys(connection: &Connection, address: &Address) -> Result<Vec<PrivateKey>> {
 async fn connect(address: &Address, trust: Arc<Trust>) -> Result<Handle<Checker>> {
     let (mut kinds, mut first_refusal) = (trust.kinds(), None);
     loop {
-        let preferred = russh::Preferred { key: kinds.clone().into(), ..russh::Preferred::DEFAULT };
-        let keepalive_interval = Some(Duration::from_secs(30));
-        let config = Config { preferred, keepalive_interval, window_size: 16 << 20, nodelay: true, ..Config::default() };
-        let key = match client::connect(config.into(), (address.host.as_str(), address.port), Checker(trust.clone())).await {
+        let mut config = Config::default();
+        (config.preferred.key, config.keepalive_interval) = (kinds.clone().into(), Some(Duration::from_secs(30)));
+        (config.window_size, config.nodelay) = (16 << 20, true);
+        let key = match client::connect(config.into(), (address.host.as_str(), address.port), Checker(trust.clone()))
+            .await
+        {
             Ok(connection) => return Ok(connection),
             Err(Failure::Untrusted(key)) => key,
             Err(Failure::Protocol(cause)) => return Err(first_refusal.unwrap_or_else(|| unreachable(address, cause))),
@@ -79,13 +81,22 @@ async fn connect(address: &Address, trust: Arc<Trust>) -> Result<Handle<Checker>
 }
 
 fn unreachable(address: &Address, cause: impl std::fmt::Display) -> Error {
-    Error::system(format!("cannot open {}: {cause}", address.root)).hint("check the host and port, and that it serves SFTP")
+    Error::system(format!("cannot open {}: {cause}", address.root))
+        .hint("check the host and port, and that it serves SFTP")
 }
 
-async fn log_in(connection: &mut Handle<Checker>, address: &Address, keys: Vec<PrivateKey>) -> Result<bool, russh::Error> {
+async fn log_in(
+    connection: &mut Handle<Checker>,
+    address: &Address,
+    keys: Vec<PrivateKey>,
+) -> Result<bool, russh::Error> {
     for key in keys {
         let hash = if key.algorithm().is_rsa() { connection.best_supported_rsa_hash().await?.flatten() } else { None };
-        if connection.authenticate_publickey(&address.user, PrivateKeyWithHashAlg::new(key.into(), hash)).await?.success() {
+        if connection
+            .authenticate_publickey(&address.user, PrivateKeyWithHashAlg::new(key.into(), hash))
+            .await?
+            .success()
+        {
             return Ok(true);
         }
     }
@@ -97,7 +108,8 @@ async fn log_in(connection: &mut Handle<Checker>, address: &Address, keys: Vec<P
     let mut challenge = connection.authenticate_keyboard_interactive_start(&address.user, None).await?;
     for _ in 0..3 {
         let Challenge::InfoRequest { prompts, .. } = &challenge else { break };
-        challenge = connection.authenticate_keyboard_interactive_respond(vec![password.to_owned(); prompts.len()]).await?;
+        challenge =
+            connection.authenticate_keyboard_interactive_respond(vec![password.to_owned(); prompts.len()]).await?;
     }
     Ok(matches!(challenge, Challenge::Success))
 }
@@ -128,7 +140,8 @@ impl Session {
     pub fn open(connection: &Connection, address: &Address) -> Result<Self> {
         let (trust, keys) = (Trust::new(connection, address)?, keys(connection, address)?);
         let (own, patience) = (address.clone(), connection.timeout.map_or(PATIENCE, |span| span.0));
-        let started = background::run(async move { tokio::time::timeout(patience, start(&own, trust, keys, patience)).await });
+        let started =
+            background::run(async move { tokio::time::timeout(patience, start(&own, trust, keys, patience)).await });
         started.map_err(Error::system)?.map_err(|_| unreachable(address, "the server does not answer"))?
     }
 }

@@ -21,7 +21,7 @@ const UNCONFIRMED_BYTES: u64 = 2 << 20;
 #[derive(Clone)]
 pub struct Download {
     pub session: Arc<Session>,
-    pub path: Vec<u8>,
+    pub path: String,
     pub stat: Stat,
 }
 
@@ -121,7 +121,9 @@ impl NewFile for Upload {
                 && requests.fstat(&handle[..]).await?.attrs.mtime <= Some(earlier)
             {
                 let later = Some(earlier.saturating_add(1));
-                let _ = requests.fsetstat(&handle[..], FileAttributes { atime: later, mtime: later, ..FileAttributes::empty() }).await;
+                let _ = requests
+                    .fsetstat(&handle[..], FileAttributes { atime: later, mtime: later, ..FileAttributes::empty() })
+                    .await;
             }
             if session.can_sync {
                 requests.fsync(&handle[..]).await?;

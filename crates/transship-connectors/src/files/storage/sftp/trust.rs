@@ -23,6 +23,7 @@ pub struct Trust {
 }
 
 /// Why no session came about.
+#[derive(Debug)]
 pub enum Failure {
     Untrusted(Box<PublicKey>),
     Protocol(russh::Error),
@@ -47,7 +48,8 @@ pub fn stated(connection: &Connection) -> Result<Option<String>> {
     };
     let of_key = |word: &str| russh::keys::parse_public_key_base64(word).ok().as_ref().map(fingerprint);
     text.split_whitespace().find_map(|word| digest(word).or_else(|| of_key(word))).map(Some).ok_or_else(|| {
-        Error::usage("`host_key` is not a fingerprint").hint("it starts with SHA256:, as `ssh-keygen -lf KEY.pub` prints it")
+        Error::usage("`host_key` is not a fingerprint")
+            .hint("it starts with SHA256:, as `ssh-keygen -lf KEY.pub` prints it")
     })
 }
 
@@ -106,8 +108,14 @@ impl Trust {
         let name = if *port == USUAL_PORT { host.clone() } else { format!("[{host}]:{port}") };
         Error::usage(format!("the host key of {root} is not known; its fingerprint is {shown}"))
             .hint("have the server's administrator confirm that fingerprint")
-            .hint(format!("then state it as the connection's `host_key`, as in {} or `to.host_key`", set_flag("from.host_key", &shown)))
-            .hint(format!("or add this line to ~/.ssh/known_hosts: {name} {}", key.to_openssh().unwrap_or_default().trim()))
+            .hint(format!(
+                "then state it as the connection's `host_key`, as in {} or `to.host_key`",
+                set_flag("from.host_key", &shown)
+            ))
+            .hint(format!(
+                "or add this line to ~/.ssh/known_hosts: {name} {}",
+                key.to_openssh().unwrap_or_default().trim()
+            ))
     }
 }
 

@@ -83,22 +83,6 @@ impl Storage for Arc<Drive> {
         }
     }
 
-    fn walk(&self, folder: &Path, admits: &dyn Fn(&Path) -> bool) -> Result<Vec<(PathBuf, Stat)>> {
-        let (mut files, mut level) = (Vec::new(), vec![PathBuf::new()]);
-        while !level.is_empty() {
-            let listed = parallel::map(&level, AT_ONCE, |relative| self.children(&folder.join(relative)))?;
-            for (parent, children) in std::mem::take(&mut level).into_iter().zip(listed) {
-                for (name, stat) in children.into_iter().filter(|(name, _)| admits(name)) {
-                    match stat {
-                        Some(stat) => files.push((parent.join(name), stat)),
-                        None => level.push(parent.join(name)),
-                    }
-                }
-            }
-        }
-        Ok(files)
-    }
-
     fn open(&self, path: &Path, stat: &Stat) -> Arc<dyn Stored> {
         Arc::new(Download {
             drive: self.clone(),
