@@ -1,0 +1,200 @@
+//! One stream's rules: they are applied after its checks, and it may commit only if its rows had all that they name.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use arrow_array::builder::BinaryBuilder;
+use arrow_array::{Array, BinaryArray};
+use arrow_schema::SchemaRef;
+use parking_lot::Mutex;
+use transship_core::{Error, Place, Result, names};
+use transship_sql::ORIGIN_COLUMN;
+use transship_store::Asker;
+use transship_transform::protect::{Keyring, Listed, Protector, Rule, Tree};
+
+use super::Custody;
+use crate::Report;
+use crate::addition::{Addition, Bound};
+use crate::choose::Chosen;
+use crate::feed::Feed;
+use crate::rows::Rows;
+use crate::run::Run;
+use crate::shaper::Shaper;
+
+pub struct Guard {
+    custody: Arc<Custody>,
+    /// Its names in the source and in the destination.
+    source: String,
+    stream: String,
+    /// Where the rows come from, and where they go.
+    places: [String; 2],
+    tree: Arc<Tree>,
+    /// Those of all the step's streams.
+    siblings: Arc<[Arc<Tree>]>,
+    is_revealing: bool,
+    /// Whether it reads only some of its rows, which may lack what earlier ones had.
+    is_partial: bool,
+    /// A message may lack any member, and where the unlisted ones are dropped a misspelt name lets nothing out.
+    is_lenient: bool,
+    has_rows: AtomicBool,
+    /// The columns that it was last bound to, and what becomes of them.
+    bound: Mutex<(Vec<String>, Vec<(String, String)>)>,
+}
+
+/// A guard, for rows with certain columns.
+pub struct Guarding {
+    guard: Arc<Guard>,
+    pub protector: Protector,
+}
+
+impl Guard {
+    pub fn new(run: &Run, chosen: &Chosen, tree: Arc<Tree>, siblings: Arc<[Arc<Tree>]>) -> Result<Self> {
+        let options = chosen.options;
+        let drops_others = options.rules().is_some_and(|rules| rules.others == Some(Rule::Drop));
+        Ok(Self {
+            custody: run.step.custody.clone().ok_or_else(|| Error::system("the step has rules, and no keys for them"))?,
+            source: chosen.stream.name.table.clone(),
+            stream: chosen.name.to_string(),
+            places: [run.report.from.clone(), run.report.to.clone()],
+            tree,
+            siblings,
+            is_revealing: options.protect.is_none(),
+            is_partial: options.is_incremental() || options.tracer.is_some() || options.portion.is_some(),
+            is_lenient: options.tracer.is_some() && (drops_others || options.protect.is_none()),
+            has_rows: AtomicBool::new(false),
+            bound: Mutex::default(),
+        })
+    }
+
+    pub fn rule_of(&self, column: &str) -> &Rule {
+        self.tree.rule_of(column)
+    }
+
+    /// A rule that several streams get together need fit only one of them.
+    fn is_shared(&self, listed: &Listed) -> bool {
+        self.custody.shared_paths.contains(&listed.path)
+    }
+
+    fn memory_of(&self, listed: &Listed) -> String {
+        format!("{:?}", [if self.is_shared(listed) { "*" } else { &self.stream }, &listed.path])
+    }
+
+    /// The first that is listed and that the rows lack.
+    fn lacked(&self, all_is_read: bool) -> Result<Option<&Listed>> {
+        let mut lacked = self.tree.unseen(all_is_read);
+        let is_elsewhere = |listed: &Listed| match all_is_read {
+            true => self.siblings.iter().flat_map(|tree| tree.seen()).any(|seen| seen.path == listed.path),
+            false => self.siblings.len() > 1,
+        };
+        lacked.retain(|listed| !(self.is_lenient || listed.is_optional || (self.is_shared(listed) && is_elsewhere(listed))));
+        if self.is_partial && !lacked.is_empty() {
+            let earlier = self.custody.remember_columns(&self.places[0], Vec::new())?;
+            lacked.retain(|listed| !earlier.contains(&self.memory_of(listed)));
+        }
+        Ok(lacked.first().copied())
+    }
+
+    /// The columns are not listed, since a file without a header has values in their place.
+    fn require_listed(&self, all_is_read: bool) -> Result<()> {
+        let Some(Listed { path, rule, .. }) = self.lacked(all_is_read)? else { return Ok(()) };
+        let option = if self.is_revealing { "reveal" } else { "protect" };
+        let mut error = Error::usage(format!("`{option}` names the column {path:?}, which does not exist"))
+            .at(Place::source(format!("stream {:?}", self.stream)))
+            .hint(match self.bound.lock().0.iter().find(|column| names::is_slip(path, column)) {
+                Some(meant) => format!("did you mean {meant:?}?"),
+                None => "`transship discover` lists the columns; a rule goes by a column's new name".to_owned(),
+            });
+        if !self.is_revealing {
+            error = error.hint(format!("if it may be absent, write `{{rule: {}, optional: true}}`", rule.name()));
+        }
+        Err(error)
+    }
+
+    pub fn guarding(self: &Arc<Self>, schema: &SchemaRef) -> Result<Guarding> {
+        let protector = Protector::new(self.tree.clone(), (&self.source, schema), self.clone())?;
+        let mut columns = names::of(schema.fields());
+        columns.retain(|name| *name != ORIGIN_COLUMN);
+        let fates = self.tree.fates(&columns).into_iter().map(|(path, rule)| (path, protector.shown(rule))).collect();
+        *self.bound.lock() = (columns.iter().map(|name| (*name).to_owned()).collect(), fates);
+        self.require_listed(false)?;
+        if protector.schema.fields().is_empty() {
+            // Of a message, that is its own fault.
+            let kind = if self.is_lenient { transship_core::Kind::Data } else { transship_core::Kind::Usage };
+            return Err(Error::new(kind, "`protect` leaves no column").hint("list those that are to be kept"));
+        }
+        self.custody.allow_names(&columns);
+        Ok(Guarding { guard: self.clone(), protector })
+    }
+
+    /// For a destination that shows rows as they are staged: a path within text shows only in the rows.
+    pub fn look_ahead(&self, feed: &Feed, shaper: &Shaper) -> Result<()> {
+        if shaper.guarding.is_none() || self.lacked(true)?.is_none() {
+            return Ok(());
+        }
+        feed.scan(shaper, |_, _| Ok(()))?;
+        if self.has_rows.load(Relaxed) { self.require_listed(true) } else { Ok(()) }
+    }
+}
+
+impl Guarding {
+    /// Whether it gains from large batches.
+    pub fn reaches_state(&self) -> bool {
+        self.guard.is_revealing || self.guard.tree.listed.iter().any(|listed| listed.rule == Rule::Token)
+    }
+
+    pub fn apply(&self, rows: &mut Rows) -> Result<()> {
+        let (guard, mut faults);
+        (guard, (rows.batch, faults)) = (&self.guard, self.protector.apply(&rows.batch)?);
+        guard.has_rows.fetch_or(rows.len() > 0, Relaxed);
+        if !faults.is_empty() {
+            rows.refuse(|row| faults.remove(&row))?;
+        }
+        if guard.is_revealing { Ok(()) } else { guard.custody.account(&guard.stream, |account| account.observe(&rows.batch)) }
+    }
+}
+
+/// As an addition it changes nothing. That makes the source decode every column, and has it called before the commit.
+impl Addition for Guard {
+    fn bind(self: Arc<Self>, schema: &SchemaRef) -> Result<Bound> {
+        Ok(Bound { schema: schema.clone(), apply: Box::new(|_| Ok(())) })
+    }
+
+    fn finish(&self, _: &mut Report) -> Result<()> {
+        if self.has_rows.load(Relaxed) {
+            self.require_listed(true)?;
+        }
+        if self.is_partial && !self.is_lenient {
+            let seen = self.tree.seen().into_iter().filter(|listed| !listed.is_optional);
+            self.custody.remember_columns(&self.places[0], seen.map(|listed| self.memory_of(listed)).collect())?;
+        }
+        let fates = self.bound.lock().1.clone();
+        if !fates.is_empty() && !self.is_revealing {
+            self.custody.account(&self.stream, |account| account.settle(&self.tree, fates));
+        }
+        Ok(())
+    }
+}
+
+impl Keyring for Guard {
+    fn exchange(&self, rule: &Rule, values: &BinaryArray) -> Result<BinaryArray> {
+        let (keys, mut answers) = (self.custody.keys()?, BinaryBuilder::with_capacity(values.len(), 36 * values.len()));
+        let values: Vec<&[u8]> = values.iter().flatten().collect();
+        match rule {
+            Rule::Token => keys.tokens(&values, |token| answers.append_value(token))?,
+            Rule::Hash => values.iter().try_for_each(|value| keys.hash(value).map(|hash| answers.append_value(hash)))?,
+            Rule::Encrypt => values.iter().try_for_each(|value| keys.encrypt(value).map(|own| answers.append_value(own)))?,
+            _ => {
+                let found = keys.reveal(&values)?;
+                let what = format!("{} from {} to {}", self.stream, self.places[0], self.places[1]);
+                let (what, count) = (vec![self.custody.mask.apply(&what)], found.iter().flatten().count() as u64);
+                keys.state().audit(&Asker::default(), "reveal in a step", what, count)?;
+                answers.extend(found);
+            }
+        }
+        Ok(answers.finish())
+    }
+
+    fn seed(&self, patient: &[u8]) -> Result<u64> {
+        Ok(self.custody.keys()?.seed(patient))
+    }
+}
