@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow_array::builder::BinaryBuilder;
-use arrow_array::{Array, BinaryArray};
+use arrow_array::{Array, BinaryArray, RecordBatch};
 use arrow_schema::SchemaRef;
 use parking_lot::Mutex;
 use transship_core::{Error, Place, Result, names};
 use transship_sql::ORIGIN_COLUMN;
 use transship_store::Asker;
-use transship_transform::protect::{Keyring, Listed, Protector, Rule, Tree};
+use transship_transform::protect::{Keyring, Listed, Protect, Protector, Rule, Tree};
 
 use super::Custody;
 use crate::Report;
@@ -66,8 +66,19 @@ impl Guard {
         })
     }
 
-    pub fn rule_of(&self, column: &str) -> &Rule {
-        self.tree.rule_of(column)
+    /// Some columns as the destination has them, for a check that compares them with its rows.
+    pub fn as_stored(self: &Arc<Self>, rows: &RecordBatch) -> Result<RecordBatch> {
+        let listed = |name: &str| match self.tree.rule_of(name) {
+            rule if rule.keeps_identity() => Ok(Listed { path: name.to_owned(), rule: rule.clone(), is_optional: false }),
+            rule => Err(Error::usage(format!(
+                "a check must compare {name:?} with the destination's rows, which its rule `{}` does not allow",
+                rule.name()
+            ))
+            .hint("give it the rule `token`, or leave the check out")),
+        };
+        let listed = names::of(rows.schema_ref().fields()).into_iter().map(listed).collect::<Result<_>>()?;
+        let tree = Arc::new(Tree::new(&Protect { listed, others: None }));
+        Ok(Protector::new(tree, (&self.source, rows.schema_ref()), self.clone())?.apply(rows)?.0)
     }
 
     /// A rule that several streams get together need fit only one of them.
@@ -143,8 +154,8 @@ impl Guarding {
     }
 
     pub fn apply(&self, rows: &mut Rows) -> Result<()> {
-        let (guard, mut faults);
-        (guard, (rows.batch, faults)) = (&self.guard, self.protector.apply(&rows.batch)?);
+        let (guard, (batch, mut faults)) = (&self.guard, self.protector.apply(&rows.batch)?);
+        rows.batch = batch;
         guard.has_rows.fetch_or(rows.len() > 0, Relaxed);
         if !faults.is_empty() {
             rows.refuse(|row| faults.remove(&row))?;

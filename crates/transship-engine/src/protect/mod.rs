@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use arrow_schema::{Schema, SchemaRef};
 use transship_core::{Error, Result, tag};
-use transship_transform::protect::{Protect, Rule, Tree};
+use transship_transform::protect::{Protect, Reveal, Rule, Tree};
 
 pub use self::censor::Censor;
 pub use self::custody::{Custody, WITHHELD_ERROR, in_custody};
@@ -28,8 +28,18 @@ impl StreamOptions {
         self.protect.as_ref().or(self.reveal.0.as_ref())
     }
 
+    /// Gives them the rules of the stream that they are for tombstones of. Those have only a key, and their mark.
+    pub(crate) fn with_rules_of(self, stream: &Self) -> Self {
+        let protect = stream.protect.clone().map(|rules| rules.all_optional().keeping("_deleted"));
+        Self { protect, reveal: Reveal(stream.reveal.0.clone().map(Protect::all_optional)), ..self }
+    }
+
+    pub(crate) fn hides_cursor(&self) -> bool {
+        self.cursor.as_ref().is_some_and(|column| !self.keeps(column))
+    }
+
     /// Whether the column leaves as it is.
-    pub(crate) fn keeps(&self, column: &str) -> bool {
+    fn keeps(&self, column: &str) -> bool {
         self.rules().is_none_or(|rules| *Tree::new(rules).rule_of(&self.renamed(column)) == Rule::Keep)
     }
 }
