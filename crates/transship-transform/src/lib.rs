@@ -7,6 +7,7 @@ pub mod fingerprint;
 pub mod nested;
 mod ordinal;
 pub mod patch;
+pub mod protect;
 mod select;
 mod spelling;
 

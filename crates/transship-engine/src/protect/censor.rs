@@ -18,8 +18,8 @@ static WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| {
 /// A number is a count after one of these words, a short one after one of the next, and any before one of the last.
 const BEFORE_COUNTS: [&str; 6] = ["line", "row", "column", "byte", "than", "best"];
 const BEFORE_CODES: [&str; 10] = ["answers", "answered", "status", "error", "code", "has", "have", "of", "most", "not"];
-const COUNTED: &str = "row rows field fields bytes bit bits digits value values file files columns levels more of in \
-    times s KiB MiB GiB kB MB GB";
+const COUNTED: &str = "row rows field fields bytes bit bits digits value values file files columns levels more \
+    times KiB MiB GiB kB MB GB";
 const EXTENSIONS: &str = "csv tsv txt dat psv json jsonl ndjson singer parquet avro xlsx xml zip gz zst sqlite yaml";
 
 #[derive(Default)]
@@ -45,7 +45,11 @@ fn bare(chunk: &str) -> &str {
 /// The text between its quotes, of which every second part is quoted. With a stray quote, all from the first to the last is.
 fn split_quotes(text: &str) -> Vec<&str> {
     let mut is_escaped = false;
-    let mut is_quote = |letter: char| !std::mem::replace(&mut is_escaped, letter == '\\' && !is_escaped) && letter == '"';
+    let mut is_quote = |letter: char| {
+        let was_escaped = is_escaped;
+        is_escaped = letter == '\\' && !was_escaped;
+        letter == '"' && !was_escaped
+    };
     let mut quotes: Vec<usize> = text.char_indices().filter(|(_, letter)| is_quote(*letter)).map(|(at, _)| at).collect();
     if quotes.len() % 2 == 1 {
         quotes.drain(1..(quotes.len() - 1).max(1));
@@ -108,7 +112,7 @@ impl Censor {
         let (own, is_in) = (bare(chunk), |list: &str, word: &str| list.split(' ').any(|known| known == word));
         let is_number = !own.is_empty() && own.bytes().all(|byte| byte.is_ascii_digit() || byte == b',');
         let is_count = BEFORE_COUNTS.contains(&before) || is_in(COUNTED, bare(after));
-        let is_code = own.len() <= 3 && (BEFORE_CODES.contains(&before) || (chunk.starts_with('(') && !after.starts_with(char::is_numeric)));
+        let is_code = own.len() <= 3 && (BEFORE_CODES.contains(&before) || ["of", "s"].contains(&after) || (chunk.starts_with('(') && !after.starts_with(char::is_numeric)));
         let is_file = own.rsplit_once('.').is_some_and(|(_, extension)| is_in(EXTENSIONS, &extension.to_lowercase()));
         if (is_number && (is_count || is_code)) || ["UTF-8", "UTF-16", "64-bit", "32-bit"].contains(&own) {
             out.push_str(chunk);

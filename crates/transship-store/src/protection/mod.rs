@@ -63,7 +63,7 @@ fn spelt(token: &Token) -> [u8; 36] {
     const DIGITS: &[u8; 16] = b"0123456789abcdef";
     let mut text = [0; 36];
     text[..TOKEN.len()].copy_from_slice(TOKEN);
-    for (pair, byte) in text[TOKEN.len()..].as_chunks_mut().0.iter_mut().zip(token) {
+    for (pair, byte) in text[TOKEN.len()..].as_chunks_mut::<2>().0.iter_mut().zip(token) {
         *pair = [DIGITS[usize::from(byte >> 4)], DIGITS[usize::from(byte & 15)]];
     }
     text
@@ -135,7 +135,7 @@ impl Protection {
         if self.state.keys.is_throwaway {
             let table = self.state.table(REHEARSED)?;
             return values.iter().try_for_each(|value| {
-                let token = self.nonces.digest(value);
+                let token: Token = self.nonces.digest(value);
                 table.put(&[(&hex::encode(token), Some(value))]).map(|()| take(&spelt(&token)))
             });
         }

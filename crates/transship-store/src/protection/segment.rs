@@ -133,7 +133,7 @@ impl Segment {
             let entries: &[Entry] = bytes.as_chunks().0;
             for (bucket, at) in group {
                 let own = &entries[(bucket.start - first) as usize..(bucket.end - first) as usize];
-                let found = own.iter().find(|entry| part(&entry[..], 0) == digests[*at]);
+                let found = own.iter().find(|entry| entry.first_chunk() == Some(&digests[*at]));
                 places[*at] = found.map(|entry| part(entry, size_of::<Digest>()));
             }
         }

@@ -112,7 +112,7 @@ impl Tokens {
             if looked_at.replace(index.next) != Some(index.next) {
                 index.find(digests, places)?;
             }
-            let (number, salt) = (index.next, id::random_bytes());
+            let (number, salt): (u32, Salt) = (index.next, id::random_bytes());
             let (mut block, mut new, mut order) = (Zeroizing::new(salt.to_vec()), HashMap::with_capacity(values.len()), Vec::new());
             let mut proposed = Vec::new();
             for at in (0..values.len()).filter(|at| places[*at].is_none()) {

@@ -20,7 +20,12 @@ pub type Later = Box<dyn FnOnce(&Answers) -> Result<(Field, ArrayRef)>>;
 type Rows<'a> = Option<&'a [usize]>;
 
 /// Those that are left of the batch's columns, or of an object's members.
-pub fn members(work: &mut Work, node: &Node, (fields, arrays): (&Fields, &[ArrayRef]), rows: Rows) -> Result<Vec<Later>> {
+pub fn members(
+    work: &mut Work,
+    node: &Node,
+    (fields, arrays): (&Fields, &[ArrayRef]),
+    rows: Rows,
+) -> Result<Vec<Later>> {
     let (all, is_top, mut left) = (names::of(fields), work.columns.is_empty(), Vec::new());
     for (field, array) in fields.iter().zip(arrays) {
         work.columns.extend(is_top.then(|| field.name().clone()));
@@ -40,7 +45,9 @@ fn column(work: &mut Work, node: &Node, field: Field, array: &ArrayRef, rows: Ro
             Ok(Some(Box::new(move |_| Ok((field, array)))))
         }
         _ if node.rule == Rule::Drop && !node.has_listed() => Ok(None),
-        _ if tag::is_native(&field) => Err(Error::system("the source has not decoded a column that is to be protected")),
+        _ if tag::is_native(&field) => {
+            Err(Error::system("the source has not decoded a column that is to be protected"))
+        }
         DataType::Struct(_) => object(work, node, field, array.as_struct(), rows),
         DataType::List(item) => {
             let item = item.as_ref().clone().with_nullable(true);
@@ -57,13 +64,20 @@ fn object(work: &mut Work, node: &Node, field: Field, array: &StructArray, rows:
         return Ok(None);
     }
     Ok(Some(Box::new(move |answers| {
-        let (members, arrays): (Vec<Field>, Vec<_>) = left.into_iter().map(|own| own(answers)).collect::<Result<_>>()?;
+        let (members, arrays): (Vec<Field>, Vec<_>) =
+            left.into_iter().map(|own| own(answers)).collect::<Result<_>>()?;
         let array = StructArray::try_new(members.into(), arrays, nulls)?;
         Ok((Field::new(field.name(), array.data_type().clone(), field.is_nullable()), Arc::new(array) as _))
     })))
 }
 
-fn list(work: &mut Work, node: &Node, (field, item): (Field, Field), array: &ListArray, rows: Rows) -> Result<Option<Later>> {
+fn list(
+    work: &mut Work,
+    node: &Node,
+    (field, item): (Field, Field),
+    array: &ListArray,
+    rows: Rows,
+) -> Result<Option<Later>> {
     let (lengths, nulls) = (array.offsets().lengths().collect::<Vec<_>>(), array.nulls().cloned());
     let row_of = |(at, length): (usize, &usize)| std::iter::repeat_n(rows.map_or(at, |rows| rows[at]), *length);
     let rows: Vec<usize> = lengths.iter().enumerate().flat_map(row_of).collect();
@@ -79,7 +93,8 @@ fn list(work: &mut Work, node: &Node, (field, item): (Field, Field), array: &Lis
 /// Values go through their text, so that a rule reads them alike in every type. A map goes through its JSON.
 fn scalars(work: &mut Work, node: &Node, field: &Field, array: &ArrayRef, rows: Rows) -> Result<Later> {
     let (kind, name) = (field.data_type(), field.name());
-    let (is_json, is_number) = (tag::is_json(field) || kind.is_nested(), kind.is_numeric() || tag::is_long_number(field));
+    let (is_json, is_number) =
+        (tag::is_json(field) || kind.is_nested(), kind.is_numeric() || tag::is_long_number(field));
     if is_json || tag::is_plain_text(field) {
         node.open();
     }

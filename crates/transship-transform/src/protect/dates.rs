@@ -44,7 +44,10 @@ fn is_time(rest: &[u8], is_packed: bool) -> bool {
     let mut parts = clock.splitn(2, |byte| *byte == b'.');
     let (whole, fraction) = (digits(parts.next().unwrap_or_default()), parts.next().map(digits));
     matches!((whole, fraction), (Some(0 | 2 | 4 | 6), None) | (Some(6), Some(Some(1..=9))))
-        && matches!((zone.first(), digits(zone.get(1..).unwrap_or_default())), (None | Some(b'Z'), Some(0)) | (_, Some(2 | 4)))
+        && matches!(
+            (zone.first(), digits(zone.get(1..).unwrap_or_default())),
+            (None | Some(b'Z'), Some(0)) | (_, Some(2 | 4))
+        )
 }
 
 impl<'a> Leading<'a> {

@@ -169,12 +169,12 @@ impl<'a> Work<'a> {
         let (start, bare) = (draft.bytes.len(), trim(value.text));
         let is_quoted = value.is_in_json && !matches!(node.rule, Rule::Year | Rule::BirthYear | Rule::Age);
         draft.bytes.extend(is_quoted.then_some(b'"'));
-        let read = |work: &mut Self, done: Option<()>| done.map_or_else(|| work.unreadable(&node.rule), |()| Drafted::Value);
+        let read =
+            |work: &mut Self, done: Option<()>| done.map_or_else(|| work.unreadable(&node.rule), |()| Drafted::Value);
         let drafted = match &node.rule {
             Rule::Drop => Drafted::Null,
-            Rule::Keep if node.has_listed() && !bare.is_empty() => {
-                self.refuse("is not an object, and the rules name its members", "give it one rule, or use `\"*\": drop`")
-            }
+            Rule::Keep if node.has_listed() && !bare.is_empty() => self
+                .refuse("is not an object, and the rules name its members", "give it one rule, or use `\"*\": drop`"),
             Rule::Keep => Drafted::Unchanged,
             Rule::Mask => read(self, draft.bytes.write_all(MASK).ok()),
             Rule::Reveal { is_strict } => {
@@ -193,7 +193,10 @@ impl<'a> Work<'a> {
             _ if bare.is_empty() => Drafted::Null,
             Rule::Year | Rule::BirthYear | Rule::Age => {
                 let number = self.number(node, values::canonical(bare, value.is_number));
-                read(self, number.and_then(|number| draft.bytes.write_all(itoa::Buffer::new().format(number).as_bytes()).ok()))
+                read(
+                    self,
+                    number.and_then(|number| draft.bytes.write_all(itoa::Buffer::new().format(number).as_bytes()).ok()),
+                )
             }
             Rule::Zip3(restricted) => {
                 let prefix = values::zip3(values::canonical(bare, value.is_number), restricted.as_deref());
@@ -222,7 +225,9 @@ impl<'a> Work<'a> {
             values => keyring.exchange(rule, &values),
         };
         let answers: Answers = EXCHANGED.iter().zip(&mut self.asked).map(ask).collect::<Result<_>>()?;
-        for (_, (row, column)) in self.revealed.iter().enumerate().filter(|(index, _)| answers[REVEALED].is_null(*index)) {
+        for (_, (row, column)) in
+            self.revealed.iter().enumerate().filter(|(index, _)| answers[REVEALED].is_null(*index))
+        {
             let error = Error::data("a value is neither a token of this environment nor encrypted in it")
                 .hint("use the `--env` that protected it; a hash cannot be revealed");
             self.faults.entry(*row).or_insert(error.in_column(&self.columns[*column]));

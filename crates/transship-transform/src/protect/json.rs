@@ -17,7 +17,12 @@ pub fn document(work: &mut Work, node: &Node, text: &[u8], draft: &mut Draft) ->
     work.refuse("is not valid JSON", "correct the value, or give the whole column one rule")
 }
 
-fn value(work: &mut Work, node: &Node, (parser, peek): (&mut Jiter, Peek), draft: &mut Draft) -> Result<(), JiterError> {
+fn value(
+    work: &mut Work,
+    node: &Node,
+    (parser, peek): (&mut Jiter, Peek),
+    draft: &mut Draft,
+) -> Result<(), JiterError> {
     let start = parser.current_index();
     let drafted = match peek {
         _ if peek == Peek::Null || (node.rule == Rule::Keep && !node.has_listed()) => {
@@ -35,9 +40,11 @@ fn value(work: &mut Work, node: &Node, (parser, peek): (&mut Jiter, Peek), draft
             draft.bytes.push(b']');
             Drafted::Value
         }
-        Peek::String => {
-            work.scalar(node, Scalar { text: parser.known_str()?.as_bytes(), is_number: false, is_in_json: true }, draft)
-        }
+        Peek::String => work.scalar(
+            node,
+            Scalar { text: parser.known_str()?.as_bytes(), is_number: false, is_in_json: true },
+            draft,
+        ),
         _ => {
             parser.known_skip(peek)?;
             work.scalar(node, Scalar { text: parser.slice_to_current(start), is_number: true, is_in_json: true }, draft)

@@ -10,7 +10,8 @@ use super::values::{canonical, split_reference};
 use super::{Keyring, Rule, Tree};
 use crate::patch::find;
 
-const COLUMNS: [&str; 8] = ["patient", "patientid", "patid", "subject", "subjectid", "person", "personid", "patientkey"];
+const COLUMNS: [&str; 8] =
+    ["patient", "patientid", "patid", "subject", "subjectid", "person", "personid", "patientkey"];
 const STREAMS: [&str; 5] = ["patient", "patients", "person", "persons", "people"];
 
 pub struct Patient {
@@ -27,10 +28,11 @@ fn letters(name: &str) -> String {
 
 /// Where no `by` says it: the column that is named like a patient's, the id of a stream of patients, or the only token.
 fn usual(tree: &Tree, stream: &str, columns: &[&str]) -> Option<String> {
-    let only = |is_meant: &dyn Fn(&str) -> bool| match columns.iter().filter(|name| is_meant(name)).collect::<Vec<_>>()[..] {
-        [only] => Some((*only).to_owned()),
-        _ => None,
-    };
+    let only =
+        |is_meant: &dyn Fn(&str) -> bool| match columns.iter().filter(|name| is_meant(name)).collect::<Vec<_>>()[..] {
+            [only] => Some((*only).to_owned()),
+            _ => None,
+        };
     let is_stood_for = |name: &str| matches!(tree.rule_of(name), Rule::Token | Rule::Hash | Rule::Encrypt);
     only(&|name| COLUMNS.contains(&letters(name).as_str()))
         .or_else(|| only(&|name| name.eq_ignore_ascii_case("id") && STREAMS.contains(&letters(stream).as_str())))
@@ -63,7 +65,8 @@ impl Patient {
     pub fn seeds(&self, rows: &RecordBatch, keyring: &dyn Keyring) -> Result<Vec<Option<u64>>> {
         let field = rows.schema_ref().field(self.column);
         let style = if self.within.is_empty() || tag::is_json(field) { Style::Json } else { Style::Plain };
-        let (values, mut printed, mut unquoted) = (Renderer::new(field, rows.column(self.column), style)?, Vec::new(), Vec::new());
+        let (values, mut printed, mut unquoted) =
+            (Renderer::new(field, rows.column(self.column), style)?, Vec::new(), Vec::new());
         let within: Vec<&str> = self.within.iter().map(String::as_str).collect();
         let mut seed = |row| {
             let value = values.get(row, &mut printed)?;

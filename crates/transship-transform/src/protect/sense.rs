@@ -83,7 +83,10 @@ impl Sensor {
                     members.into_iter().for_each(|(key, value)| self.take(&format!("{path}.{key}"), value));
                 }
             }
-            Value::String(text) if text.starts_with('{') && let Ok(object) = serde_json::from_str(&text) => {
+            Value::String(text)
+                if text.starts_with('{')
+                    && let Ok(object) = serde_json::from_str(&text) =>
+            {
                 self.take(path, object);
             }
             _ if seen.values.len() >= MOST_VALUES => {}

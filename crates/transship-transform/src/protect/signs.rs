@@ -36,7 +36,8 @@ const ENTITIES: &str = "patient pat subject person encounter visit provider prac
 const NUMBERED: &str = "number num no nbr key ref";
 const TEXTS: &str = "note notes comment comments narrative remarks div linenote";
 /// Their names are nobody's.
-const THINGS: &str = "drug medication med test procedure diagnosis product code lab vaccine condition unit type category";
+const THINGS: &str =
+    "drug medication med test procedure diagnosis product code lab vaccine condition unit type category";
 /// Within an address, these may stay.
 const REGIONS: &str = "state country";
 /// In FHIR these hold the names of code systems.
@@ -49,7 +50,10 @@ const SPELLINGS: [(&str, Sign); 9] = [
     (r"^\d{1,3}(\.\d{1,3}){3}$", Sign::Contact),
     (r"\b[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}\b", Sign::Id),
     (r"^https?://", Sign::Contact),
-    (r"(?i)^\d+ [\w. ]+ (st|street|ave|avenue|rd|road|blvd|lane|ln|drive|dr|way|court|ct|apt|suite|unit)\b", Sign::Place),
+    (
+        r"(?i)^\d+ [\w. ]+ (st|street|ave|avenue|rd|road|blvd|lane|ln|drive|dr|way|court|ct|apt|suite|unit)\b",
+        Sign::Place,
+    ),
     (r"^(Mr|Mrs|Ms|Miss|Dr)\.? [A-Z]", Sign::Name),
     (r"^\d{5}-\d{4}$", Sign::Zip),
 ];
@@ -75,8 +79,10 @@ fn of_name(name: &str) -> Option<Sign> {
     let words = words(name);
     let (joined, last) = (words.concat(), words.last()?.as_str());
     let has = |list: &str| is_in(list, &joined) || words.iter().any(|word| is_in(list, word));
-    let is_numbered = |entity: &str| joined.strip_prefix(entity).is_some_and(|rest| rest.is_empty() || is_in(NUMBERED, rest));
-    let is_plain_word = ["paid", "valid", "fluid", "medicaid", "oid", "acid", "covid"].iter().any(|own| last.ends_with(own));
+    let is_numbered =
+        |entity: &str| joined.strip_prefix(entity).is_some_and(|rest| rest.is_empty() || is_in(NUMBERED, rest));
+    let is_plain_word =
+        ["paid", "valid", "fluid", "medicaid", "oid", "acid", "covid"].iter().any(|own| last.ends_with(own));
     let is_name = last.ends_with("name") || words.iter().all(|word| is_in(NAMES, word));
     let signs = [
         (has(BIRTHS) || (has("birth") && (has(DATES) || has("year time") || words.len() == 1)), Sign::Birth),
@@ -117,11 +123,14 @@ impl Sign {
             return None;
         }
         // What is within a name, an address or an identifier is part of it.
-        let is_whole = |sign: &Self| matches!(sign, Self::Name | Self::Place | Self::Contact | Self::Number | Self::FreeText);
+        let is_whole =
+            |sign: &Self| matches!(sign, Self::Name | Self::Place | Self::Contact | Self::Number | Self::FreeText);
         let above = names[1..].iter().find_map(|name| of_name(name).filter(is_whole)).filter(|_| !is_in(REGIONS, &own));
         let by_name = match (own.as_str(), parent.as_str()) {
             ("value" | "extension" | "@extension", _) if of_name(&parent) == Some(Self::Id) => Some(Self::Id),
-            ("display", parent) if !parent.is_empty() && !parent.ends_with("coding") && parent != "class" => Some(Self::Name),
+            ("display", parent) if !parent.is_empty() && !parent.ends_with("coding") && parent != "class" => {
+                Some(Self::Name)
+            }
             ("valuestring" | "valuedecimal", "extension") => Some(Self::FreeText),
             _ => of_name(names[0]).or(above),
         };

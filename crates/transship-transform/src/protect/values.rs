@@ -6,8 +6,10 @@ use transship_formats::value::trim;
 /// Safe Harbor has one group for this age and all above it.
 pub const OLDEST: i64 = 90;
 /// The prefixes of 20,000 people or fewer, as HHS lists them from the census of 2000.
-const RESTRICTED: [&str; 17] =
-    ["036", "059", "063", "102", "203", "556", "692", "790", "821", "823", "830", "831", "878", "879", "884", "890", "893"];
+const RESTRICTED: [&str; 17] = [
+    "036", "059", "063", "102", "203", "556", "692", "790", "821", "823", "830", "831", "878", "879", "884", "890",
+    "893",
+];
 /// A fixed list, since `Family1/Given1` has the same form as a reference.
 const RESOURCES: &str = "Account AllergyIntolerance Appointment CarePlan CareTeam Claim Composition Condition Consent \
     Coverage Device DiagnosticReport DocumentReference Encounter EpisodeOfCare ExplanationOfBenefit Goal Group \
@@ -54,7 +56,7 @@ pub fn zip3(text: &[u8], restricted: Option<&[String]>) -> Option<[u8; 3]> {
         [a, b, c, _, _] => [a, b, c],
         [a, b, _, _] => [b'0', a, b],
         // The lowest is 00501.
-        [a @ b'5'.., _, _] => [b'0', b'0', a],
+        [a @ b'5'..=b'9', _, _] => [b'0', b'0', a],
         _ => return None,
     };
     let is_restricted = match restricted {
