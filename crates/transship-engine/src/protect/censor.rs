@@ -131,8 +131,8 @@ impl Censor {
 
     pub fn apply(&self, text: &str) -> String {
         // A file without a header has values for names. One that is nearly what the user wrote is none.
-        if text.starts_with("choose from: ") {
-            return "`transship discover` lists the names".to_owned();
+        if let Some((start, _)) = text.split_once("choose from: ") {
+            return self.apply(start) + "`transship discover` lists the names";
         }
         if text.starts_with("did you mean ") {
             return text.to_owned();

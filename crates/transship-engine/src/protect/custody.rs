@@ -139,6 +139,7 @@ impl Custody {
         };
         report.notices.retain(|notice| notice.text_column.as_ref().is_none_or(is_kept));
         report.notices.iter_mut().for_each(|notice| notice.message = censor.apply(&notice.message));
+        report.failed_files.iter_mut().for_each(|name| *name = censor.apply(name));
         // A person is awaited only for an approval, or for the values of kept columns.
         if let Some(error) = report.error.take_if(|error| error.kind() != Kind::Waiting) {
             report.error = Some(self.withhold(error, &censor));

@@ -102,3 +102,15 @@ fn a_proposal_shows_no_value_and_runs_as_it_is() {
     sandbox.write("transship.yaml", format!("pipelines:\n  p:\n    steps:\n      s:\n        from: in/\n        to: out/\n{block}"));
     sandbox.run("transship run").succeeds().says(&["its rules fit Safe Harbor"]);
 }
+
+#[test]
+fn a_taps_records_state_and_log_show_no_value() {
+    let sync = r#"echo 'INFO fetching Zyxwv 999-10-1000' >&2; schema a id; n=$(reached a)
+        record a "{\"id\":$((n + 73911)),\"name\":\"Zyxwv\"}"; state "{\"a\":$((n + 1)),\"last\":\"Zyxwv\"}""#;
+    let entry = crate::singer::entry("a", "INCREMENTAL", &["id"], json!({"name": {"type": "string"}}));
+    let sandbox = crate::singer::project(&[entry], "to: out.sqlite, protect: {'*': drop, id: token}", sync);
+    let outcome = sandbox.run("transship run -v && transship run && transship state show").succeeds();
+    assert_silent(&outcome.says(&["INFO"]), &["Zyxwv", "999-10"]);
+    assert_eq!(sandbox.copy("out.sqlite -").rows().len(), 2);
+    assert_absent(&sandbox, &["out.sqlite", ".transship"], &["Zyxwv", "73911"]);
+}
