@@ -1,9 +1,10 @@
 //! The two tables that only grow: blocks of values that have tokens, and the audit log.
 
-use rusqlite::params;
+
 use transship_core::Result;
 
 use crate::State;
+use crate::database::params;
 
 impl State {
     /// Says whether no other process was first. The block is then durable.
