@@ -73,6 +73,8 @@ pub struct Connection {
     pub host_key: Option<String>,
     /// Whether `{"$oid": ...}`, `{"$date": ...}` and the like become MongoDB's own types, as for files of `mongoexport`.
     pub extended_json: bool,
+    /// Whether the place is on site, so that a step may `reveal` into it. See [protection.md](protection.md).
+    pub on_site: bool,
     /// The files' format, such as `csv` or `jsonl.gz`, where no extension names it.
     pub format: Option<Format>,
     pub csv: CsvOptions,

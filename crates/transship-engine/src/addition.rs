@@ -44,6 +44,8 @@ pub struct Additions {
     /// With SQL, these are for the input that `select` is about.
     pub before_sql: Vec<Arc<dyn Addition>>,
     pub after_sql: Vec<Arc<dyn Addition>>,
+    /// For `protect` or `reveal`, which come after `checks`.
+    pub guard: Option<Arc<crate::protect::Guard>>,
 }
 
 impl Additions {
@@ -60,6 +62,8 @@ impl<'a> Run<'a> {
         attachments::add(self, chosen, sources, shared)?;
         crate::plugin::transform::add(chosen)?;
         lookup::add(self, chosen, sources, shared)?;
-        mapping::add(self, chosen, sources, shared).map(|()| tracer::end(chosen))
+        mapping::add(self, chosen, sources, shared)?;
+        tracer::end(chosen);
+        crate::protect::add(self, chosen, sources)
     }
 }

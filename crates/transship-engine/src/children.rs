@@ -22,7 +22,8 @@ pub fn with_child_tables<'a>(
         // A list may first appear in the last row.
         let mut feed = Feed::open(&parent, None, &Wishes::default(), shared)?;
         feed.settle(0)?;
-        let schema = feed.checked()?.schema;
+        // A dry run has no stages.
+        let schema = if parent.additions.guard.is_some() { feed.protected()? } else { feed.checked()? }.schema;
         let mut paths = nested::child_paths(&schema)?;
         // The table of a list that no row has now must still lose the items that it had.
         if parent.mode() != Some(Mode::Append) && !schema.fields().is_empty() {

@@ -45,6 +45,8 @@ pub struct Claim {
     /// Stands for those and the run.
     pub attempt: String,
     pub is_in_store: bool,
+    /// It seals the position.
+    pub custody: Option<std::sync::Arc<crate::protect::Custody>>,
     pub stream: StreamId,
     pub remembered: Option<StreamRecord>,
 }
@@ -92,6 +94,7 @@ impl Run<'_> {
             input,
             attempt,
             is_in_store: self.report.to.starts_with("store."),
+            custody: self.step.custody.clone(),
             stream: id,
             remembered,
         })

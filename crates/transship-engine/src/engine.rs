@@ -92,12 +92,18 @@ impl Engine {
         progress: &Progress,
         work: impl FnOnce(&mut Run) -> Result<T>,
     ) -> (Report, Option<T>) {
+        if step.lacks_custody() {
+            return crate::protect::in_custody(self, step, (home, progress), work);
+        }
         let home = &match home.for_step(step) {
             Ok(home) => home,
             Err(error) => return (Report::failed(error), None),
         };
         let mut context = Context { connections: step.connections.clone().into(), ..home.context(self.threads()) };
         (context.programs.log, context.programs.stop) = (progress.log.clone(), progress.stop.clone());
+        if let Some(custody) = &step.custody {
+            context.programs.log = progress.log.clone().map(|log| custody.censored(log));
+        }
         context.is_shared = step.deals_files() && home.state.as_ref().is_some_and(|state| state.is_shared());
         let report = Report { is_untouched: true, ..Report::default() };
         let mut run = Run {

@@ -133,7 +133,10 @@ impl<'a> Feed<'a> {
             || options.cursor.as_ref().is_some_and(|name| cursor::parts(name).len() > 1);
         let nested = if looks_inside { Nested::Typed } else { wishes.nested };
         let existing = wishes.existing.clone().filter(|_| chosen.child.is_none());
-        let told = crate::mapping::as_written(options, existing.as_ref().map(without_vacant));
+        let told = crate::mapping::as_written(
+            options,
+            crate::protect::as_written(options, existing.as_ref().map(without_vacant)),
+        );
         let wishes = Wishes { keeps_bad_rows, nested, existing: told, threads: shared.threads, ..wishes.clone() };
         let (reading, used_by_sql) = match (&options.sql, &chosen.inputs[..]) {
             _ if let Some(command) = &options.command => open_piped(command, chosen, &mut rules, &wishes, shared)?,
@@ -183,12 +186,29 @@ impl<'a> Feed<'a> {
             }
         }
         shaper.rejects = options.rejects();
+        shaper.hides_cursor = options.hides_cursor();
+        Ok(shaper)
+    }
+
+    /// As far as `protect`.
+    pub fn protected(&self) -> Result<Shaper> {
+        let mut shaper = self.checked()?;
+        if self.chosen.options.rules().is_some() && !shaper.schema.fields().is_empty() {
+            let guard = self
+                .chosen
+                .additions
+                .guard
+                .as_ref()
+                .ok_or_else(|| Error::system("the stream has rules, and no stage for them"))?;
+            let guarding = guard.guarding(&shaper.schema)?;
+            (shaper.schema, shaper.guarding) = (guarding.protector.schema.clone(), Some(guarding));
+        }
         Ok(shaper)
     }
 
     /// `merges` says whether the rows go into a merge.
     pub fn shaper(&self, merges: bool) -> Result<Shaper> {
-        let (mut shaper, Chosen { stream, options, child, .. }) = (self.checked()?, &self.chosen);
+        let (mut shaper, Chosen { stream, options, child, .. }) = (self.protected()?, &self.chosen);
         if options.nested != Nesting::Keep && !shaper.schema.fields().is_empty() {
             let key = options.key_of(stream, |name| shaper.schema.index_of(name).is_ok());
             let earlier = self.existing.clone().filter(|_| merges);

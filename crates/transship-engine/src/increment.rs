@@ -73,7 +73,11 @@ fn origin(job: &Job) -> String {
 
 pub fn shelf(job: &Job, home: &Home) -> Result<Shelf> {
     let prefix = id::digest(&format!("{} {}", job.claim.owner, job.target.name));
-    Ok(Shelf { folder: home.folder()?.join("windows"), prefix: prefix + &job.claim.place })
+    Ok(Shelf {
+        folder: home.folder()?.join("windows"),
+        prefix: prefix + &job.claim.place,
+        custody: job.claim.custody.clone(),
+    })
 }
 
 impl<'a> Remainder<'a> {

@@ -7,6 +7,7 @@ use crate::choose::Chosen;
 use crate::claim::{Claim, Purpose};
 use crate::cursor::Reached;
 use crate::increment::Increment;
+use crate::protect::Custody;
 use crate::singer::Bookmark;
 
 /// What a commit leaves as its position.
@@ -57,12 +58,24 @@ impl Chosen<'_> {
     }
 }
 
+/// Rows under a position that cannot be opened have other tokens, or none, so no more may join them.
+fn last_landed(opened: &Opened, target: &Target, claim: &Claim) -> Result<Option<Landed>> {
+    let has_rows = opened.existing.as_ref().is_some_and(|existing| existing.has_rows);
+    match opened.position.as_ref().map(|position| Custody::unseal(claim.custody.as_deref(), position)).transpose()? {
+        Some(None) if has_rows && target.mode != Some(Mode::Replace) => {
+            Err(Error::usage(format!("{} was written with `protect`, by keys that this run has not", target.name))
+                .hint("keep `protect` and use the state that it ran with, or empty the destination"))
+        }
+        json => Ok(json.flatten().and_then(|json| serde_json::from_str(&json).ok())),
+    }
+}
+
 impl<'a> Job<'a> {
     pub fn open(chosen: Chosen<'a>, claim: Claim, destination: &dyn Destination) -> Result<Self> {
         let (mode, key) = (chosen.mode(), chosen.possible_key());
         let target = Target { name: chosen.name.clone(), mode, key, owner: claim.owner.clone() };
         let opened = destination.open(&target)?;
-        let last = opened.position.as_ref().and_then(|position| serde_json::from_str(&position.0).ok());
+        let last = last_landed(&opened, &target, &claim)?;
         let mut job = Self { chosen, claim, target, opened, last };
         job.target.mode = job.chosen.options.mode.or_else(|| job.unasked_mode());
         // A new table needs no merge if no key can come twice.
@@ -154,7 +167,9 @@ impl<'a> Job<'a> {
             None => (self.is_owner() && !piles_up, increment, bookmark),
         };
         let landed = Landed { attempt: self.claim.attempt.clone(), rows, rejected, owned, increment, bookmark };
-        serde_json::to_string(&landed).map(|json| Some(Position(json))).map_err(Error::system)
+        let json = serde_json::to_string(&landed).map_err(Error::system)?;
+        let custody = self.claim.custody.as_ref().filter(|_| landed.increment.is_some() || landed.bookmark.is_some());
+        Ok(Some(Position(custody.map(|custody| custody.seal(&json)).transpose()?.unwrap_or(json))))
     }
 }
 

@@ -37,6 +37,7 @@ mod plan;
 pub mod plugin;
 mod progress;
 mod project;
+mod protect;
 mod record;
 pub mod records;
 mod rejects;
@@ -68,9 +69,11 @@ pub use project::{
     Tested, Tried, schema,
 };
 pub use project::{ListedReject, LoggedChange, Rejects, RejectsOfStream, Selection, StreamState, VerifyOptions};
+pub use project::{Proposal, Site};
+pub use protect::Protected;
 pub use report::{Report, SchemaChange, Status, StreamReport};
 pub use settings::{Mask, Settings};
 pub use step::{OnError, SchemaRule, Step, StreamOptions};
 pub use transship_connectors::Connection;
-pub use transship_store::{Keys, StreamId};
+pub use transship_store::{Asker, AuditEntry, Keys, StreamId};
 pub use verify::{Differences, Verified};

@@ -39,9 +39,13 @@ impl Outcome {
         let (merges, is_step) = (job.chosen.mode() == Some(Mode::Merge), job.claim.purpose == Purpose::Step);
         let rereads_database = merges && job.chosen.stream.revision.is_empty() && increment.is_none();
         let portion = job.chosen.options.portion.as_ref();
+        let position = portion.map_or_else(|| increment.map(Increment::shown), |portion| portion.shown.clone());
+        let is_withheld = job.claim.custody.is_some()
+            && (portion.is_some() || job.chosen.options.hides_cursor() || job.chosen.options.rules().is_none());
         let record = StreamRecord {
             columns: serde_json::to_string(outline).map_err(Error::system)?,
-            position: portion.map_or_else(|| increment.map(Increment::shown), |portion| portion.shown.clone()),
+            position: position
+                .map(|shown| if is_withheld { "withheld, since the step has `protect`".to_owned() } else { shown }),
             is_sealed: job.claim.is_in_store || portion.is_some(),
             appends: increment.is_some() && !merges,
             reset: job.reset(),

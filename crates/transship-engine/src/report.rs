@@ -92,6 +92,9 @@ pub struct StreamReport {
     /// How its columns differ from the last run's.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub schema_changes: Vec<SchemaChange>,
+    /// What `protect` made of each column.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protection: Option<crate::Protected>,
     /// Whether an interrupted run of the same command had written it already.
     pub resumed: bool,
     /// Each column's name and type.

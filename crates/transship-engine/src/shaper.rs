@@ -12,6 +12,7 @@ use transship_transform::{Column, ColumnRules, Columns, Patterns};
 use crate::addition::{Addition, Apply};
 use crate::checks::Checks;
 use crate::cursor::{Cursor, Order};
+use crate::protect::{Guarding, read_gathered};
 use crate::rows::Rows;
 
 /// `cursor`, `select`, `columns` and the additions, before it is known what the source holds.
@@ -43,6 +44,9 @@ pub struct Shaper {
     additions: Vec<Apply>,
     is_survey: bool,
     pub checks: Checks,
+    pub guarding: Option<Guarding>,
+    /// Whether the rows that go on have their cursor only in a protected form, which has no order.
+    pub hides_cursor: bool,
     unnester: Option<Unnester>,
     pub rejects: bool,
     pub schema: SchemaRef,
@@ -71,6 +75,8 @@ impl Shaper {
             additions,
             is_survey: rules.is_survey,
             checks,
+            guarding: None,
+            hides_cursor: false,
             unnester: None,
             rejects: false,
             schema,
@@ -82,7 +88,7 @@ impl Shaper {
 
     /// The name of the column in which the rows that go on show their cursor.
     pub fn cursor_column(&self) -> Option<&String> {
-        let order = self.order.as_ref()?;
+        let order = self.order.as_ref().filter(|_| !self.hides_cursor)?;
         self.columns.kept.iter().find(|column| order.shows_in(column)).map(|column| column.field.name())
     }
 
@@ -98,6 +104,7 @@ impl Shaper {
         let is_as_read = |(at, column): (usize, &Column)| column.source == at && !column.is_declared();
         (self.order.is_none() && self.checks.is_empty() && self.unnester.is_none() && !self.rejects)
             && self.additions.is_empty()
+            && self.guarding.is_none()
             && self.columns.kept.len() == source.fields().len()
             && self.columns.kept.iter().enumerate().all(is_as_read)
     }
@@ -120,7 +127,7 @@ impl Shaper {
             self.columns.kept.iter().chain(unselected).map(|column| column.source_name.as_str()).collect();
         let (mut first_row, mut checking) = (0, self.checks.begin(index));
         let mut read = |sift: &mut dyn FnMut(&mut Rows) -> Result<()>| {
-            reading.read(split, &mut |chunk: Chunk| {
+            let mut shape = |chunk: Chunk| {
                 let (reached, count) = (chunk.reached, chunk.rows.num_rows() as u64);
                 let mut rows = Rows::new(chunk, self.rejects, !self.additions.is_empty());
                 rows.are_due = !self.is_survey;
@@ -130,12 +137,17 @@ impl Shaper {
                 rows.map(|batch| self.columns.apply(batch))?;
                 self.additions.iter().try_for_each(|apply| apply(&mut rows))?;
                 checking.apply(&mut rows)?;
+                self.guarding.iter().try_for_each(|guarding| guarding.apply(&mut rows))?;
                 self.parents.fetch_add(self.parent_key.map_or(0, |_| rows.len() as u64), Relaxed);
                 self.unnester.iter().try_for_each(|unnester| unnest(unnester, &mut rows))?;
                 take(rows, first_row, reached)?;
                 first_row += count;
                 Ok(())
-            })
+            };
+            match self.guarding.as_ref().is_some_and(Guarding::reaches_state) {
+                true => read_gathered(reading, split, &mut shape),
+                false => reading.read(split, &mut shape),
+            }
         };
         let outcome = match self.cursor.as_ref().zip(self.order.as_ref()) {
             Some((cursor, order)) => {

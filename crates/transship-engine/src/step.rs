@@ -8,6 +8,7 @@ use transship_core::{Error, Mode, Ref, Result, Secret, Sql, Stream, StreamName, 
 use transship_formats::Format;
 use transship_transform::ColumnRules;
 use transship_transform::nested::Nesting;
+use transship_transform::protect::{Protect, Reveal};
 
 use crate::arrivals::ArrivalOptions;
 use crate::attachments::Attachment;
@@ -50,6 +51,9 @@ pub struct Step {
     /// Set by the engine, in the place of `to`, while it reads the source into records.
     #[doc(hidden)]
     pub intake: Option<Intake>,
+    /// Set by the engine, for a step with `protect` or `reveal` and those that it makes of one.
+    #[doc(hidden)]
+    pub custody: Option<std::sync::Arc<crate::protect::Custody>>,
 }
 
 /// How one stream is moved.
@@ -99,6 +103,12 @@ pub struct StreamOptions {
     pub map: IndexMap<String, String>,
     /// What must hold for every row: an SQL condition, `not_null(columns)`, `unique(columns)` or `no_orphans`.
     pub checks: Vec<Sql>,
+    /// For each column a rule, such as `token`, and for `"*"` `keep` or `drop`. See [protection.md](protection.md).
+    #[schemars(with = "Option<IndexMap<String, serde_json::Value>>")]
+    pub protect: Option<Protect>,
+    /// The columns whose tokens and encrypted values are turned back, or `"*"`. The destination must be `on_site`.
+    #[schemars(with = "Option<serde_json::Value>")]
+    pub reveal: Reveal,
     /// What becomes of objects and lists: `keep`, `flatten`, `json`, or child `tables`.
     pub nested: Nesting,
     /// Whether the columns may change from run to run: `evolve` or `freeze`.
@@ -184,6 +194,7 @@ impl Step {
         crate::arrivals::validate(self)?;
         crate::attachments::validate(self)?;
         crate::endless::validate(self)?;
+        crate::protect::validate(self)?;
         crate::command::validate(self)?;
         crate::views::validate(&self.from)?;
         self.streams.iter().map(|(_, options)| options).chain([&self.options]).try_for_each(StreamOptions::validate)

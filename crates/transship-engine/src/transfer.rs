@@ -207,6 +207,10 @@ impl<'a> Transfer<'a> {
                 }
                 planned => planned?,
             };
+            if let Some(guard) = job.chosen.additions.guard.as_ref().filter(|_| !destination.abilities().stages_unseen)
+            {
+                guard.look_ahead(feed, &shaper)?;
+            }
             let load = Load {
                 target: job.target.clone(),
                 fence: job.opened.fence.clone(),
@@ -245,6 +249,7 @@ impl<'a> Transfer<'a> {
                             || job.chosen.options.portion.is_some() && job.chosen.options.select.is_empty(),
                         call: self.call.map(|call| call.expose().to_owned()),
                         shaped: None,
+                        is_protected: job.claim.custody.is_some(),
                     };
                     let set_aside = rejects.locate(reading, &reading.splits(), &shape)?;
                     tally.parents.store(shaper.parents.into_inner(), Relaxed);

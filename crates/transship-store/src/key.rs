@@ -21,6 +21,7 @@ pub struct Keys {
     pub(crate) ring: Ring,
     pub(crate) options: KeyOptions,
     pub(crate) keeper: Keeper,
+    pub(crate) is_throwaway: bool,
     vault: OnceLock<Result<Vault>>,
 }
 
@@ -96,7 +97,7 @@ impl Keys {
                 return Err(Error::usage("master_key names both `vault` and `kms`").hint("remove one"));
             }
         };
-        Ok(Self { ring: Ring::from_environment()?, options, keeper, vault: OnceLock::new() })
+        Ok(Self { ring: Ring::from_environment()?, options, keeper, is_throwaway: false, vault: OnceLock::new() })
     }
 
     /// A key that ends with the process, for state that does too.
@@ -105,6 +106,7 @@ impl Keys {
             ring: Ring::of(ring::random()?),
             options: KeyOptions::default(),
             keeper: Keeper::Local,
+            is_throwaway: true,
             vault: OnceLock::new(),
         })
     }

@@ -49,6 +49,9 @@ pub enum Command {
         /// List how the columns that runs have read changed over time
         #[arg(long)]
         changes: bool,
+        /// Propose `protect` for each stream, from its names and first values
+        #[arg(long, conflicts_with = "changes")]
+        sensitive: bool,
         #[command(flatten)]
         variables: Variables,
     },
@@ -101,6 +104,8 @@ pub enum Command {
     Records(crate::records::RecordsCommand),
     #[command(flatten)]
     Data(data::DataCommand),
+    #[command(flatten)]
+    Protection(crate::protection::ProtectionCommand),
     #[command(flatten)]
     Load(crate::loads::LoadCommand),
     #[command(flatten)]

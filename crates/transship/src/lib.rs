@@ -12,6 +12,7 @@ mod log;
 mod memory;
 mod print;
 mod project;
+mod protection;
 mod records;
 mod service;
 mod singer;
@@ -116,7 +117,11 @@ fn dispatch(command: Command, global: &Global) -> Result<Outcome> {
         Command::Singer(command) => return singer::execute(command, global, &engine).map(Outcome::from),
         Command::Demo(demo) => demo::run(&demo, global),
         Command::Init(init) => init::run(&init, global),
-        Command::Discover { connection: Some(connection), changes: false, variables } => {
+        Command::Protection(command) => return protection::execute(command, global).map(Outcome::Answered),
+        Command::Discover { connection: Some(connection), sensitive: true, variables, .. } => {
+            protection::propose(global, &variables, &engine, &connection)
+        }
+        Command::Discover { connection: Some(connection), changes: false, variables, .. } => {
             project::discover(global, &variables, &engine, &connection)
         }
         Command::Discover { connection, variables, .. } => {

@@ -100,6 +100,9 @@ fn for_people(report: &Report, global: &Global) -> Result<String, std::fmt::Erro
         writeln!(text, "{}", self::stream(stream))?;
         stream.columns.iter().try_for_each(|(name, kind)| writeln!(text, "  {}: {kind}", name.escape_debug()))?;
     }
+    for stream in report.streams.iter().filter(|_| !global.quiet && report.error.is_none()) {
+        text.extend(stream.protection.as_ref().map(|own| crate::protection::told(&label(stream), own)));
+    }
     let to = if report.to == "-" { "stdout" } else { &report.to };
     match &report.error {
         Some(error) if error.kind() == Kind::Closed => {}

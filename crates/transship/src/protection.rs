@@ -39,7 +39,9 @@ pub fn execute(command: ProtectionCommand, global: &Global) -> Result<i32> {
             let message = site.withheld_error(&Asker { user: None, reason })?;
             answer(global, &json!({"status": "done", "message": message}), [message.clone()]).map(|()| 0)
         }
-        ProtectionCommand::Reveal { values, reason, .. } => reveal(&site, values, &Asker { user: None, reason }, global),
+        ProtectionCommand::Reveal { values, reason, .. } => {
+            reveal(&site, values, &Asker { user: None, reason }, global)
+        }
         ProtectionCommand::Audit => audit(&site.audit_log()?, global).map(|()| 0),
     }
 }
@@ -49,7 +51,8 @@ fn reveal(site: &Site, mut given: Vec<String>, asker: &Asker, global: &Global) -
         if std::io::stdin().is_terminal() {
             eprintln!("Paste the tokens, one on each line, and press Ctrl-D:");
         }
-        given = std::io::stdin().lines().collect::<Result<_, _>>().map_err(|cause| Error::io("read", "stdin", cause))?;
+        given =
+            std::io::stdin().lines().collect::<Result<_, _>>().map_err(|cause| Error::io("read", "stdin", cause))?;
     }
     let texts: Vec<&str> = given.iter().map(|text| text.trim_matches([' ', '\t', '\r', '"', '\u{feff}'])).collect();
     if texts.iter().all(|text| text.is_empty()) {
@@ -63,7 +66,8 @@ fn reveal(site: &Site, mut given: Vec<String>, asker: &Asker, global: &Global) -
         Error::data(format!("{count} cannot be revealed in the environment {environment}, first number {}", first + 1))
             .hint("only its own tokens and encrypted values can; check `--env`")
     });
-    let pairs: Value = texts.iter().zip(&values).map(|(token, value)| json!({"token": token, "value": value})).collect();
+    let pairs: Value =
+        texts.iter().zip(&values).map(|(token, value)| json!({"token": token, "value": value})).collect();
     let json = json!({"status": if error.is_some() { "failed" } else { "done" }, "values": pairs, "error": error});
     answer(global, &json, values.into_iter().map(Option::unwrap_or_default))?;
     Ok(error.inspect(|error| eprintln!("error: {error}")).is_some().into())
@@ -83,13 +87,15 @@ fn audit(entries: &[AuditEntry], global: &Global) -> Result<()> {
 }
 
 fn yaml_key(name: &str) -> String {
-    let is_plain = name.starts_with(char::is_alphabetic) && name.chars().all(|own| own.is_alphanumeric() || "_.".contains(own));
+    let is_plain =
+        name.starts_with(char::is_alphabetic) && name.chars().all(|own| own.is_alphanumeric() || "_.".contains(own));
     if is_plain && !name.eq_ignore_ascii_case("null") { name.to_owned() } else { json!(name).to_string() }
 }
 
 pub fn propose(global: &Global, variables: &Variables, engine: &Engine, connection: &str) -> Result<()> {
     let streams = engine.discover_sensitive(connection, &global.surroundings(&variables.pairs()?))?;
-    let mut lines = vec!["# A proposal from names and first values. Review each kept column.".to_owned(), "streams:".to_owned()];
+    let mut lines =
+        vec!["# A proposal from names and first values. Review each kept column.".to_owned(), "streams:".to_owned()];
     for Proposal { name, protect, reasons, error } in &streams {
         lines.push(format!("  {}:", yaml_key(name)));
         let error = error.as_ref().map_or_else(String::new, |error| format!("cannot be read: {error}"));

@@ -13,6 +13,7 @@ use transship_formats::value::{Renderer, Style};
 use transship_sql::Predicate;
 use transship_transform::fingerprint::{self, Term};
 
+use crate::protect::Guard;
 use crate::rows::Rows;
 use crate::step::split_names;
 
@@ -57,6 +58,8 @@ pub struct Suspects {
     reads_text: bool,
     /// Each one's hash, with its one row that may stay: that row's split, and how many such rows come before it there.
     found: HashMap<u128, Option<(u32, u32)>>,
+    /// What makes the values comparable with the destination's, if they were compared with those.
+    guard: Option<Arc<Guard>>,
     /// Ends the sentence that starts with the values. Without it, the other rows are only older versions, and are dropped.
     fault: Option<String>,
 }
@@ -75,6 +78,17 @@ pub fn keys(rows: &RecordBatch, columns: &[usize], reads_text: bool) -> Result<V
         (!nulls.inner()).set_indices().for_each(|row| keys[row] = None);
     }
     Ok(keys)
+}
+
+/// Like [`keys`], of the values that the guard makes of them.
+fn stored_keys(
+    rows: &RecordBatch,
+    columns: &[usize],
+    reads_text: bool,
+    guard: Option<&Arc<Guard>>,
+) -> Result<Vec<Option<u128>>> {
+    let Some(guard) = guard else { return keys(rows, columns, reads_text) };
+    keys(&guard.as_stored(&rows.project(columns)?)?, &Vec::from_iter(0..columns.len()), reads_text)
 }
 
 /// `a = "1", b = null`
@@ -180,7 +194,7 @@ impl Checking<'_> {
                     })?;
                 }
                 Test::Survey(suspects) => {
-                    let keys = keys(&batch, columns, suspects.reads_text)?;
+                    let keys = stored_keys(&batch, columns, suspects.reads_text, suspects.guard.as_ref())?;
                     let mut stays = |key: u128| {
                         let Some(one) = suspects.found.get(&key) else { return true };
                         let seen = self.seen.entry((number, key)).or_default();

@@ -7,10 +7,11 @@ use parking_lot::Mutex;
 use transship_core::sorter::{Sorter, part};
 use transship_core::{Error, Mode, Ref, Result, Wishes, names, tag};
 
-use super::{Check, Suspects, keys, places};
+use super::{Check, Suspects, places, stored_keys};
 use crate::choose::Chosen;
 use crate::cursor;
 use crate::feed::{Feed, Shared};
+use crate::protect::Guard;
 use crate::sources::{Delivered, Sources};
 
 const MOST_SUSPECTS: usize = 1_000_000;
@@ -38,6 +39,7 @@ impl<'a> Survey<'a> {
     fn may_need_latest(chosen @ Chosen { options, .. }: &Chosen) -> bool {
         let may_hide_cursor = options.cursor.as_ref().is_some_and(|name| {
             !options.select.is_empty()
+                || options.hides_cursor()
                 || cursor::parts(name).len() > 1
                 || options.columns.values().any(|rule| rule.0.format.is_some())
         });
@@ -118,33 +120,34 @@ impl<'a> Survey<'a> {
                 Error::usage("`unique` has no columns, and the stream no key").hint("write it like `unique(id)`")
             );
         }
-        let values = self.values();
-        gather(feed, &columns, false, &values, |split| split as u32 + 1)?;
+        let (values, mut guard) = (self.values(), None);
         if let Some(earlier) =
             if mode == Some(Mode::Append) { self.delivered(&feed.chosen.name.to_string())? } else { None }
         {
             let wishes = Wishes { existing: Some(feed.checked()?.schema), ..only(&columns) };
             let earlier = self.open(&earlier, &wishes)?;
             if places(&columns, &earlier.reading.schema()).is_ok() {
-                gather(&earlier, &columns, false, &values, |_| ELSEWHERE)?;
+                gather(&earlier, &columns, (false, None), &values, |_| ELSEWHERE)?;
+                guard.clone_from(&feed.chosen.additions.guard);
             }
         }
+        gather(feed, &columns, (false, guard.as_ref()), &values, |split| split as u32 + 1)?;
         let found = suspects(values, |group| {
             let is_repeated = group.len() > 1 && split_of(&group[group.len() - 1]) != ELSEWHERE;
             is_repeated.then(|| split_of(&group[0]).checked_sub(1).map(|split| (split, 0)))
         })?;
-        Ok(Suspects { columns, reads_text: false, found, fault: Some("is not unique".to_owned()) })
+        Ok(Suspects { columns, reads_text: false, found, guard, fault: Some("is not unique".to_owned()) })
     }
 
     fn latest(&self, feed: &Feed, columns: Vec<String>) -> Result<Suspects> {
         let values = self.values();
-        gather(feed, &columns, false, &values, |split| split as u32 + 1)?;
+        gather(feed, &columns, (false, None), &values, |split| split as u32 + 1)?;
         let found = suspects(values, |group| {
             let latest = (0..group.len()).max_by_key(|at| &group[*at][28..]).filter(|_| group.len() > 1)?;
             let split = split_of(&group[latest]);
             Some(Some((split - 1, (latest - group.partition_point(|record| split_of(record) < split)) as u32)))
         })?;
-        Ok(Suspects { columns, reads_text: false, found, fault: None })
+        Ok(Suspects { columns, reads_text: false, found, guard: None, fault: None })
     }
 
     /// A parent's rows are those that this step moves and those that the destination keeps, or else its source's.
@@ -158,6 +161,8 @@ impl<'a> Survey<'a> {
         if moved.is_none_or(|(_, mode)| matches!(mode, Some(Mode::Append | Mode::Merge))) {
             parents.extend(self.delivered(&moved.map_or(name.clone(), |(chosen, _)| chosen.name.to_string()))?);
         }
+        let is_delivered = !parents.is_empty();
+        let guard_of = |feed: &Feed| feed.chosen.additions.guard.clone().filter(|_| is_delivered);
         match moved {
             Some((chosen, _)) => parents.insert(0, (*chosen).clone()),
             None if parents.is_empty() => {
@@ -198,13 +203,16 @@ impl<'a> Survey<'a> {
         }
         let mut reads_text = !is_text(feed, &found.columns)?;
         opened.iter().try_for_each(|parent| is_text(parent, &columns).map(|is_text| reads_text |= !is_text))?;
-        opened.iter().try_for_each(|parent| gather(parent, &columns, reads_text, &values, |_| ELSEWHERE))?;
-        gather(feed, &found.columns, reads_text, &values, |_| 1)?;
+        opened.iter().try_for_each(|parent| {
+            gather(parent, &columns, (reads_text, guard_of(parent).as_ref()), &values, |_| ELSEWHERE)
+        })?;
+        gather(feed, &found.columns, (reads_text, guard_of(feed).as_ref()), &values, |_| 1)?;
         let orphans = suspects(values, |group| (split_of(&group[0]) != ELSEWHERE).then_some(None))?;
         Ok(Suspects {
             columns: found.columns.clone(),
             reads_text,
             found: orphans,
+            guard: guard_of(feed),
             fault: Some(format!("is an orphan: {name} has no such row")),
         })
     }
@@ -223,14 +231,14 @@ fn only(columns: &[String]) -> Wishes {
 fn gather(
     feed: &Feed,
     columns: &[String],
-    reads_text: bool,
+    (reads_text, guard): (bool, Option<&Arc<Guard>>),
     values: &Values,
     number: impl Fn(usize) -> u32 + Sync,
 ) -> Result<()> {
     let shaper = feed.checked()?;
     let columns = places(columns, &shaper.schema)?;
     feed.scan(&shaper, |rows, (split, first_row)| {
-        let keys = keys(&rows.batch, &columns, reads_text)?;
+        let keys = stored_keys(&rows.batch, &columns, reads_text, guard)?;
         let (split, mut values) = (number(split).to_be_bytes(), values.lock());
         keys.into_iter().enumerate().try_for_each(|(row, key)| {
             let (number, rank) = ((first_row + row as u64).to_be_bytes(), rows.rank(row));

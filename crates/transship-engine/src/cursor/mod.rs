@@ -4,6 +4,7 @@
 
 mod lookback;
 mod order;
+mod veiled;
 mod window;
 
 use std::cmp::Ordering;

@@ -21,7 +21,10 @@ impl Veiled {
     }
 
     fn veil(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
-        self.custody.iter().try_for_each(|custody| custody.keys()?.veil(&self.name, offset, bytes)).map_err(io::Error::other)
+        self.custody
+            .iter()
+            .try_for_each(|custody| custody.keys()?.veil(&self.name, offset, bytes))
+            .map_err(io::Error::other)
     }
 }
 

@@ -5,6 +5,7 @@
 use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use base64::Engine;
@@ -13,6 +14,9 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use transship_core::sorter::part;
 use transship_core::{Error, Result, id};
+
+use super::veiled::{VEILED, Veiled};
+use crate::protect::Custody;
 
 pub const HASH_BYTES: usize = 12;
 pub type Hash = [u8; HASH_BYTES];
@@ -51,6 +55,7 @@ pub enum Saved {
 pub struct Shelf {
     pub folder: PathBuf,
     pub prefix: String,
+    pub custody: Option<Arc<Custody>>,
 }
 
 impl Shelf {
@@ -68,7 +73,7 @@ impl Shelf {
 #[derive(Default)]
 pub struct Window {
     held: Vec<u8>,
-    file: Option<(PathBuf, Mutex<File>)>,
+    file: Option<(PathBuf, Mutex<Veiled>)>,
     /// The first hash of each block.
     index: Vec<Hash>,
     /// For each entry, how many rows of this run have matched it.
@@ -85,9 +90,9 @@ impl Window {
             Saved::File { name, bytes } => {
                 let path = shelf.folder.join(Path::new(name).file_name().unwrap_or_default());
                 let open = || {
-                    let (file, mut held) = (File::open(&path)?, Vec::new());
-                    (&file).take(HELD_BYTES as u64).read_to_end(&mut held)?;
-                    let is_whole = file.metadata()?.len() == *bytes;
+                    let (mut file, mut held) = (Veiled::new(File::open(&path)?, name, &shelf.custody), Vec::new());
+                    (&mut file).take(HELD_BYTES as u64).read_to_end(&mut held)?;
+                    let is_whole = file.file.metadata()?.len() == *bytes;
                     if is_whole { Ok((file, held)) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
                 };
                 let (file, held) = open().map_err(|cause| Error::io("read", path.display(), cause))?;
@@ -109,7 +114,7 @@ impl Window {
         let Some((path, file)) = &self.file else { return Ok(()) };
         let (failed, mut file) = (|cause| Error::io("read", path.display(), cause), file.lock());
         file.seek(SeekFrom::Start(self.held.len() as u64)).map_err(failed)?;
-        let (mut rest, mut bytes) = (BufReader::new(&*file), [0; ENTRY_BYTES]);
+        let (mut rest, mut bytes) = (BufReader::new(&mut *file), [0; ENTRY_BYTES]);
         (self.held.len() / ENTRY_BYTES..self.claimed.len())
             .try_for_each(|_| rest.read_exact(&mut bytes).map_err(failed).and_then(|()| visit(Entry::parse(&bytes))))
     }
@@ -143,12 +148,13 @@ pub struct Writer<'a> {
     shelf: &'a Shelf,
     name: String,
     waiting: Vec<u8>,
-    file: Option<BufWriter<File>>,
+    file: Option<BufWriter<Veiled>>,
 }
 
 impl<'a> Writer<'a> {
     pub fn new(shelf: &'a Shelf) -> Result<Self> {
-        Ok(Self { shelf, name: format!("{}-{}", shelf.prefix, id::random()?), waiting: Vec::new(), file: None })
+        let name = format!("{}-{}{}", shelf.prefix, id::random()?, if shelf.custody.is_some() { VEILED } else { "" });
+        Ok(Self { shelf, name, waiting: Vec::new(), file: None })
     }
 
     fn failed(&self, cause: io::Error) -> Error {
@@ -158,7 +164,8 @@ impl<'a> Writer<'a> {
     fn spill(&mut self) -> io::Result<()> {
         if self.file.is_none() {
             fs::create_dir_all(&self.shelf.folder)?;
-            self.file = Some(BufWriter::new(File::create(self.shelf.folder.join(&self.name))?));
+            let file = File::create(self.shelf.folder.join(&self.name))?;
+            self.file = Some(BufWriter::new(Veiled::new(file, &self.name, &self.shelf.custody)));
         }
         self.file.iter_mut().try_for_each(|file| file.write_all(&self.waiting))?;
         self.waiting.clear();
@@ -177,7 +184,7 @@ impl<'a> Writer<'a> {
         let Some(mut file) = self.file.take() else { return Ok(Saved::Inline(BASE64_STANDARD.encode(&self.waiting))) };
         let mut sync = || {
             file.write_all(&self.waiting).and_then(|()| file.flush())?;
-            file.get_ref().sync_all()?;
+            file.get_ref().file.sync_all()?;
             #[cfg(unix)]
             self.shelf.folder.ancestors().take(2).try_for_each(|folder| File::open(folder)?.sync_all())?;
             file.stream_position()

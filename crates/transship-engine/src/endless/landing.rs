@@ -164,7 +164,8 @@ impl<'a> Landing<'a> {
         if messages.first().is_none_or(|first| first.is_tombstone) {
             let StreamOptions { mode, key, columns, on_error, partition_by, nested, .. } = options;
             let rename = Some(self.unit.name.to_string()).filter(|name| *name != self.unit.rule).or(options.rename);
-            options = StreamOptions { rename, mode, key, columns, on_error, ..StreamOptions::default() };
+            options = StreamOptions { rename, mode, key, columns, on_error, ..StreamOptions::default() }
+                .with_rules_of(&self.unit.options);
             let abilities = &self.sink.to.abilities;
             if !messages.is_empty() && abilities.stages_unseen && mode != Some(Mode::Append) {
                 // An API may refuse it, and its reject must show what it is.
@@ -231,7 +232,9 @@ impl<'a> Landing<'a> {
     }
 
     fn shape(&mut self, messages: &[&Message]) -> Result<Made, Hitch> {
-        if self.unit.is_plain() || messages.first().is_none_or(|first| first.is_tombstone) {
+        let (has_rules, are_tombstones) =
+            (self.unit.options.rules().is_some(), messages.iter().all(|own| own.is_tombstone));
+        if self.unit.is_plain() || messages.is_empty() || (are_tombstones && !has_rules) {
             let copies = messages.iter().map(|message| (*message).clone()).enumerate().collect();
             return Ok(Made::from([(self.unit.name.clone(), copies)]));
         }
@@ -239,8 +242,15 @@ impl<'a> Landing<'a> {
         let batch = Batch::new(&self.unit, messages, &self.added, false).map_err(Hitch::Staging)?;
         let (collector, columns) = (Collector::new(&self.sink.to.abilities), batch.columns.clone());
         self.stage(&mut self.part(&step), &collector, batch)?;
-        self.has_shaped = true;
-        collector.messages(&self.unit, messages, &columns).map_err(Hitch::Staging)
+        self.has_shaped |= !are_tombstones;
+        let mut made = collector.messages(&self.unit, messages, &columns).map_err(Hitch::Staging)?;
+        for (_, message) in made.values_mut().flatten().filter(|_| has_rules) {
+            message.is_tombstone = are_tombstones;
+            if let Some(custody) = step.custody.as_ref().filter(|_| self.unit.options.protect.is_some()) {
+                message.envelope = custody.envelope(&message.envelope).map_err(Hitch::Staging)?;
+            }
+        }
+        Ok(made)
     }
 
     fn send(&mut self, outlet: &dyn Outlet, messages: &[&Message]) -> Result<(), Hitch> {

@@ -94,6 +94,7 @@ impl Run<'_> {
                 columns: Shape::columns(&load.schema),
                 shaped: Some(Shaped { key: load.key.clone(), refs: load.refs.clone() }),
                 call: self.step.call.as_ref().map(|call| call.expose().to_owned()),
+                is_protected: self.step.custody.is_some(),
                 ..Shape::default()
             };
             let mut earlier = HashMap::<_, Vec<_>>::new();

@@ -186,7 +186,13 @@ fn withheld(base: &Node, own: &Node) -> Vec<&'static str> {
         "session_token",
     ]);
     let auth = differs("endpoint", 3).then_some("auth");
-    password.into_iter().flatten().chain(keys.into_iter().flatten()).chain(auth).collect()
+    password
+        .into_iter()
+        .flatten()
+        .chain(keys.into_iter().flatten())
+        .chain(auth)
+        .chain(differs("url", usize::MAX).then_some("on_site"))
+        .collect()
 }
 
 fn used(base: &Node, depth: usize) -> Result<&str> {

@@ -37,6 +37,7 @@ fn plainly_needs_project(step: &Node) -> bool {
     crate::Connection::new(url(step, "from")).is_endless()
         || SIDES.iter().any(|side| is_bare_name(step, side) || is_store(url(step, side)))
         || step.leaves("").iter().any(|(path, text, _)| refers(text) || (path.ends_with("on_error") && *text != "stop"))
+        || step.leaves("").iter().any(|(path, ..)| path.split('.').any(|key| key == "protect" || key == "reveal"))
         || mentions(&naming_texts(step), "store")
 }
 

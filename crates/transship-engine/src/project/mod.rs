@@ -22,6 +22,8 @@ mod resolve;
 mod save;
 mod schedule;
 mod schema;
+mod sensitive;
+mod site;
 mod spelling;
 mod table;
 mod taps;
@@ -42,6 +44,8 @@ pub use needs::Needs;
 pub use pipeline::RunOptions;
 pub use rejects::{ListedReject, Rejects, RejectsOfStream};
 pub use schema::schema;
+pub use sensitive::Proposal;
+pub use site::Site;
 use transship_core::{Error, Notice, Result};
 use transship_store::{Keys, State};
 

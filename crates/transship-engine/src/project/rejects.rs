@@ -16,6 +16,7 @@ use super::resolve::Found;
 use super::{Project, Surroundings};
 use crate::checks::Check;
 use crate::home::Home;
+use crate::protect::Censor;
 use crate::records;
 use crate::rejects::lines::Lines;
 use crate::rejects::{Held, Reject, Shape, Shaped, mend};
@@ -73,7 +74,12 @@ impl Rejects {
     pub fn list(&self) -> Result<Vec<RejectsOfStream>> {
         let listed = |(id, count): &(StreamId, i64)| {
             let mut first = Vec::new();
-            self.each(id, (None, LISTED), |kept, Reject { error, column, at, .. }| {
+            self.each(id, (None, LISTED), |kept, Reject { mut error, mut column, mut at, shape, .. }| {
+                if shape.is_protected {
+                    let mut censor = Censor::default();
+                    shape.columns.keys().chain([&id.stream]).for_each(|name| censor.allow_name(name));
+                    [&mut error, &mut at].into_iter().chain(&mut column).for_each(|text| *text = censor.apply(text));
+                }
                 first.push(ListedReject { id: kept.id, rejected_at: kept.at.clone(), error, column, at });
                 Ok(())
             })?;
@@ -93,6 +99,11 @@ impl Rejects {
         let mut lines = Spooled::new((self.home.context(1).spools)());
         for (id, _) in &self.streams {
             self.each(id, (None, u32::MAX), |kept, reject| lines.push(reject.exported(kept)?.as_bytes()))?;
+        }
+        if let Some(state) = self.home.state.as_ref().filter(|_| !self.streams.is_empty()) {
+            let what = self.streams.iter().map(|(id, _)| format!("{id} to {}", transship_core::without_passwords(to)));
+            let count = self.streams.iter().map(|(_, count)| count.unsigned_abs()).sum();
+            state.audit(&Default::default(), "export rejects", what.collect(), count)?;
         }
         let rows = Box::new(Lines::new(Stream::new(StreamName::plain("rejects"), 0), lines, Vec::new()));
         let mut step = writing(to, format)?;

@@ -28,7 +28,8 @@ impl Proposal {
     fn new(name: String, sensor: Result<Sensor>) -> Self {
         let mut censor = Censor::default();
         censor.allow_name(&name);
-        let (mut protect, mut reasons) = (IndexMap::from([("*".to_owned(), Rule::Drop.name().to_owned())]), IndexMap::new());
+        let (mut protect, mut reasons) =
+            (IndexMap::from([("*".to_owned(), Rule::Drop.name().to_owned())]), IndexMap::new());
         let findings = sensor.iter().flat_map(Sensor::findings);
         // A rule cannot name the others, and `*` drops them.
         for finding in findings.filter(|own| !own.path.contains(['*', '[']) && !own.path.contains("${")) {
@@ -62,8 +63,11 @@ fn sense(mut reading: Box<dyn Reading>) -> Result<Sensor> {
 }
 
 fn of_source(connection: &Connection, context: &Context) -> Result<Vec<Proposal>> {
-    let (listed, wishes) = (Listed::connect(connection, context)?, Wishes { verbatim: true, nested: Nested::Json, ..Wishes::default() });
-    let propose = |stream: &Stream| Ok(Proposal::new(stream.name.to_string(), listed.source.open(stream, &wishes).and_then(sense)));
+    let (listed, wishes) =
+        (Listed::connect(connection, context)?, Wishes { verbatim: true, nested: Nested::Json, ..Wishes::default() });
+    let propose = |stream: &Stream| {
+        Ok(Proposal::new(stream.name.to_string(), listed.source.open(stream, &wishes).and_then(sense)))
+    };
     parallel::map(&listed.streams, context.threads, propose)
 }
 

@@ -35,12 +35,15 @@ impl Site {
         for (ids, found) in ids.chunks(AUDITED_AT_ONCE).zip(found.chunks(AUDITED_AT_ONCE)) {
             // What is not recognised may be a clear value that was given by mistake.
             let revealed = ids.iter().zip(found).filter(|(_, value)| value.is_some());
-            let what: Vec<String> =
-                revealed.map(|(id, _)| String::from_utf8_lossy(&id[..id.len().min(AUDITED_BYTES)]).into_owned()).collect();
+            let what: Vec<String> = revealed
+                .map(|(id, _)| String::from_utf8_lossy(&id[..id.len().min(AUDITED_BYTES)]).into_owned())
+                .collect();
             let count = what.len() as u64;
             self.0.audit(asker, "reveal", what, count)?;
         }
-        let whole = |(start, value): (&[u8], Option<Vec<u8>>)| Some(String::from_utf8_lossy(&[start, &value?].concat()).into_owned());
+        let whole = |(start, value): (&[u8], Option<Vec<u8>>)| {
+            Some(String::from_utf8_lossy(&[start, &value?].concat()).into_owned())
+        };
         Ok(starts.into_iter().zip(found).map(whole).collect())
     }
 

@@ -50,7 +50,8 @@ fn split_quotes(text: &str) -> Vec<&str> {
         is_escaped = letter == '\\' && !was_escaped;
         letter == '"' && !was_escaped
     };
-    let mut quotes: Vec<usize> = text.char_indices().filter(|(_, letter)| is_quote(*letter)).map(|(at, _)| at).collect();
+    let mut quotes: Vec<usize> =
+        text.char_indices().filter(|(_, letter)| is_quote(*letter)).map(|(at, _)| at).collect();
     if quotes.len() % 2 == 1 {
         quotes.drain(1..(quotes.len() - 1).max(1));
     }
@@ -94,9 +95,13 @@ impl Censor {
             run.bytes().filter(u8::is_ascii_digit).count() > 4 && !is_time && !run.starts_with("000")
         };
         let runs: Vec<&str> = name.split(|letter: char| !letter.is_alphanumeric()).collect();
-        let is_hex = |run: &&str| run.len() >= 12 && run.bytes().all(|byte| byte.is_ascii_hexdigit()) && run.parse::<u64>().is_err();
+        let is_hex = |run: &&str| {
+            run.len() >= 12 && run.bytes().all(|byte| byte.is_ascii_hexdigit()) && run.parse::<u64>().is_err()
+        };
         !self.is_name(name)
-            && (letters.filter(is_proper).count() > 1 || name.contains(['=', '@']) || runs.iter().any(|run| is_id(run) || is_hex(run)))
+            && (letters.filter(is_proper).count() > 1
+                || name.contains(['=', '@'])
+                || runs.iter().any(|run| is_id(run) || is_hex(run)))
     }
 
     fn word_by_word(&self, text: &str, out: &mut String) {
@@ -112,7 +117,10 @@ impl Censor {
         let (own, is_in) = (bare(chunk), |list: &str, word: &str| list.split(' ').any(|known| known == word));
         let is_number = !own.is_empty() && own.bytes().all(|byte| byte.is_ascii_digit() || byte == b',');
         let is_count = BEFORE_COUNTS.contains(&before) || is_in(COUNTED, bare(after));
-        let is_code = own.len() <= 3 && (BEFORE_CODES.contains(&before) || ["of", "s"].contains(&after) || (chunk.starts_with('(') && !after.starts_with(char::is_numeric)));
+        let is_code = own.len() <= 3
+            && (BEFORE_CODES.contains(&before)
+                || ["of", "s"].contains(&after)
+                || (chunk.starts_with('(') && !after.starts_with(char::is_numeric)));
         let is_file = own.rsplit_once('.').is_some_and(|(_, extension)| is_in(EXTENSIONS, &extension.to_lowercase()));
         if (is_number && (is_count || is_code)) || ["UTF-8", "UTF-16", "64-bit", "32-bit"].contains(&own) {
             out.push_str(chunk);
@@ -120,7 +128,9 @@ impl Censor {
             for part in chunk.split_inclusive('/') {
                 if self.is_personal(bare(part)) { self.word_by_word(part, out) } else { out.push_str(part) }
             }
-        } else if let Some((place, (start, rest))) = self.places.iter().find_map(|own| Some((own, chunk.split_once(own)?))) {
+        } else if let Some((place, (start, rest))) =
+            self.places.iter().find_map(|own| Some((own, chunk.split_once(own)?)))
+        {
             self.word_by_word(start, out);
             out.push_str(place);
             self.word_by_word(rest, out);
@@ -146,7 +156,8 @@ impl Censor {
             }
             let chunks: Vec<&str> = part.split_inclusive(char::is_whitespace).collect();
             for (at, chunk) in chunks.iter().enumerate() {
-                let [before, after] = [at.wrapping_sub(1), at + 1].map(|at| chunks.get(at).map_or("", |own| own.trim()));
+                let [before, after] =
+                    [at.wrapping_sub(1), at + 1].map(|at| chunks.get(at).map_or("", |own| own.trim()));
                 // The hint on a missing value proposes the value itself.
                 match chunk.split_once("nulls=") {
                     Some((start, _)) => {

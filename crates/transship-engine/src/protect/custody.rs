@@ -63,7 +63,8 @@ pub fn in_custody<T>(
         accounts: Mutex::default(),
         known_columns: Mutex::default(),
     });
-    let (report, result) = engine.with_run(&Step { custody: Some(custody.clone()), ..step.clone() }, home, progress, work);
+    let (report, result) =
+        engine.with_run(&Step { custody: Some(custody.clone()), ..step.clone() }, home, progress, work);
     (custody.release(report), result)
 }
 
@@ -90,7 +91,9 @@ impl Custody {
                     known.insert(kept.and_then(|kept| serde_json::from_str(kept.expose()).ok()).unwrap_or_default());
                 let count = all.len();
                 all.extend(seen.iter().cloned());
-                (all.len() > count).then(|| serde_json::to_string(all).map(Into::into).map_err(Error::system)).transpose()
+                (all.len() > count)
+                    .then(|| serde_json::to_string(all).map(Into::into).map_err(Error::system))
+                    .transpose()
             })?;
         }
         Ok(known.clone().unwrap_or_default())
@@ -134,8 +137,8 @@ impl Custody {
         }
         // Why a column was read as text is of no use unless it leaves so.
         let is_kept = |column: &String| {
-            let fates = report.streams.iter().filter_map(|stream| stream.protection.as_ref()?.columns.get(column));
-            fates.into_iter().any(|rule| rule == "keep")
+            let mut fates = report.streams.iter().filter_map(|stream| stream.protection.as_ref()?.columns.get(column));
+            fates.any(|rule| rule == "keep")
         };
         report.notices.retain(|notice| notice.text_column.as_ref().is_none_or(is_kept));
         report.notices.iter_mut().for_each(|notice| notice.message = censor.apply(&notice.message));

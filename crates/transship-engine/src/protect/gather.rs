@@ -9,7 +9,8 @@ const ENOUGH_BYTES: usize = 6 << 20;
 fn pass_on(waiting: &mut Vec<Chunk>, emit: Emit) -> Result<()> {
     let (chunks, mut bad, mut before) = (std::mem::take(waiting), Vec::new(), 0);
     let Some(last) = chunks.last() else { return Ok(()) };
-    let (rows, reached) = (concat_batches(last.rows.schema_ref(), chunks.iter().map(|chunk| &chunk.rows))?, last.reached);
+    let (rows, reached) =
+        (concat_batches(last.rows.schema_ref(), chunks.iter().map(|chunk| &chunk.rows))?, last.reached);
     for chunk in chunks {
         bad.extend(chunk.bad.into_iter().map(|own| BadRow { row: before + own.row, ..own }));
         before += chunk.rows.num_rows();

@@ -52,7 +52,11 @@ impl Guard {
         let options = chosen.options;
         let drops_others = options.rules().is_some_and(|rules| rules.others == Some(Rule::Drop));
         Ok(Self {
-            custody: run.step.custody.clone().ok_or_else(|| Error::system("the step has rules, and no keys for them"))?,
+            custody: run
+                .step
+                .custody
+                .clone()
+                .ok_or_else(|| Error::system("the step has rules, and no keys for them"))?,
             source: chosen.stream.name.table.clone(),
             stream: chosen.name.to_string(),
             places: [run.report.from.clone(), run.report.to.clone()],
@@ -69,7 +73,9 @@ impl Guard {
     /// Some columns as the destination has them, for a check that compares them with its rows.
     pub fn as_stored(self: &Arc<Self>, rows: &RecordBatch) -> Result<RecordBatch> {
         let listed = |name: &str| match self.tree.rule_of(name) {
-            rule if rule.keeps_identity() => Ok(Listed { path: name.to_owned(), rule: rule.clone(), is_optional: false }),
+            rule if rule.keeps_identity() => {
+                Ok(Listed { path: name.to_owned(), rule: rule.clone(), is_optional: false })
+            }
             rule => Err(Error::usage(format!(
                 "a check must compare {name:?} with the destination's rows, which its rule `{}` does not allow",
                 rule.name()
@@ -97,7 +103,9 @@ impl Guard {
             true => self.siblings.iter().flat_map(|tree| tree.seen()).any(|seen| seen.path == listed.path),
             false => self.siblings.len() > 1,
         };
-        lacked.retain(|listed| !(self.is_lenient || listed.is_optional || (self.is_shared(listed) && is_elsewhere(listed))));
+        lacked.retain(|listed| {
+            !(self.is_lenient || listed.is_optional || (self.is_shared(listed) && is_elsewhere(listed)))
+        });
         if self.is_partial && !lacked.is_empty() {
             let earlier = self.custody.remember_columns(&self.places[0], Vec::new())?;
             lacked.retain(|listed| !earlier.contains(&self.memory_of(listed)));
@@ -160,7 +168,11 @@ impl Guarding {
         if !faults.is_empty() {
             rows.refuse(|row| faults.remove(&row))?;
         }
-        if guard.is_revealing { Ok(()) } else { guard.custody.account(&guard.stream, |account| account.observe(&rows.batch)) }
+        if guard.is_revealing {
+            Ok(())
+        } else {
+            guard.custody.account(&guard.stream, |account| account.observe(&rows.batch))
+        }
     }
 }
 
@@ -192,8 +204,12 @@ impl Keyring for Guard {
         let values: Vec<&[u8]> = values.iter().flatten().collect();
         match rule {
             Rule::Token => keys.tokens(&values, |token| answers.append_value(token))?,
-            Rule::Hash => values.iter().try_for_each(|value| keys.hash(value).map(|hash| answers.append_value(hash)))?,
-            Rule::Encrypt => values.iter().try_for_each(|value| keys.encrypt(value).map(|own| answers.append_value(own)))?,
+            Rule::Hash => {
+                values.iter().try_for_each(|value| keys.hash(value).map(|hash| answers.append_value(hash)))?
+            }
+            Rule::Encrypt => {
+                values.iter().try_for_each(|value| keys.encrypt(value).map(|own| answers.append_value(own)))?
+            }
             _ => {
                 let found = keys.reveal(&values)?;
                 let what = format!("{} from {} to {}", self.stream, self.places[0], self.places[1]);

@@ -89,14 +89,17 @@ pub fn validate(step: &Step) -> Result<()> {
 
 fn refuse_conflicts(options: &StreamOptions) -> Result<()> {
     if let Some(column) = options.map.keys().find(|column| !options.keeps(column)) {
-        return Err(Error::usage(format!("`map` would put the values of {column:?} in the workbook, and it is not kept"))
-            .hint("give it the rule `keep`, or take it out of `map`"));
+        return Err(Error::usage(format!(
+            "`map` would put the values of {column:?} in the workbook, and it is not kept"
+        ))
+        .hint("give it the rule `keep`, or take it out of `map`"));
     }
     let is_dropped = |column: &&String| {
         options.rules().is_some_and(|rules| *Tree::new(rules).rule_of(&options.renamed(column)) == Rule::Drop)
     };
     options.partition_by.iter().find(is_dropped).map_or(Ok(()), |column| {
-        Err(Error::usage(format!("`partition_by` names {column:?}, which `protect` drops")).hint("give it another rule"))
+        Err(Error::usage(format!("`partition_by` names {column:?}, which `protect` drops"))
+            .hint("give it another rule"))
     })
 }
 
@@ -106,14 +109,18 @@ fn settle_key(chosen: &mut Chosen, tree: &Tree) -> Result<()> {
     let key = options.key_of(&chosen.stream, |name| tree.listed.iter().any(|listed| listed.path == name));
     let Some(lost) = key.iter().find(|name| !tree.rule_of(name).keeps_identity()) else { return Ok(()) };
     // Rows that a cursor reads again must find their earlier selves.
-    let needs_key = options.mode == Some(transship_core::Mode::Merge) || (options.mode.is_none() && options.cursor.is_some());
+    let needs_key =
+        options.mode == Some(transship_core::Mode::Merge) || (options.mode.is_none() && options.cursor.is_some());
     if options.key.is_empty() && !needs_key {
         (chosen.stream.key, chosen.stream.key_is_enforced) = (Vec::new(), false);
         return Ok(());
     }
     let rule = tree.rule_of(lost).name();
-    Err(Error::usage(format!("the key of {} has the column {lost:?}, whose rule `{rule}` tells no rows apart", chosen.name))
-        .hint("give it the rule `token`, or use `mode: append` without a `key`"))
+    Err(Error::usage(format!(
+        "the key of {} has the column {lost:?}, whose rule `{rule}` tells no rows apart",
+        chosen.name
+    ))
+    .hint("give it the rule `token`, or use `mode: append` without a `key`"))
 }
 
 /// Both ends of a ref need the same rule, or they would not join, and one would give the other away.
@@ -134,7 +141,9 @@ fn settle_refs(at: usize, chosen: &mut [Chosen], trees: &[Option<Arc<Tree>>]) ->
             continue;
         }
         let differs = |(ours, theirs): &(&String, &String)| tree.rule_of(ours) != its_tree.rule_of(theirs);
-        if let Some((ours, theirs)) = own.columns.iter().zip(theirs).find(differs).filter(|_| parent.options.protect.is_some()) {
+        if let Some((ours, theirs)) =
+            own.columns.iter().zip(theirs).find(differs).filter(|_| parent.options.protect.is_some())
+        {
             let rules = [tree.rule_of(ours), its_tree.rule_of(theirs)].map(Rule::name);
             return Err(Error::usage(format!(
                 "{ours:?} of {} has the rule `{}`, and refers to {theirs:?} of {}, which has `{}`",
@@ -150,7 +159,8 @@ fn settle_refs(at: usize, chosen: &mut [Chosen], trees: &[Option<Arc<Tree>>]) ->
 /// No rule reaches into a file.
 fn refuse_attachments(run: &Run, options: &StreamOptions) -> Result<()> {
     let described = run.step.from.streams.values().flat_map(|endpoint| &endpoint.attachments);
-    let places = options.attachments.iter().chain(described).filter_map(|(name, entry)| Some((name, entry.to.as_ref()?)));
+    let places =
+        options.attachments.iter().chain(described).filter_map(|(name, entry)| Some((name, entry.to.as_ref()?)));
     for (name, place) in places.filter(|_| options.protect.is_some()) {
         if !run.context.connection(place).on_site {
             return Err(Error::usage(format!("`protect` cannot change the files of the attachment {name:?}"))
@@ -187,11 +197,17 @@ pub fn add(run: &Run, chosen: &mut [Chosen], sources: &Sources) -> Result<()> {
 pub fn as_written(options: &StreamOptions, existing: Option<SchemaRef>) -> Option<SchemaRef> {
     let Some(rules) = options.rules() else { return existing };
     let (tree, existing) = (Tree::new(rules), existing.map(|schema| schema.fields().clone()).unwrap_or_default());
-    let is_checked = |path: &str| options.checks.iter().any(|check| check.text.to_lowercase().contains(&path.to_lowercase()));
+    let is_checked =
+        |path: &str| options.checks.iter().any(|check| check.text.to_lowercase().contains(&path.to_lowercase()));
     let is_untouched = |name: &str| *tree.rule_of(name) == Rule::Keep && !tree.looks_into(name);
     let is_respelt = |rule: &Rule| !matches!(rule, Rule::Keep | Rule::Shift { .. });
-    let written = rules.listed.iter().filter(|own| is_respelt(&own.rule) && !is_checked(&own.path) && !tree.looks_into(&own.path));
-    let others = existing.iter().filter(|field| is_untouched(field.name()) || (tag::is_json(field) && tree.looks_into(field.name())));
+    let written = rules
+        .listed
+        .iter()
+        .filter(|own| is_respelt(&own.rule) && !is_checked(&own.path) && !tree.looks_into(&own.path));
+    let others = existing
+        .iter()
+        .filter(|field| is_untouched(field.name()) || (tag::is_json(field) && tree.looks_into(field.name())));
     let fields = others.cloned().chain(written.map(|own| Arc::new(tag::as_written(&own.path))));
     Some(Arc::new(Schema::new(fields.collect::<Vec<_>>())))
 }

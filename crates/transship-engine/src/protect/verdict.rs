@@ -44,7 +44,9 @@ impl Account {
     }
 
     pub fn settle(&mut self, tree: &Arc<Tree>, fates: Vec<(String, String)>) {
-        let is_old = |own: &Listed| format!("{}: a year lies so far back that it shows an age over 89; use `birth_year`", own.path);
+        let is_old = |own: &Listed| {
+            format!("{}: a year lies so far back that it shows an age over 89; use `birth_year`", own.path)
+        };
         self.concerns.extend(tree.seen().into_iter().filter_map(concern));
         self.concerns.extend(tree.with_old_years().into_iter().filter(|own| concern(own).is_none()).map(is_old));
         fates.iter().filter(|(path, _)| !path.contains('.')).for_each(|(path, _)| self.sensor.name(path));
@@ -55,7 +57,8 @@ impl Account {
     /// `None` if no rows were staged.
     pub fn verdict(&self) -> Option<Protected> {
         let tree = self.tree.as_ref()?;
-        let is_kept = |own: &Finding| *tree.rule_of(&own.path) == Rule::Keep && own.path != transship_sql::ORIGIN_COLUMN;
+        let is_kept =
+            |own: &Finding| *tree.rule_of(&own.path) == Rule::Keep && own.path != transship_sql::ORIGIN_COLUMN;
         let told = |own: Finding| Some(format!("{}: it is kept, and looks like {}", own.path, own.sign?.described()));
         let kept = self.sensor.findings().into_iter().filter(is_kept).filter_map(told);
         let concerns: Vec<String> = self.concerns.iter().cloned().chain(kept).collect();

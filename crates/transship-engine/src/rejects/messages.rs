@@ -47,7 +47,11 @@ fn plain(value: Value) -> Value {
 
 impl Reject {
     pub fn of_message(message: &Message, stream: &str, step: &Step) -> Self {
-        let mut shape = Shape { call: step.call.as_ref().map(|call| call.expose().to_owned()), ..Shape::default() };
+        let mut shape = Shape {
+            call: step.call.as_ref().map(|call| call.expose().to_owned()),
+            is_protected: step.custody.is_some(),
+            ..Shape::default()
+        };
         let row = match (str::from_utf8(&message.body), members(&message.body)) {
             (Ok(text), Ok(members)) if !members.keys().any(|name| name.0 == UNREAD) && is_row(&message.body) => {
                 let held = |json: &str| if json.starts_with('"') { Held::Text } else { Held::Json };

@@ -63,6 +63,9 @@ pub struct Shape {
     /// [`crate::Step::call`].
     pub call: Option<String>,
     pub shaped: Option<Shaped>,
+    /// Whether its step has `protect` or `reveal`, so that no listing may show its values.
+    #[serde(default)]
+    pub is_protected: bool,
 }
 
 /// What a column held. In a CSV file all of it is text.

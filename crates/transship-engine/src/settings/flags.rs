@@ -19,18 +19,19 @@ impl Settings {
     /// Sets one key, such as `from.csv.encoding`. A column's name may have dots in it.
     pub fn set(&mut self, key: &str, value: &str) -> &mut Self {
         let (parts, text) = (key.split('.').collect::<Vec<_>>(), Value::Text(value.to_owned()));
-        let (group, column) = match key.split_once('.') {
-            Some(("columns", column)) => ("columns", column),
+        let (group, column, options) = match key.split_once('.') {
+            Some(("columns", column)) => ("columns", column, &["type", "as", "format"][..]),
+            Some(("protect", column)) => ("protect", column, &transship_transform::protect::OPTIONS[..]),
             Some(("refs", column)) => return self.insert(&["refs", column], text),
             _ => return self.insert(&parts, text),
         };
-        let with_option = column.rsplit_once('.').filter(|(_, option)| ["type", "as", "format"].contains(option));
-        let (column, option) = with_option.unwrap_or((column, "type"));
-        // A type alone stands for a map that has only it.
+        let with_option = column.rsplit_once('.').filter(|(_, option)| options.contains(option));
+        let (column, option) = with_option.unwrap_or((column, options[0]));
+        // A type or a rule alone stands for a map that has only it.
         match self.0.get(group).and_then(|columns| columns.get(column)).map(|rule| rule.value.clone()) {
             None | Some(Value::Text(_)) if with_option.is_none() => self.insert(&[group, column], text),
             Some(kind @ Value::Text(_)) => {
-                self.insert(&[group, column, "type"], kind).insert(&[group, column, option], text)
+                self.insert(&[group, column, options[0]], kind).insert(&[group, column, option], text)
             }
             _ => self.insert(&[group, column, option], text),
         }

@@ -201,6 +201,10 @@ impl Run<'_> {
             verified.judge(group, &comparison);
             Ok(())
         })?;
+        // The keys that were revealed are the destination's alone.
+        if chosen.options.reveal.0.is_some() {
+            return Ok(verified);
+        }
         verified.name(&comparison, [Some(&ours), theirs.as_ref()]).map(|()| verified)
     }
 }

@@ -54,7 +54,8 @@ impl State {
     /// Oldest first.
     pub fn audit_log(&self) -> Result<Vec<AuditEntry>> {
         let open = |sealed: &Vec<u8>| {
-            let entry = unseal(&self.audit_cipher()?, LABEL, sealed).and_then(|json| serde_json::from_slice(&json).ok());
+            let entry =
+                unseal(&self.audit_cipher()?, LABEL, sealed).and_then(|json| serde_json::from_slice(&json).ok());
             entry.ok_or_else(|| Error::system("an entry of the audit log is damaged"))
         };
         self.sealed_audit()?.iter().map(open).collect()

@@ -60,7 +60,8 @@ impl Index {
             }
         }
         files.sort_by_key(|((first, end, _), _)| (*first, std::cmp::Reverse(*end)));
-        let mut index = Self { folder, segments: Vec::new(), recent: HashMap::default(), next: 0, salt: Salt::default() };
+        let mut index =
+            Self { folder, segments: Vec::new(), recent: HashMap::default(), next: 0, salt: Salt::default() };
         for ((first, end, salt), path) in files {
             let follows = first == index.next && end > first && salt_of(end - 1)? == Some(salt);
             match follows.then(|| Segment::open(path.clone()).ok()).flatten() {
@@ -83,7 +84,10 @@ impl Index {
         for (digest, place) in digests.iter().zip(&mut *places).filter(|(_, place)| place.is_none()) {
             *place = self.recent.get(digest).copied();
         }
-        self.segments.iter().try_for_each(|(segment, _)| segment.find(digests, places)).map_err(|cause| self.failed(cause))
+        self.segments
+            .iter()
+            .try_for_each(|(segment, _)| segment.find(digests, places))
+            .map_err(|cause| self.failed(cause))
     }
 
     /// Takes the digests of the next block.
@@ -91,8 +95,10 @@ impl Index {
         if self.recent.len() + digests.len() > MOST_RECENT {
             self.write()?;
         }
-        let next = self.next.checked_add(1).ok_or_else(|| Error::system("the environment has no room for more tokens"))?;
-        self.recent.extend(digests.iter().enumerate().map(|(position, digest)| (*digest, place(self.next, position, salt))));
+        let next =
+            self.next.checked_add(1).ok_or_else(|| Error::system("the environment has no room for more tokens"))?;
+        self.recent
+            .extend(digests.iter().enumerate().map(|(position, digest)| (*digest, place(self.next, position, salt))));
         (self.next, self.salt) = (next, salt);
         Ok(())
     }
@@ -107,7 +113,8 @@ impl Index {
         let path = self.folder.join(format!("{first}-{}-{}.{EXTENSION}", self.next, hex::encode(self.salt)));
         let entry = |(digest, place): (&Digest, &Place)| -> Entry { part([*digest, *place].as_flattened(), 0) };
         let merged: Vec<&Segment> = self.segments[kept..].iter().map(|(segment, _)| segment).collect();
-        let segment = Segment::write(path, self.recent.iter().map(entry).collect(), &merged).map_err(|cause| self.failed(cause))?;
+        let segment = Segment::write(path, self.recent.iter().map(entry).collect(), &merged)
+            .map_err(|cause| self.failed(cause))?;
         self.segments.drain(kept..).for_each(|(merged, _)| drop(fs::remove_file(merged.path)));
         self.segments.push((segment, self.next));
         self.recent.clear();

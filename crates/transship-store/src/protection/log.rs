@@ -1,6 +1,5 @@
 //! The two tables that only grow: blocks of values that have tokens, and the audit log.
 
-
 use transship_core::Result;
 
 use crate::State;
@@ -9,7 +8,8 @@ use crate::database::params;
 impl State {
     /// Says whether no other process was first. The block is then durable.
     pub(super) fn append_block(&self, number: u32, sealed: &[u8]) -> Result<bool> {
-        let insert = "insert into @token_blocks (environment, number, sealed) values (?1, ?2, ?3) on conflict do nothing";
+        let insert =
+            "insert into @token_blocks (environment, number, sealed) values (?1, ?2, ?3) on conflict do nothing";
         Ok(self.database.execute(insert, params![self.environment, i64::from(number), sealed])? > 0)
     }
 

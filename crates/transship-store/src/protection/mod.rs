@@ -162,7 +162,8 @@ impl Protection {
     }
 
     pub fn unseal(&self, sealed: &str) -> Option<String> {
-        String::from_utf8(unseal(&self.positions, POSITION, &BASE64_URL_SAFE_NO_PAD.decode(sealed).ok()?)?.to_vec()).ok()
+        String::from_utf8(unseal(&self.positions, POSITION, &BASE64_URL_SAFE_NO_PAD.decode(sealed).ok()?)?.to_vec())
+            .ok()
     }
 
     /// Encrypts or decrypts a range of a file that is written once, under a name that no other has.

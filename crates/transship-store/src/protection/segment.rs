@@ -64,7 +64,8 @@ impl Segment {
         }
         file.seek(SeekFrom::Start(count * ENTRY_BYTES))?;
         let mut reader = BufReader::with_capacity(BUFFER_BYTES, &file);
-        let starts: Vec<u32> = (0..=buckets).map(|_| next(&mut reader).map(u32::from_be_bytes)).collect::<io::Result<_>>()?;
+        let starts: Vec<u32> =
+            (0..=buckets).map(|_| next(&mut reader).map(u32::from_be_bytes)).collect::<io::Result<_>>()?;
         let filter = (0..words).map(|_| next(&mut reader).map(u64::from_be_bytes)).collect::<io::Result<_>>()?;
         if !starts.is_sorted() || u64::from(starts[buckets]) != count {
             return Err(io::ErrorKind::InvalidData.into());
@@ -121,7 +122,8 @@ impl Segment {
         let mut wanted: Vec<(Range<u32>, usize)> = wanted.map(|at| (self.bucket(&digests[at]), at)).collect();
         wanted.sort_unstable_by_key(|(bucket, _)| (bucket.start, bucket.end));
         let is_near = |(one, _): &(Range<u32>, usize), (next, _): &(Range<u32>, usize)| {
-            next.start <= one.end.saturating_add(GAP_ENTRIES) && next.start / MOST_READ_ENTRIES == one.start / MOST_READ_ENTRIES
+            next.start <= one.end.saturating_add(GAP_ENTRIES)
+                && next.start / MOST_READ_ENTRIES == one.start / MOST_READ_ENTRIES
         };
         let mut bytes = Vec::new();
         for group in wanted.chunk_by(is_near) {

@@ -97,7 +97,13 @@ impl Tokens {
     }
 
     /// Gives the values that have no place one. `looked_at` is how far the index was when they were looked for.
-    fn append(&self, values: &[&[u8]], digests: &[Digest], places: &mut [Option<Place>], mut looked_at: Option<u32>) -> Result<()> {
+    fn append(
+        &self,
+        values: &[&[u8]],
+        digests: &[Digest],
+        places: &mut [Option<Place>],
+        mut looked_at: Option<u32>,
+    ) -> Result<()> {
         let mut guard = self.index.write();
         let index = match &mut *guard {
             Some(index) => index,
@@ -112,8 +118,9 @@ impl Tokens {
             if looked_at.replace(index.next) != Some(index.next) {
                 index.find(digests, places)?;
             }
-            let (number, salt): (u32, Salt) = (index.next, id::random_bytes());
-            let (mut block, mut new, mut order) = (Zeroizing::new(salt.to_vec()), HashMap::with_capacity(values.len()), Vec::new());
+            let (number, salt): (u32, Salt) = (index.next, id::random_bytes()?);
+            let (mut block, mut new, mut order) =
+                (Zeroizing::new(salt.to_vec()), HashMap::with_capacity(values.len()), Vec::new());
             let mut proposed = Vec::new();
             for at in (0..values.len()).filter(|at| places[*at].is_none()) {
                 let length = u32::try_from(values[at].len()).map_err(Error::system)?;

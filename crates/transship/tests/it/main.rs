@@ -35,6 +35,7 @@ mod operating;
 mod packs;
 mod postgres;
 mod projects;
+mod protection;
 mod queues;
 mod rabbitmq;
 mod reading;

@@ -4,6 +4,7 @@ mod avro;
 mod csv;
 mod json;
 mod parquet;
+mod protection;
 pub mod relational;
 mod singer;
 mod xlsx;

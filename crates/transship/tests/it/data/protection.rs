@@ -25,7 +25,8 @@ fn texts(value: &Value, found: &mut BTreeSet<String>) {
 /// `identifying` is SQL for the values that must not get out.
 fn run_as_proposed(sandbox: &Sandbox, identifying: &str) {
     let block = sandbox.run("transship discover $IN/ --sensitive | sed 's/^/        /'").succeeds();
-    let step = "pipelines:\n  p:\n    steps:\n      s:\n        from: ${env:IN}/\n        to: out/\n        format: jsonl\n";
+    let step =
+        "pipelines:\n  p:\n    steps:\n      s:\n        from: ${env:IN}/\n        to: out/\n        format: jsonl\n";
     sandbox.write("transship.yaml", format!("{step}        new_files: true\n{}", block.stdout));
     let (run, mut values) = (sandbox.run("transship run -v").succeeds(), BTreeSet::new());
     texts(&query(sandbox, "$IN/", identifying).into(), &mut values);
@@ -43,7 +44,10 @@ fn run_as_proposed(sandbox: &Sandbox, identifying: &str) {
 #[ignore]
 fn synthea_leaves_without_identifiers_and_still_joins() {
     let sandbox = reading("ehr/synthea-csv");
-    run_as_proposed(&sandbox, "select id, ssn, drivers, passport, first, last, maiden, address, birthdate from patients");
+    run_as_proposed(
+        &sandbox,
+        "select id, ssn, drivers, passport, first, last, maiden, address, birthdate from patients",
+    );
     let joined = "select count(*) as n, count(distinct p.id) as patients from conditions c \
                   join encounters e on e.id = c.encounter join patients p on p.id = e.patient and p.id = c.patient";
     let wanted = query(&sandbox, "$IN/", joined);

@@ -3,6 +3,7 @@
 mod existing;
 mod instances;
 mod login;
+mod protection;
 mod reading;
 mod tables;
 mod types;

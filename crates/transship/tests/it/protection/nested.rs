@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::{assert_absent, assert_silent, protected, rules};
 use crate::support::Sandbox;
 
-const RULES: &str = "*=drop id=token name.given=mask address.zip=zip3 address.state=keep visits.at=year visits.code=keep";
+const RULES: &str =
+    "*=drop id=token name.given=mask address.zip=zip3 address.state=keep visits.at=year visits.code=keep";
 
 fn sandbox() -> Sandbox {
     let row = json!({
@@ -15,7 +16,8 @@ fn sandbox() -> Sandbox {
         "visits": [{"at": "2020-05-06", "code": {"text": "a\"b", "n": 1}, "by": "Family2"}, null],
     });
     let sandbox = Sandbox::new();
-    sandbox.write("t.jsonl", format!("{row}\n{}\n", json!({"id": "p-7392", "name": [], "address": null, "visits": null})));
+    sandbox
+        .write("t.jsonl", format!("{row}\n{}\n", json!({"id": "p-7392", "name": [], "address": null, "visits": null})));
     sandbox
 }
 

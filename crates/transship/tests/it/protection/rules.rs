@@ -14,8 +14,19 @@ fn of_values(rule: &str, values: &[&str]) -> Value {
 #[test]
 fn years_are_read_in_any_usual_spelling_and_as_written() {
     let dates = [
-        "1980-02-03", "1980", "1980-02", "1980-12-31T23:30:00-08:00", "1980-02-03T10:30-08:00", "02/03/1980", "25.02.1980",
-        "3 Feb 1980", "February 3, 1980", "19800203", "19800203103000-0500", "2/3/80", " 1980-02-03 10:30:00 ",
+        "1980-02-03",
+        "1980",
+        "1980-02",
+        "1980-12-31T23:30:00-08:00",
+        "1980-02-03T10:30-08:00",
+        "02/03/1980",
+        "25.02.1980",
+        "3 Feb 1980",
+        "February 3, 1980",
+        "19800203",
+        "19800203103000-0500",
+        "2/3/80",
+        " 1980-02-03 10:30:00 ",
     ];
     for rule in ["year", "birth_year"] {
         assert_eq!(of_values(rule, &dates), json!(vec![1980; dates.len()]), "{rule}");
@@ -34,8 +45,12 @@ fn ages_over_89_are_one_group() {
 
 #[test]
 fn zip_codes_keep_three_digits_unless_few_live_there() {
-    let zips = ["02155", "2155", "02155-1234", "2155-1234", "021551234", "21551234", "601", "03601", "3601", "89301", ""];
-    assert_eq!(of_values("zip3", &zips), json!(["021", "021", "021", "021", "021", "021", "006", "000", "000", "000", null]));
+    let zips =
+        ["02155", "2155", "02155-1234", "2155-1234", "021551234", "21551234", "601", "03601", "3601", "89301", ""];
+    assert_eq!(
+        of_values("zip3", &zips),
+        json!(["021", "021", "021", "021", "021", "021", "006", "000", "000", "000", null])
+    );
     assert_eq!(of_values("zip3 x.restricted=021,999", &["02155", "03601"]), json!(["000", "036"]));
 }
 
@@ -47,7 +62,10 @@ fn typed_values_follow_the_same_rules() {
     let written = "*=keep id=token born=birth_year seen=year zip=zip3 name=mask";
     let rows = protected(&sandbox, "t.parquet", written);
     assert_eq!(rows, protected(&sandbox, "t.csv", written));
-    assert_eq!(rows[0], json!({"id": rows[0]["id"], "born": 1980, "seen": 2020, "zip": "021", "name": "***", "note": "a"}));
+    assert_eq!(
+        rows[0],
+        json!({"id": rows[0]["id"], "born": 1980, "seen": 2020, "zip": "021", "name": "***", "note": "a"})
+    );
     assert_eq!(rows[1], json!({"id": null, "born": null, "seen": null, "zip": null, "name": null, "note": ""}));
 }
 
@@ -73,8 +91,13 @@ fn a_patients_dates_move_together_in_every_stream() {
 fn a_value_that_its_rule_cannot_read_never_passes() {
     let sandbox = Sandbox::new();
     let unreadable = [
-        ("year", "Quux 1980"), ("year", "1980-02-30"), ("birth_year", "02/03/20"), ("zip3", "K1A 0B1"), ("age", "ninety"),
-        ("shift(id)", "02/03/1980"), ("shift(id)", "1980-02-03 1981-04-05"),
+        ("year", "Quux 1980"),
+        ("year", "1980-02-30"),
+        ("birth_year", "02/03/20"),
+        ("zip3", "K1A 0B1"),
+        ("age", "ninety"),
+        ("shift(id)", "02/03/1980"),
+        ("shift(id)", "1980-02-03 1981-04-05"),
     ];
     for (rule, value) in unreadable {
         sandbox.write("t.jsonl", format!("{}\n{}\n", json!({"id": 1}), json!({"id": 2, "x": value})));
@@ -114,7 +137,10 @@ fn it_fails_closed() {
 fn names_match_in_any_case_and_a_twin_is_not_kept_with_its_like() {
     let sandbox = Sandbox::new();
     sandbox.write("t.csv", "SSN,code,CODE,ssn\na,b,c,d\n");
-    assert_eq!(protected(&sandbox, "t.csv", "*=drop Ssn=mask code=keep"), [json!({"SSN": "***", "code": "b", "ssn": "***"})]);
+    assert_eq!(
+        protected(&sandbox, "t.csv", "*=drop Ssn=mask code=keep"),
+        [json!({"SSN": "***", "code": "b", "ssn": "***"})]
+    );
 }
 
 #[test]
@@ -130,7 +156,11 @@ fn a_run_says_what_became_of_every_column_and_whether_that_fits_safe_harbor() {
     assert_eq!(verdict(fits), json!({"columns": columns, "safe_harbor": true, "concerns": []}));
     for rule in ["id=hash", "id=encrypt", "id=keep", "start=shift", "start=keep", "birthdate=year", "x1=keep"] {
         let found = verdict(&format!("{fits} {rule}"));
-        assert_eq!((&found["safe_harbor"], found["concerns"].as_array().unwrap().len()), (&json!(false), 1), "{rule}: {found}");
+        assert_eq!(
+            (&found["safe_harbor"], found["concerns"].as_array().unwrap().len()),
+            (&json!(false), 1),
+            "{rule}: {found}"
+        );
     }
     sandbox.copy(&format!("t.csv out.csv --mode replace {}", rules(fits))).says(&["fit Safe Harbor", "drop: x1"]);
 }

@@ -12,7 +12,10 @@ fn a_merge_by_a_token_follows_a_cursor_that_leaves_only_as_a_year() {
     project(&sandbox, step);
     let rows = "id,at,v\n7391,2020-05-07 10:00:00,new\n7391,2020-05-06 10:00:00,old\n7392,2020-05-06 10:00:00,old\n";
     sandbox.write("t.csv", rows).run("transship run").succeeds();
-    sandbox.write("t.csv", format!("{rows}7392,2020-05-09 10:00:00,new\n")).run("transship run && transship verify s").succeeds();
+    sandbox
+        .write("t.csv", format!("{rows}7392,2020-05-09 10:00:00,new\n"))
+        .run("transship run && transship verify s")
+        .succeeds();
     assert_eq!(column(&sandbox.copy("out.sqlite -").rows(), "v"), json!(["new", "new"]));
     assert_silent(&sandbox.run("transship state show && transship runs -v --json").succeeds(), &["2020-05"]);
     assert_absent(&sandbox, &["out.sqlite", ".transship"], &["2020-05", "\"cursor\"", "15889"]);
@@ -40,10 +43,15 @@ fn checks_see_the_clear_values_and_compare_tokens_with_the_destination() {
     let sandbox = Sandbox::new();
     let patients = "patients: {key: id, checks: ['age >= 0'], protect: {'*': drop, id: token, age: age}}";
     let visits = "visits: {refs: {patient: patients}, checks: [no_orphans, 'unique(id)'], protect: {'*': drop, id: hash, patient: token}}";
-    project(&sandbox, &format!("from: in/, to: out.sqlite, new_files: true, on_error: reject, streams: {{{patients}, {visits}}}"));
+    project(
+        &sandbox,
+        &format!("from: in/, to: out.sqlite, new_files: true, on_error: reject, streams: {{{patients}, {visits}}}"),
+    );
     sandbox.write("in/patients/Family1_Given1.csv", "id,age\n1,95\n").write("in/visits/1.csv", "id,patient\n10,1\n");
     sandbox.run("transship run && rm in/patients/*").succeeds();
-    sandbox.write("in/patients/2.csv", "id,age\n2,40\n").write("in/visits/2.csv", "id,patient\n11,1\n12,2\n13,3\n10,2\n");
+    sandbox
+        .write("in/patients/2.csv", "id,age\n2,40\n")
+        .write("in/visits/2.csv", "id,patient\n11,1\n12,2\n13,3\n10,2\n");
     sandbox.run("transship run").fails(3, &["2 rows are set aside"]);
     let joined = "out.sqlite - --sql 'select age from visits v join patients p on p.id = v.patient order by 1'";
     assert_eq!(column(&sandbox.copy(joined).rows(), "age"), json!([40, 90, 90]));
@@ -55,7 +63,10 @@ fn the_result_of_sql_is_protected() {
     let sandbox = Sandbox::new();
     sandbox.write("t.csv", "id,name\n12,Given1\n");
     let plain = sandbox.copy(&format!("t.csv - {}", rules("*=drop id=token"))).rows();
-    let sql = format!("t.csv - --sql 'select id, id + 0 as same, upper(name) as name from t' {}", rules("*=drop id=token same=token"));
+    let sql = format!(
+        "t.csv - --sql 'select id, id + 0 as same, upper(name) as name from t' {}",
+        rules("*=drop id=token same=token")
+    );
     assert_eq!(sandbox.copy(&sql).rows(), [json!({"id": plain[0]["id"], "same": plain[0]["id"]})]);
 }
 
@@ -63,10 +74,16 @@ fn the_result_of_sql_is_protected() {
 fn records_and_their_tombstones_leave_with_tokens() {
     for to in ["'-'", "out.sqlite"] {
         let sandbox = Sandbox::new();
-        project(&sandbox, &format!("from: t.jsonl, to: {to}, key: id, records: true, protect: {{'*': drop, id: token, v: keep}}"));
+        project(
+            &sandbox,
+            &format!("from: t.jsonl, to: {to}, key: id, records: true, protect: {{'*': drop, id: token, v: keep}}"),
+        );
         sandbox.write("t.jsonl", "{\"id\":\"mrn-1\",\"name\":\"Given1\",\"v\":1}\n{\"id\":\"mrn-2\",\"v\":2}\n");
         let first = sandbox.run("transship run").succeeds();
-        sandbox.write("t.jsonl", "{\"id\":\"mrn-2\",\"v\":2}\n").run("transship records forget t mrn-1 --yes").succeeds();
+        sandbox
+            .write("t.jsonl", "{\"id\":\"mrn-2\",\"v\":2}\n")
+            .run("transship records forget t mrn-1 --yes")
+            .succeeds();
         let second = sandbox.run("transship run").succeeds();
         [&first, &second].into_iter().for_each(|outcome| assert_silent(outcome, &["mrn-", "Given1"]));
         if to == "out.sqlite" {
@@ -98,8 +115,12 @@ fn a_proposal_shows_no_value_and_runs_as_it_is() {
         "last_name": "drop", "gender": "keep", "admitted": "year",
     });
     assert_eq!(found.report()["streams"][1]["protect"], wanted);
-    let block = sandbox.run("rm in/headless.csv; transship discover in/ --sensitive | sed 's/^/        /'").succeeds().stdout;
-    sandbox.write("transship.yaml", format!("pipelines:\n  p:\n    steps:\n      s:\n        from: in/\n        to: out/\n{block}"));
+    let block =
+        sandbox.run("rm in/headless.csv; transship discover in/ --sensitive | sed 's/^/        /'").succeeds().stdout;
+    sandbox.write(
+        "transship.yaml",
+        format!("pipelines:\n  p:\n    steps:\n      s:\n        from: in/\n        to: out/\n{block}"),
+    );
     sandbox.run("transship run").succeeds().says(&["its rules fit Safe Harbor"]);
 }
 

@@ -31,7 +31,8 @@ fn equal_values_get_equal_results_whatever_their_type() {
 fn processes_that_run_at_once_agree() {
     let sandbox = Sandbox::new();
     (0..3).for_each(|at| _ = sandbox.write(&format!("{at}.csv"), ids(at * 4000..at * 4000 + 12_000)));
-    let copy = |at: &str| format!("transship copy {at}.csv {at}.out.csv -q --mode replace {}", rules("*=drop id=token"));
+    let copy =
+        |at: &str| format!("transship copy {at}.csv {at}.out.csv -q --mode replace {}", rules("*=drop id=token"));
     sandbox.write("first.csv", ids(0..1)).run(&copy("first")).succeeds();
     sandbox.run(&format!("{} & a=$!; {} & b=$!; {} && wait $a && wait $b", copy("0"), copy("1"), copy("2"))).succeeds();
     let texts = ["0", "1", "2"].map(|at| sandbox.read(&format!("{at}.out.csv")));
@@ -62,7 +63,10 @@ fn a_backup_has_them_and_an_erase_ends_them() {
     sandbox.run("transship state restore b --yes").succeeds();
     assert_eq!(token("mrn-1"), kept);
     assert_ne!(token("mrn-3"), lost);
-    assert_eq!(sandbox.run(&format!("transship reveal {lost} {kept}")).fails(1, &["1 value cannot"]).stdout, "\nmrn-1\n");
+    assert_eq!(
+        sandbox.run(&format!("transship reveal {lost} {kept}")).fails(1, &["1 value cannot"]).stdout,
+        "\nmrn-1\n"
+    );
     sandbox.run("transship erase --env default --yes").succeeds();
     sandbox.run(&format!("transship reveal {kept}")).fails(1, &["cannot be revealed"]);
     assert_ne!(token("mrn-1"), kept);
@@ -76,11 +80,15 @@ fn revealing_is_audited_and_goes_only_on_site() {
     sandbox.copy(&format!("t.jsonl cloud.jsonl {}", rules("*=keep id=token name=encrypt")));
     let sent = sandbox.copy("cloud.jsonl -").rows().remove(0);
     let (token, name) = (sent["id"].as_str().unwrap(), sent["name"]["family"].as_str().unwrap());
-    let shown = sandbox.run(&format!("transship reveal {token} {name} mrn-9 --reason 'case 7'")).fails(1, &["number 3"]);
+    let shown =
+        sandbox.run(&format!("transship reveal {token} {name} mrn-9 --reason 'case 7'")).fails(1, &["number 3"]);
     assert_eq!(shown.stdout, "mrn-1\nFam\"ily1 é\n\n");
     sandbox.try_copy("cloud.jsonl - --set reveal=id").fails(2, &["on_site"]);
     for columns in ["id,name.family", "true"] {
-        assert_eq!(sandbox.copy(&format!("cloud.jsonl - --set reveal={columns} --set to.on_site=true")).rows(), [row.clone()]);
+        assert_eq!(
+            sandbox.copy(&format!("cloud.jsonl - --set reveal={columns} --set to.on_site=true")).rows(),
+            [row.clone()]
+        );
     }
     sandbox.try_copy("t.jsonl - --set reveal=id --set to.on_site=true").fails(1, &["neither a token", "line 1"]);
     let log = sandbox.run("transship audit --json").succeeds();

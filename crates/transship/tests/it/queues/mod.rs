@@ -2,6 +2,7 @@
 
 pub mod commits;
 pub mod messages;
+pub mod protection;
 
 use std::ops::{Deref, Range};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -75,6 +76,7 @@ macro_rules! broker_tests {
             json_that_is_no_row_is_exported_as_it_came, a_value_waits_for_its_mapping, an_api_refuses_one_message, wrong_settings_are_refused);
         $crate::broker_tests!($with, commits: types_are_declared_or_json, a_merge_keeps_the_latest_message,
             a_stop_is_clean_and_the_next_run_carries_on);
+        $crate::broker_tests!($with, protection: no_protected_value_rides_along);
         // Release builds have no fault points.
         #[cfg(debug_assertions)]
         $crate::broker_tests!($with, commits: a_kill_at_any_point_leaves_each_row_once);

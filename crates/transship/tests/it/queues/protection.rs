@@ -5,7 +5,8 @@ use crate::protection::{assert_silent, rules};
 
 pub fn no_protected_value_rides_along(bus: &Bus) {
     let bodies = [r#"{"id":"mrn-1","name":"Given1","of":{"zip":"02155","city":"City1"}}"#, r#"{"id":12}"#, "Given2 {"];
-    let send = || bus.put("$A", bodies.map(|body| json!({"body": body, "id": "mrn-1", "headers": {"patient": "Given1"}})));
+    let send =
+        || bus.put("$A", bodies.map(|body| json!({"body": body, "id": "mrn-1", "headers": {"patient": "Given1"}})));
     send();
     let rules = rules("*=drop id=token of.zip=zip3");
     bus.try_copy(&format!("$BUS $BUS --stream $A --as $B --drain {rules}")).fails(3, &["fit Safe Harbor"]);
