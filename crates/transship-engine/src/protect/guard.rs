@@ -38,7 +38,8 @@ pub struct Guard {
     is_lenient: bool,
     has_rows: AtomicBool,
     /// The columns that it was last bound to, and what becomes of them.
-    bound: Mutex<(Vec<String>, Vec<(String, String)>)>,
+    columns: Mutex<Vec<String>>,
+    fates: Mutex<Vec<(String, String)>>,
 }
 
 /// A guard, for rows with certain columns.
@@ -66,7 +67,8 @@ impl Guard {
             is_partial: options.is_incremental() || options.tracer.is_some() || options.portion.is_some(),
             is_lenient: options.tracer.is_some() && (drops_others || options.protect.is_none()),
             has_rows: AtomicBool::new(false),
-            bound: Mutex::default(),
+            columns: Mutex::default(),
+            fates: Mutex::default(),
         })
     }
 
@@ -119,7 +121,7 @@ impl Guard {
         let option = if self.is_revealing { "reveal" } else { "protect" };
         let mut error = Error::usage(format!("`{option}` names the column {path:?}, which does not exist"))
             .at(Place::source(format!("stream {:?}", self.stream)))
-            .hint(match self.bound.lock().0.iter().find(|column| names::is_slip(path, column)) {
+            .hint(match self.columns.lock().iter().find(|column| names::is_slip(path, column)) {
                 Some(meant) => format!("did you mean {meant:?}?"),
                 None => "`transship discover` lists the columns; a rule goes by a column's new name".to_owned(),
             });
@@ -134,7 +136,8 @@ impl Guard {
         let mut columns = names::of(schema.fields());
         columns.retain(|name| *name != ORIGIN_COLUMN);
         let fates = self.tree.fates(&columns).into_iter().map(|(path, rule)| (path, protector.shown(rule))).collect();
-        *self.bound.lock() = (columns.iter().map(|name| (*name).to_owned()).collect(), fates);
+        *self.columns.lock() = columns.iter().map(|name| (*name).to_owned()).collect();
+        *self.fates.lock() = fates;
         self.require_listed(false)?;
         if protector.schema.fields().is_empty() {
             // Of a message, that is its own fault.
@@ -190,7 +193,7 @@ impl Addition for Guard {
             let seen = self.tree.seen().into_iter().filter(|listed| !listed.is_optional);
             self.custody.remember_columns(&self.places[0], seen.map(|listed| self.memory_of(listed)).collect())?;
         }
-        let fates = self.bound.lock().1.clone();
+        let fates = self.fates.lock().clone();
         if !fates.is_empty() && !self.is_revealing {
             self.custody.account(&self.stream, |account| account.settle(&self.tree, fates));
         }

@@ -87,7 +87,7 @@ fn revealing_is_audited_and_goes_only_on_site() {
     for columns in ["id,name.family", "true"] {
         assert_eq!(
             sandbox.copy(&format!("cloud.jsonl - --set reveal={columns} --set to.on_site=true")).rows(),
-            [row.clone()]
+            std::slice::from_ref(&row)
         );
     }
     sandbox.try_copy("t.jsonl - --set reveal=id --set to.on_site=true").fails(1, &["neither a token", "line 1"]);
