@@ -181,7 +181,7 @@ impl TypeName {
     fn is_universal(&self, is_key: bool) -> bool {
         static KNOWN: LazyLock<Option<Regex>> = LazyLock::new(|| {
             let sized = "(tiny|small|medium|big)?int|decimal|float|double|bit|year|date|(date)?time|timestamp|(var)?(char|binary)";
-            let others = r"(tiny|medium|long)?(text|blob)|json|(enum|set)\('[^'\\?]*'(,'[^'\\?]*')*\)";
+            let others = r"(tiny|medium|long)?(text|blob)|json|(enum|set)\('[^'\\?]*'(,?'[^'\\?]*')*\)";
             Regex::new(&format!(r"^(({sized})(\([0-9]+(,[0-9]+)?\))?( unsigned)?( zerofill)?|{others})$")).ok()
         });
         // A row has room for 16,383 characters in all its VARCHAR columns.

@@ -390,8 +390,9 @@ impl Statement<'_> {
         const STATES: i32 = 25;
         const FETCHED: i32 = 26;
         const BLOCK_ROWS: i32 = 27;
-        let columns: Vec<_> =
-            columns.iter().map(|(form, room)| (*form, (room + form.ending()).next_multiple_of(8))).collect();
+        // Values of a fixed size follow each other closely, whatever room they are said to have.
+        let stride = |form: Form, room: usize| if form == Form::Double { 8 } else { (room + form.ending()).next_multiple_of(8) };
+        let columns: Vec<_> = columns.iter().map(|&(form, room)| (form, stride(form, room))).collect();
         let rows = (BLOCK_BYTES / columns.iter().map(|(_, room)| room + 8).sum::<usize>().max(1)).clamp(1, 2000);
         // A driver without blocks gives one row at a time.
         let _ = self.set(BLOCK_ROWS, without_provenance_mut(rows));

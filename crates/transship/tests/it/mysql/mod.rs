@@ -26,3 +26,15 @@ fn a_killed_copy_lands_once() {
     check(System::MySql, Input::Streams);
     check(System::MySql, Input::Large);
 }
+
+#[cfg(debug_assertions)]
+#[test]
+#[ignore = "needs MariaDB"]
+fn a_killed_load_resumes_at_its_unfinished_ranges() {
+    let (database, sandbox) = crate::support::MariaDb::prepared(&format!(
+        "create table t (id int primary key, v int, pad char(200));
+         insert into t select seq, seq, repeat('x', 200) from seq_1_to_{}; analyze table t",
+        crate::resuming::ROWS
+    ));
+    crate::resuming::check(&sandbox.with("FROM", database.url()), |sql| drop(database.query(sql)));
+}

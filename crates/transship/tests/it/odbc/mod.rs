@@ -39,6 +39,10 @@ fn values_are_those_that_the_native_connector_reads() {
         crate::support::assert_same(&read::parquet_cells(&file).concat(), &read::parquet_cells(sandbox.path("native.parquet")).concat());
         assert_eq!(read::parquet_names(&file)[1], "名");
     }
+    // Without long values, rows come in blocks.
+    let short = |from: &str| sandbox.copy(&format!("{from} - --select '!名' --select '!b' --select '!doc'")).rows();
+    assert_eq!(short("\"$ODBC\"")[1]["d"], short("$DB")[1]["d"]);
+    assert_eq!(short("\"$ODBC\"")[0]["f"], 0.1);
     let refused = sandbox.refuses(&format!("odbc://{}:not-this@erp out/", database.user), 1, &["password"]);
     assert!(!refused.stderr.contains("not-this"));
     sandbox.refuses("odbc://nowhere out/", 1, &["odbcinst -q -s"]);
@@ -91,4 +95,19 @@ fn sqlite_gives_what_it_gives_without_odbc() {
     let query = "--set 'query=select count(*) as n, 0.1 + 0.2 as f from c'";
     assert_eq!(sandbox.copy(&format!("'odbc:Driver=SQLite3;Database=é.sqlite' - {query}")).stdout, "{\"n\":5000,\"f\":0.30000000000000004}\n");
     sandbox.refuses("'odbc:Driver=SQLite3;Database=absent.db' out/", 1, &["absent.db"]);
+}
+
+#[cfg(debug_assertions)]
+#[test]
+#[ignore = "needs unixODBC"]
+fn a_killed_load_resumes_with_and_without_odbc() {
+    for variable in ["ODBC", "DB"] {
+        let (database, sandbox) = postgres(&format!(
+            "create table t (id int primary key, v int, pad text);
+             insert into t select i, i, repeat('x', 200) from generate_series(1, {}) i",
+            crate::resuming::ROWS
+        ));
+        let url = sandbox.run(&format!("printf %s \"${variable}\"")).stdout;
+        crate::resuming::check(&sandbox.with("FROM", url), |sql| drop(database.query(sql)));
+    }
 }
