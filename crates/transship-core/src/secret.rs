@@ -30,9 +30,9 @@ impl<'de> Deserialize<'de> for Secret {
     }
 }
 
-/// Hides what follows `password=`, and the password in a URL, in a text that is only being quoted.
+/// Hides what follows `password=` or `PWD=`, and the password in a URL, in a text that is only being quoted.
 pub fn without_passwords(text: &str) -> String {
-    match Regex::new(r"(?m)(://[^:/\s]*:)[^$].*(@)|(password=)[^$].*?('|$)") {
+    match Regex::new(r"(?m)(://[^:/\s]*:)[^$].*(@)|((?i:password|pwd)=)[^$].*?('|$)") {
         Ok(passwords) => passwords.replace_all(text, "$1$3***$2$4").into_owned(),
         Err(_) => String::new(),
     }

@@ -10,6 +10,7 @@ mod types;
 use transship_core::{Destination, Result, Source};
 
 use self::settings::Settings;
+pub use self::settings::secret_spans;
 use crate::{Connection, Connector, Context, sql};
 
 pub struct Odbc;

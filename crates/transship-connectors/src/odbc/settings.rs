@@ -1,12 +1,14 @@
 //! The connection string, from `odbc://DSN` or from what follows `odbc:`.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::Regex;
 use transship_core::{Error, Place, Result};
 
-use crate::Connection;
+use super::Odbc;
 use crate::sql::address::Address;
+use crate::{Connection, Connector};
 
 /// The attributes that say which database is meant. No other is ever shown.
 const SHOWN: [&str; 15] = [
@@ -26,7 +28,7 @@ const SHOWN: [&str; 15] = [
     "schema",
     "uid",
 ];
-const SECRET_WORDS: [&str; 5] = ["pwd", "pass", "token", "secret", "key"];
+const SECRET_WORDS: [&str; 5] = ["pwd", "pass", "token", "secret", "apikey"];
 /// These are not for the driver.
 const OURS: [&str; 2] = ["OnlySchemas", "OnlyTables"];
 
@@ -51,16 +53,35 @@ fn unbraced(value: &str) -> String {
         .map_or(value.to_owned(), |own| own.replace("}}", "}"))
 }
 
+fn is_secret(key: &str) -> bool {
+    SECRET_WORDS.iter().any(|word| key.to_lowercase().contains(word))
+}
+
+fn after_scheme(url: &str) -> &str {
+    url.split_once(':').map_or("", |(_, rest)| rest.strip_prefix("//").unwrap_or(rest))
+}
+
+/// Each attribute's name, and where its value is in the URL. `None` unless that holds a connection string.
+fn attributes(url: &str) -> Option<Vec<(&str, Range<usize>)>> {
+    static PAIR: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"([^=;]+)=(\{(?:[^}]|\}\})*\}|[^;]*)").ok());
+    let rest = after_scheme(url);
+    rest.split_once('=').filter(|(name, _)| Odbc.accepts(url) && !name.contains([':', '@', '?']))?;
+    let (start, pairs) = (url.len() - rest.len(), PAIR.as_ref()?.captures_iter(rest));
+    pairs.map(|pair| Some((pair.get(1)?.as_str().trim(), pair.get(2).map(|own| start + own.start()..start + own.end())?))).collect()
+}
+
+/// Where a connection string has passwords. `None` for any other text.
+pub fn secret_spans(url: &str) -> Option<Vec<Range<usize>>> {
+    Some(attributes(url)?.into_iter().filter(|(key, _)| is_secret(key)).map(|(_, span)| span).collect())
+}
+
 /// Each attribute's name, and its value as the driver is to see it.
 fn parse(url: &str) -> Vec<(String, String)> {
-    static PAIR: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"([^=;]+)=(\{(?:[^}]|\}\})*\}|[^;]*)").ok());
-    let rest = url.split_once(':').map_or("", |(_, rest)| rest.strip_prefix("//").unwrap_or(rest));
-    if rest.split_once('=').is_some_and(|(name, _)| !name.contains([':', '@', '?'])) {
-        let pairs = PAIR.iter().flat_map(|pair| pair.captures_iter(rest));
-        return pairs.map(|pair| (pair[1].trim().to_owned(), pair[2].to_owned())).collect();
+    if let Some(attributes) = attributes(url) {
+        return attributes.into_iter().map(|(key, span)| (key.to_owned(), url[span].to_owned())).collect();
     }
     let known = [&OURS[..], &["PWD", "pwd", "UID", "uid", "password"]].concat();
-    let Address { user, password, servers, parameters, .. } = Address::parse(&format!("odbc://{rest}"), &known);
+    let Address { user, password, servers, parameters, .. } = Address::parse(&format!("odbc://{}", after_scheme(url)), &known);
     let name = servers.into_iter().next().unwrap_or_default().0;
     let parts = [("DSN", name), ("UID", user), ("PWD", password)].map(|(key, value)| (key.to_owned(), value));
     let given = parts.into_iter().chain(parameters).filter(|(_, value)| !value.is_empty());
@@ -85,7 +106,6 @@ impl Settings {
             let kept = pairs.iter().filter(|(key, _)| wanted(key));
             kept.map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(";")
         };
-        let is_secret = |key: &str| SECRET_WORDS.iter().any(|word| key.to_lowercase().contains(word));
         let secrets = pairs.iter().filter(|(key, value)| is_secret(key) && !value.is_empty());
         let (shown, attributes) = (joined(&|key| is_among(key, &SHOWN)), joined(&|key| !is_among(key, &OURS)));
         // That driver would make a file that is missing.

@@ -67,7 +67,6 @@ pub fn column(system: System, described: &Described, quoted: &str) -> Column {
         (System::Postgres, "timestamptz") => (Kind::Instant, or_text(name, ColumnType::TimestampTz), as_text),
         (System::Postgres, "date" | "time" | "timestamp") => (kind, fields, as_text),
         (System::Postgres, "timetz" | "interval" | "money") => (Kind::Other, vec![tag::text(name)], as_text),
-        (System::Postgres, "json" | "jsonb") => (Kind::Other, vec![tag::json(name)], None),
         // It makes up this size where there is none.
         (System::Postgres, "numeric") if (*size, *scale) == (28, 6) => (kind, vec![tag::long_number(name)], None),
         // Any column can hold any value, and the driver rounds floats. A literal tells both class and value.

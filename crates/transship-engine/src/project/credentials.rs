@@ -22,6 +22,9 @@ pub fn is_credential(path: &str) -> bool {
 
 /// Where a URL has passwords: after the user's name, and in its query.
 fn password_spans(url: &str) -> Vec<Range<usize>> {
+    if let Some(spans) = transship_connectors::odbc::secret_spans(url) {
+        return spans;
+    }
     let Some(start) = url.find("://").map(|at| at + 3) else { return Vec::new() };
     let mut spans = Vec::new();
     // Taken up to the last `@`, so that no part of a password with an `@` or a `/` in it is left.
@@ -35,7 +38,7 @@ fn password_spans(url: &str) -> Vec<Range<usize>> {
             url[..at].rsplit(['?', '&']).next().unwrap_or_default(),
             url[at..].find('&').map_or(url.len(), |end| at + end),
         );
-        if url[..at].contains('?') && (is_credential(key) || key == "sig") && spans.iter().all(|span| span.end <= at) {
+        if url[..at].contains('?') && (is_credential(key) || key == "sig" || key.eq_ignore_ascii_case("pwd")) && spans.iter().all(|span| span.end <= at) {
             spans.push(at + 1..end);
         }
     }

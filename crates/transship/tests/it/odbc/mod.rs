@@ -45,7 +45,10 @@ fn values_are_those_that_the_native_connector_reads() {
     assert_eq!(short("\"$ODBC\"")[0]["f"], 0.1);
     let refused = sandbox.refuses(&format!("odbc://{}:not-this@erp out/", database.user), 1, &["password"]);
     assert!(!refused.stderr.contains("not-this"));
-    sandbox.refuses("odbc://nowhere out/", 1, &["odbcinst -q -s"]);
+    sandbox.copy("\"$ODBC\" saved/ --save");
+    assert!(!sandbox.read("transship.yaml").contains(&database.password));
+    sandbox.run("transship run").succeeds();
+    sandbox.try_copy("odbc://nowhere out/").fails(1, &["odbcinst -q -s"]);
 }
 
 #[test]
