@@ -14,7 +14,7 @@ mod kafka;
 pub mod model;
 mod mongodb;
 mod mysql;
-mod odbc;
+pub mod odbc;
 mod oracle;
 pub mod plugin;
 pub mod postgres;
