@@ -391,7 +391,8 @@ impl Statement<'_> {
         const FETCHED: i32 = 26;
         const BLOCK_ROWS: i32 = 27;
         // Values of a fixed size follow each other closely, whatever room they are said to have.
-        let stride = |form: Form, room: usize| if form == Form::Double { 8 } else { (room + form.ending()).next_multiple_of(8) };
+        let stride =
+            |form: Form, room: usize| if form == Form::Double { 8 } else { (room + form.ending()).next_multiple_of(8) };
         let columns: Vec<_> = columns.iter().map(|&(form, room)| (form, stride(form, room))).collect();
         let rows = (BLOCK_BYTES / columns.iter().map(|(_, room)| room + 8).sum::<usize>().max(1)).clamp(1, 2000);
         // A driver without blocks gives one row at a time.

@@ -67,7 +67,11 @@ fn attributes(url: &str) -> Option<Vec<(&str, Range<usize>)>> {
     let rest = after_scheme(url);
     rest.split_once('=').filter(|(name, _)| Odbc.accepts(url) && !name.contains([':', '@', '?']))?;
     let (start, pairs) = (url.len() - rest.len(), PAIR.as_ref()?.captures_iter(rest));
-    pairs.map(|pair| Some((pair.get(1)?.as_str().trim(), pair.get(2).map(|own| start + own.start()..start + own.end())?))).collect()
+    pairs
+        .map(|pair| {
+            Some((pair.get(1)?.as_str().trim(), pair.get(2).map(|own| start + own.start()..start + own.end())?))
+        })
+        .collect()
 }
 
 /// Where a connection string has passwords. `None` for any other text.
@@ -81,7 +85,8 @@ fn parse(url: &str) -> Vec<(String, String)> {
         return attributes.into_iter().map(|(key, span)| (key.to_owned(), url[span].to_owned())).collect();
     }
     let known = [&OURS[..], &["PWD", "pwd", "UID", "uid", "password"]].concat();
-    let Address { user, password, servers, parameters, .. } = Address::parse(&format!("odbc://{}", after_scheme(url)), &known);
+    let Address { user, password, servers, parameters, .. } =
+        Address::parse(&format!("odbc://{}", after_scheme(url)), &known);
     let name = servers.into_iter().next().unwrap_or_default().0;
     let parts = [("DSN", name), ("UID", user), ("PWD", password)].map(|(key, value)| (key.to_owned(), value));
     let given = parts.into_iter().chain(parameters).filter(|(_, value)| !value.is_empty());

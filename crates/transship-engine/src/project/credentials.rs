@@ -38,7 +38,10 @@ fn password_spans(url: &str) -> Vec<Range<usize>> {
             url[..at].rsplit(['?', '&']).next().unwrap_or_default(),
             url[at..].find('&').map_or(url.len(), |end| at + end),
         );
-        if url[..at].contains('?') && (is_credential(key) || key == "sig" || key.eq_ignore_ascii_case("pwd")) && spans.iter().all(|span| span.end <= at) {
+        if url[..at].contains('?')
+            && (is_credential(key) || key == "sig" || key.eq_ignore_ascii_case("pwd"))
+            && spans.iter().all(|span| span.end <= at)
+        {
             spans.push(at + 1..end);
         }
     }
