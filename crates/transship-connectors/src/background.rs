@@ -3,10 +3,15 @@
 use std::io;
 use std::sync::{LazyLock, mpsc};
 
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::{Builder, Handle, Runtime};
 
 static RUNTIME: LazyLock<io::Result<Runtime>> =
     LazyLock::new(|| Builder::new_multi_thread().worker_threads(2).enable_all().build());
+
+/// For a client that starts tasks of its own.
+pub fn runtime() -> io::Result<&'static Handle> {
+    RUNTIME.as_ref().map(Runtime::handle).map_err(|cause| io::Error::other(cause.to_string()))
+}
 
 /// Work under way. It goes on even if nobody waits for it.
 pub struct Task<T>(mpsc::Receiver<T>);

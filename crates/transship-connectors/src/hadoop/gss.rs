@@ -19,6 +19,7 @@ const LIBRARY: &str = "libgssapi_krb5.dylib";
 const LIBRARY: &str = "gssapi64.dll";
 
 const ERRORS: Status = 0xffff_0000;
+const CREDENTIALS_EXPIRED: Status = 11 << 16;
 const CONTINUE_NEEDED: Status = 1;
 const INITIATE: c_int = 1;
 /// Mutual authentication, sequence checks, confidentiality and integrity.
@@ -88,6 +89,10 @@ fn checked(outcome: io::Result<(Status, Status)>) -> io::Result<Status> {
     let (major, minor) = outcome?;
     if major & ERRORS == 0 {
         return Ok(major);
+    }
+    // Its minor status says "Success".
+    if major & ERRORS == CREDENTIALS_EXPIRED {
+        return Err(io::Error::other("the ticket has expired"));
     }
     let ((code, kind), mut text, mut more) = (if minor == 0 { (major, 1) } else { (minor, 2) }, Buffer::empty(), 0);
     call!("gss_display_status", code => Status, kind => c_int, null() => *const Oid, &mut more => *mut u32, &mut text => *mut Buffer)?;

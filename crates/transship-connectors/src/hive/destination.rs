@@ -114,15 +114,14 @@ impl Tables {
         if is_written && metastore.is_none() {
             return Ok(());
         }
+        let (adopts, replaces) = (self.options.adopt, manifest.replaced == manifest.number);
         let Some(contents) = self.folder.contents(&folder, manifest)? else { return Ok(()) };
         let table = Table::new(&at, contents)?;
         if !is_written {
             file.replace((heading + &table.ddl()).as_bytes(), file.stat()?.as_ref())?;
         }
         fault::pass(Point::Described);
-        metastore.map_or(Ok(()), |metastore| {
-            Registration { metastore, table: &table, adopts: self.options.adopt }.run(&commit)
-        })
+        metastore.map_or(Ok(()), |metastore| Registration { metastore, table: &table, adopts, replaces }.run(&commit))
     }
 
     fn describe(&self, commits: &[Commit]) -> Result<Option<Notice>> {

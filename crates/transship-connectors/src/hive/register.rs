@@ -128,6 +128,8 @@ pub struct Registration<'a> {
     pub metastore: &'a mut Metastore,
     pub table: &'a Table<'a>,
     pub adopts: bool,
+    /// Whether the commit replaced all rows. Only then does a table lose columns, and never as it is adopted.
+    pub replaces: bool,
 }
 
 impl Registration<'_> {
@@ -136,7 +138,10 @@ impl Registration<'_> {
         match Registered::find(self.metastore, at, self.adopts)? {
             None => self.create(None)?,
             Some(found) if columns_in(found.0.field(PARTITION_KEYS)) != *partition_keys => self.create(Some(&found))?,
-            Some(found) => self.change_columns(&found, found.with_columns(columns, self.adopts))?,
+            Some(found) => {
+                let keeps_all = !self.replaces || found.commit().is_none_or(str::is_empty);
+                self.change_columns(&found, found.with_columns(columns, keeps_all))?;
+            }
         }
         let gone = || Error::system(format!("the Hive table {at} was dropped while it was being registered"));
         let found = Registered::find(self.metastore, at, self.adopts)?.ok_or_else(gone)?;

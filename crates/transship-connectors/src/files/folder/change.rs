@@ -172,7 +172,8 @@ pub fn plan(
     (output, file_bytes): (&Output, u64),
     context: &Context,
 ) -> Result<Manifest> {
-    let Listing { files: mut kept, manifest: last, .. } = Listing::of_commit(folder, folder.latest()?, None)?;
+    let Listing { files: mut kept, manifest: last, .. } =
+        Listing::of_commit(folder, folder.latest()?, super::stated(output))?;
     if load.target.mode.is_none() && load.existing.is_none() && kept.iter().any(|file| file.size() > 0) {
         return Err(Error::superseded(&folder.at));
     }

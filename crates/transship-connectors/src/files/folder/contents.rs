@@ -21,7 +21,7 @@ impl Folder {
     /// `manifest` must be the latest. `None` if no file has a column.
     pub fn contents(&self, folder: &StreamFolder, manifest: Manifest) -> Result<Option<Contents>> {
         let partition_by: Vec<Field> = manifest.partitions.iter().map(|(name, kind)| kind.field(name)).collect();
-        let mut listing = Listing::of_commit(folder, manifest, None)?;
+        let mut listing = Listing::of_commit(folder, manifest, super::stated(&self.output))?;
         let partitioned = listing.files.iter().filter(|file| file.partitions.len() == partition_by.len().max(1));
         let partitions: BTreeSet<String> =
             partitioned.map(|file| file.partition_folder().to_string_lossy().into_owned()).collect();

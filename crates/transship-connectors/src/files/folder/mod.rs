@@ -15,7 +15,7 @@ use transship_core::{
     Abilities, Commit, Destination, Error, Fence, Kind, Load, Notice, Opened, Result, Stager, StreamName, Target, id,
     tag,
 };
-use transship_formats::{Output, Syntax};
+use transship_formats::{Format, Output, Syntax};
 
 pub use self::contents::Contents;
 use self::manifest::Kept;
@@ -80,7 +80,7 @@ impl Folder {
         self.created_folders.lock().extend(storage.create_folders(&self.root.path)?);
         let lock = self.context.lock(&self.root);
         self.created_folders.lock().extend(storage.create_folders(&folder.stage(&fence.0).path)?.into_iter().skip(1));
-        let listing = Listing::of_commit(&folder, folder.take_over(&fence.0, lock.is_some())?, None)?;
+        let listing = Listing::of_commit(&folder, folder.take_over(&fence.0, lock.is_some())?, stated(&self.output))?;
         if earlier::keeps_rows(target.mode) {
             refuse_other_form(&folder, &listing.manifest, &self.output)?;
         }
@@ -128,6 +128,11 @@ impl Folder {
         }
         outcome
     }
+}
+
+/// Every visible file is part of a Hive table, and those that Hive writes have no extension.
+fn stated(output: &Output) -> Option<Format> {
+    output.parquet.is_for_hive.then_some(output.format)
 }
 
 /// Hive would misread a file that was not written for it, or miss its partition.

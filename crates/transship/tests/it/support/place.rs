@@ -15,6 +15,8 @@ pub enum System {
     /// In S3, with this extension.
     Object(&'static str),
     Prefix,
+    /// A file with this extension, or a folder.
+    Hdfs(Option<&'static str>),
     Sqlite,
     Postgres,
     MongoDb,
@@ -26,6 +28,7 @@ impl System {
         match self {
             Self::Object(extension) => Self::File(extension),
             Self::Prefix => Self::Folder,
+            Self::Hdfs(extension) => extension.map_or(Self::Folder, Self::File),
             other => other,
         }
     }
@@ -38,6 +41,7 @@ pub struct Place {
     pub sandbox: Sandbox,
     database: Option<Database>,
     pub bucket: Option<Bucket>,
+    hdfs: Option<crate::hadoop::Directory>,
     collections: Option<crate::mongodb::Database>,
 }
 
@@ -45,19 +49,23 @@ impl Place {
     pub fn new(system: System) -> Self {
         let (sandbox, database) = (Sandbox::new(), (system == System::Postgres).then(Database::new));
         std::fs::create_dir(sandbox.path("to")).unwrap();
-        let bucket = (system.on_disk() != system).then(Bucket::new);
+        let bucket = matches!(system, System::Object(_) | System::Prefix).then(Bucket::new);
+        let hdfs = matches!(system, System::Hdfs(_)).then(crate::hadoop::Directory::new);
         let folder = bucket.as_ref().map_or_else(|| sandbox.path("to").display().to_string(), Bucket::url);
+        let folder = hdfs.as_ref().map_or(folder, crate::hadoop::Directory::url);
         let collections = (system == System::MongoDb).then(crate::mongodb::Database::new);
         let url = match system {
             System::MongoDb => collections.as_ref().unwrap().url.clone(),
-            System::File(extension) | System::Object(extension) => format!("{folder}/t.{extension}"),
-            System::Folder | System::Prefix => format!("{folder}/lake/"),
+            System::File(extension) | System::Object(extension) | System::Hdfs(Some(extension)) => {
+                format!("{folder}/t.{extension}")
+            }
+            System::Folder | System::Prefix | System::Hdfs(None) => format!("{folder}/lake/"),
             System::Store => "store.lake".to_owned(),
             System::Sqlite => format!("{folder}/db.sqlite"),
             System::Postgres => database.as_ref().unwrap().url(),
         };
         let sandbox = bucket.iter().fold(sandbox, |sandbox, bucket| bucket.admit(sandbox));
-        Self { system, sandbox: sandbox.with("TO", &url), url, database, bucket, collections }
+        Self { system, sandbox: sandbox.with("TO", &url), url, database, bucket, hdfs, collections }
     }
 
     pub fn connection(&self) -> Connection {
@@ -66,6 +74,10 @@ impl Place {
 
     /// Copies a bucket's objects to where the local systems have their files, and gives the destination's path there.
     fn local_path(&self) -> String {
+        if let Some(hdfs) = &self.hdfs {
+            hdfs.download(&self.sandbox.path("to"));
+            return self.url.replace(&hdfs.url(), &self.sandbox.path("to").display().to_string());
+        }
         let Some(bucket) = &self.bucket else { return self.url.clone() };
         bucket.download(&self.sandbox.path("to"));
         self.url.replace(&bucket.url(), &self.sandbox.path("to").display().to_string())
@@ -89,7 +101,9 @@ impl Place {
             System::File("parquet") => read::parquet(&path),
             System::File(_) => self.sandbox.read(&path).lines().skip(1).map(|row| row.replace(',', "|")).collect(),
             System::Folder => read::folder(format!("{path}{stream}")),
-            System::Store | System::Object(_) | System::Prefix => panic!("another program cannot read it"),
+            System::Store | System::Object(_) | System::Prefix | System::Hdfs(_) => {
+                panic!("another program cannot read it")
+            }
             _ if !self.tables().iter().any(|table| table == stream) => Vec::new(),
             System::MongoDb => self.collections.as_ref().unwrap().rows(stream),
             System::Sqlite => read::sqlite(&self.url, &select),

@@ -7,6 +7,7 @@ mod upload;
 use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use hdfs_native::client::FileStatus;
@@ -24,6 +25,8 @@ use crate::hadoop::{Kerberos, Login, Properties, user_name};
 use crate::{Connection, Context};
 
 const AT_ONCE: usize = 16;
+/// Time to give up on one silent NameNode, and ask another. The client would go on for half an hour.
+const FIRST_ANSWER: Duration = Duration::from_secs(150);
 /// Before the cluster's umask.
 const FILE_MODE: u32 = 0o666;
 const FOLDER_MODE: u32 = 0o777;
@@ -50,7 +53,7 @@ impl FileSystem for Hdfs {
     fn connect(&self, connection: &Connection, _: &Context) -> Result<Location> {
         let (url, properties) = (connection.url.expose(), Properties::of(connection)?);
         let Cluster { root, address, uses_kerberos, settings } = Cluster::of(url, &properties)?;
-        let runtime = request::runtime().on("open", &root)?.clone();
+        let runtime = crate::background::runtime().on("open", &root)?.clone();
         let mut builder = ClientBuilder::new()
             .with_url(address)
             .with_config_dir(NO_FOLDER)
@@ -74,7 +77,9 @@ impl FileSystem for Hdfs {
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         let client =
             builder.build().map_err(|cause| Error::usage(format!("the settings of {root} are wrong: {cause}")))?;
-        request::run(client.get_file_info("/")).on("open", &root)?;
+        let silent = |_| io::Error::other(format!("no NameNode answered in {} s", FIRST_ANSWER.as_secs()));
+        request::run(async { tokio::time::timeout(FIRST_ANSWER, client.get_file_info("/")).await.map_err(silent)? })
+            .on("open", &root)?;
         Ok(Location { storage: Arc::new(Namespace { root, client }), path: cluster::split(url)?.1.into() })
     }
 }

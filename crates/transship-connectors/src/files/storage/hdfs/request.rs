@@ -1,21 +1,13 @@
 //! Runs the client's calls for threads that block, and says why one failed.
 
 use std::io::{self, ErrorKind};
-use std::sync::LazyLock;
 
 use hdfs_native::HdfsError;
-use tokio::runtime::{Builder, Handle, Runtime};
 
+use crate::background::runtime;
 use crate::hadoop::LOGIN_HINT;
 
-static RUNTIME: LazyLock<io::Result<Runtime>> =
-    LazyLock::new(|| Builder::new_multi_thread().worker_threads(2).enable_all().build());
-
 pub type Reply<T> = hdfs_native::Result<T>;
-
-pub fn runtime() -> io::Result<&'static Handle> {
-    RUNTIME.as_ref().map(Runtime::handle).map_err(|cause| io::Error::other(cause.to_string()))
-}
 
 pub fn run<T>(request: impl Future<Output = Reply<T>>) -> io::Result<T> {
     runtime()?.block_on(request).map_err(explain)
