@@ -223,6 +223,6 @@ fn the_manuals_project_runs_in_dev_and_is_valid_in_prod() {
     sandbox.write("orders.csv", "id,region,total,updated_at\n1,north,5,2031-01-01 00:00:00\n");
     sandbox.run("transship copy orders.csv dev/erp.sqlite && transship run --env dev").succeeds();
     assert_eq!(read::folder(sandbox.path("dev/lake/orders")).len(), 1);
-    let check = "echo x | transship secret set erp --env prod && transship check --explain --env prod";
+    let check = "echo hunter2 | transship secret set erp --env prod && transship check --explain --env prod";
     assert!(sandbox.run(check).succeeds().stdout.contains("hadoop.fs.defaultFS = hdfs://namenode.example.com"));
 }
