@@ -36,8 +36,9 @@ pub trait Source: Any + Send + Sync {
         Ok(Vec::new())
     }
 
-    /// A source of the stream without the files that have these [`SourceFile::key`]s.
-    fn without(&self, _stream: &Stream, _keys: &HashSet<u64>) -> Result<Box<dyn Source>> {
+    /// A source of the stream without the rows of the files that have these [`SourceFile::key`]s. The columns and types
+    /// of its new files still hold every value of those among them that are `typed`.
+    fn without(&self, _stream: &Stream, _keys: &HashSet<u64>, _typed: &HashSet<u64>) -> Result<Box<dyn Source>> {
         Err(Error::system("the source cannot leave files out"))
     }
 

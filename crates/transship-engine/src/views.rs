@@ -228,8 +228,8 @@ impl Source for Views {
         self.own.source.files(&self.only_input(stream)?, taken)
     }
 
-    fn without(&self, stream: &Stream, keys: &HashSet<u64>) -> Result<Box<dyn Source>> {
-        self.over(self.own.source.without(&self.only_input(stream)?, keys)?)
+    fn without(&self, stream: &Stream, keys: &HashSet<u64>, typed: &HashSet<u64>) -> Result<Box<dyn Source>> {
+        self.over(self.own.source.without(&self.only_input(stream)?, keys, typed)?)
     }
 
     fn oldest_open_transaction(&self) -> Option<i64> {

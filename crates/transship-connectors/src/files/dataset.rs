@@ -118,7 +118,8 @@ impl Dataset {
         }
         let (conditions, schema) = (wishes.conditions.clone(), Schema::empty().into());
         let mut dataset = Self { members, files, places, partitions, conditions, schema };
-        dataset.unite()?;
+        // No read would check a guess against a file that gives no rows.
+        if dataset.files.iter().all(DataFile::gives_rows) { dataset.unite() } else { dataset.settle(0) }?;
         Ok(dataset)
     }
 
@@ -146,6 +147,7 @@ impl Dataset {
             Some(Portion::From(start)) if split.start < start => {
                 Some(Split { start, weight: split.weight.saturating_sub(start - split.start).max(1), ..split })
             }
+            Some(Portion::Types) => None,
             Some(Portion::Rows(_)) => Some(Split::whole(split.piece, file.size())),
             _ => Some(split),
         }

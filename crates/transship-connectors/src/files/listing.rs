@@ -42,6 +42,8 @@ pub enum Portion {
     /// From this offset of its text on.
     From(u64),
     Rows(Vec<Range<u64>>),
+    /// No rows, but it counts for the types.
+    Types,
 }
 
 impl DataFile {
@@ -64,6 +66,10 @@ impl DataFile {
             sheet: None,
             archive: None,
         }
+    }
+
+    pub fn gives_rows(&self) -> bool {
+        !matches!(self.portion, Some(Portion::Types))
     }
 
     pub fn size(&self) -> u64 {

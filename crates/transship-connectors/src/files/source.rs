@@ -13,7 +13,7 @@ use transship_formats::{FileName, Format, Input, Syntax};
 
 use super::dataset::{Dataset, Member};
 use super::folder::{PRIVATE, StreamFolder};
-use super::listing::{self, DataFile, Listing, archives};
+use super::listing::{self, DataFile, Listing, Portion, archives};
 use super::seal::Seal;
 use super::storage::{Entry, Location};
 use super::{PIPE, file_name, hive, pipe, sheets, taken};
@@ -222,7 +222,7 @@ impl Source for FileSource {
             key: listing.manifest.key.clone(),
             key_is_enforced: listing.manifest.key_is_unique && listing.files.iter().all(|file| file.written.is_some()),
             refs: listing.manifest.refs.clone(),
-            ..Stream::new(name.clone(), listing.files.iter().map(DataFile::size).sum())
+            ..Stream::new(name.clone(), listing.files.iter().filter(|file| file.gives_rows()).map(DataFile::size).sum())
         });
         let recorded = self.recorded.iter().map(|stream| Stream { revision: revision(&self.singer), ..stream.clone() });
         Ok(of_files.chain(recorded).collect())
@@ -250,9 +250,13 @@ impl Source for FileSource {
         taken::files(self.listing(stream), taken)
     }
 
-    fn without(&self, stream: &Stream, keys: &HashSet<u64>) -> Result<Box<dyn Source>> {
+    fn without(&self, stream: &Stream, keys: &HashSet<u64>, typed: &HashSet<u64>) -> Result<Box<dyn Source>> {
         let mut listing = self.listing(stream).clone();
-        listing.files.retain(|file| !keys.contains(&taken::name_of(file)));
+        listing.files.retain_mut(|file| {
+            let key = taken::name_of(file);
+            file.portion = typed.contains(&key).then_some(Portion::Types);
+            typed.contains(&key) || !keys.contains(&key)
+        });
         Ok(Box::new(self.of_stream(stream, listing)?))
     }
 

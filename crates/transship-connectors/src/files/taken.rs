@@ -197,7 +197,7 @@ pub fn sift(
     if manifest.adopted > last.max(manifest.replaced) && !records.is_empty() {
         return Err(untraceable("files that were taken have since been written again, together with new rows"));
     }
-    let is_doubtful = |file: &DataFile| file.written.is_none() && !is_stamped(&records, file);
+    let is_doubtful = |file: &DataFile| file.written.is_none() && file.gives_rows() && !is_stamped(&records, file);
     let doubtful: Vec<(usize, &DataFile)> =
         listing.files.iter().enumerate().filter(|(_, file)| is_doubtful(file)).collect();
     refuse_unfollowed(listing, &doubtful.iter().map(|(_, file)| *file).collect::<Vec<_>>())?;
@@ -230,6 +230,10 @@ pub fn sift(
             }
         };
         new.insert(index, DataFile { portion, ..file.clone() });
+    }
+    if !new.is_empty() {
+        let typed = listing.files.iter().enumerate().filter(|(_, file)| !file.gives_rows());
+        new.extend(typed.map(|(index, file)| (index, file.clone())));
     }
     let was_replaced = stored.commit.is_some() && manifest.number > 0 && (last == 0 || manifest.replaced > last);
     let notices = [

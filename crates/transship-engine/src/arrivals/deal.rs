@@ -16,9 +16,6 @@ use crate::job::Job;
 use crate::sources::Located;
 use crate::{Progress, Step};
 
-/// Shared files are taken in about so many rounds. Each lists the source, and reads and writes the position.
-const ROUNDS: u64 = 24;
-const LEAST_FILES: u64 = 4;
 const ROUND_BYTES: (u64, u64) = (1 << 20, 256 << 20);
 
 /// What a step knows of its files from round to round.
@@ -40,6 +37,8 @@ pub struct Dealer {
 #[derive(Default)]
 pub struct Deal {
     pub files: Vec<SourceFile>,
+    /// Those that it reads only for their types, so that a new table holds the values of later rounds too.
+    pub typed: Vec<SourceFile>,
     /// Whether a later round has files to take, unless another instance does.
     pub has_more: bool,
     pub leaves_some: bool,
@@ -67,6 +66,16 @@ struct Pile {
     /// A cursor would pass over the rows of a file that came after its neighbours.
     is_whole: bool,
     earlier: HashSet<u64>,
+    /// The keys of those that some round of this run will take.
+    open: HashSet<u64>,
+}
+
+/// How many of these files, and of their bytes, one round takes. Every round lists all the files, and reads and writes
+/// the list of taken ones, so the more files there are, the fewer rounds pay.
+fn share_of(files: &[&SourceFile]) -> (u64, u64) {
+    let (count, bytes) = (files.len() as u64, files.iter().map(|file| file.size).sum::<u64>());
+    let rounds = (60_000 / count.max(1)).clamp(4, 24);
+    (count.div_ceil(rounds).max(4), (bytes / rounds).clamp(ROUND_BYTES.0, ROUND_BYTES.1))
 }
 
 /// Makes a file's key one among those of all streams, and back.
@@ -144,10 +153,8 @@ impl Dealer {
         let open =
             pile.files.values().filter(|file| is_found(file) && self.is_settled(file) && !self.failures.has(file));
         let open: Vec<&SourceFile> = open.collect();
-        let share = self.shares.entry(name.clone()).or_insert_with(|| {
-            let bytes = open.iter().map(|file| file.size).sum::<u64>() / ROUNDS;
-            ((open.len() as u64).div_ceil(ROUNDS).max(LEAST_FILES), bytes.clamp(ROUND_BYTES.0, ROUND_BYTES.1))
-        });
+        let share = self.shares.entry(name.clone()).or_insert_with(|| share_of(&open));
+        pile.open = open.iter().map(|file| file.key).collect();
         let (mut count, mut bytes) = if self.is_direct { (u64::MAX, u64::MAX) } else { *share };
         let (deal, before) = (&mut self.deal, self.failures.most_files());
         let most = if pile.is_whole || deal.is_mixed { usize::MAX } else { before };
@@ -205,19 +212,23 @@ impl Dealer {
         for (index, files) in listed {
             let job = &mut jobs[index];
             let Some((_, input)) = job.chosen.inputs.first_mut() else { continue };
-            let (salt, mut hidden) = (salt(&input.stream.name), HashSet::new());
+            let (salt, mut hidden, mut typed) = (salt(&input.stream.name), HashSet::new(), HashSet::new());
+            let Some(pile) = piles.get(&input.stream.name) else { continue };
             for file in files {
                 let is_left = self.is_pending(&file) && !dealt.contains(&file.key);
                 hidden.extend((!file.is_taken && !dealt.contains(&file.key)).then_some(file.key ^ salt));
+                if is_left && job.opened.existing.is_none() && pile.open.contains(&file.key) {
+                    typed.insert(file.key ^ salt);
+                    self.deal.typed.push(file.clone());
+                }
                 self.deal.leaves_some |= is_left;
                 *self.deal.through.entry(file.stored).or_insert(true) &= !is_left;
             }
-            let earlier = piles.get(&input.stream.name).map(|pile| pile.earlier.clone()).unwrap_or_default();
-            if !earlier.is_empty() {
-                self.deal.follows.push((index, input.clone(), earlier));
+            if !pile.earlier.is_empty() {
+                self.deal.follows.push((index, input.clone(), pile.earlier.clone()));
             }
             if !hidden.is_empty() {
-                input.source = input.source.without(&input.stream, &hidden)?.into();
+                input.source = input.source.without(&input.stream, &hidden, &typed)?.into();
             }
             // Its commit must not be taken for that of all the files.
             if !hidden.is_empty() || self.sharing.is_some() {

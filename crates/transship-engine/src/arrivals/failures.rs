@@ -93,7 +93,7 @@ impl Dealer {
         }
         let (files, half) = (&self.deal.files, Some((self.deal.files.len() / 2).max(1)));
         let is_in_rows = matches!(error.kind(), Kind::Data | Kind::Unfit | Kind::Surprise) && !self.deal.is_mixed;
-        let file = match (named(&error, files), &files[..]) {
+        let file = match (named(&error, files).or_else(|| named(&error, &self.deal.typed)), &files[..]) {
             (Some(file), _) => file,
             // The destination may take the rows in another type, or together with the other files.
             _ if self.deal.is_held => {

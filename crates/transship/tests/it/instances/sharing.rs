@@ -1,4 +1,4 @@
-//! What instances must do on every kind of destination. The tests are with those of each server.
+//! What instances must do on every kind of destination.
 
 use super::{KEY, WAITING, ids};
 use crate::support::{Database, Sandbox, assert_same};

@@ -10,7 +10,7 @@ const ALL_AT_ONCE: &str = "for name in a b c; do transship --project $name run -
 
 fn written(sandbox: &Sandbox) -> [u64; 3] {
     let of = |name| serde_json::from_str::<serde_json::Value>(&sandbox.read(&format!("{name}.json"))).unwrap();
-    ["a", "b", "c"].map(|name| of(name)["streams"][0]["written"].as_u64().unwrap())
+    ["a", "b", "c"].map(|name| of(name)["streams"][0]["written"].as_u64().unwrap_or(0))
 }
 
 fn into_folder(state: &Database, options: &str) -> Sandbox {
@@ -20,9 +20,9 @@ fn into_folder(state: &Database, options: &str) -> Sandbox {
 }
 
 #[test]
-#[ignore = "needs PostgreSQL"]
+#[ignore = "needs PostgreSQL, MinIO and MongoDB"]
 fn one_is_killed_and_one_is_paused() {
-    let systems = [System::Folder, System::Sqlite, System::Postgres, System::File("csv")];
+    let systems = [System::Folder, System::Sqlite, System::Postgres, System::Prefix, System::MongoDb];
     check_each(systems.map(|system| (format!("{system:?}"), system)), |_, system| {
         let mut place = Place::new(system);
         check_killed_and_paused(std::mem::replace(&mut place.sandbox, Sandbox::new()));
@@ -34,13 +34,25 @@ fn one_is_killed_and_one_is_paused() {
 fn first_starts_race_and_share_a_table_that_grows_wider() {
     let database = Database::new();
     let sandbox = three_instances(Sandbox::new().with("TO", database.url()), &database, "archive: ../done/");
-    sandbox.run("sed -i '1s/$/,late/; 2,$s/$/,x/' in/t/1[5-9]?.csv; sed -i 's/,120$/,0.5/' in/t/120.csv").succeeds();
-    sandbox.run(ALL_AT_ONCE).succeeds();
+    sandbox.run(&format!("mv in/t/1* .; {ALL_AT_ONCE}")).succeeds();
+    let first = written(&sandbox);
+    let widen = "sed -i '1s/$/,late/; 2,$s/$/,x/' 1[5-9]?.csv; sed -i 's/,120$/,0.5/' 120.csv; mv 1*.csv in/t";
+    sandbox.run(&format!("{widen}; {ALL_AT_ONCE}")).succeeds();
     assert_each_row_once(&sandbox);
-    let written = written(&sandbox);
-    assert!(written.iter().sum::<u64>() == 10_000 && !written.contains(&10_000), "{written:?}");
+    let all = [first, written(&sandbox)].concat();
+    assert!(all.iter().sum::<u64>() == 10_000 && all.iter().filter(|rows| **rows > 0).count() > 2, "{all:?}");
     assert_eq!(database.query("select count(late), count(*) filter (where file = 0.5) from t"), ["2500|50"]);
     assert_eq!((sandbox.files("in").len(), sandbox.files("done").len()), (0, FILES as usize));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_new_table_has_the_types_of_all_the_files() {
+    let state = Database::new();
+    let sandbox = into_folder(&state, "");
+    sandbox.run("sed -i 's/,150$/,0150/' in/t/150.csv; transship --project a run").succeeds();
+    assert_eq!(sandbox.run("transship copy $TO - | grep -c '\"0150\"'").stdout, "50\n");
+    assert_each_row_once(&sandbox);
 }
 
 #[test]
