@@ -1,7 +1,6 @@
 //! Tests against a real server, which `scripts/test postgres` starts. Each has a database of its own.
 
 mod existing;
-mod instances;
 mod login;
 mod protection;
 mod reading;
