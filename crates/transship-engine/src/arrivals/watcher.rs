@@ -12,11 +12,18 @@ use transship_core::{Result, SourceFile};
 use crate::{Connection, Step};
 
 /// The files that one pass may take.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Gate {
     /// The revisions of the stored files that are complete, by their names.
     complete: HashMap<String, String>,
     failed: Mutex<HashSet<String>>,
+}
+
+/// A step is printed for its settings, of which the files' names are no part.
+impl std::fmt::Debug for Gate {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Gate")
+    }
 }
 
 impl Gate {
