@@ -29,6 +29,9 @@ pub trait RowSyntax: Send + Sync {
     /// What some rows show about the columns' types.
     type Evidence: Default + Send + Sync;
 
+    /// For how many splits a thread may hold evidence at once.
+    const HELD_EVIDENCE: usize = 32;
+
     fn files(&self) -> &[TextFile];
 
     /// The part of a file that has rows.
@@ -134,7 +137,7 @@ impl<S: RowSyntax> TextReading<S> {
     }
 
     fn survey(&mut self, skipped: usize) -> Result<()> {
-        for splits in self.splits.get(skipped..).unwrap_or_default().chunks(self.threads * 32) {
+        for splits in self.splits.get(skipped..).unwrap_or_default().chunks(self.threads * S::HELD_EVIDENCE) {
             let examined = parallel::map(splits, self.threads, |split| self.syntax.examine(split, None))?;
             examined.into_iter().for_each(|more| S::absorb(&mut self.evidence, more));
         }

@@ -117,6 +117,9 @@ impl Xml {
 impl RowSyntax for Xml {
     type Evidence = Evidence;
 
+    /// A layout is large where elements have data for names.
+    const HELD_EVIDENCE: usize = 3;
+
     fn files(&self) -> &[TextFile] {
         &self.files
     }
