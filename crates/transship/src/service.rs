@@ -120,7 +120,7 @@ impl Unit<'_> {
         }
         let mut words = ["run", &self.needs.pipeline].map(str::to_owned).to_vec();
         words.extend(self.watches().then(|| "--watch".to_owned()));
-        words.extend((self.needs.reads_queue && self.service.once).then(|| "--drain".to_owned()));
+        words.extend(self.service.once.then(|| "--drain".to_owned()));
         words.extend(["--project", text(&self.project)?, "--env", self.global.environment()].map(str::to_owned));
         words.extend(["--memory".to_owned(), format!("{}MiB", memory.as_u64() >> 20)]);
         words.extend(threads.iter().flat_map(|count| ["--threads".to_owned(), count.to_string()]));
