@@ -49,6 +49,12 @@ impl Lookup for Written<'_> {
     }
 }
 
+fn local_path(place: &Connection) -> Option<PathBuf> {
+    let url = place.url.expose();
+    let file = ["sqlite://", "sqlite:", "file://"].into_iter().find_map(|scheme| url.strip_prefix(scheme));
+    file.or(files::is_local(place).then_some(url)).map(PathBuf::from)
+}
+
 impl ProjectFile {
     /// `None` if it is not known offline.
     fn place_named(&self, text: &str, scope: &mut Scope) -> Option<Connection> {
@@ -79,10 +85,7 @@ impl ProjectFile {
             };
             let Some(place) = self.place_named(text, scope) else { continue };
             needs.reads_queue |= place.is_endless() && keys[0] == "from" && step.get("drain").is_none();
-            let url = place.url.expose();
-            let file = ["sqlite://", "sqlite:", "file://"].into_iter().find_map(|scheme| url.strip_prefix(scheme));
-            let local = file.or(files::is_local(&place).then_some(url)).map(PathBuf::from);
-            if is_written { &mut needs.written } else { &mut needs.read }.extend(local);
+            if is_written { &mut needs.written } else { &mut needs.read }.extend(local_path(&place));
         }
     }
 }
@@ -100,6 +103,8 @@ impl Project {
         }
         let own = file.written.get("environments").and_then(|all| all.get(&file.environment));
         let mut nodes: Vec<Node> = [used, pipeline.notify.clone()].into_iter().chain(own.cloned()).collect();
+        let state = file.state.as_ref().and_then(|state| state.get("url").unwrap_or(state).text("state").ok());
+        needs.written.extend(state.and_then(|state| local_path(&file.place_named(state, &mut scope)?)));
         for step in pipeline.steps.values() {
             let Some(composed) = file.compose(step, &mut scope)? else { continue };
             file.note_needs(&cascade::inherit(&composed)?, &mut scope, &mut needs);

@@ -98,6 +98,19 @@ fn new_bundles_are_merged_and_their_references_hold() {
 }
 
 #[test]
+fn a_bad_bundle_holds_up_no_other_and_is_not_archived() {
+    let step = "{from: fhir_drop, to: out.sqlite, new_files: true, archive: done/}";
+    let sandbox = with_fixtures(&format!("pipelines: {{p: {{steps: {{s: {step}}}}}}}"));
+    sandbox.write("fhir/sub/cut.json", r#"{"resourceType": "Bundle", "entry": ["#);
+    sandbox.write("fhir/sub/more.json", r#"{"resourceType": "Patient", "id": "p4"}"#);
+    sandbox.run("transship run").fails(1, &["cut.json"]);
+    assert_eq!(sandbox.files("fhir"), ["fhir/sub/cut.json"]);
+    assert!(sandbox.files("done").contains(&"done/sub/more.json".to_owned()), "{:?}", sandbox.files("done"));
+    assert_eq!(query(&sandbox, "select count(*) as n from patients"), [json!({"n": 4})]);
+    assert_eq!(query(&sandbox, "select count(*) as n from encounters"), [json!({"n": 6})]);
+}
+
+#[test]
 fn a_folder_is_a_pack() {
     let sandbox = Sandbox::new();
     sandbox.write("packs/own/pack.yaml", "options: {least: 0}\ninputs: {people: {files: ['p*.csv'], text: [mrn]}}\n");
