@@ -109,7 +109,7 @@ pub fn pipe(
     shared: &Shared,
 ) -> Result<Box<dyn Reading>> {
     // A traceback may quote a row.
-    let running = command.start(&shared.context.programs, false)?;
+    let running = command.start(&shared.context.programs, options.protect.is_some())?;
     let ((sent, printed), label) = (exchange(input, command, &running, shared)?, command.label());
     let (name, printed) = (format!("the output of {label}"), Arc::new(printed));
     let opened = match is_arrow(command) && printed.size() > 0 {

@@ -30,6 +30,20 @@ pub const LAKE: &[(&str, &str)] = example!("lake":
     "transship.yaml",
 );
 
+pub const DEIDENTIFY: &[(&str, &str)] = example!("deidentify":
+    "drop/epic/encounters/2024-01.tsv",
+    "drop/epic/patients/2024-01.tsv",
+    "drop/meditech/encounters/2024-01.csv",
+    "drop/meditech/patients/2024-01.csv",
+    "tests/upload/in/epic/encounters.tsv",
+    "tests/upload/in/epic/patients.tsv",
+    "tests/upload/in/meditech/encounters.csv",
+    "tests/upload/in/meditech/patients.csv",
+    "tests/upload/want/encounters.csv",
+    "tests/upload/want/patients.csv",
+    "transship.yaml",
+);
+
 pub const MIGRATION: &[(&str, &str)] = example!("migration":
     "extracts/greenhouse.yaml",
     "extracts/lever.yaml",

@@ -19,6 +19,9 @@ enum Template {
     Migration,
     /// Moves a database to a folder in `dev`, and to HDFS and Hive in `prod`
     Lake,
+    /// Lets only de-identified rows of health record exports leave
+    #[value(alias = "de-identify")]
+    Deidentify,
     /// Reads a Singer tap
     Singer,
     /// Keeps scraped records, and sends them on with their corrections
@@ -50,6 +53,7 @@ pub fn run(init: &Init, global: &Global) -> Result<()> {
         }
         (Template::Shop, None) => (examples::SHOP, "two files in in/ and a test"),
         (Template::Corrections, None) => (examples::CORRECTIONS, "scrapes and a fix in in/, and a test"),
+        (Template::Deidentify, None) => (examples::DEIDENTIFY, "made-up exports in drop/, and a test"),
         (Template::Migration, None) => (examples::MIGRATION, "shapes for Greenhouse and Lever, and their tests"),
     };
     write(global, files)?;

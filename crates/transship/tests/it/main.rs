@@ -55,6 +55,7 @@ mod sqlite;
 mod storage;
 mod support;
 mod sync;
+mod systemd;
 mod taps;
 mod targets;
 mod xlsx;

@@ -2,6 +2,7 @@
 
 mod avro;
 mod csv;
+mod health_records;
 mod json;
 mod parquet;
 mod protection;
