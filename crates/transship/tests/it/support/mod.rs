@@ -1,5 +1,6 @@
 //! What the tests share.
 
+mod mariadb;
 pub mod place;
 pub mod read;
 mod sandbox;
@@ -7,6 +8,7 @@ mod server;
 
 use std::path::{Path, PathBuf};
 
+pub use mariadb::MariaDb;
 pub use sandbox::{Outcome, Sandbox};
 pub use server::Database;
 

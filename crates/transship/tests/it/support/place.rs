@@ -2,7 +2,7 @@
 
 use transship_connectors::Connection;
 
-use super::{Database, Sandbox, read, sorted};
+use super::{Database, MariaDb, Sandbox, read, sorted};
 use crate::storage::minio::Bucket;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -19,6 +19,7 @@ pub enum System {
     Hdfs(Option<&'static str>),
     Sqlite,
     Postgres,
+    MySql,
     MongoDb,
 }
 
@@ -40,6 +41,7 @@ pub struct Place {
     pub url: String,
     pub sandbox: Sandbox,
     database: Option<Database>,
+    mariadb: Option<MariaDb>,
     pub bucket: Option<Bucket>,
     hdfs: Option<crate::hadoop::Directory>,
     collections: Option<crate::mongodb::Database>,
@@ -48,6 +50,7 @@ pub struct Place {
 impl Place {
     pub fn new(system: System) -> Self {
         let (sandbox, database) = (Sandbox::new(), (system == System::Postgres).then(Database::new));
+        let mariadb = (system == System::MySql).then(MariaDb::new);
         std::fs::create_dir(sandbox.path("to")).unwrap();
         let bucket = matches!(system, System::Object(_) | System::Prefix).then(Bucket::new);
         let hdfs = matches!(system, System::Hdfs(_)).then(crate::hadoop::Directory::new);
@@ -62,10 +65,11 @@ impl Place {
             System::Folder | System::Prefix | System::Hdfs(None) => format!("{folder}/lake/"),
             System::Store => "store.lake".to_owned(),
             System::Sqlite => format!("{folder}/db.sqlite"),
+            System::MySql => mariadb.as_ref().unwrap().url(),
             System::Postgres => database.as_ref().unwrap().url(),
         };
         let sandbox = bucket.iter().fold(sandbox, |sandbox, bucket| bucket.admit(sandbox));
-        Self { system, sandbox: sandbox.with("TO", &url), url, database, bucket, hdfs, collections }
+        Self { system, sandbox: sandbox.with("TO", &url), url, database, mariadb, bucket, hdfs, collections }
     }
 
     pub fn connection(&self) -> Connection {
@@ -84,6 +88,9 @@ impl Place {
     }
 
     fn tables(&self) -> Vec<String> {
+        if let Some(mariadb) = &self.mariadb {
+            return mariadb.tables();
+        }
         match &self.database {
             Some(database) => database.tables(),
             None if self.system == System::Sqlite && std::fs::exists(&self.url).unwrap() => {
@@ -107,6 +114,7 @@ impl Place {
             _ if !self.tables().iter().any(|table| table == stream) => Vec::new(),
             System::MongoDb => self.collections.as_ref().unwrap().rows(stream),
             System::Sqlite => read::sqlite(&self.url, &select),
+            System::MySql => self.mariadb.as_ref().unwrap().query(&select),
             System::Postgres => self.database.as_ref().unwrap().query(&select),
         })
     }
