@@ -44,6 +44,11 @@ pub trait Destination: Send + Sync {
         None
     }
 
+    /// For one whose staged parts can outlive a run that was killed.
+    fn resumable(&self) -> Option<&dyn crate::Resumable> {
+        None
+    }
+
     /// For a queue, or a pipe of JSON lines.
     fn outlet(&self) -> Option<&dyn Outlet> {
         None

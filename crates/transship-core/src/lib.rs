@@ -12,6 +12,7 @@ mod message;
 pub mod names;
 pub mod parallel;
 pub mod queue;
+mod resumable;
 mod secret;
 pub mod sorter;
 mod source;
@@ -30,6 +31,7 @@ pub use error::{Error, Kind, Place, Result, excerpt, set_flag};
 pub use ledger::{Fate, Finding, Ledger, Observer};
 pub use memory::{Journal, Memory, Table};
 pub use message::{Endless, Envelope, Message, Outlet, Start, Subscription};
+pub use resumable::{Finished, Resumable};
 pub use secret::{DataKey, Secret, without_passwords};
 pub use source::{
     BadRow, Chunk, Emit, NativeRows, Nested, NewFiles, Reading, Source, SourceFile, Split, UNREAD, WHOLE_ROW,

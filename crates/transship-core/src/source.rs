@@ -85,6 +85,16 @@ pub trait Reading: Send + Sync {
     /// Pieces that do not overlap, in the order of their rows.
     fn splits(&self) -> Vec<Split>;
 
+    /// Where the splits were cut, if they are several ranges of a key, which mean the same in a later reading.
+    fn cuts(&self) -> Option<String> {
+        None
+    }
+
+    /// Takes the [`Self::cuts`] of an earlier reading, if they make `count` splits. They may come from anyone's file.
+    fn recut(&mut self, _cuts: &str, _count: usize) -> bool {
+        false
+    }
+
     /// Fails with [`crate::Kind::Surprise`] rather than emit a value that the schema does not hold exactly.
     fn read(&self, split: &Split, emit: Emit) -> Result<()>;
 
@@ -218,6 +228,8 @@ pub struct Wishes {
     pub system: &'static str,
     pub nested: Nested,
     pub threads: usize,
+    /// Whether [`Reading::cuts`] would be of use.
+    pub resumes: bool,
 }
 
 impl Default for Wishes {
@@ -234,6 +246,7 @@ impl Default for Wishes {
             system: "",
             nested: Nested::Typed,
             threads: 1,
+            resumes: false,
         }
     }
 }

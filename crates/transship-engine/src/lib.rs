@@ -42,6 +42,7 @@ mod record;
 pub mod records;
 mod rejects;
 mod report;
+mod resume;
 mod rows;
 mod run;
 pub mod runner;

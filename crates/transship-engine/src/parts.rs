@@ -13,6 +13,7 @@ use transship_core::{
 
 use crate::progress::{Side, Tally};
 use crate::rejects::Gathered;
+use crate::resume::Resumption;
 use crate::rows::Rows;
 use crate::shape::Plan;
 use crate::shaper::Shaper;
@@ -47,7 +48,7 @@ impl Lanes {
 }
 
 /// Groups neighbouring splits into parts of even weight, as many for each lane.
-fn group(splits: &[Split], most_weight: u64, lanes: usize) -> Vec<Range<usize>> {
+pub fn group(splits: &[Split], most_weight: u64, lanes: usize) -> Vec<Range<usize>> {
     let total: u64 = splits.iter().map(|split| split.weight).sum();
     let count = total.div_ceil(most_weight).next_multiple_of(lanes as u64).min(total / LEAST_PART_WEIGHT).max(1);
     let (mut parts, mut before, mut last) = (Vec::<Range<usize>>::new(), 0, None);
@@ -81,6 +82,7 @@ pub struct Attempt<'a> {
     pub tally: &'a Tally<'a>,
     pub rejects: &'a Gathered,
     pub lanes: &'a Lanes,
+    pub resumption: Option<&'a Resumption<'a>>,
 }
 
 /// Rows in the destination's types, and where they came from.
@@ -100,7 +102,8 @@ impl Attempt<'_> {
     pub fn run(&self) -> Result<Vec<Staged>, Failure> {
         let abilities = self.destination.abilities();
         let lanes = if abilities.parallel { self.lanes.count } else { 1 };
-        let parts = group(&self.splits, abilities.part_weight, lanes);
+        let parts =
+            self.resumption.map_or_else(|| group(&self.splits, abilities.part_weight, lanes), |own| own.parts.clone());
         // With lanes to spare, reading and staging get a thread each.
         let is_queued =
             parts.len() < self.lanes.count && self.splits.iter().any(|split| split.weight >= LEAST_PART_WEIGHT / 4);
@@ -137,6 +140,10 @@ impl Attempt<'_> {
         is_queued: bool,
         is_wanted: &(dyn Fn() -> Result<()> + Sync),
     ) -> Result<Staged, Failure> {
+        if let Some(staged) = self.resumption.and_then(|own| own.finished.get(&part)) {
+            self.tally.add(self.splits[splits].iter().map(|split| split.weight).sum(), staged.rows);
+            return Ok(staged.clone());
+        }
         let at_start = |error| Failure::new(error, splits.start, 0);
         let mut stager = self.destination.stage(self.load, part).map_err(at_start)?;
         let may_pass = self.destination.abilities().takes_native_rows && !self.load.is(Mode::Merge);
@@ -149,6 +156,7 @@ impl Attempt<'_> {
             self.shape(splits.clone(), is_queued, is_wanted, &mut *stager)?;
         }
         let staged = self.tally.timed(Side::Destination, || stager.finish()).map_err(at_start)?;
+        self.resumption.map_or(Ok(()), |own| own.keep(part, &staged)).map_err(at_start)?;
         fault::pass(Point::PartStaged);
         Ok(staged)
     }

@@ -66,7 +66,8 @@ pub fn is_possible(chosen: &Chosen, destination: &dyn Destination) -> bool {
 
 /// Equal for loads whose staged files can stand for each other.
 fn work(job: &Job, load: &Load) -> String {
-    let column = |field: &arrow_schema::FieldRef| format!("{:?} {} {}", field.name(), field.data_type(), field.is_nullable());
+    let column =
+        |field: &arrow_schema::FieldRef| format!("{:?} {} {}", field.name(), field.data_type(), field.is_nullable());
     let columns = |schema: &arrow_schema::SchemaRef| schema.fields().iter().map(column).collect::<Vec<_>>();
     let (own, existing) = (columns(&load.schema), load.existing_schema().map(columns));
     id::digest(&format!("{} {:?} {own:?} {existing:?} {:?}", job.claim.attempt, load.target.mode, load.partition_by))
@@ -81,7 +82,8 @@ impl<'a> Resumption<'a> {
         lanes: usize,
     ) -> Result<Option<Self>> {
         // The cuts are values of the key, so they go only where the key goes.
-        let is_allowed = is_possible(&job.chosen, destination) && !load.key.is_empty() && cursor.is_none_or(Cursor::can_hold);
+        let is_allowed =
+            is_possible(&job.chosen, destination) && !load.key.is_empty() && cursor.is_none_or(Cursor::can_hold);
         let Some((resumable, cuts)) = destination.resumable().filter(|_| is_allowed).zip(feed.reading.cuts()) else {
             return destination.prepare(load).map(|()| None);
         };
@@ -93,12 +95,20 @@ impl<'a> Resumption<'a> {
             (Outline { work: work(job, load), fence: load.fence.0.clone(), cuts, parts }, HashMap::new());
         if let Some((earlier, kept)) = resumable.kept(load)? {
             let notes: Vec<Note> = kept.iter().filter_map(|own| serde_json::from_str(&own.note).ok()).collect();
-            let is_fresh = notes.len() == kept.len() && notes.iter().any(|note| note.at >= now() - LONGEST_PAUSE_SECONDS);
-            let is_same = |earlier: &Outline| is_fresh && earlier.work == outline.work && earlier.fence != outline.fence;
+            let is_fresh =
+                notes.len() == kept.len() && notes.iter().any(|note| note.at >= now() - LONGEST_PAUSE_SECONDS);
+            let is_same =
+                |earlier: &Outline| is_fresh && earlier.work == outline.work && earlier.fence != outline.fence;
             let earlier = serde_json::from_str(&earlier).ok().filter(is_same);
-            let covers = |own: &Outline| own.parts.iter().try_fold(0, |at, part| (part.start == at && part.end > at).then_some(part.end));
-            if let Some(earlier) = earlier.filter(|own| covers(own).is_some_and(|count| feed.reading.recut(&own.cuts, count))) {
-                cursor.inspect(|cursor| cursor.hold_at(notes.iter().filter_map(|note| note.hold).max_by_key(|hold| hold.from)));
+            let covers = |own: &Outline| {
+                own.parts.iter().try_fold(0, |at, part| (part.start == at && part.end > at).then_some(part.end))
+            };
+            if let Some(earlier) =
+                earlier.filter(|own| covers(own).is_some_and(|count| feed.reading.recut(&own.cuts, count)))
+            {
+                cursor.inspect(|cursor| {
+                    cursor.hold_at(notes.iter().filter_map(|note| note.hold).max_by_key(|hold| hold.from))
+                });
                 finished = kept.into_iter().map(|own| (own.part, own.staged)).collect();
                 outline = Outline { fence: outline.fence, ..earlier };
                 resumable.spare(load);

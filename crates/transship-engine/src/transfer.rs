@@ -12,6 +12,7 @@ use transship_core::{
 
 use crate::checks::Survey;
 use crate::claim::Purpose;
+use crate::cursor::Cursor;
 use crate::drift::{self, Outline};
 use crate::feed::{self, Feed, Shared};
 use crate::home::Home;
@@ -22,6 +23,7 @@ use crate::plan::{Planner, Yielded};
 use crate::progress::Tally;
 use crate::record::Outcome;
 use crate::rejects::{Gathered, SetAside, Shape};
+use crate::resume::{self, Resumption};
 use crate::shape::Plan;
 use crate::{SchemaRule, StreamReport};
 
@@ -121,6 +123,7 @@ impl<'a> Transfer<'a> {
             system: abilities.system,
             whole_rows: job.chosen.options.whole_rows,
             nested: abilities.nested,
+            resumes: resume::is_possible(&job.chosen, self.destination),
             ..Wishes::default()
         };
         let feed = Feed::open(&remainder.chosen, remainder.cursor.clone(), &wishes, self.shared)?;
@@ -132,11 +135,11 @@ impl<'a> Transfer<'a> {
         let progress = self.shared.progress;
         progress.total.fetch_add(feed.reading.splits().iter().map(|split| split.weight).sum(), Relaxed);
         progress.total.fetch_sub(job.chosen.stream.weight, Relaxed);
-        let mut staged = self.stage_feed(&mut feed, job);
+        let mut staged = self.stage_feed(&mut feed, job, remainder.cursor.as_deref());
         if staged.is_ok() && remainder.must_repeat() {
             staged = staged.and_then(|(.., tally, _)| {
                 tally.take_back();
-                self.stage_feed(&mut feed, job)
+                self.stage_feed(&mut feed, job, remainder.cursor.as_deref())
             });
         }
         let (plan, load, parts, tally, set_aside) = staged.map_err(|error| {
@@ -186,7 +189,12 @@ impl<'a> Transfer<'a> {
         }))
     }
 
-    fn stage_feed(&self, feed: &mut Feed, job: &Job) -> Result<(Plan, Load, Vec<Staged>, Tally<'a>, SetAside)> {
+    fn stage_feed(
+        &self,
+        feed: &mut Feed,
+        job: &Job,
+        cursor: Option<&Cursor>,
+    ) -> Result<(Plan, Load, Vec<Staged>, Tally<'a>, SetAside)> {
         let (destination, existing) = (self.destination, job.opened.existing.as_ref());
         let frozen = job.frozen().map(|frozen| drift::frozen_fields(&frozen));
         let planner = Planner { chosen: &job.chosen, mode: job.target.mode, destination, existing, frozen };
@@ -199,7 +207,7 @@ impl<'a> Transfer<'a> {
                 let plan = planner.plan(&shaper, &yielded)?;
                 job.refuse_changes(&plan).map(|()| (shaper, plan))
             });
-            let (shaper, plan) = match planned {
+            let (shaper, mut plan) = match planned {
                 // A column that is named may first appear beyond the sample.
                 Err(_) if !feed.reading.is_settled() => {
                     feed.settle(0)?;
@@ -226,7 +234,8 @@ impl<'a> Transfer<'a> {
                 refs: if job.chosen.child.is_none() { job.chosen.refs.clone() } else { Vec::new() },
                 partition_by: plan.partition_by.clone(),
             };
-            destination.prepare(&load)?;
+            let resumption = Resumption::prepare(destination, (job, &load), (feed, cursor), self.lanes.count)?;
+            plan.notices.extend(resumption.as_ref().and_then(Resumption::notice));
             let (tally, rejects) = (Tally::new(self.shared.progress), Gathered::new((self.context.spools)()));
             let (reading, lanes) = (&*feed.reading, &self.lanes);
             let attempt = Attempt {
@@ -239,6 +248,7 @@ impl<'a> Transfer<'a> {
                 tally: &tally,
                 rejects: &rejects,
                 lanes,
+                resumption: resumption.as_ref(),
             };
             let mut failure = match attempt.run() {
                 Ok(parts) => {

@@ -190,6 +190,10 @@ impl Destination for Tables {
         self.folder.abandon(target, fence);
     }
 
+    fn resumable(&self) -> Option<&dyn transship_core::Resumable> {
+        self.folder.resumable()
+    }
+
     fn release(&self, owner: &str) -> Result<()> {
         self.folder.release(owner)
     }

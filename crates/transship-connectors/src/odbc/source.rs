@@ -69,7 +69,7 @@ impl Database for OdbcSource {
     type Session = Link;
 
     /// Only integers are cut, since nothing else is spelt the same everywhere.
-    const DIALECT: Dialect = Dialect { text: |_| "null".to_owned(), bytes: |_| "null".to_owned(), nth: None };
+    const DIALECT: Dialect = Dialect::OF_INTEGERS;
     const GUESSES_LENGTHS: bool = true;
 
     fn label(&self) -> &str {

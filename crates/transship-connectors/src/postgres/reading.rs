@@ -14,7 +14,8 @@ use super::survey::{self, Plan, Route};
 use super::types::TypeName;
 use super::{SYSTEM, decode, filter};
 use crate::sql::filter::clause;
-use crate::sql::{self, ranges};
+use crate::sql::ranges::{self, Dialect, Key, Ranges};
+use crate::sql::{self, quote};
 
 const SAMPLED_ROWS: usize = 5000;
 /// Small enough to still be in the cache when it is sent on.
@@ -26,6 +27,8 @@ pub struct Selection {
     tests: Vec<String>,
     plans: Vec<Plan>,
     splits: Vec<Split>,
+    /// In the place of the ranges of pages, whose rows may be elsewhere in a later snapshot.
+    keys: Option<Ranges>,
     settled: bool,
     has_row_security: bool,
 }
@@ -59,6 +62,23 @@ fn estimate(session: &Session, query: &str) -> Result<(u64, bool)> {
 fn pages(start: u64, end: Option<u64>) -> Vec<String> {
     let from = (start > 0 || end.is_some()).then(|| format!("ctid >= '({start},0)'"));
     from.into_iter().chain(end.map(|end| format!("ctid < '({end},0)'"))).collect()
+}
+
+/// Only for an integer key whose rows are stored roughly in its order. Otherwise each range would read most pages.
+fn key_ranges(session: &Session, rows: &Rows, bytes: u64) -> Result<Option<Ranges>> {
+    const ROWS: &str = "select case when reltuples > 0 then reltuples::int8 else pg_table_size(c.oid) / 100 end
+        from pg_class c join pg_namespace n on n.oid = relnamespace join pg_attribute a on attrelid = c.oid
+        where c.oid = to_regclass($1) and a.attname = $2 and atttypid in (20, 21, 23) and not exists (select from
+            pg_stats s where (schemaname, tablename, s.attname) = (nspname, relname, a.attname) and abs(correlation) < 0.5)";
+    let dialect = Dialect { nth: Some(|skipped| format!("limit 1 offset {skipped}")), ..Dialect::OF_INTEGERS };
+    let Some((table, key)) = rows.table.as_ref().zip(rows.key.as_ref()) else { return Ok(None) };
+    let Some(count) = session.column::<i64>(ROWS, &[table, key])?.pop() else { return Ok(None) };
+    let mut ranges = Ranges::new(dialect, quote(key), false, bytes);
+    ranges.cut((&rows.from, count.unsigned_abs()), true, &mut |query| {
+        let first: Option<i64> = session.column(&format!("select ({query})::int8"), &[])?.pop().flatten();
+        Ok(first.map(|number| Key::Integer(number.into())))
+    })?;
+    Ok(ranges.cuts().map(|_| ranges))
 }
 
 fn not_understood() -> Error {
@@ -95,6 +115,8 @@ impl Selection {
                 splits = vec![Split::whole(0, bytes)];
             }
         }
+        let is_resumed = wishes.resumes && tests.is_empty() && splits.len() > 1;
+        let keys = if is_resumed { key_ranges(session, rows, size.0)? } else { None };
         let secured = |table: &String| session.exists("select where row_security_active($1)", &[table]);
         Ok(Box::new(Self {
             snapshot: snapshot.clone(),
@@ -104,12 +126,14 @@ impl Selection {
             tests,
             plans,
             splits,
+            keys,
         }))
     }
 
-    /// What follows `from` to read the wanted rows in a range of pages.
+    /// What follows `from` to read the wanted rows in a range.
     fn within(&self, start: u64, end: Option<u64>) -> String {
-        format!("{} {}", self.rows.from, clause(self.tests.iter().chain(&pages(start, end))))
+        let range = self.keys.as_ref().map_or_else(|| pages(start, end), |keys| keys.tests(start, end));
+        format!("{} {}", self.rows.from, clause(self.tests.iter().chain(&range)))
     }
 
     /// Hands over the rows of a binary COPY, without its header and trailer, about `size` bytes at a time.
@@ -160,7 +184,15 @@ impl Reading for Selection {
     }
 
     fn splits(&self) -> Vec<Split> {
-        self.splits.clone()
+        self.keys.as_ref().map_or_else(|| self.splits.clone(), Ranges::splits)
+    }
+
+    fn cuts(&self) -> Option<String> {
+        self.keys.as_ref()?.cuts()
+    }
+
+    fn recut(&mut self, cuts: &str, count: usize) -> bool {
+        self.keys.as_mut().is_some_and(|keys| keys.recut(cuts, count))
     }
 
     fn read(&self, split: &Split, emit: Emit) -> Result<()> {

@@ -114,4 +114,6 @@ pub struct Rows {
     pub table: Option<String>,
     /// As messages call it.
     pub name: String,
+    /// The first column of a table's primary key.
+    pub key: Option<String>,
 }

@@ -32,7 +32,12 @@ impl Source for PostgresSource {
     fn open(&self, stream: &Stream, wishes: &Wishes) -> Result<Box<dyn Reading>> {
         let ((schema, name), found) = self.catalog.find(stream)?;
         let table = format!("{}.{}", quote(schema), quote(name));
-        let rows = Rows { from: found.from.clone(), table: Some(table.clone()), name: stream.name.to_string() };
+        let rows = Rows {
+            from: found.from.clone(),
+            table: Some(table.clone()),
+            name: stream.name.to_string(),
+            key: found.key.first().cloned(),
+        };
         self.snapshot.with_rows(&rows, |session| {
             Selection::open((&self.snapshot, session), &rows, catalog::columns(session, &table)?, wishes)
         })
@@ -41,7 +46,7 @@ impl Source for PostgresSource {
     fn query(&self, query: &Sql, wishes: &Wishes) -> Result<Box<dyn Reading>> {
         self.snapshot.with(|session| {
             let (from, columns) = query::describe(session, query)?;
-            let rows = Rows { from, table: None, name: "the query".to_owned() };
+            let rows = Rows { from, table: None, name: "the query".to_owned(), key: None };
             Selection::open((&self.snapshot, session), &rows, columns, wishes)
         })
     }

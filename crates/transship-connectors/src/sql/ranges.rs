@@ -1,5 +1,6 @@
 //! Cuts a table into ranges of its key's first column. The outer ranges are open, so any cuts cover every row once.
 
+use std::mem::discriminant;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -37,6 +38,9 @@ pub struct Dialect {
 }
 
 impl Dialect {
+    /// For a database in which only integer keys are cut.
+    pub const OF_INTEGERS: Self = Self { text: |_| "null".to_owned(), bytes: |_| "null".to_owned(), nth: None };
+
     pub fn literal(&self, key: &Key) -> String {
         match key {
             Key::Integer(number) => number.to_string(),
@@ -99,6 +103,21 @@ impl Ranges {
             }
         }
         Ok(())
+    }
+
+    /// For [`transship_core::Reading::cuts`].
+    pub fn cuts(&self) -> Option<String> {
+        serde_json::to_string(&(&self.column, &self.cuts)).ok().filter(|_| !self.cuts.is_empty())
+    }
+
+    pub fn recut(&mut self, cuts: &str, count: usize) -> bool {
+        let Ok((column, cuts)) = serde_json::from_str::<(String, Vec<Key>)>(cuts) else { return false };
+        let is_alike = |cut: &Key| self.cuts.first().is_some_and(|own| discriminant(own) == discriminant(cut));
+        let fits = column == self.column && cuts.len() + 1 == count && cuts.iter().all(is_alike);
+        if fits {
+            self.cuts = cuts;
+        }
+        fits
     }
 
     pub fn splits(&self) -> Vec<Split> {

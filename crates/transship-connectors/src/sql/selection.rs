@@ -172,6 +172,14 @@ impl<D: Database> Reading for Selection<D> {
         self.ranges.splits()
     }
 
+    fn cuts(&self) -> Option<String> {
+        self.ranges.cuts()
+    }
+
+    fn recut(&mut self, cuts: &str, count: usize) -> bool {
+        self.ranges.recut(cuts, count)
+    }
+
     fn read(&self, split: &Split, emit: Emit) -> Result<()> {
         let (snapshot, select) = (&self.snapshot, self.within(split.start, split.end));
         let read = |emit: Emit| {

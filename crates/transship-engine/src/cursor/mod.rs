@@ -91,6 +91,13 @@ pub struct Setup {
     pub spool: Arc<dyn Spool>,
 }
 
+/// Where the read after a load must start, if some of the load's rows are from an earlier snapshot.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Hold {
+    line: Line,
+    pub from: i128,
+}
+
 /// One reading of one split.
 #[derive(Default)]
 pub struct Pass {
@@ -123,6 +130,8 @@ pub struct Cursor {
     found: Mutex<Found>,
     next_pass: AtomicU32,
     repeats_known: AtomicBool,
+    /// Set when a load is resumed. `None` within has the next read start at the beginning.
+    held: OnceLock<Option<Hold>>,
 }
 
 fn mark(value: i128) -> i64 {
@@ -164,6 +173,7 @@ impl Cursor {
             found: Mutex::new(Found::new(&setup)),
             next_pass: AtomicU32::new(0),
             repeats_known: AtomicBool::new(false),
+            held: OnceLock::new(),
             setup,
         })
     }
@@ -176,6 +186,23 @@ impl Cursor {
         };
         let wanted = vec![Ordering::Greater, Ordering::Equal];
         Some(Condition { column: column.to_owned(), wanted, bound, or_unknown: true })
+    }
+
+    /// Whether rows may be left unseen: this is the first read, and the next one merges what it reads again.
+    pub fn can_hold(&self) -> bool {
+        self.setup.last.is_none() && !self.setup.appends
+    }
+
+    /// A bound that no later change to the rows read so far falls below.
+    pub fn hold(&self) -> Option<Hold> {
+        let high = self.found.lock().high;
+        let own = self.line.get().zip(high).map(|(line, high)| Hold { line: *line, from: self.bound(high) });
+        self.held.get().copied().unwrap_or(own)
+    }
+
+    pub fn hold_at(&self, hold: Option<Hold>) {
+        let _ = self.held.set(hold);
+        hold.inspect(|hold| _ = self.line.set(hold.line));
     }
 
     /// Forgets what was read, since the reading has changed.
@@ -312,6 +339,7 @@ impl Cursor {
         let from = high
             .or(top.map(|top| if top > self.now + FAR_AHEAD { self.now } else { top }))
             .map(|high| self.bound(high));
+        let from = self.held.get().map_or(from, |hold| hold.map(|hold| hold.from.min(from.unwrap_or(i128::MAX))));
         let mut is_current = vec![false; self.next_pass.load(Relaxed) as usize];
         passes.values().for_each(|pass| is_current[pass.number as usize] = true);
         // An appended row that is missing from this read may be in the next. A merged one may have changed, and change back.

@@ -24,6 +24,10 @@ fn values_arrive_exactly() {
 #[test]
 fn an_unreachable_server_is_named_without_its_password() {
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-    let refused = Sandbox::new().refuses(&format!("oracle://etl:not-this@127.0.0.1:{port}/ORCL out/"), 1, &["Oracle", "etl@127.0.0.1"]);
+    let refused = Sandbox::new().refuses(
+        &format!("oracle://etl:not-this@127.0.0.1:{port}/ORCL out/"),
+        1,
+        &["Oracle", "etl@127.0.0.1"],
+    );
     assert!(!refused.stderr.contains("not-this"));
 }

@@ -6,8 +6,8 @@ use std::path::{Component, Path};
 use serde::{Deserialize, Serialize};
 use transship_core::{Finished, Load, Result, Resumable, parallel};
 
-use super::stage::{Receipt, ages_name};
 use super::Folder;
+use super::stage::{Receipt, ages_name};
 use crate::files::disk::OnPath;
 use crate::files::storage::Location;
 use crate::files::versioned::{self, FORMAT};

@@ -3,6 +3,7 @@
 mod change;
 mod compact;
 mod contents;
+mod kept;
 mod manifest;
 mod stage;
 mod stream;
@@ -44,12 +45,24 @@ pub struct Folder {
     created_folders: Mutex<Vec<PathBuf>>,
     /// The fences whose commits are decided, or may be. Their files are for the next writer to publish or remove.
     decided: Mutex<HashSet<String>>,
+    /// The fences whose inherited parts are to stay when they are next prepared.
+    spared: Mutex<HashSet<String>>,
 }
 
 impl Folder {
     pub fn new(root: Location, seal: Option<Seal>, output: Output, context: &Context) -> Self {
-        let (outputs, created_folders, decided) = Default::default();
-        Self { root, seal, output, file_bytes: u64::MAX, context: context.clone(), outputs, created_folders, decided }
+        let (outputs, created_folders, decided, spared) = Default::default();
+        Self {
+            root,
+            seal,
+            output,
+            file_bytes: u64::MAX,
+            context: context.clone(),
+            outputs,
+            created_folders,
+            decided,
+            spared,
+        }
     }
 
     pub fn with_file_bytes(mut self, file_bytes: u64) -> Self {
@@ -163,7 +176,15 @@ impl Destination for Folder {
             let message = format!("the folders of {} cannot tell `a` from `A`, as the text of {name:?} may", self.root);
             return Err(Error::usage(message).hint("partition by a number or a date, or not at all"));
         }
+        if self.spared.lock().remove(&load.fence.0) {
+            return Ok(());
+        }
         self.folder(&load.target.name).clear_stage(&load.fence.0)
+    }
+
+    /// The store's files are sealed under their writer's fence.
+    fn resumable(&self) -> Option<&dyn transship_core::Resumable> {
+        self.seal.is_none().then_some(self)
     }
 
     fn stage<'a>(&'a self, load: &'a Load, part: usize) -> Result<Box<dyn Stager + 'a>> {

@@ -125,6 +125,7 @@ impl StreamFolder {
             }
             self.check(fence)?;
         };
+        super::kept::inherit(&stage, &rivals.iter().map(|rival| stage.with_path(rival)).collect::<Vec<_>>())?;
         rivals.iter().try_for_each(|rival| self.at.storage.remove_folder(rival)).map(|()| last)
     }
 

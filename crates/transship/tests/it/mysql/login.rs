@@ -20,7 +20,8 @@ fn certificates_and_passwords_are_checked() {
     cipher("127.0.0.1", &format!("ssl-ca={folder}/ca.crt")).fails(1, &["certificate", "ssl-ca"]);
     cipher("localhost", &format!("ssl-ca={folder}/stranger.crt")).fails(1, &["certificate"]);
     cipher("localhost", "ssl-mod=required").fails(2, &["ssl-mode"]);
-    let refused = sandbox.try_copy(&format!("mysql://test:not-this@127.0.0.1:{port}/{name} -")).fails(1, &["MYSQL_PWD"]);
+    let refused =
+        sandbox.try_copy(&format!("mysql://test:not-this@127.0.0.1:{port}/{name} -")).fails(1, &["MYSQL_PWD"]);
     assert!(!refused.stderr.contains("not-this"));
 }
 

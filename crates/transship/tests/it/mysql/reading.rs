@@ -28,7 +28,10 @@ fn every_type_arrives_exactly_and_goes_back() {
     sandbox.copy(&format!("t.parquet {} --as back", other.url()));
     sandbox.copy(&format!("t.parquet {} --as back --mode merge --key id", other.url()));
     for table in ["t", "back"] {
-        assert_eq!(other.query(&format!("select * from {table} order by id")), database.query("select * from t order by id"));
+        assert_eq!(
+            other.query(&format!("select * from {table} order by id")),
+            database.query("select * from t order by id")
+        );
         assert_eq!(other.columns(table)[..22], database.columns("t")[..22]);
     }
 }
@@ -41,9 +44,14 @@ fn constraints_give_keys_and_refs() {
          create table tills (id int primary key, x int, y int, foreign key (x, y) references shops (a, b));
          insert into shops values (1, 2), (3, 4); insert into tills values (1, 2, 1), (2, 4, 3), (3, 4, 3)",
     );
-    sandbox.copy("$DB out.sqlite --set sample.root=shops --set sample.top=1 --set sample.score.tills=1").says(&["seen"]);
+    sandbox
+        .copy("$DB out.sqlite --set sample.root=shops --set sample.top=1 --set sample.score.tills=1")
+        .says(&["seen"]);
     assert_eq!(read::sqlite(sandbox.path("out.sqlite"), "select id from tills"), ["2", "3"]);
-    assert_eq!(read::sqlite(sandbox.path("out.sqlite"), "select name from pragma_table_info('shops') order by pk"), ["a", "b"]);
+    assert_eq!(
+        read::sqlite(sandbox.path("out.sqlite"), "select name from pragma_table_info('shops') order by pk"),
+        ["a", "b"]
+    );
 }
 
 #[test]
@@ -58,11 +66,14 @@ fn ranges_share_a_snapshot_and_keep_to_the_cap() {
     );
     // Every snapshot has the sum 0.
     let writer = "(while [ ! -e done ]; do echo 'update t set n = n + if(id = 1, 1, -1) where id in (1, 30000);'; sleep 0.002; done | $CLIENT) &";
-    sandbox.run(&format!("{writer} transship copy $DB out/ --threads 3; code=$?; touch done; wait; exit $code")).succeeds();
+    sandbox
+        .run(&format!("{writer} transship copy $DB out/ --threads 3; code=$?; touch done; wait; exit $code"))
+        .succeeds();
     let rows = read::folder(sandbox.path("out/t"));
     assert_eq!(rows.iter().map(|row| row.split('|').nth(1).unwrap().parse::<i64>().unwrap()).sum::<i64>(), 0);
     assert!(rows.len() == 30000 && rows[29998].ends_with("0000-00-00") && sandbox.files("out/u").len() > 2);
-    let ids = read::folder(sandbox.path("out/u")).into_iter().map(|row| row.split('|').nth(1).unwrap().parse().unwrap());
+    let ids =
+        read::folder(sandbox.path("out/u")).into_iter().map(|row| row.split('|').nth(1).unwrap().parse().unwrap());
     assert_eq!(sorted(ids.collect()), Vec::from_iter(1..=30000));
 
     let MariaDb { name, port, .. } = &database;
@@ -82,18 +93,25 @@ fn cursors_filters_and_queries_run_in_the_server() {
         "create table t (id int primary key, at timestamp(6) null, name varchar(9), n decimal(30,2), index (at));
          insert into t select seq, '2024-01-01' + interval seq day, if(seq = 7, 'B', 'a'), seq + 1 from seq_1_to_3000",
     );
-    let sync = || sandbox.copy("$DB out.sqlite --stream t --cursor at --json").report()["streams"][0]["written"].clone();
+    let sync =
+        || sandbox.copy("$DB out.sqlite --stream t --cursor at --json").report()["streams"][0]["written"].clone();
     assert_eq!([sync(), sync()], [3000, 0]);
-    database.query("insert into t values (0, null, 'a', 0); update t set at = '2035-01-01 00:00:00.000001' where id = 1");
+    database
+        .query("insert into t values (0, null, 'a', 0); update t set at = '2035-01-01 00:00:00.000001' where id = 1");
     assert_eq!([sync(), sync()], [2, 0]);
     database.query("set global log_output = 'TABLE', general_log = 1");
-    let ids = |condition: &str| sandbox.copy(&format!("$DB - --format csv --sql \"select id from t where {condition}\"")).stdout;
+    let ids = |condition: &str| {
+        sandbox.copy(&format!("$DB - --format csv --sql \"select id from t where {condition}\"")).stdout
+    };
     assert_eq!([ids("name < 'a'"), ids("name = 'b'"), ids("n > 3000.5")], ["id\n7\n", "id\n", "id\n3000\n"]);
-    let logged = "set global general_log = 0; select count(*) > 0 from mysql.general_log where argument like '%`n` > 3000.5%'";
+    let logged =
+        "set global general_log = 0; select count(*) > 0 from mysql.general_log where argument like '%`n` > 3000.5%'";
     assert_eq!(database.query(logged), ["1"]);
 
-    let query = "select id, id, '<${env:V}>' as v, n / 8 as part from t where name <> ${env:V} order by id desc limit 1;";
-    let found = sandbox.write("query", query).run(r#"V="x' or \\" transship copy $DB - --set "query=$(cat query)""#).succeeds();
+    let query =
+        "select id, id, '<${env:V}>' as v, n / 8 as part from t where name <> ${env:V} order by id desc limit 1;";
+    let found =
+        sandbox.write("query", query).run(r#"V="x' or \\" transship copy $DB - --set "query=$(cat query)""#).succeeds();
     assert_eq!(found.stdout, "{\"id\":3000,\"id_2\":3000,\"v\":\"<x' or \\\\>\",\"part\":375.125000}\n");
     sandbox.try_copy("$DB - --set 'query=delete from t returning id'").fails(2, &["one SELECT"]);
     sandbox.try_copy("$DB - --set 'query=select nope from t'").fails(2, &["nope"]);

@@ -3,13 +3,18 @@ use crate::support::MariaDb;
 #[test]
 #[ignore = "needs MariaDB"]
 fn keys_that_differ_only_in_case_stay_apart_or_stop_the_copy() {
-    let (database, sandbox) = MariaDb::prepared("create table old (k varchar(9) primary key, n int); insert into old values ('a', 0)");
+    let (database, sandbox) =
+        MariaDb::prepared("create table old (k varchar(9) primary key, n int); insert into old values ('a', 0)");
     sandbox.write("t.csv", "k,n\na,1\nA,2\n\"a \",3\ná,4\na,5\n");
     for _ in 0..2 {
         sandbox.copy("t.csv $DB --mode merge --key k");
         assert_eq!(database.query("select * from t order by n"), ["A|2", "a |3", "á|4", "a|5"]);
     }
-    sandbox.write("one.csv", "k,n\nA,1\n").refuses("one.csv $DB --as old --mode merge", 1, &["Duplicate", "letter case"]);
+    sandbox.write("one.csv", "k,n\nA,1\n").refuses(
+        "one.csv $DB --as old --mode merge",
+        1,
+        &["Duplicate", "letter case"],
+    );
     assert_eq!([database.query("select * from old"), database.tables()].concat(), ["a|0", "old", "t"]);
 }
 
@@ -64,8 +69,11 @@ fn a_table_keeps_its_definition_and_its_references() {
 #[ignore = "needs MariaDB"]
 fn cursors_and_child_tables_merge() {
     let (database, sandbox) = MariaDb::prepared("do 0");
-    let sync = |lines: &str| sandbox.write("t.jsonl", lines).copy("t.jsonl $DB --cursor v --key id --set nested=tables");
-    sync("{\"id\":1,\"v\":2,\"tags\":[\"a\",\"b\"]}\n{\"id\":1,\"v\":1,\"tags\":[\"old\"]}\n{\"id\":2,\"v\":1,\"tags\":[\"c\"]}\n");
+    let sync =
+        |lines: &str| sandbox.write("t.jsonl", lines).copy("t.jsonl $DB --cursor v --key id --set nested=tables");
+    sync(
+        "{\"id\":1,\"v\":2,\"tags\":[\"a\",\"b\"]}\n{\"id\":1,\"v\":1,\"tags\":[\"old\"]}\n{\"id\":2,\"v\":1,\"tags\":[\"c\"]}\n",
+    );
     sync("{\"id\":2,\"v\":3,\"tags\":[\"d\"]}\n");
     assert_eq!(database.query("select id, v from t"), ["1|2", "2|3"]);
     let children = database.query(&format!("select * from {}", database.tables().pop().unwrap()));

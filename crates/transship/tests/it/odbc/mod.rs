@@ -36,7 +36,10 @@ fn values_are_those_that_the_native_connector_reads() {
     sandbox.copy("\"$ODBC\" string.parquet");
     sandbox.copy(&format!("odbc://{}@erp source.parquet --set from.password={}", database.user, database.password));
     for file in ["string.parquet", "source.parquet"].map(|name| sandbox.path(name)) {
-        crate::support::assert_same(&read::parquet_cells(&file).concat(), &read::parquet_cells(sandbox.path("native.parquet")).concat());
+        crate::support::assert_same(
+            &read::parquet_cells(&file).concat(),
+            &read::parquet_cells(sandbox.path("native.parquet")).concat(),
+        );
         assert_eq!(read::parquet_names(&file)[1], "名");
     }
     // Without long values, rows come in blocks.
@@ -66,7 +69,8 @@ fn ranges_keys_cursors_and_queries() {
     database.query("delete from t where id > 10");
     sandbox.copy("\"$ODBC\" sample/ --set sample.root=sales.shops --set sample.top=1 --set sample.score.t=1");
     assert_eq!(read::folder(sandbox.path("sample/t")).len(), 9);
-    let sync = || sandbox.copy("\"$ODBC\" out.sqlite --stream t --cursor at --json").report()["streams"][0]["written"].clone();
+    let sync =
+        || sandbox.copy("\"$ODBC\" out.sqlite --stream t --cursor at --json").report()["streams"][0]["written"].clone();
     assert_eq!([sync(), sync()], [10, 0]);
     database.query("update t set at = '2030-01-01' where id = 1");
     assert_eq!([sync(), sync()], [1, 0]);
@@ -96,7 +100,10 @@ fn sqlite_gives_what_it_gives_without_odbc() {
         crate::support::assert_same(&rows("odbc"), &rows("native"));
     }
     let query = "--set 'query=select count(*) as n, 0.1 + 0.2 as f from c'";
-    assert_eq!(sandbox.copy(&format!("'odbc:Driver=SQLite3;Database=é.sqlite' - {query}")).stdout, "{\"n\":5000,\"f\":0.30000000000000004}\n");
+    assert_eq!(
+        sandbox.copy(&format!("'odbc:Driver=SQLite3;Database=é.sqlite' - {query}")).stdout,
+        "{\"n\":5000,\"f\":0.30000000000000004}\n"
+    );
     sandbox.refuses("'odbc:Driver=SQLite3;Database=absent.db' out/", 1, &["absent.db"]);
 }
 

@@ -39,7 +39,9 @@ impl MariaDb {
 
     fn arguments(&self) -> Vec<String> {
         let Self { password, port, .. } = self;
-        let line = format!("--no-defaults -h127.0.0.1 -P{port} -utest -p{password} -NB --skip-ssl --default-character-set=utf8mb4");
+        let line = format!(
+            "--no-defaults -h127.0.0.1 -P{port} -utest -p{password} -NB --skip-ssl --default-character-set=utf8mb4"
+        );
         line.split(' ').map(str::to_owned).collect()
     }
 
@@ -52,7 +54,8 @@ impl MariaDb {
     pub fn query(&self, sql: &str) -> Vec<String> {
         let output = self.run(&format!("use {}; set time_zone = '+00:00'; {sql}", self.name));
         assert!(output.status.success(), "{sql:.300}: {}", String::from_utf8_lossy(&output.stderr));
-        let row = |line: &str| Vec::from_iter(line.split('\t').map(|own| if own == "NULL" { NULL } else { own })).join("|");
+        let row =
+            |line: &str| Vec::from_iter(line.split('\t').map(|own| if own == "NULL" { NULL } else { own })).join("|");
         String::from_utf8_lossy(&output.stdout).lines().map(row).collect()
     }
 
