@@ -234,7 +234,7 @@ impl<'a> Transfer<'a> {
                 refs: if job.chosen.child.is_none() { job.chosen.refs.clone() } else { Vec::new() },
                 partition_by: plan.partition_by.clone(),
             };
-            let resumption = Resumption::prepare(destination, (job, &load), (feed, cursor), self.lanes.count)?;
+            let resumption = Resumption::prepare(destination, (job, &load), (&mut *feed, cursor), self.lanes.count)?;
             plan.notices.extend(resumption.as_ref().and_then(Resumption::notice));
             let (tally, rejects) = (Tally::new(self.shared.progress), Gathered::new((self.context.spools)()));
             let (reading, lanes) = (&*feed.reading, &self.lanes);

@@ -75,7 +75,7 @@ fn key_ranges(session: &Session, rows: &Rows, bytes: u64) -> Result<Option<Range
     let Some(count) = session.column::<i64>(ROWS, &[table, key])?.pop() else { return Ok(None) };
     let mut ranges = Ranges::new(dialect, quote(key), false, bytes);
     ranges.cut((&rows.from, count.unsigned_abs()), true, &mut |query| {
-        let first: Option<i64> = session.column(&format!("select ({query})::int8"), &[])?.pop().flatten();
+        let first = session.column::<Option<i64>>(&format!("select ({query})::int8"), &[])?.pop().flatten();
         Ok(first.map(|number| Key::Integer(number.into())))
     })?;
     Ok(ranges.cuts().map(|_| ranges))

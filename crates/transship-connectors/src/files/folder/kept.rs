@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Component, Path};
 
 use serde::{Deserialize, Serialize};
-use transship_core::{Finished, Load, Result, Resumable, parallel};
+use transship_core::{Finished, Load, Mode, Result, Resumable, parallel};
 
 use super::Folder;
 use super::stage::{Receipt, ages_name};
@@ -35,7 +35,7 @@ fn read<T: serde::de::DeserializeOwned>(file: &Location) -> Result<Option<T>> {
 fn files(Finished { part, staged, .. }: &Finished) -> Option<Vec<String>> {
     let is_inside = |path: &str| Path::new(path).components().all(|own| matches!(own, Component::Normal(_)));
     let name = |receipt: &String| {
-        let Receipt { name, folder, .. } = receipt.parse().ok()?;
+        let Receipt { name, folder, .. } = receipt.parse::<Receipt>().ok()?;
         (is_inside(&folder) && name.starts_with(&format!("{part}-")) && !name.contains(['/', '\\'])).then_some(name)
     };
     staged.files.iter().map(name).collect()
@@ -79,15 +79,16 @@ impl Resumable for Folder {
     fn keep_part(&self, load: &Load, finished: &Finished) -> Result<()> {
         let (stage, mut names) = (self.stage_of(load), files(finished).unwrap_or_default());
         let ages = ages_name(finished.part);
-        names.extend((!load.partition_by.is_empty() && load.is(transship_core::Mode::Merge)).then_some(ages));
+        names.extend((!load.partition_by.is_empty() && load.is(Mode::Merge)).then_some(ages));
         stage.storage.sync(&names.iter().map(|name| stage.path.join(name)).collect::<Vec<_>>())?;
         write(&stage.join(format!("{FINISHED}{}", finished.part)), finished)
     }
 
     fn kept(&self, load: &Load) -> Result<Option<(String, Vec<Finished>)>> {
         let stage = self.stage_of(load);
-        let Some(outline) = read(&stage.join(OUTLINE))? else { return Ok(None) };
-        let parts = parallel::map(&stage.names(FINISHED)?, stage.storage.width(), |name| read(&stage.join(name)))?;
+        let Some(outline) = read::<String>(&stage.join(OUTLINE))? else { return Ok(None) };
+        let parts =
+            parallel::map(&stage.names(FINISHED)?, stage.storage.width(), |name| read::<Finished>(&stage.join(name)))?;
         Ok(parts.into_iter().collect::<Option<_>>().map(|parts| (outline, parts)))
     }
 

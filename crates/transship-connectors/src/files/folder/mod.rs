@@ -184,7 +184,7 @@ impl Destination for Folder {
 
     /// The store's files are sealed under their writer's fence.
     fn resumable(&self) -> Option<&dyn transship_core::Resumable> {
-        self.seal.is_none().then_some(self)
+        self.seal.is_none().then_some(self as _)
     }
 
     fn stage<'a>(&'a self, load: &'a Load, part: usize) -> Result<Box<dyn Stager + 'a>> {

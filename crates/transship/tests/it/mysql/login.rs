@@ -32,10 +32,10 @@ fn a_server_that_asks_for_a_local_file_gets_none() {
     let server = std::thread::spawn(move || {
         let (mut client, _) = listener.accept().unwrap();
         let greeting = b"\x0a8.0.0\0\x01\0\0\0abcdefgh\0\xff\xf7\x2d\x02\0\x08\0\x15\0\0\0\0\0\0\0\0\0\0ijklmnopqrst\0mysql_native_password\0";
-        let request = [b"\xfb", file.as_os_str().as_encoded_bytes()].concat();
+        let request = [&b"\xfb"[..], file.as_os_str().as_encoded_bytes()].concat();
         let mut heard = Vec::new();
-        for (number, packet) in [(0, &greeting[..]), (2, b"\0\0\0\x02\0\0\0"), (1, &request)] {
-            client.write_all(&[&[packet.len() as u8, 0, 0, number], packet].concat()).unwrap();
+        for (number, packet) in [(0, &greeting[..]), (2, &b"\0\0\0\x02\0\0\0"[..]), (1, &request[..])] {
+            client.write_all(&[&[packet.len() as u8, 0, 0, number][..], packet].concat()).unwrap();
             let mut answer = [0; 4096];
             let length = client.read(&mut answer).unwrap_or(0);
             heard.push(String::from_utf8_lossy(&answer[..length]).into_owned());

@@ -72,8 +72,9 @@ fn ranges_share_a_snapshot_and_keep_to_the_cap() {
     let rows = read::folder(sandbox.path("out/t"));
     assert_eq!(rows.iter().map(|row| row.split('|').nth(1).unwrap().parse::<i64>().unwrap()).sum::<i64>(), 0);
     assert!(rows.len() == 30000 && rows[29998].ends_with("0000-00-00") && sandbox.files("out/u").len() > 2);
-    let ids =
-        read::folder(sandbox.path("out/u")).into_iter().map(|row| row.split('|').nth(1).unwrap().parse().unwrap());
+    let ids = read::folder(sandbox.path("out/u"))
+        .into_iter()
+        .map(|row| row.split('|').nth(1).unwrap().parse::<i32>().unwrap());
     assert_eq!(sorted(ids.collect()), Vec::from_iter(1..=30000));
 
     let MariaDb { name, port, .. } = &database;
