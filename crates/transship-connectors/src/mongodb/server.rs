@@ -13,11 +13,12 @@ use crate::background;
 
 pub const NO_SUCH_COLLECTION: i32 = 26;
 pub const NAME_TAKEN: i32 = 48;
+pub const DOLLAR_NAME: i32 = 52;
 const REPEATED_KEY: i32 = 11000;
 const UNAUTHORIZED: i32 = 13;
 const INVALID_DOCUMENT: i32 = 121;
 /// A bad value, too deep a one, a name with $, a wrong `_id`, and what an index cannot take.
-const UNSTORABLE: [i32; 6] = [2, 15, 52, 53, 171, 16755];
+const UNSTORABLE: [i32; 6] = [2, 15, DOLLAR_NAME, 53, 171, 16755];
 /// How long other members may take to confirm a write, unless the URL says.
 const REPLICATION_MILLIS: i32 = 600_000;
 const LOGIN_HINT: &str = "check the user and the password; for a user of another database, add ?authSource=admin";

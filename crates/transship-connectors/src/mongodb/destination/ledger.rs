@@ -9,7 +9,7 @@ use transship_core::{Error, Fence, Kind, Position, Result, Target, id};
 use super::loader::{delete, id_of};
 use crate::fault::{self, Point};
 use crate::mongodb::ID;
-use crate::mongodb::server::{NAME_TAKEN, NO_SUCH_COLLECTION, Server, malformed, number};
+use crate::mongodb::server::{DOLLAR_NAME, NAME_TAKEN, NO_SUCH_COLLECTION, Server, malformed, number};
 use crate::sql::{self, LEDGER};
 
 const FORMAT: i32 = 1;
@@ -180,8 +180,17 @@ impl<'a> Entry<'a> {
             }
             _ => return Err(refusal.error),
         };
-        let merge = doc! { "$merge": { "into": &self.collection, "whenMatched": when_matched } };
-        self.server.write(doc! { "aggregate": ready, "pipeline": [merge], "cursor": {} })?;
+        let merge = |when_matched: Bson| {
+            let merge = doc! { "$merge": { "into": &self.collection, "whenMatched": when_matched } };
+            self.server.write(doc! { "aggregate": ready, "pipeline": [merge], "cursor": {} })
+        };
+        match merge(when_matched) {
+            // Only the slower way replaces a document that has such a name.
+            Err(refusal) if refusal.code == DOLLAR_NAME && *landing == Landing::Put => {
+                merge(bson::bson!([{ "$replaceWith": "$$new" }]))?
+            }
+            merged => merged?,
+        };
         Ok(())
     }
 

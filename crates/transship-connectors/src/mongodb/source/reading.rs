@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_schema::{Schema, SchemaRef};
-use mongodb::bson::{Document, RawDocument, RawDocumentBuf, doc};
+use mongodb::bson::{Bson, Document, RawDocument, RawDocumentBuf, doc};
 use transship_core::{Chunk, Emit, Kind, NativeRows, Place, Reading, Result, Split, Wishes, parallel};
 use transship_formats::{BATCH_BYTES, batch, batch_rows};
 
@@ -31,6 +31,8 @@ pub struct Documents {
     members: Members,
     plans: Vec<Plan>,
     is_settled: bool,
+    /// False for a query or a view, which may leave fields out.
+    are_whole: bool,
 }
 
 impl Documents {
@@ -48,6 +50,7 @@ impl Documents {
             members: Members::default(),
             plans: Vec::new(),
             is_settled: false,
+            are_whole: query.is_none() && bytes > 0,
         };
         let mut pipeline = query.clone().unwrap_or_default();
         documents.sample(&pipeline).map_err(|refusal| match refusal.code {
@@ -64,7 +67,7 @@ impl Documents {
             documents.sample(&[doc! { "$sample": { "size": SAMPLE_ROWS / 4 } }])?;
             documents.bounds = documents.bounds((bytes / SPLIT_BYTES).min(MOST_SPLITS) as usize)?;
         }
-        documents.plans = shape::columns(&documents.members, wishes);
+        documents.plans = shape::columns(&documents.members, wishes, documents.are_whole);
         Ok(documents)
     }
 
@@ -98,12 +101,20 @@ impl Documents {
             Ok(true)
         })?;
         ids.dedup();
-        ids.iter().step_by(SAMPLES_PER_SPLIT).skip(1).map(|id| id.try_into().map_err(malformed)).collect()
+        let bounds = ids.iter().step_by(SAMPLES_PER_SPLIT).skip(1).map(|id| id.try_into().map_err(malformed));
+        let mut bounds: Vec<Document> = bounds.collect::<Result<_>>()?;
+        // A range leaves its end out, even the index's own. So the highest `_id` of all is a split of its own.
+        bounds.push(doc! { "_id": Bson::MaxKey });
+        bounds.dedup();
+        Ok(bounds)
     }
 
     /// Hands `visit` each document, with the weight reached.
     fn scan(&self, split: &Split, visit: &mut dyn FnMut(&RawDocument, u64) -> Result<()>) -> Result<()> {
         let command = self.pipeline.as_ref().map(|pipeline| self.aggregate(pipeline)).unwrap_or_else(|| {
+            if split.piece > 0 && split.piece == self.bounds.len() {
+                return doc! { "find": &self.collection, "filter": { "_id": Bson::MaxKey } };
+            }
             // Unlike a comparison in a filter, the bounds of an index take in every type that sorts between them.
             let mut find = doc! { "find": &self.collection, "hint": { "_id": 1 }, "batchSize": self.batch_rows };
             let ends = [("min", split.piece.checked_sub(1)), ("max", Some(split.piece))];
@@ -124,8 +135,9 @@ impl Reading for Documents {
     }
 
     fn splits(&self) -> Vec<Split> {
-        let count = self.bounds.len() + 1;
-        (0..count).map(|piece| Split::whole(piece, self.bytes / count as u64)).collect()
+        let ranges = self.bounds.len().max(1);
+        let weight = |piece| if piece < ranges { self.bytes / ranges as u64 } else { 0 };
+        (0..=self.bounds.len()).map(|piece| Split::whole(piece, weight(piece))).collect()
     }
 
     fn read(&self, split: &Split, emit: Emit) -> Result<()> {
@@ -178,7 +190,7 @@ impl Reading for Documents {
             shape::absorb(&mut self.members, members);
         }
         transship_core::limits::check_columns(self.members.len())?;
-        (self.plans, self.is_settled) = (shape::columns(&self.members, &self.wishes), true);
+        (self.plans, self.is_settled) = (shape::columns(&self.members, &self.wishes, self.are_whole), true);
         Ok(())
     }
 

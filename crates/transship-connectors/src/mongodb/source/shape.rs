@@ -114,10 +114,10 @@ pub fn absorb(members: &mut Members, more: Members) {
     more.into_iter().for_each(|(name, shape)| members.entry(name).or_default().absorb(shape));
 }
 
-/// The plan of each column.
-pub fn columns(members: &Members, wishes: &Wishes) -> Vec<Plan> {
+/// The plan of each column. `are_whole` says that the documents have all their stored fields.
+pub fn columns(members: &Members, wishes: &Wishes, are_whole: bool) -> Vec<Plan> {
     let names: Vec<&String> = members.keys().collect();
-    let (stays, is_whole) = (wishes.system == SYSTEM, names.iter().all(|name| (wishes.selects)(name)));
+    let (stays, is_whole) = (wishes.system == SYSTEM, are_whole && names.iter().all(|name| (wishes.selects)(name)));
     let asked = wishes.declared_types(&names).into_iter().zip(wishes.existing_fields(&names));
     let plan = |((name, shape), (declared, existing)): ((&String, &Shape), (Option<_>, Option<&Field>))| {
         let mut plan = match () {

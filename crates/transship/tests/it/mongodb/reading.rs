@@ -11,6 +11,7 @@ use crate::support::read;
 fn splits_skip_no_type_of_id_and_the_last_document_counts() {
     let database = Database::new();
     let id = |n: i32| match n % 3 {
+        _ if n == 0 => Bson::MinKey,
         0 => Bson::Int32(n),
         1 => n.to_string().into(),
         _ => ObjectId::new().into(),
@@ -42,14 +43,14 @@ fn a_cursor_is_pushed_down_and_loses_no_document() {
     database.insert("t", (1..=50).map(hour));
     let sandbox = database.sandbox();
     let sync =
-        || ["n", "meta.at", "_id"].map(|name| sandbox.copy(&format!("$DB {name}.jsonl --stream t --cursor {name}")));
+        || ["n", "meta.at", "_id"].map(|name| sandbox.copy(&format!("$DB {name}/t.jsonl --stream t --cursor {name}")));
     sync();
     database.insert("t", [hour(51), doc! { "_id": ObjectId::new(), "other": true }]);
     database.run(doc! { "profile": 2 });
     sync();
     database.run(doc! { "profile": 0 });
     for name in ["n", "meta.at", "_id"] {
-        assert_eq!(sandbox.read(&format!("{name}.jsonl")).lines().count(), 52, "{name}");
+        assert_eq!(sandbox.read(&format!("{name}/t.jsonl")).lines().count(), 52, "{name}");
     }
     // Only the samples see every document.
     let filter =
@@ -66,7 +67,10 @@ fn a_query_is_a_filter_or_a_pipeline() {
     let sandbox = database.sandbox();
     let run = |query: &str| {
         let step = format!("{{from: '${{env:DB}}', to: '-', select: _id, streams: {{orders: {{query: {query:?}}}}}}}");
-        sandbox.write("transship.yaml", format!("pipelines: {{p: {{steps: {{s: {step}}}}}}}"));
+        sandbox.write(
+            "transship.yaml",
+            format!("vars: {{state: x, n: x, path: x}}\npipelines: {{p: {{steps: {{s: {step}}}}}}}"),
+        );
         sandbox.run(r#"transship run --restart --var 'state=a"b' --var n=2 --var 'path=$state'"#)
     };
     let ids =

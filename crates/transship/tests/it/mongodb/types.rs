@@ -69,6 +69,10 @@ fn documents_stay_identical() {
     sandbox.copy("$DB $DB --stream t --as synced --cursor n");
     sandbox.copy("$DB $DB --stream t --as whole --mode merge");
     assert_eq!([database.spelt("synced"), database.spelt("whole")], [database.spelt("t"), database.spelt("t")]);
+    // Part of a document leaves the rest alone.
+    sandbox.copy("$DB $DB --stream t --as whole --mode merge --select _id --select n");
+    sandbox.copy("$DB $DB --stream t --as whole --mode merge --key _id --set 'query=[{$project: {n: 1}}]'");
+    assert_eq!(database.spelt("whole"), database.spelt("t"));
 }
 
 #[test]

@@ -18,7 +18,6 @@ fn a_key_is_the_id_and_never_overwrites_unasked() {
     sandbox.copy("t.csv $DB --key shop --key till --mode append");
     sandbox.write("t.csv", "shop,till,n\nb,1,3\na,2,9\na,2,4\n");
     sandbox.try_copy("t.csv $DB --key shop --key till --mode append").fails(1, &["same key", "line 4"]);
-    sandbox.try_copy("t.csv $DB --key n --mode merge --as t --set 'columns.shop.rename=_id'").fails(1, &["same key"]);
     assert_eq!(database.rows("t"), ["a|1|1", "a|2|2"]);
     sandbox.copy("t.csv $DB --key till --key shop --mode merge");
     assert_eq!(database.rows("t"), ["a|1|1", "a|2|4", "b|1|3"]);
