@@ -1,6 +1,6 @@
-"""Times kept records: records.py TRANSSHIP [--amqp URL] [rate|scale|latency]...
+"""Times kept records: records.py TRANSSHIP [--amqp URL] [rate|scale|relay|latency]...
 
-`scale` needs about 10 GB of temporary space, and `latency` a RabbitMQ.
+`scale` needs about 12 GB of temporary space, and `relay` and `latency` a RabbitMQ.
 """
 
 import argparse
@@ -15,7 +15,7 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from tools import expect
+from tools import expect, timed
 
 LOAD = 2000
 FIXES = 1000
@@ -61,18 +61,36 @@ def rate(transship: str, folder: Path, _: str) -> None:
 
 def scale(transship: str, folder: Path, _: str) -> None:
     for what, numbers, version in [
-        ("1 million new records of 120 bytes", range(1_000_000), 0),
+        ("1 million new records of 200 bytes", range(1_000_000), 0),
         ("19 million more", range(1_000_000, 20_000_000), 0),
         ("1 million more", range(20_000_000, 21_000_000), 0),
         ("1 million of them changed", range(0, 20_000_000, 20), 1),
     ]:
-        print(f"{what}:", scrape(transship, folder, numbers, 120, version), flush=True)
+        print(f"{what}:", scrape(transship, folder, numbers, 200, version), flush=True)
 
 
 def channel_of(url: str) -> Any:
     import pika
 
     return pika.BlockingConnection(pika.URLParameters(url)).channel()
+
+
+def relay(transship: str, folder: Path, url: str) -> None:
+    from queues import IN, MESSAGES, OUT, ROUNDS, bare_relay, fill
+
+    channel, seconds = channel_of(url + "?heartbeat=0"), list[tuple[float, float]]()
+    for number in range(ROUNDS):
+        (own := folder / str(number)).mkdir()
+        project(own, url, url, IN, {"as": OUT, "records": True})
+        fill(channel, MESSAGES)
+        bare = bare_relay(url)
+        fill(channel, MESSAGES)
+        seconds.append((bare, timed(transship, "run", "--drain", "--project", str(own)).seconds))
+        expect("the results", channel.queue_declare(OUT, passive=True).method.message_count, MESSAGES)
+    for queue in (IN, OUT):
+        channel.queue_delete(queue)
+    bare, kept = (MESSAGES / statistics.median(own) for own in zip(*seconds, strict=True))
+    print(f"from queue to queue: {kept:,.0f}/s, which is {kept / bare:.0%} of a bare relay's {bare:,.0f}/s")
 
 
 def publish(url: str, queue: str, bodies: Any, per_second: float) -> None:
@@ -128,7 +146,7 @@ def latency(transship: str, folder: Path, url: str) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (rate, scale, latency)}
+    parts = {part.__name__: part for part in (rate, scale, relay, latency)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("transship", type=os.path.abspath)
     parser.add_argument("parts", nargs="*", default="rate", choices=parts)
