@@ -1,6 +1,6 @@
 //! Changes to records, notes and the outbox, which land together or not at all.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use fjall::Slice;
 use parking_lot::MutexGuard;
@@ -13,8 +13,10 @@ use super::writer::{Counts, Outlasts, Writer};
 use super::{Found, Records};
 
 /// Look-ups may wait for the disk, so they get more threads than there may be cores.
-const LOOK_UP_THREADS: usize = 3;
+const LOOK_UP_THREADS: usize = 8;
 const LOOKED_UP_BY_ONE: usize = 256;
+/// A longer record is read only when it is needed, which bounds the memory.
+const MOST_LOOKED_UP_BYTES: u64 = 16 << 10;
 /// For each byte that has left, so many of the log's oldest are looked through.
 const TIDIED_PER_BYTE: i64 = 3;
 const TIDIED_AT_ONCE: u64 = 1 << 20;
@@ -60,16 +62,21 @@ impl<'a> Change<'a> {
         self.span(digest)?.map_or(Ok(None), |span| self.records.find(digest, span))
     }
 
-    /// Reads many records side by side, ahead of their use.
+    /// Reads many records side by side, ahead of their use. Their order stays, since it is often that of the log.
     pub fn look_up(&mut self, digests: &[Digest]) -> Result<()> {
-        let mut unknown = digests.to_vec();
-        unknown.retain(|digest| !self.known.contains_key(digest));
-        unknown.sort_unstable();
-        unknown.dedup();
+        let mut met = HashSet::with_capacity_and_hasher(digests.len(), self.known.hasher().clone());
+        let unknown = Vec::from_iter(digests.iter().filter(|own| !self.known.contains_key(*own) && met.insert(*own)));
+        let find = |digest: &Digest| match self.span(digest)? {
+            None => Ok(Some((*digest, None))),
+            Some(span) if span.length > MOST_LOOKED_UP_BYTES => Ok(None),
+            Some(span) => self.records.find(digest, span).map(|found| Some((*digest, found))),
+        };
         let pieces = Vec::from_iter(unknown.chunks(LOOKED_UP_BY_ONE));
-        let find = |digests: &&[Digest]| digests.iter().map(|digest| self.find(digest)).collect::<Result<Vec<_>>>();
-        let found = parallel::map(&pieces, LOOK_UP_THREADS, find)?;
-        self.known.extend(unknown.iter().copied().zip(found.into_iter().flatten()));
+        let found = parallel::map(&pieces, LOOK_UP_THREADS, |piece| {
+            piece.iter().filter_map(|digest| find(digest).transpose()).collect::<Result<Vec<_>>>()
+        })?;
+        self.known.reserve(unknown.len());
+        self.known.extend(found.into_iter().flatten());
         Ok(())
     }
 
