@@ -1,5 +1,7 @@
 # A throwaway PostgreSQL with TLS. Installed with apt if it is missing.
 
+source scripts/certificates.sh
+
 postgres_bin=
 
 # PostgreSQL refuses to run as root.
@@ -12,16 +14,6 @@ find_postgres() {
     local initdb
     initdb=$(command -v initdb || printf '%s\n' /usr/lib/postgresql/*/bin/initdb | sort -V | tail -1)
     [[ -x $initdb ]] && postgres_bin=$(dirname "$(realpath "$initdb")")
-}
-
-make_certificates() {
-    local request=(openssl req -x509 -newkey rsa:2048 -nodes -days 2)
-    as_server "${request[@]}" -subj /CN=ca -keyout ca.key -out ca.crt
-    as_server "${request[@]}" -subj /CN=stranger -keyout stranger.key -out stranger.crt
-    # It names localhost and not 127.0.0.1, so that tests can see a wrong name refused.
-    as_server "${request[@]}" -subj /CN=localhost -CA ca.crt -CAkey ca.key -keyout pg/server.key -out pg/server.crt \
-        -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE
-    chmod 600 "$scratch/pg/server.key"
 }
 
 start() {
@@ -39,7 +31,8 @@ start() {
     if ((EUID == 0)); then chown -R postgres "$scratch"; fi
     as_server "$postgres_bin/initdb" -D pg -U test -A scram-sha-256 --pwfile=password -E UTF8 --locale=C --no-sync \
         >/dev/null
-    make_certificates 2>"$scratch/openssl.log"
+    make_certificates pg as_server 2>"$scratch/openssl.log"
+    chmod 600 "$scratch/pg/server.key"
 
     # Binding is the only sure test of a free port.
     for _ in 1 2 3 4 5; do

@@ -151,7 +151,7 @@ impl Session {
     }
 
     pub fn scan(&self, select: &Select, sink: &mut dyn Sink) -> Result<()> {
-        let limit = select.limit.map_or(String::new(), |rows| format!(" fetch first {rows} rows only"));
+        let limit = select.limit.map_or(String::new(), |rows| format!(" where rownum <= {rows}"));
         let text = format!("{}{limit}", select.text);
         let is_long = select.kinds.iter().any(|kind| matches!(kind, Kind::Long));
         let rows = if is_long { FETCHED_LONG_ROWS } else { FETCHED_ROWS };

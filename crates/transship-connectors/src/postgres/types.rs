@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, TimeUnit};
+use arrow_schema::{DataType, Field};
 use transship_core::{ColumnType, tag};
 
 use super::SYSTEM;
@@ -158,25 +158,13 @@ impl Storage {
 
 /// The nearest Arrow type that PostgreSQL has.
 pub fn fit(field: Field) -> Field {
-    let data_type = match field.data_type() {
-        DataType::Null => DataType::Utf8,
-        DataType::Int8 | DataType::UInt8 => DataType::Int16,
-        DataType::UInt16 => DataType::Int32,
-        DataType::UInt32 => DataType::Int64,
-        DataType::UInt64 => DataType::Decimal128(20, 0),
-        DataType::Float16 => DataType::Float32,
-        DataType::Time32(_) | DataType::Time64(_) => DataType::Time64(TimeUnit::Microsecond),
-        DataType::Timestamp(_, zone) => transship_core::column_type::timestamp(TimeUnit::Microsecond, zone.is_some()),
-        DataType::FixedSizeBinary(_) if !tag::is_uuid(&field) => DataType::Binary,
-        DataType::List(item) if !item.data_type().is_nested() => DataType::List(Arc::new(fit(item.as_ref().clone()))),
-        DataType::Decimal256(..) | DataType::Decimal128(_, ..0) => {
-            return tag::long_number(field.name()).with_nullable(field.is_nullable());
+    match field.data_type() {
+        DataType::List(item) if !item.data_type().is_nested() => {
+            let list = DataType::List(Arc::new(fit(item.as_ref().clone())));
+            field.with_data_type(list)
         }
-        other if other.is_nested() => return tag::json(field.name()).with_nullable(field.is_nullable()),
-        DataType::Duration(_) | DataType::Interval(_) => DataType::Utf8,
-        _ => return field,
-    };
-    field.with_data_type(data_type)
+        _ => crate::sql::fit(field),
+    }
 }
 
 pub fn shorten(name: &str) -> String {

@@ -3,6 +3,7 @@
 pub mod address;
 pub mod catalog;
 pub mod filter;
+mod fit;
 pub mod pool;
 pub mod ranges;
 pub mod rank;
@@ -15,6 +16,7 @@ pub mod typed;
 use arrow_schema::Field;
 use transship_core::{Error, Load, Mode, Notice, Place, Position, Result, id, names};
 
+pub use self::fit::fit;
 pub use self::transfer::{Merging, Transfer};
 
 /// The table of fences and positions, and the start of every staging table's name.

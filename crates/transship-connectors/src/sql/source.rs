@@ -74,7 +74,7 @@ pub struct Select {
     pub values: Vec<String>,
     /// Of its columns. Those that are not listed are text.
     pub kinds: Vec<Kind>,
-    /// No more rows than this will be taken.
+    /// No more rows than this will be taken. Only a query without a WHERE clause has one.
     pub limit: Option<u64>,
     /// Whether values may be longer than their columns say. Unless so, such a value may be a surprise.
     pub has_long_values: bool,
