@@ -40,8 +40,13 @@ cluster() {
     mkdir -p "$conf"/webapps/{hdfs,datanode,static}
     printf 'log4j.%s\n' rootLogger=WARN,e appender.e{=org.apache.log4j.ConsoleAppender,.layout=org.apache.log4j.SimpleLayout,.target=System.err} \
         >"$conf/log4j.properties"
-    echo rootLogger.level=warn >"$conf/log4j2.properties"
-    printf '#!/bin/sh\nexec java %s -cp "%s" "org.apache.hadoop.$@"\n' "${java[*]}" "$conf:$hadoop_jars" >"$conf/hadoop"
+    echo rootLogger.level=off >"$conf/log4j2.properties"
+    # Hadoop 2's client cannot decrypt on Java 17, so the shell is Hadoop 3's.
+    cat >"$conf/hadoop" <<END
+#!/bin/sh
+if [ "\$1" = fs.FsShell ]; then jars="$spark_jars"; else jars="$hadoop_jars"; fi
+exec java ${java[*]} -cp "$conf:\$jars" "org.apache.hadoop.\$@"
+END
     chmod +x "$conf/hadoop"
 }
 
@@ -96,7 +101,7 @@ start_secure() {
         dfs.client.failover.proxy.provider.pair=org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider \
         dfs.{name,data}node.{keytab.file="$scratch/hdfs.keytab",kerberos.principal=hdfs/localhost@TEST} \
         dfs.web.authentication.kerberos.{keytab="$scratch/HTTP.keytab",principal=HTTP/localhost@TEST} \
-        dfs.block.access.token.enable=true ignore.secure.ports.for.testing=true dfs.encrypt.data.transfer=true \
+        dfs.block.access.token.enable=true ignore.secure.ports.for.testing=true dfs.data.transfer.protection=privacy \
         dfs.encrypt.data.transfer.cipher.suites=AES/CTR/NoPadding >"$conf/hdfs-site.xml"
     xml hive.metastore.uris=thrift://localhost:29083 hive.metastore.sasl.enabled=true \
         hive.metastore.kerberos.{keytab.file="$scratch/hive.keytab",principal=hive/localhost@TEST} >"$conf/hive-site.xml"

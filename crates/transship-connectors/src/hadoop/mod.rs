@@ -44,6 +44,10 @@ pub fn check(connection: &Connection) -> Result<(Properties, Option<Notice>)> {
 /// Refuses a lake's options where they would be ignored.
 pub(crate) fn refuse_stray_options(connection: &Connection) -> Result<()> {
     let Connection { url, hadoop_conf, hadoop, kerberos, hive, file_size, .. } = connection;
+    // It would be taken for a local path.
+    if url.expose().starts_with("hdfs:") && !is_hdfs(url.expose()) {
+        return Err(Error::usage(format!("{} is not an HDFS URL", url.expose())).hint("write it like hdfs:///path"));
+    }
     let has_files =
         files::Remote.accepts(url.expose()) || (files::is_local(connection) && !sqlite::Sqlite.accepts(url.expose()));
     let given = [

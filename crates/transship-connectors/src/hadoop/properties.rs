@@ -42,7 +42,7 @@ const OVERRIDDEN: &str = "the connection's `hadoop`";
 
 static REFERENCE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\$\{([^}$\s]+)\}").ok());
 static SECRET: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r"(?i)(pwd|[._]pass|secret|credentials?|token|[._]key)$|passw(or)?d|(account|secret|access|private).?key|\.sas\.")
+    Regex::new(r"(?i)(pwd|[._]pass|secret|credentials?|token|[._]key)$|passw(or)?d|(secret|access|private)key|account\.key|\.sas\.")
         .ok()
 });
 

@@ -33,6 +33,10 @@ impl Project {
                 continue;
             }
             listed.push(settings);
+            let prefix = format!("{path}.hadoop.");
+            checked
+                .options
+                .retain(|own| own.option.strip_prefix(&prefix).is_none_or(|name| properties.get(name).is_none()));
             for (name, Property { value, origin, is_secret }) in properties.all {
                 let value = if is_secret { "***".to_owned() } else { without_passwords(&scope.mask(&value)) };
                 checked.options.push(Explained {

@@ -121,6 +121,7 @@ fn options_that_would_be_ignored_are_refused() {
     let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let cases = [
         ("in/a_b.csv t.parquet", 2, "only for a folder"),
+        ("in/a_b.csv hdfs:/out/", 2, "write it like hdfs:///path"),
         ("in/a_b.csv -", 2, "only for HDFS and other folders"),
         ("in/a_b.csv db.sqlite", 2, "only for HDFS and other folders"),
         ("in/a_b.csv out/ --format csv", 2, "writes Parquet"),

@@ -47,7 +47,8 @@ impl FileSystem for Hdfs {
     }
 
     fn is_folder(&self, connection: &Connection) -> Result<bool> {
-        cluster::split(connection.url.expose()).map(|(_, path)| path.ends_with('/'))
+        let path = cluster::split(connection.url.expose())?.1;
+        Ok(path.ends_with('/') || (connection.hive.is_some() && Path::new(path).extension().is_none()))
     }
 
     fn connect(&self, connection: &Connection, _: &Context) -> Result<Location> {
