@@ -3,6 +3,7 @@
 mod avro;
 mod csv;
 mod health_records;
+mod hadoop;
 mod json;
 mod parquet;
 mod protection;
