@@ -9,7 +9,8 @@ fn every_folder_resolves_to_its_properties() {
     check_each(names_in(data("hadoop")).into_iter().map(|name| (name, ())), |name, ()| {
         let (folder, wanted) = (format!("hadoop/{name}"), super::expected(&format!("hadoop/{name}")));
         let url = if wanted["default_fs"] == "file:///" { "out/" } else { "hdfs:///out/" };
-        let found = explained(&project(&format!("{{url: '{url}', hadoop_conf: '{}', hive: {{}}}}", data(&folder).display())));
+        let found =
+            explained(&project(&format!("{{url: '{url}', hadoop_conf: '{}', hive: {{}}}}", data(&folder).display())));
         assert_eq!(found.len(), wanted["properties_with_a_value"]);
         assert_eq!(found["fs.defaultFS"].0, wanted["default_fs"]);
         for (property, value) in wanted["expansions"].as_object().unwrap() {

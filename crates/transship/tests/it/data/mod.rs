@@ -2,8 +2,8 @@
 
 mod avro;
 mod csv;
-mod health_records;
 mod hadoop;
+mod health_records;
 mod json;
 mod parquet;
 mod protection;
