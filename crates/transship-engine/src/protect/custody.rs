@@ -141,7 +141,7 @@ impl Custody {
             fates.any(|rule| rule == "keep")
         };
         report.notices.retain(|notice| notice.text_column.as_ref().is_none_or(is_kept));
-        report.notices.iter_mut().for_each(|notice| notice.message = censor.apply(&notice.message));
+        report.notices.iter_mut().for_each(|notice| notice.message = censor.apply(&self.mask.apply(&notice.message)));
         report.failed_files.iter_mut().for_each(|name| *name = censor.apply(name));
         // A person is awaited only for an approval, or for the values of kept columns.
         if let Some(error) = report.error.take_if(|error| error.kind() != Kind::Waiting) {
@@ -151,9 +151,11 @@ impl Custody {
     }
 
     fn withhold(&self, error: Error, censor: &Censor) -> Error {
+        // A secret is recognised only while it is whole.
+        let error = error.rewritten(|text| self.mask.apply(text));
         let (whole, shown) = (error.to_string(), error.rewritten(|text| censor.apply(text)));
         let state = self.home.state.as_deref().or_else(|| Some(self.keys.get()?.as_ref().ok()?.state()));
-        let keep = |state: &dyn Memory| state.change(WITHHELD_ERROR, &mut |_| Ok(Some(self.mask.apply(&whole).into())));
+        let keep = |state: &dyn Memory| state.change(WITHHELD_ERROR, &mut |_| Ok(Some(whole.clone().into())));
         match state {
             _ if shown.to_string() == whole => shown,
             Some(state) if keep(state).is_ok() => {
