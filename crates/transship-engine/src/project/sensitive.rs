@@ -8,7 +8,7 @@ use transship_transform::protect::{Rule, Sensor};
 
 use super::Surroundings;
 use crate::home::Home;
-use crate::protect::Censor;
+use crate::protect::{Censor, refuse_personal_name};
 use crate::sources::Listed;
 use crate::{Connection, Engine};
 
@@ -65,6 +65,7 @@ fn sense(mut reading: Box<dyn Reading>) -> Result<Sensor> {
 fn of_source(connection: &Connection, context: &Context) -> Result<Vec<Proposal>> {
     let (listed, wishes) =
         (Listed::connect(connection, context)?, Wishes { verbatim: true, nested: Nested::Json, ..Wishes::default() });
+    listed.streams.iter().try_for_each(|stream| refuse_personal_name(&stream.name.to_string()))?;
     let propose = |stream: &Stream| {
         Ok(Proposal::new(stream.name.to_string(), listed.source.open(stream, &wishes).and_then(sense)))
     };

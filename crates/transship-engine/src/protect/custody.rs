@@ -154,11 +154,11 @@ impl Custody {
         // A secret is recognised only while it is whole.
         let error = error.rewritten(|text| self.mask.apply(text));
         let (whole, shown) = (error.to_string(), error.rewritten(|text| censor.apply(text)));
-        let state = self.home.state.as_deref().or_else(|| Some(self.keys.get()?.as_ref().ok()?.state()));
+        let state = self.home.state.clone().or_else(|| Home::of_working_folder().ok()?.state);
         let keep = |state: &dyn Memory| state.change(WITHHELD_ERROR, &mut |_| Ok(Some(whole.clone().into())));
         match state {
             _ if shown.to_string() == whole => shown,
-            Some(state) if keep(state).is_ok() => {
+            Some(state) if keep(&*state).is_ok() => {
                 shown.hint("values are withheld; on site, `transship reveal --error` shows the whole message")
             }
             _ => shown.hint("values are withheld, since the step has `protect`"),

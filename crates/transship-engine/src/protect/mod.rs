@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use arrow_schema::{Schema, SchemaRef};
 use transship_core::{Error, Result, tag};
-use transship_transform::protect::{Protect, Reveal, Rule, Tree};
+use transship_transform::protect::{Protect, Reveal, Rule, Sensor, Tree};
 
 pub use self::censor::Censor;
 pub use self::custody::{Custody, WITHHELD_ERROR, in_custody};
@@ -170,6 +170,15 @@ fn refuse_attachments(run: &Run, options: &StreamOptions) -> Result<()> {
     Ok(())
 }
 
+/// A stream's name goes into the destination, the state and every report.
+pub fn refuse_personal_name(stream: &str) -> Result<()> {
+    if !Sensor::names_someone(stream) {
+        return Ok(());
+    }
+    Err(Error::usage("a stream has an id in its name, as where each person has a file, and no rule changes a name")
+        .hint("read such files as one stream, with a pattern such as `folder/*.json`, or give it a name with `as`"))
+}
+
 /// Comes after all other stages.
 pub fn add(run: &Run, chosen: &mut [Chosen], sources: &Sources) -> Result<()> {
     let tree = |own: &Chosen| {
@@ -183,6 +192,9 @@ pub fn add(run: &Run, chosen: &mut [Chosen], sources: &Sources) -> Result<()> {
     let siblings: Arc<[Arc<Tree>]> = trees.iter().flatten().cloned().collect();
     for (own, tree) in chosen.iter_mut().zip(trees) {
         let Some(tree) = tree else { continue };
+        if own.options.protect.is_some() && own.options.rename.is_none() {
+            refuse_personal_name(&own.name.to_string())?;
+        }
         settle_key(own, &tree)?;
         refuse_attachments(run, own.options)?;
         let guard = Arc::new(Guard::new(run, own, tree, siblings.clone())?);

@@ -80,6 +80,11 @@ pub fn is_full(text: &[u8]) -> bool {
     readings(text, true).iter().any(Option::is_some) || Leading::parse(text).is_some_and(|own| own.separator == "-")
 }
 
+/// Whether it may be a day that is spelt in just digits.
+pub fn is_packed(text: &[u8]) -> bool {
+    Leading::parse(text).is_some_and(|own| own.parts == 3)
+}
+
 /// As it is written, whatever its zone.
 pub fn year(text: &[u8], is_birth: bool, this_year: i64) -> Option<i64> {
     let spelt = |short_years| {

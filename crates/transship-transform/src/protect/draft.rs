@@ -152,14 +152,21 @@ impl<'a> Work<'a> {
         }
     }
 
-    fn unreadable(&mut self, rule: &Rule) -> Drafted {
+    fn unreadable(&mut self, Node { name, rule, .. }: &Node) -> Drafted {
+        let is_member = name.to_lowercase() != self.column().to_lowercase();
+        let what = |what: &str| if is_member { format!("{what}, under {name:?}") } else { what.to_owned() };
         match rule {
-            Rule::Age => self.refuse("is not an age in years", "correct the value, or use `drop`"),
-            Rule::Zip3(_) => self.refuse("is not a ZIP code", "correct the value, or use `drop`"),
+            Rule::Age => self.refuse(&what("is not an age in years"), "correct the value, or use `drop`"),
+            Rule::Zip3(_) => self.refuse(&what("is not a ZIP code"), "correct the value, or use `drop`"),
             _ => {
                 let example = set_flag(format!("columns.{}.format", self.column()), "MM/DD/YYYY");
-                let hint = format!("correct the value, or say how dates are spelt, as with {example}");
-                self.refuse(&format!("is not a date that `{}` can read without doubt", rule.name()), &hint)
+                let remedy = if is_member {
+                    "use `drop`".to_owned()
+                } else {
+                    format!("say how dates are spelt, as with {example}")
+                };
+                let what = what(&format!("is not a date that `{}` can read without doubt", rule.name()));
+                self.refuse(&what, &format!("correct the value, or {remedy}"))
             }
         }
     }
@@ -169,8 +176,7 @@ impl<'a> Work<'a> {
         let (start, bare) = (draft.bytes.len(), trim(value.text));
         let is_quoted = value.is_in_json && !matches!(node.rule, Rule::Year | Rule::BirthYear | Rule::Age);
         draft.bytes.extend(is_quoted.then_some(b'"'));
-        let read =
-            |work: &mut Self, done: Option<()>| done.map_or_else(|| work.unreadable(&node.rule), |()| Drafted::Value);
+        let read = |work: &mut Self, done: Option<()>| done.map_or_else(|| work.unreadable(node), |()| Drafted::Value);
         let drafted = match &node.rule {
             Rule::Drop => Drafted::Null,
             Rule::Keep if node.has_listed() && !bare.is_empty() => self

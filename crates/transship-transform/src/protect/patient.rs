@@ -36,6 +36,7 @@ fn usual(tree: &Tree, stream: &str, columns: &[&str]) -> Option<String> {
     let is_stood_for = |name: &str| matches!(tree.rule_of(name), Rule::Token | Rule::Hash | Rule::Encrypt);
     only(&|name| COLUMNS.contains(&letters(name).as_str()))
         .or_else(|| only(&|name| name.eq_ignore_ascii_case("id") && STREAMS.contains(&letters(stream).as_str())))
+        .or_else(|| only(&|name| *tree.rule_of(name) == Rule::Token))
         .or_else(|| only(&is_stood_for))
 }
 

@@ -49,6 +49,11 @@ impl Sensor {
         name.bytes().filter(u8::is_ascii_digit).count() > 4 || signs::of_value(name).is_some()
     }
 
+    /// Whether a stream's name has an id in it, as where each person has a file.
+    pub fn names_someone(stream: &str) -> bool {
+        matches!(signs::of_value(&stream.replace('_', " ")), Some(Sign::Id | Sign::Number))
+    }
+
     /// For a column of which no value may come.
     pub fn name(&mut self, path: &str) {
         self.paths.entry(path.to_owned()).or_default();

@@ -40,8 +40,6 @@ const THINGS: &str =
     "drug medication med test procedure diagnosis product code lab vaccine condition unit type category";
 /// Within an address, these may stay.
 const REGIONS: &str = "state country";
-/// In FHIR these hold the names of code systems.
-const SYSTEMS: &str = "system url profile";
 
 const SPELLINGS: [(&str, Sign); 9] = [
     (r"\b\d{3}-\d{2}-\d{4}\b", Sign::Number),
@@ -119,7 +117,13 @@ impl Sign {
         let (own, parent) = (names[0].to_lowercase(), names.get(1).copied().unwrap_or_default().to_lowercase());
         let all = |is_so: &dyn Fn(&str) -> bool| !values.is_empty() && values.iter().all(|value| is_so(value));
         let most = |is_so: &dyn Fn(&str) -> bool| 2 * values.iter().filter(|value| is_so(value)).count() > values.len();
-        if all(&|value| ["true", "false"].contains(&value.to_lowercase().as_str())) || is_in(SYSTEMS, &own) {
+        if all(&|value| ["true", "false"].contains(&value.to_lowercase().as_str())) {
+            return None;
+        }
+        // In FHIR these hold the names of code systems, which are URLs.
+        let is_system =
+            matches!((own.as_str(), parent.as_str()), ("system", _) | ("url", "extension") | ("profile", "meta"));
+        if is_system && values.iter().all(|value| value.starts_with("http") || of_value(value).is_none()) {
             return None;
         }
         // What is within a name, an address or an identifier is part of it.
@@ -144,6 +148,7 @@ impl Sign {
             (_, Some(Self::Date)) if most(&|value| dates::is_full(value.as_bytes())) => by_value,
             (Some(_), _) => by_name,
             (None, Some(_)) => by_value,
+            _ if all(&|value| dates::is_packed(value.as_bytes())) => Some(Self::Date),
             _ if values.iter().any(|value| value.len() > if is_coded { 400 } else { 100 }) => Some(Self::FreeText),
             _ if !is_coded && 2 * distinct > values.len() && most(&is_like_name) => Some(Self::Name),
             _ => None,

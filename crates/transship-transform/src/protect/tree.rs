@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::{Listed, Protect, Rule};
 
 pub struct Node {
-    name: String,
+    pub name: String,
     folded: String,
     /// For its value, or for the members that are not listed.
     pub rule: Rule,

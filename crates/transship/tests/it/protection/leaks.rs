@@ -43,6 +43,12 @@ fn a_file_is_named_unless_its_name_looks_like_a_persons() {
     assert_absent(&sandbox, &[".transship"], &VALUES[..4]);
     assert!(sandbox.run("transship reveal --error").succeeds().stdout.contains("Zyxwv_Family1_73914.csv"));
     assert!(sandbox.run("transship audit").succeeds().stdout.contains("reveal an error"));
+    sandbox.write("each/Zyxwv_00000000-0000-4000-8000-000000073914.csv", "id\n1\n");
+    for command in
+        ["discover each/ --sensitive".to_owned(), format!("copy each/ out/ --json {}", rules("*=drop id=token"))]
+    {
+        assert_silent(&sandbox.run(&format!("transship {command}")).fails(2, &["as one stream"]), &VALUES);
+    }
 }
 
 #[test]

@@ -106,13 +106,13 @@ fn fixtures_can_expect_tokens() {
 #[test]
 fn a_proposal_shows_no_value_and_runs_as_it_is() {
     let sandbox = Sandbox::new();
-    let rows = "PatientId,dob,x1,x2,postalCode,last_name,gender,admitted\n7391,1980-02-03,a1@example.com,999-10-1000,02155,Family1,F,3/4/2020\n";
+    let rows = "PatientId,dob,x1,x2,postalCode,last_name,gender,admitted,url,x3\n7391,1980-02-03,a1@example.com,999-10-1000,02155,Family1,F,3/4/2020,https://example.com/1,20200304\n";
     sandbox.write("in/t.csv", rows).write("in/headless.csv", "Given1,1980-02-03\nGiven2,1981-02-03\n");
     let found = sandbox.run("transship discover in/ --sensitive --json").succeeds();
     assert_silent(&found, &["7391", "1980", "example", "999", "02155", "Family1", "Given"]);
     let wanted = json!({
         "*": "drop", "PatientId": "token", "dob": "birth_year", "x1": "drop", "x2": "drop", "postalCode": "zip3",
-        "last_name": "drop", "gender": "keep", "admitted": "year",
+        "last_name": "drop", "gender": "keep", "admitted": "year", "url": "drop", "x3": "year",
     });
     assert_eq!(found.report()["streams"][1]["protect"], wanted);
     let block =
