@@ -16,7 +16,7 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use ctr::cipher::{KeyIvInit, StreamCipher, StreamCipherSeek};
 use hkdf::hmac::{Hmac, Mac};
 use sha2::Sha256;
-use transship_core::{DataKey, Error, Memory, Result};
+use transship_core::{DataKey, Error, Memory, Result, Table};
 
 pub use self::audit::{Asker, AuditEntry};
 use self::tokens::{Token, Tokens};
@@ -57,6 +57,8 @@ pub struct Protection {
     positions: Aes256Gcm,
     files: DataKey,
     tokens: OnceLock<Result<Tokens>>,
+    /// Kept open, since a thread cannot open it while another closes it.
+    rehearsed: OnceLock<Result<Arc<dyn Table>>>,
 }
 
 fn spelt(token: &Token) -> [u8; 36] {
@@ -90,6 +92,7 @@ impl Protection {
             positions: cipher(&key("positions")?[..])?,
             files: key("files")?,
             tokens: OnceLock::new(),
+            rehearsed: OnceLock::new(),
             state,
         })
     }
@@ -126,6 +129,10 @@ impl Protection {
         Some(padded[..padded.iter().rposition(|byte| *byte == 0x80)?].to_vec())
     }
 
+    fn rehearsed(&self) -> Result<Arc<dyn Table>> {
+        self.rehearsed.get_or_init(|| self.state.table(REHEARSED)).clone()
+    }
+
     fn kept(&self) -> Result<&Tokens> {
         self.tokens.get_or_init(|| Tokens::open(self.state.clone())).as_ref().map_err(Error::clone)
     }
@@ -133,7 +140,7 @@ impl Protection {
     /// Hands `take` each value's token, once all of them are durable.
     pub fn tokens(&self, values: &[&[u8]], mut take: impl FnMut(&[u8])) -> Result<()> {
         if self.state.keys.is_throwaway {
-            let table = self.state.table(REHEARSED)?;
+            let table = self.rehearsed()?;
             return values.iter().try_for_each(|value| {
                 let token: Token = self.nonces.digest(value);
                 table.put(&[(&hex::encode(token), Some(value))]).map(|()| take(&spelt(&token)))
@@ -149,7 +156,7 @@ impl Protection {
         let tokens: Vec<Option<Token>> = texts.iter().map(|text| parsed(text)).collect();
         let found = if self.state.keys.is_throwaway {
             let keys: Vec<String> = tokens.iter().map(|token| token.map(hex::encode).unwrap_or_default()).collect();
-            self.state.table(REHEARSED)?.get(&keys.iter().map(String::as_str).collect::<Vec<_>>())?
+            self.rehearsed()?.get(&keys.iter().map(String::as_str).collect::<Vec<_>>())?
         } else {
             self.kept()?.values(&tokens)?
         };
