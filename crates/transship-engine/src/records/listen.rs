@@ -8,7 +8,7 @@ use transship_transform::patch::Json;
 
 use super::command::{Command, Operation};
 use super::keeper::from_note;
-use super::outbox::{Running, SHORT_LINE};
+use super::outbox::Running;
 use super::rules::Scrape;
 use crate::OnError;
 use crate::endless::{place, set_aside};
@@ -97,10 +97,10 @@ impl Listener<'_> {
             if started.elapsed() > HEAD_START {
                 gives(is_under_way);
             }
-            if !self.takes_commands && !keeper.wait(WAIT, || self.running.line() < SHORT_LINE) {
+            if !self.takes_commands && !keeper.wait(WAIT, || self.running.line() < self.running.longest_line()) {
                 continue;
             }
-            let Some(messages) = subscription.poll(SHORT_LINE as usize, WAIT)? else {
+            let Some(messages) = subscription.poll(self.running.longest_line() as usize, WAIT)? else {
                 [is_under_way, is_drained].into_iter().for_each(gives);
                 break;
             };

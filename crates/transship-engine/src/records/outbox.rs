@@ -23,13 +23,16 @@ use super::sweep::Swept;
 use crate::run::Membership;
 
 /// Scrapes and sweeps wait while so many messages do, so that a fix has few ahead of it.
-pub const SHORT_LINE: u64 = 256;
+const SHORT_LINE: u64 = 256;
+/// Where no fix can be in a hurry, more share each commit.
+const LONG_LINE: u64 = 2048;
 
 /// One stream while its step runs.
 pub struct Running {
     pub kept: Kept,
     pub keeper: Arc<Keeper>,
     membership: Membership,
+    is_hurried: bool,
     /// The last message that has been taken from the outbox.
     taken: AtomicU64,
     /// How many of its queues may bring more.
@@ -45,10 +48,11 @@ pub struct Running {
 }
 
 impl Running {
-    pub fn new(kept: Kept, keeper: Keeper, membership: Membership) -> Self {
+    pub fn new(kept: Kept, keeper: Keeper, membership: Membership, drains: bool) -> Self {
         let (read, unchanged, rejected, is_under_way, is_drained) = Default::default();
         let (taken, open_queues, failure) = (keeper.records.sent().into(), 0.into(), Mutex::default());
         Self {
+            is_hurried: kept.records.commands.is_some() && !drains,
             is_under_way,
             is_drained,
             kept,
@@ -70,6 +74,11 @@ impl Running {
     /// How many messages are yet to be taken.
     pub fn line(&self) -> u64 {
         self.keeper.records.last().saturating_sub(self.taken.load(SeqCst))
+    }
+
+    /// How many messages may wait before scrapes do.
+    pub fn longest_line(&self) -> u64 {
+        if self.is_hurried { SHORT_LINE } else { LONG_LINE }
     }
 
     /// For the work of a thread. Its error stops the step.
@@ -258,7 +267,7 @@ impl Subscription for Reader<'_> {
         if let Some(error) = failure.lock().clone() {
             return Err(error);
         }
-        if running.line() < 2 * SHORT_LINE {
+        if running.line() < 2 * running.longest_line() {
             match keeper.sweep(if was_over { 4096 } else { SHORT_LINE as usize })? {
                 Some(Swept::Failed(filter, error)) => {
                     let command = serde_json::json!({"op": "reprocess", "where": filter}).to_string();

@@ -25,7 +25,7 @@ fn open(run: &Run, membership: &Membership, kept: Kept, memory: u64) -> Result<(
     loop {
         if let Some(records) = place.try_open(memory)? {
             let keeper = Keeper::new(records, &state, &kept)?;
-            return Ok((Running::new(kept, keeper, membership.clone()), reserved));
+            return Ok((Running::new(kept, keeper, membership.clone(), run.step.drain), reserved));
         }
         run.progress.check()?;
         std::thread::sleep(Duration::from_millis(10));
