@@ -164,6 +164,8 @@ impl Views {
     /// The stream of files that a view is made of.
     fn only_input(&self, stream: &Stream) -> Result<Stream> {
         match &self.view(stream)?.tables[..] {
+            // It is not listed while all its files are left out.
+            [only] if self.awaits(only) => Ok(Stream::new(StreamName::plain(only.join(".")), 0)),
             [only] => self.input(only).map(|input| input.stream),
             _ => Err(Error::usage(format!("the view {} reads several streams, so it has no new files", stream.name))
                 .hint("leave `new_files` out")),

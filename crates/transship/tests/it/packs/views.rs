@@ -111,6 +111,19 @@ fn a_bad_bundle_holds_up_no_other_and_is_not_archived() {
 }
 
 #[test]
+fn a_watched_folder_takes_bundles_as_they_arrive() {
+    let step = "{from: {use: fhir_drop, url: drop/}, to: out.sqlite, new_files: true, settle: 200ms, archive: done/}";
+    let sandbox = with_fixtures(&format!("pipelines: {{p: {{steps: {{s: {step}}}}}}}"));
+    let script = "mkdir drop; cp fhir/bundles.json drop/; timeout 60 transship run --watch & watcher=$!
+        await() { until [ -e done/$1 ]; do kill -0 $watcher || exit 1; sleep 0.1; done; }
+        await bundles.json; cp fhir/*.ndjson drop/; await Patient.ndjson; await Encounter.ndjson
+        kill $watcher; wait $watcher";
+    sandbox.run(script).succeeds();
+    assert_eq!(query(&sandbox, "select count(*) as n from patients"), [json!({"n": 3})]);
+    assert_eq!(query(&sandbox, "select count(*) as n from encounters"), [json!({"n": 6})]);
+}
+
+#[test]
 fn a_folder_is_a_pack() {
     let sandbox = Sandbox::new();
     sandbox.write("packs/own/pack.yaml", "options: {least: 0}\ninputs: {people: {files: ['p*.csv'], text: [mrn]}}\n");
