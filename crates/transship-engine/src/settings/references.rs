@@ -133,6 +133,11 @@ impl<'a> Scope<'a> {
         // One in a comment or a quoted name is not bound, and so needs no value.
         let probe = unfilled(&sql.text);
         let mut bound = probe.bound(|_| String::new()).1;
+        // In a query for MongoDB, double quotes hold a text.
+        let first_word = sql.text.trim_start().split_inclusive(['(', ' ']).next().unwrap_or_default();
+        if first_word.starts_with(['{', '[']) || first_word.ends_with(".find(") || first_word.ends_with(".aggregate(") {
+            bound = probe.values.iter().map(|(reference, _)| reference.as_str()).collect();
+        }
         bound.sort_unstable();
         bound.dedup();
         let value = |reference: &str| Ok((reference.to_owned(), self.expand(reference)?.into()));
