@@ -29,7 +29,19 @@ class Loads(Bench):
 
     def report(self) -> None:
         source = self.input("shipments.parquet")
-        run(self.options.transship, "copy", source, self.options.mysql, "--as", "t", "--key", "id", "--mode", "replace")
+        if not self.options.loaded:
+            run(
+                self.options.transship,
+                "copy",
+                source,
+                self.options.mysql,
+                "--as",
+                "t",
+                "--key",
+                "id",
+                "--mode",
+                "replace",
+            )
         rows = int(2_000_000 * self.options.scale)
         rounds = [[self.once(tool, rows) for tool in self.options.tools] for _ in range(self.options.runs)]
         figures = [median(runs) for runs in zip(*rounds, strict=True)]
@@ -47,6 +59,7 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir()) / "transship-bench")
     parser.add_argument("--scale", type=float, default=0.5)
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--loaded", action="store_true", help="keeps the table of an earlier run at this scale")
     Loads(parser.parse_args()).report()
 
 
