@@ -42,6 +42,6 @@ fn a_server_that_asks_for_a_local_file_gets_none() {
         }
         heard
     });
-    sandbox.try_copy(&format!("mysql://user@127.0.0.1:{port}/db -")).fails(1, &["no local file"]);
+    sandbox.try_copy(&format!("mysql://user@127.0.0.1:{port}/db?ssl-mode=disabled -")).fails(1, &["no local file"]);
     assert!(!server.join().unwrap().concat().contains("PRIVATE"));
 }
