@@ -22,7 +22,7 @@ COUNTS = "SELECT count(*), count(DISTINCT id), count(DISTINCT patient) FROM"
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("transship", type=lambda path: Path(path).resolve())
-    parser.add_argument("--rows", type=int, default=5_000_000)
+    parser.add_argument("--rows", type=int, default=4_000_000)
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
     flags = [f"--set=protect.{column}={rule}" for column, rule in RULES.items()]

@@ -3,8 +3,8 @@
 use arrow_select::concat::concat_batches;
 use transship_core::{BadRow, Chunk, Emit, Kind, Reading, Result, Split};
 
-const ENOUGH_ROWS: usize = 1 << 16;
-const ENOUGH_BYTES: usize = 6 << 20;
+const ENOUGH_ROWS: usize = 1 << 15;
+const ENOUGH_BYTES: usize = 4 << 20;
 
 fn pass_on(waiting: &mut Vec<Chunk>, emit: Emit) -> Result<()> {
     let (chunks, mut bad, mut before) = (std::mem::take(waiting), Vec::new(), 0);

@@ -18,8 +18,8 @@ pub type Digest = [u8; 12];
 pub type Place = [u8; 12];
 pub type Salt = [u8; 5];
 
-/// A hash table of 2^20 slots holds so many.
-const MOST_RECENT: usize = 900_000;
+/// A hash table of 2^19 slots holds so many.
+const MOST_RECENT: usize = 450_000;
 /// Fewer are quickly read from the log again.
 const WORTH_A_FILE: usize = 10_000;
 const EXTENSION: &str = "index1";
@@ -90,17 +90,53 @@ impl Index {
             .map_err(|cause| self.failed(cause))
     }
 
+    /// The number of the first block that is in no file.
+    pub fn filed(&self) -> u32 {
+        self.segments.last().map_or(0, |(_, end)| *end)
+    }
+
+    pub fn make_room(&mut self, count: usize) -> Result<()> {
+        if self.recent.len() + count > MOST_RECENT && !self.recent.is_empty() { self.write() } else { Ok(()) }
+    }
+
     /// Takes the digests of the next block.
     pub fn add(&mut self, salt: Salt, digests: &[Digest]) -> Result<()> {
-        if self.recent.len() + digests.len() > MOST_RECENT {
-            self.write()?;
-        }
-        let next =
-            self.next.checked_add(1).ok_or_else(|| Error::system("the environment has no room for more tokens"))?;
+        self.make_room(digests.len())?;
+        let number = self.next;
         self.recent
-            .extend(digests.iter().enumerate().map(|(position, digest)| (*digest, place(self.next, position, salt))));
-        (self.next, self.salt) = (next, salt);
+            .extend(digests.iter().enumerate().map(|(position, digest)| (*digest, place(number, position, salt))));
+        self.confirm(salt)
+    }
+
+    /// Fills in the places that no file has: from the recent ones, or else in the next block, which `take` is to make.
+    /// That block is then confirmed or withdrawn.
+    pub fn propose(
+        &mut self,
+        salt: Salt,
+        digests: &[Digest],
+        places: &mut [Option<Place>],
+        mut take: impl FnMut(usize),
+    ) {
+        let (number, mut count) = (self.next, 0);
+        for (at, own) in places.iter_mut().enumerate().filter(|(_, own)| own.is_none()) {
+            *own = Some(*self.recent.entry(digests[at]).or_insert_with(|| {
+                take(at);
+                count += 1;
+                place(number, count - 1, salt)
+            }));
+        }
+    }
+
+    pub fn confirm(&mut self, salt: Salt) -> Result<()> {
+        let is_full = || Error::system("the environment has no room for more tokens");
+        (self.next, self.salt) = (self.next.checked_add(1).ok_or_else(is_full)?, salt);
         Ok(())
+    }
+
+    pub fn withdraw(&mut self, places: &mut [Option<Place>]) {
+        let number = self.next.to_be_bytes();
+        self.recent.retain(|_, own| !own.starts_with(&number));
+        places.iter_mut().for_each(|own| *own = own.filter(|own| !own.starts_with(&number)));
     }
 
     /// Moves the recent ones to a file, and merges into it the files that are not much larger, so that few are left.

@@ -45,7 +45,7 @@ fn bits(digest: &[u8]) -> u64 {
 
 /// The number of buckets, and of the filter's words.
 fn sizes(count: u64) -> (usize, usize) {
-    ((count / 32).clamp(1, 1 << 20) as usize, (count / 8).clamp(1, 1 << 21) as usize)
+    ((count / 32).clamp(1, 1 << 19) as usize, (count / 8).clamp(1, 3 << 19) as usize)
 }
 
 fn next<const N: usize>(reader: &mut impl Read) -> io::Result<[u8; N]> {

@@ -12,7 +12,6 @@ use std::sync::Arc;
 use aes_gcm::aes::cipher::{BlockCipherDecrypt, BlockCipherEncrypt};
 use aes_gcm::aes::{Aes256, Block};
 use aes_gcm::{Aes256Gcm, KeyInit};
-use foldhash::{HashMap, HashMapExt};
 use parking_lot::RwLock;
 use secrecy::zeroize::Zeroizing;
 use transship_core::sorter::part;
@@ -96,7 +95,7 @@ impl Tokens {
         Ok(())
     }
 
-    /// Gives the values that have no place one. `looked_at` is how far the index was when they were looked for.
+    /// Gives the values that have no place one. `looked_at` is what the index had filed when they were looked for.
     fn append(
         &self,
         values: &[&[u8]],
@@ -115,30 +114,26 @@ impl Tokens {
             }
         };
         loop {
-            if looked_at.replace(index.next) != Some(index.next) {
+            index.make_room(places.iter().filter(|place| place.is_none()).count())?;
+            if looked_at.replace(index.filed()) != Some(index.filed()) {
                 index.find(digests, places)?;
             }
             let (number, salt): (u32, Salt) = (index.next, id::random_bytes()?);
-            let (mut block, mut new, mut order) =
-                (Zeroizing::new(salt.to_vec()), HashMap::with_capacity(values.len()), Vec::new());
-            let mut proposed = Vec::new();
-            for at in (0..values.len()).filter(|at| places[*at].is_none()) {
-                let length = u32::try_from(values[at].len()).map_err(Error::system)?;
-                let position = *new.entry(digests[at]).or_insert_with(|| {
-                    block.extend_from_slice(&length.to_be_bytes());
-                    block.extend_from_slice(values[at]);
-                    order.push(digests[at]);
-                    order.len() - 1
-                });
-                proposed.push((at, position));
-            }
-            if proposed.is_empty() {
+            let mut block = Zeroizing::new(salt.to_vec());
+            index.propose(salt, digests, places, |at| {
+                block.extend_from_slice(&(values[at].len() as u32).to_be_bytes());
+                block.extend_from_slice(values[at]);
+            });
+            if block.len() == salt.len() {
                 return Ok(());
             }
-            if self.log.state.append_block(number, &seal(&self.log.cipher, &number.to_string(), &block)?)? {
-                proposed.into_iter().for_each(|(at, position)| places[at] = Some(place(number, position, salt)));
-                return index.add(salt, &order);
+            let sealed = seal(&self.log.cipher, &number.to_string(), &block);
+            let is_first = sealed.and_then(|sealed| self.log.state.append_block(number, &sealed));
+            if matches!(is_first, Ok(true)) {
+                return index.confirm(salt);
             }
+            index.withdraw(places);
+            is_first?;
             self.catch_up(index)?;
             if index.next == number {
                 return Err(damaged());
@@ -146,11 +141,12 @@ impl Tokens {
         }
     }
 
-    /// For at most [`MOST_IN_BLOCK`] values.
+    /// For at most [`MOST_IN_BLOCK`] values, each shorter than 4 GiB.
     pub fn obtain(&self, values: &[&[u8]]) -> Result<Vec<Token>> {
         let digests: Vec<Digest> = values.iter().map(|value| self.digests.digest(value)).collect();
         let mut places = vec![None; values.len()];
-        let looked_at = self.index.read().as_ref().map(|index| index.find(&digests, &mut places).map(|()| index.next));
+        let looked_at =
+            self.index.read().as_ref().map(|index| index.find(&digests, &mut places).map(|()| index.filed()));
         let looked_at = looked_at.transpose()?;
         if places.contains(&None) {
             self.append(values, &digests, &mut places, looked_at)?;
