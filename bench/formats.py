@@ -93,7 +93,7 @@ class Formats(Bench):
     def once(self, tool: str, source: Path, rows: int, *settings: str) -> Figures:
         with tempfile.TemporaryDirectory(dir=self.options.folder) as folder:
             target = f"{folder}/out.parquet"
-            command = [sys.executable, HERE / "peer_formats.py", tool, source, target]
+            command: list[str | Path] = [sys.executable, HERE / "peer_formats.py", tool, source, target]
             if tool == "transship":
                 command = [self.options.transship, "copy", source, target, "-q", *settings]
             figures = timed(*command)
