@@ -62,8 +62,9 @@ impl SingleFile {
         self.at.storage.remove(&[FENCE, DRAFT, MERGED, MARKER].map(|extension| self.hidden(fence, extension).path))
     }
 
+    /// One owner may write several files of a folder.
     fn marker(&self, owner: &str) -> Marker {
-        Marker::new(&self.at.parent(), owner)
+        Marker::new(&self.at.parent(), &id::digest(&format!("{owner} {}", self.at.name())))
     }
 
     /// Fails if a later writer has opened the file.

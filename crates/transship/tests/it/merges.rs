@@ -101,3 +101,15 @@ fn first_values_give_the_type() {
         check_first_values_give_the_type(&Sandbox::new(), place);
     });
 }
+
+#[test]
+fn files_of_one_folder_each_keep_their_cursor() {
+    let sandbox = Sandbox::new();
+    for rows in ["id\n1\n", "id\n1\n2\n"] {
+        sandbox.write("t.csv", rows);
+        for file in ["a.csv", "b.csv"] {
+            sandbox.copy(&format!("t.csv {file} --cursor id"));
+            assert_eq!(sandbox.read(file), rows);
+        }
+    }
+}
