@@ -125,6 +125,8 @@ def latency(transship: str, folder: Path, url: str) -> None:
             for count, (_, _, body) in enumerate(channel.consume(bills, auto_ack=True, inactivity_timeout=20), 1):
                 expect("whether messages keep coming", body is not None, True)
                 if count == FIXES:
+                    # Past the step's start, where scrapes may go first.
+                    time.sleep(1)
                     for publisher in publishers:
                         publisher.start()
                 if b'"sent"' in body:

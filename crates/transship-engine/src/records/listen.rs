@@ -15,6 +15,8 @@ use crate::endless::{place, set_aside};
 use crate::run::{Membership, Run};
 
 const WAIT: Duration = Duration::from_millis(100);
+/// The commands that come so soon have waited for the step.
+const FIRST_WAIT: Duration = Duration::from_millis(40);
 /// How long a backlog of scrapes may keep the first commands waiting.
 const HEAD_START: Duration = Duration::from_millis(500);
 
@@ -89,10 +91,7 @@ impl Listener<'_> {
                 keeper.ring();
             }
         };
-        // Commands that waited for the step are mostly about scrapes that waited too.
-        if self.takes_commands {
-            waits_for(is_under_way);
-        }
+        let mut is_first = self.takes_commands;
         while !is_over() {
             if started.elapsed() > HEAD_START {
                 gives(is_under_way);
@@ -100,10 +99,15 @@ impl Listener<'_> {
             if !self.takes_commands && !keeper.wait(WAIT, || self.running.line() < self.running.longest_line()) {
                 continue;
             }
-            let Some(messages) = subscription.poll(self.running.longest_line() as usize, WAIT)? else {
+            let wait = if is_first { FIRST_WAIT } else { WAIT };
+            let Some(messages) = subscription.poll(self.running.longest_line() as usize, wait)? else {
                 [is_under_way, is_drained].into_iter().for_each(gives);
                 break;
             };
+            // Commands that waited for the step are mostly about scrapes that waited too.
+            if (std::mem::take(&mut is_first) || (self.takes_commands && self.run.step.drain)) && !messages.is_empty() {
+                waits_for(is_under_way);
+            }
             // No scrape that is there already may undo it.
             let forgets = |message: &Message| {
                 matches!(Command::parse(&message.body), Ok(Command { operation: Operation::Forget, .. }))
