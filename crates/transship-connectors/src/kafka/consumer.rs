@@ -100,6 +100,12 @@ impl<'a> Consumer<'a> {
         self.ends.as_ref().map_or(i64::MAX, |ends| ends.get(&partition).copied().unwrap_or(0))
     }
 
+    /// One whose position is past its end may have been made anew, which the broker then says.
+    fn is_wanted(&self, partition: i32) -> bool {
+        let end = self.end(partition);
+        self.offset(partition) < end || self.polled.get(&partition).is_some_and(|next| *next > end)
+    }
+
     fn is_drained(&self) -> bool {
         self.ends.as_ref().is_some_and(|ends| ends.iter().all(|(number, end)| self.offset(*number) >= *end))
     }
@@ -113,7 +119,7 @@ impl<'a> Consumer<'a> {
                 let partition = FetchPartition::default().with_partition(*number);
                 partition.with_fetch_offset(self.offset(*number)).with_partition_max_bytes(FETCHED_BYTES)
             };
-            let wanted = partitions.iter().filter(|number| self.offset(**number) < self.end(**number));
+            let wanted = partitions.iter().filter(|number| self.is_wanted(**number));
             let topic = FetchTopic::default().with_topic(topic_name(&self.topic));
             let request = FetchRequest::default().with_max_bytes(bytes).with_isolation_level(READ_COMMITTED);
             let request = request.with_topics(vec![topic.with_partitions(wanted.map(one).collect())]);
