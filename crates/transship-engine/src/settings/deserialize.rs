@@ -29,7 +29,9 @@ pub fn from_node<T: DeserializeOwned>(node: &Node, path: &str, neighbours: &[&st
             let is_neighbour = fault.is_unknown_key && own_path == join(path, &word);
             names::suggest(&word, &[if is_neighbour { neighbours } else { &[] }, known].concat())
         };
-        fault.choices.map(suggest).into_iter().fold(error.at(*origin), Error::hint)
+        let example = (fault.message == GROUP_IN_FLAG && !is_in_file)
+            .then(|| format!("write `--set {own_path}.NAME=VALUE` for each"));
+        fault.choices.map(suggest).into_iter().chain(example).fold(error.at(*origin), Error::hint)
     })
 }
 

@@ -12,7 +12,7 @@ pub enum PathStep {
     Each,
 }
 
-/// `$.a.b`, `$['a.b']`, `$.a[0]`, `$.a[-1]` or `$.a[*].b`. The `$.` may be left out.
+/// `$.a.b`, `$['a.b']`, `$.a[0]`, `$.a[-1]` or `$.a[*].b`. The `$.` may be left out. `/a/b` names keys.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct JsonPath {
@@ -40,6 +40,14 @@ impl TryFrom<String> for JsonPath {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
+        if let Some(keys) = text.strip_prefix('/') {
+            let step = |key: &str| match key {
+                "*" => PathStep::Each,
+                _ => PathStep::Key(key.replace("~1", "/").replace("~0", "~")),
+            };
+            let steps = keys.split_terminator('/').map(step).collect();
+            return Ok(Self { text, steps });
+        }
         let whole = match text.strip_prefix('$') {
             None if !text.starts_with(['.', '[']) => format!(".{text}"),
             rest => rest.unwrap_or(&text).to_owned(),

@@ -12,6 +12,7 @@ fn rows_are_found_at_their_path() {
         "json.rows=entry[*].resource",
         "json.rows=$.entry.*.resource",
         "json.rows=entry.resource",
+        "json.rows=/entry/resource",
         "json.rows=entry[].resource",
     ] {
         assert_eq!(
