@@ -30,7 +30,8 @@ pub struct Batch {
 /// All that the options say about the values of columns, in lower case.
 fn mentions(options: &StreamOptions) -> String {
     let sql = options.sql.iter().chain(&options.checks).map(|sql| &sql.text);
-    let named = options.lookup.keys().chain(options.map.keys()).chain(options.attachments.keys());
+    let plugins: Vec<String> = options.transform.0.values().map(ToString::to_string).collect();
+    let named = options.lookup.keys().chain(options.map.keys()).chain(options.attachments.keys()).chain(&plugins);
     let paths = options.select.iter().chain(options.columns.keys()).filter(|name| name.contains('.'));
     let all: Vec<&str> =
         sql.chain(named).chain(paths).chain(&options.key).chain(&options.partition_by).map(String::as_str).collect();

@@ -98,7 +98,7 @@ impl Unit {
         let StreamOptions { select, columns, attachments, sql, lookup, map, checks, nested, .. } = &self.options;
         (select.is_empty() && columns.is_empty() && attachments.is_empty() && lookup.is_empty() && map.is_empty())
             && (sql.is_none() && checks.is_empty() && *nested == Nesting::Keep)
-            && self.options.rules().is_none()
+            && (self.options.rules().is_none() && self.options.transform.0.is_empty())
     }
 
     /// The name under which messages have a column.

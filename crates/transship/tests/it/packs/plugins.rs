@@ -53,6 +53,26 @@ fn each_kind_works_with_its_options() {
     assert_eq!(sandbox.read("b.csv"), "word\nä\nb\nÄ\nB\n");
 }
 
+/// It runs itself in a sandbox, for a master key of its own and to see what it prints.
+#[test]
+fn messages_do_not_pass_a_transform_by() {
+    let sandbox = sandbox();
+    if let Some(folder) = std::env::var_os("PLUGIN_PROJECT") {
+        let around = Surroundings { folder: folder.as_ref(), environment: DEFAULT_ENVIRONMENT, variables: &[] };
+        let project = Project::open(&around).unwrap();
+        let report = project.run(&Engine::default(), &RunOptions::default(), &Progress::default(), &|_| {});
+        assert!(report.error.is_none(), "{:?}", report.error);
+        return;
+    }
+    let step = "{from: in/, to: '-', streams: {a: {key: id, records: true, transform: {upper: {column: t}}}}}";
+    sandbox.write("transship.yaml", format!("pipelines: {{p: {{steps: {{s: {step}}}}}}}"));
+    sandbox.write("in/a.jsonl", r#"{"id":1,"t":"a\nb"}"#);
+    let tests = std::env::current_exe().unwrap();
+    let again = format!("PLUGIN_PROJECT=\"$PWD\" '{}' messages_do_not_pass_a_transform_by", tests.display());
+    let printed = sandbox.run(&again).succeeds().stdout;
+    assert!(printed.contains(r#"{"id":1,"t":"A\nB"}"#), "{printed}");
+}
+
 #[test]
 fn wrong_options_are_refused() {
     let sandbox = sandbox();
