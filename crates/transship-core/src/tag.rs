@@ -30,6 +30,15 @@ pub fn is_json(field: &Field) -> bool {
     field.data_type() == &DataType::Utf8 && has(field, EXTENSION, "arrow.json")
 }
 
+/// JSON that was made of another syntax, in a shape that the other rows of its input decide too.
+pub fn derived_json(name: &str) -> Field {
+    with(json(name), HOLDS, "derived")
+}
+
+pub fn is_derived(field: &Field) -> bool {
+    has(field, HOLDS, "derived")
+}
+
 pub fn uuid(name: &str) -> Field {
     with(Field::new(name, DataType::FixedSizeBinary(16), true), EXTENSION, "arrow.uuid")
 }

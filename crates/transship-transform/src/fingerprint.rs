@@ -120,6 +120,46 @@ pub fn of_document(text: &[u8]) -> Option<u128> {
     parsed.filter(|_| parser.finish().is_ok()).unwrap_or_else(|| Some(of_text(text)))
 }
 
+/// The sum of the values below one place, which `path` stands for. `None` says it is no JSON.
+fn of_leaves(parser: &mut Jiter, peek: Peek, path: u128, depth: usize) -> Option<u128> {
+    let (depth, mut sum) = (depth.checked_sub(1)?, 0u128);
+    let leaf = |text: &[u8]| if text.is_empty() { 0 } else { joined(Class::Member, path, of_meaning(text)) };
+    match peek {
+        Peek::Null => parser.known_null().ok()?,
+        Peek::True | Peek::False => sum = leaf(parser.known_bool(peek).ok()?.to_string().as_bytes()),
+        Peek::String => sum = leaf(parser.known_str().ok()?.as_bytes()),
+        Peek::Array => {
+            let mut next = parser.known_array().ok()?;
+            while let Some(peek) = next {
+                sum = sum.wrapping_add(of_leaves(parser, peek, path, depth)?);
+                next = parser.array_step().ok()?;
+            }
+        }
+        Peek::Object => {
+            // XML has `#text`, `@` and a prefix only where some row of the input needs them.
+            let below = |key: &str| match key.rsplit(['@', ':']).next().unwrap_or(key) {
+                "#text" => path,
+                name => joined(Class::Object, path, of_text(name.as_bytes())),
+            };
+            let mut next = parser.known_object().ok()?.map(below);
+            while let Some(place) = next {
+                let peek = parser.peek().ok()?;
+                sum = sum.wrapping_add(of_leaves(parser, peek, place, depth)?);
+                next = parser.next_key().ok()?.map(below);
+            }
+        }
+        _ => sum = leaf(parser.next_number_bytes().ok()?),
+    }
+    Some(sum)
+}
+
+/// Of a document's values and their names alone, whichever types, lists and empty members the rest of its input gives it.
+pub fn of_values(text: &[u8]) -> u128 {
+    let mut parser = Jiter::new(text);
+    let sum = parser.peek().ok().and_then(|peek| of_leaves(&mut parser, peek, 0, limits::NESTING));
+    sum.unwrap_or_else(|| of_text(text))
+}
+
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;

@@ -9,7 +9,7 @@ use transship_transform::{Line, Ordinal};
 
 use super::keeper::{Batch, Receipt};
 use super::record::{Fate, Record};
-use super::rules::Scrape;
+use super::rules::{Scrape, mark_of_values};
 
 pub const ANY_FORGOTTEN: &str = "any forgotten";
 
@@ -28,6 +28,7 @@ impl Batch<'_> {
     fn note_forgotten(&mut self, key: &str, scrape: &[u8], marks: &[u64]) -> Result<()> {
         let mut forgotten: Forgotten = self.note(&note_of(key))?.unwrap_or_default();
         forgotten.marks.extend(marks);
+        forgotten.marks.push(mark_of_values(scrape));
         forgotten.version = self.keeper.rules.version_of(scrape).map(|version| (version.line, version.value));
         self.keeper.has_forgotten.store(true, Relaxed);
         self.set_note(&note_of(key), &forgotten).and_then(|()| self.set_note(ANY_FORGOTTEN, &true))
@@ -41,7 +42,9 @@ impl Batch<'_> {
         let Some(last) = self.note::<Forgotten>(&note_of(&scrape.key))? else { return Ok(false) };
         record.was_forgotten = true;
         let version = last.version.map(|(line, value)| Ordinal { line, value });
-        Ok(last.marks.contains(&scrape.mark) || self.keeper.rules.is_older(scrape, version).unwrap_or(false))
+        Ok(last.marks.contains(&scrape.mark)
+            || (!scrape.has_id && last.marks.contains(&mark_of_values(scrape.body)))
+            || self.keeper.rules.is_older(scrape, version).unwrap_or(false))
     }
 
     /// Destroys the record, and puts its tombstone in the outbox.
@@ -54,17 +57,22 @@ impl Batch<'_> {
 
     /// For the scrape that a `forget` has waited for.
     pub fn forget_scrape(&mut self, digest: &Digest, record: Record, scrape: &Scrape) -> Result<()> {
-        self.cause = record.cause;
-        let mut waiting = self.bury(digest, &scrape.key, scrape.body)?.revived();
+        self.cause.clone_from(&record.cause);
+        let tombstone = self.bury(digest, &scrape.key, scrape.body)?;
         self.cause.clear();
         self.note_forgotten(&scrape.key, scrape.body, &[scrape.mark])?;
-        // Fixes that came after the `forget` wait for the next scrape.
+        self.keep_fixes(digest, tombstone, record)
+    }
+
+    /// Fixes that came after the `forget` wait for the next scrape.
+    pub fn keep_fixes(&mut self, digest: &Digest, tombstone: Record, record: Record) -> Result<()> {
+        let mut waiting = tombstone.revived();
         (waiting.fixes, waiting.retractions) = (record.fixes, record.retractions);
         if waiting.fixes.is_empty() { Ok(()) } else { self.put(digest, &mut waiting, false).map(drop) }
     }
 
     pub fn forget(&mut self, digest: &Digest, record: Record, receipt: &mut Receipt) -> Result<()> {
-        self.forgotten.insert(record.key.clone());
+        *self.forgotten.entry(record.key.clone()).or_default() |= record.is_scraped();
         if record.is_scraped() {
             self.note_forgotten(&record.key, &record.scrape, &record.marks)?;
         }

@@ -17,6 +17,7 @@ use transship_transform::patch::find;
 
 use super::command::Command;
 use super::keeper::{Keeper, from_note};
+use super::rules::mark_of_values;
 
 /// The note of the types that the source last had.
 pub const TYPES: &str = "types";
@@ -190,6 +191,13 @@ impl Stager for Taker<'_> {
             let envelope = Envelope::default();
             let (mut scrapes, mut leaving) = (all(&bodies, |body| keeper.rules.scrape(body, &envelope))?, 0);
             scrapes.retain(|_| !self.is_repeat);
+            let is_as_written = rows.schema_ref().field_with_name(WHOLE_ROW).is_ok_and(|own| !tag::is_derived(own));
+            let whole = rows.column_by_name(WHOLE_ROW).filter(|_| is_as_written);
+            for (row, scrape) in scrapes.iter_mut().enumerate() {
+                if whole.is_none_or(|whole| whole.is_null(row)) {
+                    scrape.mark = mark_of_values(scrape.body);
+                }
+            }
             let digests = Vec::from_iter(scrapes.iter().map(|scrape| keeper.records.digest(&scrape.key)));
             keeper.transact(false, |batch| {
                 batch.change.look_up(&digests)?;

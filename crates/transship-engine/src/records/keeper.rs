@@ -1,6 +1,6 @@
 //! What scrapes and commands do to a stream's records.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, SystemTime};
@@ -86,7 +86,7 @@ impl Keeper {
     pub fn transact<T>(&self, is_synced: bool, work: impl FnOnce(&mut Batch) -> Result<T>) -> Result<T> {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         let mut batch =
-            Batch { change: self.records.change(), keeper: self, now, cause: String::new(), forgotten: HashSet::new() };
+            Batch { change: self.records.change(), keeper: self, now, cause: String::new(), forgotten: HashMap::new() };
         let outcome = work(&mut batch)?;
         if !batch.forgotten.is_empty() {
             self.forget_rejects(&batch.forgotten)?;
@@ -130,7 +130,8 @@ pub struct Batch<'a> {
     now: u64,
     /// The headers of the command that is being carried out.
     pub cause: String,
-    pub forgotten: HashSet<String>,
+    /// The keys, and whether each had a scrape.
+    pub forgotten: HashMap<String, bool>,
 }
 
 impl Batch<'_> {

@@ -1,7 +1,7 @@
 //! The rejects of a stream that keeps records. A `forget` takes those of its keys with it, and a result its record's
 //! earlier ones.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use transship_core::{Message, Result};
 use transship_store::StreamId;
@@ -31,15 +31,19 @@ impl Keeper {
         self.key_in(row).into_iter().collect()
     }
 
-    pub(super) fn forget_rejects(&self, keys: &HashSet<String>) -> Result<()> {
+    pub(super) fn forget_rejects(&self, keys: &HashMap<String, bool>) -> Result<()> {
         let is_own = |id: &StreamId| {
             ["", SCRAPES, COMMANDS].iter().any(|end| id.stream.eq_ignore_ascii_case(&format!("{}{end}", self.name)))
         };
         let mut doomed = Vec::new();
         for (id, _) in self.state.reject_counts()?.into_iter().filter(|(id, _)| is_own(id)) {
             self.state.each_reject(&id, (None, u32::MAX), |kept| {
-                let is_meant =
-                    self.keys_of(&id, Reject::of(&kept)?.row.as_bytes()).iter().any(|key| keys.contains(key));
+                let reject = Reject::of(&kept)?;
+                let row = reject.row.as_bytes();
+                // The tombstone of an earlier `forget` is still owed to the destination.
+                let is_tombstone = id.stream.eq_ignore_ascii_case(&self.name) && find(row, &[DELETED]).is_some();
+                let goes = |had_scrape: &bool| *had_scrape || !is_tombstone;
+                let is_meant = self.keys_of(&id, row).iter().any(|key| keys.get(key).is_some_and(goes));
                 doomed.extend(is_meant.then_some(kept.id));
                 Ok(())
             })?;
@@ -53,10 +57,15 @@ impl Batch<'_> {
     pub fn send_again(&mut self, message: &Message) -> Result<bool> {
         let Some(key) = self.keeper.key_in(&message.body) else { return Ok(false) };
         let (digest, is_tombstone) = (self.keeper.records.digest(&key), find(&message.body, &[DELETED]).is_some());
-        if self.reprocess(&digest)? || self.get(&digest)?.is_some() {
+        if self.reprocess(&digest)? {
             return Ok(true);
         }
-        is_tombstone.then(|| self.bury(&digest, &key, &message.body)).transpose().map(|buried| buried.is_some())
+        let waiting = self.get(&digest)?;
+        if !is_tombstone {
+            return Ok(waiting.is_some());
+        }
+        let tombstone = self.bury(&digest, &key, &message.body)?;
+        waiting.map_or(Ok(()), |record| self.keep_fixes(&digest, tombstone, record)).map(|()| true)
     }
 }
 

@@ -64,6 +64,12 @@ pub struct Scrape<'a> {
     pub headers: &'a str,
     /// Stands for its message's id and its content, so it is the same when it is delivered or read again.
     pub mark: u64,
+    pub has_id: bool,
+}
+
+/// A mark that stays the same when other rows of the source change this one's columns, types or shape.
+pub fn mark_of_values(body: &[u8]) -> u64 {
+    fingerprint::of_values(body) as u64
 }
 
 impl Rules {
@@ -162,6 +168,7 @@ impl Rules {
             body,
             headers,
             mark: (fingerprint::of_text(body) ^ (fingerprint::of_text(id.as_bytes()) >> 64)) as u64,
+            has_id: !id.is_empty(),
         })
     }
 }

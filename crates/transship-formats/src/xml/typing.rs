@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{Schema, SchemaRef};
-use transship_core::{Error, Result, Wishes, names, tag};
+use transship_core::{Error, Result, WHOLE_ROW, Wishes, names, tag};
 
 use super::layout::{Layout, ROW, TEXT_MEMBER, mark};
 use crate::value::kinds::{Kind, Plan};
@@ -55,7 +55,11 @@ impl Typing {
         };
         let plans: Vec<Option<Plan>> = untyped.fields().iter().zip(existing).map(plan).collect();
         let fields = untyped.fields().iter().zip(&plans);
-        let fields = fields.map(|(field, plan)| plan.as_ref().map_or(field.clone(), |plan| plan.field.clone().into()));
+        let fields = fields.map(|(field, plan)| match plan {
+            Some(plan) => Arc::new(plan.field.clone()),
+            None if field.name() == WHOLE_ROW && tag::is_json(field) => Arc::new(tag::derived_json(WHOLE_ROW)),
+            None => field.clone(),
+        });
         Self { schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())), plans }
     }
 

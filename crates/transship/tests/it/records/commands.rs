@@ -65,6 +65,27 @@ fn no_file_that_is_read_again_brings_back_what_was_forgotten() {
 }
 
 #[test]
+fn nor_does_a_file_that_changes_the_shape_of_earlier_ones() {
+    let csv = ["id,t\na,1\n", "id,t\na,2\n", "id,t,u\nb,none,1\n", "id,t\na,3\n"];
+    let xml = [
+        "<r><o><id>a</id><t>1</t></o></r>",
+        "<r><o><id>a</id><t>2</t></o></r>",
+        "<r><o><id>b</id><t k='1'>1</t><t>2</t><u>1</u></o></r>",
+        "<r><o><id>a</id><t>3</t></o></r>",
+    ];
+    for (extension, files) in [("csv", csv), ("xml", xml)] {
+        let sandbox = printing("true");
+        let add = |number: usize| run(sandbox.write(&format!("in/scraped/{number}.{extension}"), files[number]));
+        let has_a = |lines: Vec<String>| lines.iter().any(|line| line.contains(r#""id":"a""#));
+        assert!(has_a(add(0)) && has_a(add(1)), "{extension}");
+        records(&sandbox, "forget bills a");
+        assert_eq!(run(&sandbox), [r#"{"id":"a","_deleted":true}"#]);
+        assert!(!has_a(add(2)), "{extension}");
+        assert!(has_a(add(3)), "{extension}");
+    }
+}
+
+#[test]
 fn a_late_older_version_does_not_win() {
     let sandbox = printing("{version: at}");
     let [old, new] = [r#"{"id":"a","at":"2031-01-01T09:00:00+02:00"}"#, r#"{"id":"a","at":"2031-01-01T08:00:00Z"}"#];

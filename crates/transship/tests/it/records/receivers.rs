@@ -54,6 +54,22 @@ fn what_an_api_cannot_take_is_set_aside_until_it_can() {
 }
 
 #[test]
+fn a_tombstone_that_is_set_aside_outlasts_another_forget_and_a_fix() {
+    let target = Target::calm();
+    let sandbox = with_api(&target, "");
+    scrape(&sandbox, &[r#"{"n":1,"t":"a"}"#, r#"{"n":2,"t":"b"}"#, r#"{"n":3,"t":"c"}"#]);
+    records(&sandbox, "forget bills 1 2");
+    sandbox.run("transship run").fails(3, &["2 rows are set aside"]);
+    records(&sandbox, "forget bills 1");
+    records(&sandbox, r#"fix bills 2 --merge '{"t":"fixed"}'"#);
+    sandbox.write("transship.yaml", with_api(&target, UNDO).read("transship.yaml"));
+    sandbox.run("transship rejects retry").succeeds();
+    assert_eq!(target.keys("bills"), [3]);
+    scrape(&sandbox, &[r#"{"n":2,"t":"new"}"#]);
+    assert_eq!(target.record("bills", 2)["t"], "fixed");
+}
+
+#[test]
 fn an_api_that_is_appended_to_gets_each_result_and_the_tombstone() {
     let target = Target::calm();
     let sandbox = project(&format!("'{}/events'", target.mock.url), "key: n, mode: append");
