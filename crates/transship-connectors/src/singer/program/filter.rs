@@ -106,7 +106,10 @@ impl Filter {
 
     /// There is at least one.
     pub fn words(&self) -> Result<Vec<String>> {
-        let none = || Error::usage("`command` names no program").hint("write it like `command: [python3, tidy.py]`, or as `command.run` beside other settings");
+        let none = || {
+            Error::usage("`command` names no program")
+                .hint("write it like `command: [python3, tidy.py]`, or as `command.run` beside other settings")
+        };
         Some(self.program().words()?).filter(|words| !words.is_empty()).ok_or_else(none)
     }
 
