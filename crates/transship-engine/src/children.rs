@@ -1,9 +1,12 @@
 //! `nested: tables`: finds a stream's lists, each of which becomes a stream of its own.
 
+use std::collections::HashSet;
+
 use transship_connectors::Context;
-use transship_core::{Error, Mode, Result, StreamName, Wishes, names};
+use transship_core::{Error, Kind, Mode, Result, StreamName, Wishes, names};
 use transship_transform::nested::{self, Nesting};
 
+use crate::arrivals::failed_file;
 use crate::choose::Chosen;
 use crate::feed::{Feed, Shared};
 use crate::sources::Delivered;
@@ -19,9 +22,7 @@ pub fn with_child_tables<'a>(
         if parent.options.nested != Nesting::Tables {
             continue;
         }
-        // A list may first appear in the last row.
-        let mut feed = Feed::open(&parent, None, &Wishes::default(), shared)?;
-        feed.settle(0)?;
+        let Some(feed) = settled(&parent, shared)? else { continue };
         // A dry run has no stages.
         let schema = if parent.additions.guard.is_some() { feed.protected()? } else { feed.checked()? }.schema;
         let mut paths = nested::child_paths(&schema)?;
@@ -44,6 +45,27 @@ pub fn with_child_tables<'a>(
         }));
     }
     Ok(all)
+}
+
+/// Reads the whole stream, since a list may first appear in the last row. A malformed file among new ones is passed
+/// over here, and fails in the round that takes it. `None` if all are such.
+fn settled<'a>(parent: &Chosen<'a>, shared: &'a Shared<'a>) -> Result<Option<Feed<'a>>> {
+    let mut sound = parent.clone();
+    loop {
+        let opened = Feed::open(&sound, None, &Wishes::default(), shared);
+        let error = match opened.and_then(|mut feed| feed.settle(0).map(|()| feed)) {
+            Ok(feed) => return Ok(Some(feed)),
+            Err(error) => error,
+        };
+        let may_pass = parent.options.new_files && error.kind() == Kind::Data;
+        let Some((_, input)) = sound.inputs.first_mut().filter(|_| may_pass) else { return Err(error) };
+        let files = input.source.files(&input.stream, None)?;
+        let Some(file) = failed_file(&error, &files) else { return Err(error) };
+        if files.len() == 1 {
+            return Ok(None);
+        }
+        input.source = input.source.without(&input.stream, &HashSet::from([file.key]), &HashSet::new())?.into();
+    }
 }
 
 /// The lists that the destination has child tables for, other than the `known` ones.

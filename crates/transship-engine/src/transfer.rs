@@ -4,11 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use arrow_schema::{Fields, Schema, SchemaRef};
 use parking_lot::Mutex;
 use transship_connectors::Context;
 use transship_core::{
     Commit, Destination, Error, Kind, Load, Mode, Notice, Result, Secret, Staged, WholeRows, Wishes, names, set_flag,
+    tag,
 };
+use transship_transform::nested::Nesting;
 
 use crate::checks::Survey;
 use crate::claim::Purpose;
@@ -80,6 +83,22 @@ impl Job<'_> {
         self.last_outline().filter(|_| self.chosen.options.schema == SchemaRule::Freeze)
     }
 
+    /// Instances read a few files at a time. Where the destination keeps no types, as MongoDB, a column would then be
+    /// text in one file's rows and a number in the next's. So this adds the columns that have been text to `existing`.
+    fn with_earlier_text(&self, existing: Option<SchemaRef>) -> Option<SchemaRef> {
+        let options = self.chosen.options;
+        let continues = options.new_files && options.nested == Nesting::Keep && self.finds_rows();
+        let Some(outline) = self.last_outline().filter(|_| continues) else { return existing };
+        let known: Fields = existing.as_ref().map(|schema| schema.fields().clone()).unwrap_or_default();
+        let places = names::line_up(&outline.keys().collect::<Vec<_>>(), &names::of(&known));
+        let texts = outline.iter().zip(places).filter(|((_, kind), at)| at.is_none() && kind.as_str() == "text");
+        let texts: Vec<_> = texts.map(|((name, _), _)| Arc::new(tag::text(name))).collect();
+        if texts.is_empty() {
+            return existing;
+        }
+        Some(Arc::new(Schema::new(known.iter().cloned().chain(texts).collect::<Vec<_>>())))
+    }
+
     /// A new file need not have every column, and no rows show none for sure.
     fn changes(&self, plan: &Plan) -> Vec<crate::SchemaChange> {
         let is_part = self.chosen.options.tracer.is_some()
@@ -115,10 +134,12 @@ impl<'a> Transfer<'a> {
         let Some(remainder) = Remainder::of(job, self.home, self.context)? else { return Ok(None) };
         let abilities = self.destination.abilities();
         let existing = job.opened.existing.as_ref().and_then(|existing| existing.schema.clone());
+        let existing = existing.or_else(|| job.frozen().map(|frozen| drift::frozen_fields(&frozen)));
+        let is_shared = self.home.state.as_ref().is_some_and(|state| state.is_shared());
         // An append knows its delivered rows by their values, which a system's own encoding would tie to their types.
         let compares_rows = remainder.cursor.is_some() && job.chosen.mode() != Some(Mode::Merge);
         let wishes = Wishes {
-            existing: existing.or_else(|| job.frozen().map(|frozen| drift::frozen_fields(&frozen))),
+            existing: if is_shared { job.with_earlier_text(existing) } else { existing },
             inspects: Arc::new(move |_| compares_rows),
             system: abilities.system,
             whole_rows: job.chosen.options.whole_rows,

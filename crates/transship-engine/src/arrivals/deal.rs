@@ -131,6 +131,10 @@ impl Dealer {
         self.gate.as_ref().is_none_or(|gate| gate.admits(file))
     }
 
+    fn has_failed(&self, file: &SourceFile) -> bool {
+        self.failures.has(file) || self.gate.as_ref().is_some_and(|gate| gate.has_failed(file))
+    }
+
     /// Says whether the step is over. If the rest is with other instances, it first waits for one of them.
     pub(super) fn after_commit(&mut self, progress: &Progress) -> Result<bool> {
         self.end_round();
@@ -146,7 +150,7 @@ impl Dealer {
 
     /// Adds a pile's share to the deal.
     fn deal_from(&mut self, name: &StreamName, pile: &mut Pile, leased: &HashSet<u64>) {
-        if pile.is_whole && pile.files.values().any(|file| self.failures.has(file)) {
+        if pile.is_whole && pile.files.values().any(|file| self.has_failed(file)) {
             return;
         }
         let is_found = |file: &SourceFile| self.found.as_ref().is_none_or(|found| found.contains(&file.key));

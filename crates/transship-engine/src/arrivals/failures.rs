@@ -26,7 +26,7 @@ pub struct Failures {
 }
 
 /// The file that the error names. Of two names that start alike, the longer is meant.
-fn named<'a>(error: &Error, files: &'a [SourceFile]) -> Option<&'a SourceFile> {
+pub fn named<'a>(error: &Error, files: &'a [SourceFile]) -> Option<&'a SourceFile> {
     let place = error.place().source.as_deref().unwrap_or_default();
     let is_named = |file: &&SourceFile| {
         place.strip_prefix(&file.name).is_some_and(|rest| !rest.starts_with(char::is_alphanumeric))
@@ -112,7 +112,7 @@ impl Dealer {
         if self.failures.in_a_row > MOST_IN_A_ROW {
             return Err(error.hint(format!("{MOST_IN_A_ROW} files in a row have failed, so the rest were not tried")));
         }
-        self.gate.iter().for_each(|gate| gate.note_failure(file));
+        self.gate.iter().for_each(|gate| gate.note_failure(file, error.kind()));
         self.failures.errors.insert(file.name.clone(), error);
         if self.failures.errors.len() > WHOLE_RETRIES {
             self.failures.most = half;

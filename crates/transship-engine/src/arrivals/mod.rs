@@ -22,6 +22,7 @@ use transship_connectors::files::inbox::{Arrived, Inbox};
 use transship_core::{Error, Result, id};
 
 pub(crate) use self::deal::Dealer;
+pub(crate) use self::failures::named as failed_file;
 pub use self::options::ArrivalOptions;
 pub(crate) use self::options::validate;
 use self::sharing::Sharing;

@@ -143,8 +143,9 @@ impl<'a> Entry<'a> {
 
     pub fn decide(&self, decision: &Decision) -> Result<()> {
         if decision.position.as_ref().is_some_and(|position| position.len() > POSITION_BYTES) {
-            return Err(Error::data(format!("the position of {:?} is too large for MongoDB", self.collection))
-                .hint("move the files that were taken out of the source's folder"));
+            return Err(Error::usage(format!("the position of {:?} is too large for MongoDB", self.collection)).hint(
+                "move the files that were taken out of the source's folder, and then use `transship state reset`",
+            ));
         }
         let decided = bson::serialize_to_document(decision).map_err(malformed)?;
         let change = doc! { "$set": { "decided": decided }, "$unset": { "fence": 1 } };

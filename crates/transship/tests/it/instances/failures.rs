@@ -54,3 +54,14 @@ fn a_cursor_does_not_move_past_it() {
     sandbox.write("in/t/a.csv", "id\n1\n2\n").run("transship run").succeeds();
     assert_eq!(ids(&sandbox, "out.sqlite"), [1, 2, 3]);
 }
+
+#[test]
+fn child_tables_are_found_without_it() {
+    let sandbox = project("from: in/, to: out.sqlite, key: id, nested: tables");
+    sandbox.write("in/t/a.jsonl", "{\"id\":1,\"tags\":[}\n").run("transship run").fails(1, &["a.jsonl", "left out"]);
+    sandbox.write("in/t/b.jsonl", "{\"id\":2,\"tags\":[5,6]}\n");
+    sandbox.run("transship run").fails(1, &["a.jsonl", "left out"]);
+    assert_eq!(ids(&sandbox, "out.sqlite --stream t__tags"), [2, 2]);
+    sandbox.write("in/t/a.jsonl", "{\"id\":1,\"tags\":[4]}\n").run("transship run").succeeds();
+    assert_eq!(ids(&sandbox, "out.sqlite --stream t__tags"), [1, 2, 2]);
+}

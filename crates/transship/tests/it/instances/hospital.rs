@@ -1,6 +1,7 @@
 //! Two instances de-identify a hospital's exports into MongoDB.
 
 use super::KEY;
+use super::sharing::three_instances;
 use crate::support::{Database, sorted};
 
 const PROJECT: &str = r#"
@@ -52,4 +53,16 @@ fn tokens_join_across_instances_and_nothing_leaks() {
         assert!(!kept.contains(word), "{word}");
     }
     assert!(!log.contains("Patient") && !log.contains("Family"), "{log}");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and MongoDB"]
+fn a_field_has_one_type_whichever_round_took_its_file() {
+    let (state, cloud) = (Database::new(), crate::mongodb::Database::new());
+    let sandbox = three_instances(cloud.sandbox(), &state, "");
+    sandbox.write("in/t/100.csv", "id,kind,file\n5000,07,100\n");
+    sandbox.run("set -e; export TO=$DB; transship --project a run & transship --project b run; wait $!").succeeds();
+    let rows = cloud.find("t");
+    assert_eq!(rows.len(), 199 * 50 + 1);
+    assert!(rows.iter().all(|row| row.get_str("kind").is_ok() && row.get_i64("id").is_ok()));
 }

@@ -45,3 +45,39 @@ fn a_wrong_setting_ends_it() {
     sandbox.write("transship.yaml", "pipelines: {p: {steps: {s: {from: in/, to: out/}}}}");
     sandbox.run("transship run --watch").fails(2, &["nothing to watch", "new_files"]);
 }
+
+#[test]
+fn a_cursor_waits_for_a_failed_file_through_later_passes() {
+    for (mend, expected) in [(r"printf 'id\n1\n2\n' > in/t/a.csv", vec![1, 2, 3]), ("rm in/t/a.csv", vec![3])] {
+        let sandbox = project("from: in/, to: out/, cursor: id, settle: 100ms");
+        sandbox.write("in/t/a.csv", "id\n1\n2,2\n");
+        let script = format!(
+            r"{WAITING} set -e
+            transship run --watch 2>log & watcher=$!
+            await grep -q 'left out' log
+            printf 'id\n3\n' > in/t/b.csv; sleep 1
+            {mend}; await has out/ {}
+            kill $watcher; wait $watcher",
+            expected.len()
+        );
+        sandbox.run(&script).succeeds();
+        assert_eq!(ids(&sandbox, "out/"), expected);
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_file_that_could_not_be_read_is_tried_again_unchanged() {
+    let sandbox = project("from: in/, to: out/, settle: 30ms");
+    sandbox.write("in/t/a.csv", "id\n1\n");
+    let script = format!(
+        r"{WAITING} set -e
+        test $EUID != 0 || plainly='setpriv --bounding-set=-dac_override,-dac_read_search'
+        chmod 0 in/t/a.csv; $plainly transship run --watch 2>log & watcher=$!
+        await grep -q 'left out' log
+        chmod 644 in/t/a.csv; await has out/ 1
+        kill $watcher; wait $watcher"
+    );
+    sandbox.run(&script).succeeds();
+    assert_eq!(ids(&sandbox, "out/"), [1]);
+}
