@@ -9,6 +9,7 @@ use transship_formats::{Input, Syntax};
 
 use super::listing::{DataFile, Listing};
 use super::source::Found;
+use crate::Connection;
 
 /// The sheets to read, of which there is at least one, and the hidden ones that are passed over.
 fn choose(input: &Input, options: &XlsxOptions, shelf: &Shelf) -> Result<(Vec<Sheet>, Vec<String>)> {
@@ -36,7 +37,7 @@ fn choose(input: &Input, options: &XlsxOptions, shelf: &Shelf) -> Result<(Vec<Sh
 pub fn sort(
     found: Vec<Found>,
     is_alone: bool,
-    options: &XlsxOptions,
+    Connection { xlsx: options, may_be_empty: are_awaited, .. }: &Connection,
     threads: usize,
 ) -> Result<(Vec<Found>, Vec<Notice>)> {
     let (shelf, mut sorted, mut hidden) = (Shelf::default(), Vec::new(), Vec::new());
@@ -46,7 +47,7 @@ pub fn sort(
             listing.files.extract_if(.., |file| file.input.format.syntax == Syntax::Xlsx).collect();
         let chosen = parallel::map(&books, threads, |book| Ok(choose(&book.input, options, &shelf)))?;
         let has_several = chosen.iter().flatten().any(|(sheets, _)| sheets.len() > 1);
-        let mut by_sheet = IndexMap::<String, Vec<DataFile>>::new();
+        let (mut by_sheet, mut unread) = (IndexMap::<String, Vec<DataFile>>::new(), Vec::new());
         for (book, chosen) in books.into_iter().zip(chosen) {
             let with = |sheet| DataFile { sheet: Some(sheet), ..book.clone() };
             match chosen {
@@ -61,13 +62,15 @@ pub fn sort(
                         files.push(with(Ok(sheet)));
                     }
                 }
-                // Any of the streams might lack its rows.
+                // Any of the streams might lack its rows. A step that awaits files leaves it out of them all.
+                Err(error) if has_several && *are_awaited => unread.push(with(Err(error))),
                 Err(error) if has_several => return Err(error),
                 Err(error) => listing.files.push(with(Err(error))),
             }
         }
         let mut streams = Vec::new();
-        for (sheet, files) in by_sheet {
+        for (sheet, mut files) in by_sheet {
+            files.extend(unread.iter().cloned());
             let table = if is_alone { sheet.clone() } else { format!("{}_{sheet}", name.table) };
             let own = StreamName { table, ..name.clone() };
             if !taken.insert(own.clone()) {

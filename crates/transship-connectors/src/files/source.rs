@@ -171,7 +171,7 @@ impl FileSource {
     }
 
     fn with_sheets(found: Vec<Found>, is_alone: bool, connection: &Connection, threads: usize) -> Result<Self> {
-        let (found, notices) = sheets::sort(found, is_alone, &connection.xlsx, threads)?;
+        let (found, notices) = sheets::sort(found, is_alone, connection, threads)?;
         let mut source = Self::new(found, connection, threads)?;
         source.notices.extend(notices);
         Ok(source)

@@ -2,6 +2,7 @@
 
 use super::{ids, project};
 use crate::support::{Sandbox, check_each};
+use crate::xlsx::book;
 
 #[test]
 fn the_others_are_committed_and_it_is_tried_again() {
@@ -64,4 +65,15 @@ fn child_tables_are_found_without_it() {
     assert_eq!(ids(&sandbox, "out.sqlite --stream t__tags"), [2, 2]);
     sandbox.write("in/t/a.jsonl", "{\"id\":1,\"tags\":[4]}\n").run("transship run").succeeds();
     assert_eq!(ids(&sandbox, "out.sqlite --stream t__tags"), [1, 2, 2]);
+}
+
+#[test]
+fn a_damaged_workbook_holds_up_no_sheet_of_the_others() {
+    let sandbox = project("from: in/, to: out.sqlite");
+    let workbook = |id: &str| book::of(&[("a", book::sheet(&["id", id])), ("b", book::sheet(&["id", id]))]);
+    sandbox.write("in/t/one.xlsx", &workbook("1")[..300]).write("in/t/two.xlsx", workbook("2"));
+    sandbox.run("transship run").fails(1, &["one.xlsx", "left out"]);
+    assert_eq!(ids(&sandbox, "out.sqlite --stream t_b"), [2]);
+    sandbox.write("in/t/one.xlsx", workbook("1")).run("transship run").succeeds();
+    assert_eq!(ids(&sandbox, "out.sqlite --stream t_a"), [1, 2]);
 }
