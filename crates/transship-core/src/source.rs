@@ -230,6 +230,10 @@ pub struct Wishes {
     pub threads: usize,
     /// Whether [`Reading::cuts`] would be of use.
     pub resumes: bool,
+    /// The columns that `protect` requires.
+    pub guarded: Vec<String>,
+    /// Whether `protect` lets the others leave as they are.
+    pub keeps_unguarded: bool,
 }
 
 impl Default for Wishes {
@@ -247,11 +251,35 @@ impl Default for Wishes {
             nested: Nested::Typed,
             threads: 1,
             resumes: false,
+            guarded: Vec::new(),
+            keeps_unguarded: false,
         }
     }
 }
 
 impl Wishes {
+    /// Those of `columns` that are guarded.
+    pub fn guarded_among(&self, columns: &[String]) -> Vec<String> {
+        let found = names::line_up(columns, &self.guarded);
+        columns.iter().zip(found).filter(|(_, at)| at.is_some()).map(|(name, _)| name.clone()).collect()
+    }
+
+    /// Rows that have a new column and lack one of the `usual` that is guarded may have its values under the new name.
+    /// Where new columns are dropped, only rows that lack them all are refused: their names may be values.
+    pub fn refuse_renamed(&self, usual: &[String], own: &[String]) -> Result<()> {
+        let guarded = self.guarded_among(usual);
+        let found = names::line_up(&guarded, own);
+        let Some(lacked) = found.iter().position(Option::is_none) else { return Ok(()) };
+        let mut places = own.iter().zip(names::line_up(own, usual));
+        let has_new = places.any(|(name, at)| at.is_none() && (self.selects)(name));
+        if !has_new || !(self.keeps_unguarded || found.iter().all(Option::is_none)) {
+            return Ok(());
+        }
+        let name = &guarded[lacked];
+        Err(Error::data(format!("`protect` names the column {name:?}, which some rows lack while they have a new one"))
+            .hint("correct the header; if the column may be absent, give its rule `optional: true`"))
+    }
+
     /// The declared type of each of `columns`.
     pub fn declared_types(&self, columns: &[impl AsRef<str>]) -> Vec<Option<ColumnType>> {
         let declared: Vec<&str> = self.declared.iter().map(|(name, _)| name.as_str()).collect();

@@ -138,6 +138,7 @@ impl<'a> Feed<'a> {
             crate::protect::as_written(options, existing.as_ref().map(without_vacant)),
         );
         let wishes = Wishes { keeps_bad_rows, nested, existing: told, threads: shared.threads, ..wishes.clone() };
+        let wishes = crate::protect::guarding(options, &rules, wishes);
         let (reading, used_by_sql) = match (&options.sql, &chosen.inputs[..]) {
             _ if let Some(command) = &options.command => open_piped(command, chosen, &mut rules, &wishes, shared)?,
             (Some(sql), _) => open_sql(sql, chosen, &mut rules, &wishes, shared)?,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_schema::Schema;
 use parking_lot::Mutex;
-use transship_core::{Reading, names, tag};
+use transship_core::{Reading, Result, Wishes, names, tag};
 
 use crate::drift::{self, Outline};
 use crate::mapped::{Mapping, mapped};
@@ -18,6 +18,17 @@ pub struct Known {
 }
 
 impl Known {
+    /// Nulls in a protected column would hide that its values have come under another name.
+    pub fn refuse_renamed(&self, reading: &dyn Reading, wishes: &Wishes) -> Result<()> {
+        // A sample of sparse rows does not show what they lack.
+        if wishes.guarded.is_empty() || (reading.is_sparse() && !reading.is_settled()) {
+            return Ok(());
+        }
+        let usual: Vec<String> = self.columns.lock().keys().cloned().collect();
+        let own: Vec<String> = reading.schema().fields().iter().map(|field| field.name().clone()).collect();
+        wishes.refuse_renamed(&usual, &own)
+    }
+
     pub fn pad(&self, reading: Box<dyn Reading>) -> Box<dyn Reading> {
         if !self.may_lack && !reading.is_sparse() {
             return reading;

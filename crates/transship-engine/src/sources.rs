@@ -30,6 +30,9 @@ impl Located {
             Some(query) => self.source.query_for(&self.stream.name, query, wishes)?,
             None => self.source.open(&self.stream, wishes)?,
         };
+        if let Some(known) = &self.known {
+            known.refuse_renamed(&*reading, wishes)?;
+        }
         Ok(self.known.iter().fold(reading, |reading, known| known.pad(reading)))
     }
 }

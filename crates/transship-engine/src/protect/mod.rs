@@ -9,7 +9,7 @@ mod verdict;
 use std::sync::Arc;
 
 use arrow_schema::{Schema, SchemaRef};
-use transship_core::{Error, Result, tag};
+use transship_core::{Error, Result, Wishes, tag};
 use transship_transform::protect::{Protect, Reveal, Rule, Sensor, Tree};
 
 pub use self::censor::Censor;
@@ -19,6 +19,7 @@ pub use self::guard::{Guard, Guarding};
 pub use self::verdict::Protected;
 use crate::choose::Chosen;
 use crate::run::Run;
+use crate::shaper::Rules;
 use crate::sources::Sources;
 use crate::{Step, StreamOptions};
 
@@ -202,6 +203,15 @@ pub fn add(run: &Run, chosen: &mut [Chosen], sources: &Sources) -> Result<()> {
         own.additions.guard = Some(guard);
     }
     Ok(())
+}
+
+/// Tells the source of the columns that its files must have. Those of a query's result are not the source's.
+pub fn guarding(options: &StreamOptions, rules: &Rules, wishes: Wishes) -> Wishes {
+    let Some(protect) = options.protect.as_ref().filter(|_| !options.makes_rows()) else { return wishes };
+    let required = protect.listed.iter().filter(|listed| !listed.is_optional).map(|listed| listed.path.as_str());
+    let columns = required.flat_map(|path| [path, path.split('.').next().unwrap_or(path)]);
+    let guarded = columns.map(|name| rules.source_name(name)).collect();
+    Wishes { guarded, keeps_unguarded: protect.others == Some(Rule::Keep), ..wishes }
 }
 
 /// The destination's columns, as the source is told of them. Those that a rule has made say nothing of the source's

@@ -57,8 +57,8 @@ impl Account {
     /// `None` if no rows were staged.
     pub fn verdict(&self) -> Option<Protected> {
         let tree = self.tree.as_ref()?;
-        let is_kept =
-            |own: &Finding| *tree.rule_of(&own.path) == Rule::Keep && own.path != transship_sql::ORIGIN_COLUMN;
+        let rule_of = |path: &str| self.columns.get(path).map_or(tree.rule_of(path).name(), String::as_str);
+        let is_kept = |own: &Finding| rule_of(&own.path) == "keep" && own.path != transship_sql::ORIGIN_COLUMN;
         let told = |own: Finding| Some(format!("{}: it is kept, and looks like {}", own.path, own.sign?.described()));
         let kept = self.sensor.findings().into_iter().filter(is_kept).filter_map(told);
         let concerns: Vec<String> = self.concerns.iter().cloned().chain(kept).collect();

@@ -38,6 +38,7 @@ pub fn open(inputs: &[Input], options: &CsvOptions, wishes: &Wishes) -> Result<B
             csv.add(file, layout)?;
         }
     }
+    csv.refuse_unguarded()?;
     Ok(Box::new(TextReading::open(csv, wishes.threads)?))
 }
 
@@ -79,6 +80,30 @@ impl Csv {
         limits::check_columns(self.names.len()).map_err(|error| error.at(file.place(0)))?;
         self.headers.push(header);
         self.files.push(file);
+        Ok(())
+    }
+
+    /// A column must not escape its rule in `protect` by another name.
+    fn refuse_unguarded(&self) -> Result<()> {
+        let wishes = &self.wishes;
+        if wishes.guarded.is_empty() {
+            return Ok(());
+        }
+        let layouts = || self.headers.iter().map(|header| &header.layout);
+        let usual = layouts().max_by_key(|layout| wishes.guarded_among(&layout.names).len());
+        let Some(usual) = usual else { return Ok(()) };
+        let is_guarded = |name: &str| !wishes.guarded_among(&[name.to_owned()]).is_empty();
+        for (file, layout) in self.files.iter().zip(layouts()) {
+            let own = &layout.names[..layout.named];
+            wishes.refuse_renamed(&usual.names, own).map_err(|error| error.at(file.place(0)))?;
+            for repeat in layout.renamed.iter().filter(|_| wishes.keeps_unguarded) {
+                let name = repeat.rsplit_once('_').map_or("", |(name, _)| name);
+                if is_guarded(name) && !is_guarded(repeat) {
+                    let error = Error::data(format!("the column {name:?} repeats, and only the first has a rule"));
+                    return Err(error.at(file.place(0)).hint("give each repeat a rule too, as `NAME_2` and so on"));
+                }
+            }
+        }
         Ok(())
     }
 

@@ -9,6 +9,8 @@ use transship_formats::value::moment::{self, DateOrder, DateSpelling, Moment, NA
 const MOST_AGE: i64 = 120;
 /// A short year may lie so far ahead, unless it is a birth's.
 const YEARS_AHEAD: i64 = 10;
+/// Without leading zeros, and as SAS, SQL Server and mail write dates.
+const RARE_SPELLINGS: [&str; 4] = ["%Y-%m-%d", "%d%b%Y", "%b %d %Y", "%a, %d %b %Y"];
 
 pub fn this_year() -> i64 {
     Utc::now().year().into()
@@ -85,13 +87,22 @@ pub fn is_packed(text: &[u8]) -> bool {
     Leading::parse(text).is_some_and(|own| own.parts == 3)
 }
 
+/// The time after it may be spelt in any way, since none of that leaves.
+fn rare_year(text: &[u8]) -> Option<i64> {
+    let text = str::from_utf8(text).ok()?;
+    let (date, rest) = RARE_SPELLINGS.iter().find_map(|format| NaiveDate::parse_and_remainder(text, format).ok())?;
+    let is_time = rest.is_empty() || (rest.starts_with([' ', 'T', ':']) && rest.contains(':'));
+    (is_time && (1800..2200).contains(&date.year())).then_some(i64::from(date.year()))
+}
+
 /// As it is written, whatever its zone.
 pub fn year(text: &[u8], is_birth: bool, this_year: i64) -> Option<i64> {
     let spelt = |short_years| {
         let [first, second] = readings(text, short_years);
         first.or(second).map(|moment| moment::civil(moment.days.into()).0)
     };
-    Leading::parse(text).map(|leading| leading.date.year().into()).or_else(|| spelt(false)).or_else(|| {
+    let usual = Leading::parse(text).map(|leading| i64::from(leading.date.year())).or_else(|| spelt(false));
+    usual.or_else(|| rare_year(text)).or_else(|| {
         let latest = this_year + if is_birth { 0 } else { YEARS_AHEAD };
         let year = latest - (latest - spelt(true)?).rem_euclid(100);
         // A child cannot be told from someone a hundred years older.

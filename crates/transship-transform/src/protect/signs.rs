@@ -23,17 +23,20 @@ pub enum Sign {
 const NAMES: &str = "name names first last middle given family maiden surname forename firstname lastname fullname fname \
     lname nickname alias initials prefix suffix employer guardian spouse mother father kin signature photo";
 const PLACES: &str = "address addr street city town county district birthplace lat lon lng latitude longitude \
-    geolocation coordinates apartment precinct";
+    geolocation coordinates apartment precinct fips censustract addline";
 const ZIPS: &str = "zip zipcode postal postalcode postcode";
 const BIRTHS: &str = "birthdate birthday dob born dateofbirth birthyear yob birthtime";
-const DATES: &str = "date dates datetime timestamp dod dt deceased admitted discharged";
-const CONTACTS: &str = "phone telephone tel mobile fax email mail telecom contact website ip pager";
+const DATES: &str = "date dates datetime timestamp dod dt dttm deceased admitted discharged";
+const CONTACTS: &str = "phone telephone tel mobile fax email mail telecom contact website ip pager \
+    cellphone homeph workph";
 const NUMBERS: &str = "ssn social passport drivers license licence certificate vin plate udi serial imei fingerprint";
-const IDS: &str = "id ids uid uuid guid identifier mrn npi csn accession acct reference";
+const IDS: &str = "id ids uid uuid guid identifier mrn npi csn mbi hicn accession acct reference";
 /// These name a row of another stream when they stand alone, or before a word of `NUMBERED`.
 const ENTITIES: &str = "patient pat subject person encounter visit provider practitioner member subscriber account \
     claim policy record chart insurance beneficiary device";
 const NUMBERED: &str = "number num no nbr key ref";
+/// Their numbers are a person's.
+const ISSUED: &str = "medicaid medicare plan lic";
 const TEXTS: &str = "note notes comment comments narrative remarks div linenote";
 /// Their names are nobody's.
 const THINGS: &str =
@@ -41,7 +44,7 @@ const THINGS: &str =
 /// Within an address, these may stay.
 const REGIONS: &str = "state country";
 
-const SPELLINGS: [(&str, Sign); 9] = [
+const SPELLINGS: [(&str, Sign); 10] = [
     (r"\b\d{3}-\d{2}-\d{4}\b", Sign::Number),
     (r"\w@[\w-]+\.[A-Za-z]{2}", Sign::Contact),
     (r"(\(\d{3}\) ?|\b\d{3}[-. ])\d{3}[-. ]\d{4}\b|^\+\d[\d -]{8,}$", Sign::Contact),
@@ -54,6 +57,7 @@ const SPELLINGS: [(&str, Sign); 9] = [
     ),
     (r"^(Mr|Mrs|Ms|Miss|Dr)\.? [A-Z]", Sign::Name),
     (r"^\d{5}-\d{4}$", Sign::Zip),
+    (r"\b((19|20)\d\d-[01]\d-[0-3]\d|\d\d?/\d\d?/(19|20)\d\d)\b", Sign::FreeText),
 ];
 static PATTERNS: LazyLock<RegexSet> = LazyLock::new(|| {
     RegexSet::new(SPELLINGS.map(|(pattern, _)| format!("(?-u){pattern}"))).unwrap_or_else(|_| RegexSet::empty())
@@ -81,13 +85,14 @@ fn of_name(name: &str) -> Option<Sign> {
         |entity: &str| joined.strip_prefix(entity).is_some_and(|rest| rest.is_empty() || is_in(NUMBERED, rest));
     let is_plain_word =
         ["paid", "valid", "fluid", "medicaid", "oid", "acid", "covid"].iter().any(|own| last.ends_with(own));
-    let is_name = last.ends_with("name") || words.iter().all(|word| is_in(NAMES, word));
+    let is_name = last.ends_with("name") || last == "nm" || words.iter().all(|word| is_in(NAMES, word));
     let signs = [
         (has(BIRTHS) || (has("birth") && (has(DATES) || has("year time") || words.len() == 1)), Sign::Birth),
         (has(ZIPS), Sign::Zip),
         (has(NUMBERS), Sign::Number),
         (is_in(IDS, last) || has("mrn npi") || (last.len() > 5 && last.ends_with("id") && !is_plain_word), Sign::Id),
         (ENTITIES.split(' ').any(is_numbered), Sign::Id),
+        (is_in(NUMBERED, last) && (has(ENTITIES) || has(ISSUED)), Sign::Id),
         (has(CONTACTS), Sign::Contact),
         (has(PLACES) || joined == "birthplace", Sign::Place),
         (has(DATES) || (last.ends_with("date") && last != "update"), Sign::Date),
@@ -104,10 +109,12 @@ pub fn of_value(text: &str) -> Option<Sign> {
     dates::is_full(text.as_bytes()).then_some(Sign::Date).or_else(spelt)
 }
 
-/// Two or three words with capitals, as in `Given1 Family1` or `Family1, Given1`.
+/// Two or three words with capitals, as in `Given1 Family1`, `FAMILY1, GIVEN1` or `FAMILY1^GIVEN1`.
 pub fn is_like_name(text: &str) -> bool {
     let is_proper = |word: &str| word.starts_with(char::is_uppercase) && !word.contains(['(', '/', '%']);
-    (2..=3).contains(&text.split(' ').count()) && text.split(' ').all(is_proper) && text.contains(char::is_lowercase)
+    let parts: Vec<&str> = text.split([' ', '^']).collect();
+    let is_spelt_so = text.contains(char::is_lowercase) || text.contains([',', '^']);
+    (2..=3).contains(&parts.len()) && parts.into_iter().all(is_proper) && is_spelt_so
 }
 
 impl Sign {

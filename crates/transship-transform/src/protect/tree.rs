@@ -78,7 +78,17 @@ impl Node {
     /// A name with dots is listed as a path is.
     pub fn member(&self, name: &str) -> &Self {
         let found = name.split('.').try_fold(self, Self::named);
-        found.inspect(|own| raise(&own.is_seen)).unwrap_or(self.others())
+        found.inspect(|own| raise(&own.is_seen)).unwrap_or_else(|| self.unlisted(name))
+    }
+
+    /// `a.b` lies within `a`, and is not kept unless that is.
+    fn unlisted(&self, name: &str) -> &Self {
+        let others = self.others();
+        let within = name.split_once('.').filter(|_| others.rule == Rule::Keep).and_then(|(first, rest)| {
+            let above = self.named(first).filter(|above| !matches!(above.rule, Rule::Reveal { .. }))?;
+            Some(above.member(rest))
+        });
+        within.unwrap_or(others)
     }
 
     /// Like [`Self::member`], but no column is kept by a rule that is spelt exactly as one of the `all` others.

@@ -26,6 +26,11 @@ fn years_are_read_in_any_usual_spelling_and_as_written() {
         "19800203",
         "19800203103000-0500",
         "2/3/80",
+        "1980-2-3",
+        "03FEB1980:10:30:00",
+        "Feb  3 1980 10:30AM",
+        "1980-02-03 10:30 EST",
+        "Sun, 03 Feb 1980 10:30:00 GMT",
         " 1980-02-03 10:30:00 ",
     ];
     for rule in ["year", "birth_year"] {
@@ -163,4 +168,43 @@ fn a_run_says_what_became_of_every_column_and_whether_that_fits_safe_harbor() {
         );
     }
     sandbox.copy(&format!("t.csv out.csv --mode replace {}", rules(fits))).says(&["fit Safe Harbor", "drop: x1"]);
+}
+
+#[test]
+fn a_kept_column_that_identifies_does_not_fit_safe_harbor() {
+    let sandbox = Sandbox::new();
+    let columns = [
+        ("name__given", "a"),
+        ("LAST_NM", "a"),
+        ("health_plan_number", "4711"),
+        ("x", "\"FAMILY1, GIVEN1\""),
+        ("x", "FAMILY1^GIVEN1"),
+        ("x", "seen on 2020-01-02"),
+    ];
+    for (name, value) in columns {
+        sandbox.write("t.csv", format!("name,{name}\na,{value}\n"));
+        sandbox.copy(&format!("t.csv - {}", rules("*=keep name=drop"))).says(&["do not fit Safe Harbor"]);
+    }
+}
+
+#[test]
+fn a_column_does_not_escape_its_rule_by_another_name() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.csv", "n,name,name.given\n1,Family1,Given1\n");
+    assert_eq!(protected(&sandbox, "t.csv", "*=keep name=drop"), [json!({"n": 1})]);
+    sandbox.write("t.csv", "n,ssn,ssn\n1,Zyxwv,Zyxwv\n");
+    assert_silent(&sandbox.try_copy(&format!("t.csv - {}", rules("*=keep ssn=drop"))).fails(1, &["repeats"]), &["Zyx"]);
+    assert_eq!(protected(&sandbox, "t.csv", "*=keep ssn=drop ssn_2=drop"), [json!({"n": 1})]);
+
+    for (others, later) in [("keep", "n,soc\n2,Zyxwv\n"), ("drop", "Zyxwv,a\nZyxwv,b\n")] {
+        let sandbox = Sandbox::new();
+        let step = format!("from: in/, to: out/, new_files: true, protect: {{'*': {others}, n: keep, ssn: mask}}");
+        project(&sandbox, &step);
+        sandbox.write("in/t/a.csv", "n,ssn\n1,a\n").run("transship run").succeeds();
+        sandbox.write("in/t/b.csv", "n\n2\n").run("transship run").succeeds();
+        let whole = format!("in/ - {}", rules(&format!("*={others} n=keep ssn=mask")));
+        for outcome in [sandbox.write("in/t/c.csv", later).run("transship run"), sandbox.try_copy(&whole)] {
+            assert_silent(&outcome.fails(1, &["some rows lack"]), &["Zyxwv"]);
+        }
+    }
 }
