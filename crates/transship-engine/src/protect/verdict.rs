@@ -59,8 +59,14 @@ impl Account {
         let tree = self.tree.as_ref()?;
         let rule_of = |path: &str| self.columns.get(path).map_or(tree.rule_of(path).name(), String::as_str);
         let is_kept = |own: &Finding| rule_of(&own.path) == "keep" && own.path != transship_sql::ORIGIN_COLUMN;
-        let told = |own: Finding| Some(format!("{}: it is kept, and looks like {}", own.path, own.sign?.described()));
-        let kept = self.sensor.findings().into_iter().filter(is_kept).filter_map(told);
+        let told = |own: Finding| {
+            if own.has_data_in_keys && rule_of(&own.path) != "drop" {
+                return Some(format!("{}: its keys leave as they are, and look like data", own.path));
+            }
+            let sign = own.sign.filter(|_| is_kept(&own))?;
+            Some(format!("{}: it is kept, and looks like {}", own.path, sign.described()))
+        };
+        let kept = self.sensor.findings().into_iter().filter_map(told);
         let concerns: Vec<String> = self.concerns.iter().cloned().chain(kept).collect();
         Some(Protected { columns: self.columns.clone(), safe_harbor: concerns.is_empty(), concerns })
     }

@@ -34,6 +34,7 @@ pub struct Sensor {
 pub struct Finding {
     pub path: String,
     pub sign: Option<Sign>,
+    pub has_data_in_keys: bool,
     /// What is proposed for it, and why unless that is `keep`.
     pub rule: Rule,
     pub reason: Option<String>,
@@ -118,7 +119,7 @@ impl Sensor {
                 None if is_unique && values.iter().all(is_code) => (Rule::Drop, Some("no value repeats".to_owned())),
                 None => (Rule::Keep, None),
             };
-            Finding { path: path.clone(), sign, rule, reason }
+            Finding { path: path.clone(), sign, has_data_in_keys: *has_data_in_keys, rule, reason }
         };
         let mut findings: Vec<Finding> = self.paths.iter().filter(is_leaf).map(judge).collect();
         findings.sort_by_key(|own| self.paths.get_index_of(own.path.split('.').next().unwrap_or_default()));

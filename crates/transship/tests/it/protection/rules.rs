@@ -185,6 +185,8 @@ fn a_kept_column_that_identifies_does_not_fit_safe_harbor() {
         sandbox.write("t.csv", format!("name,{name}\na,{value}\n"));
         sandbox.copy(&format!("t.csv - {}", rules("*=keep name=drop"))).says(&["do not fit Safe Harbor"]);
     }
+    sandbox.write("t.jsonl", "{\"m\":{\"Given1 Family1\":1}}\n");
+    sandbox.copy(&format!("t.jsonl - {}", rules("*=drop m=mask"))).says(&["do not fit Safe Harbor", "its keys"]);
 }
 
 #[test]
