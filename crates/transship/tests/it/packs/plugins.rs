@@ -69,6 +69,8 @@ fn messages_do_not_pass_a_transform_by() {
     sandbox.write("in/a.jsonl", r#"{"id":1,"t":"a\nb"}"#);
     let tests = std::env::current_exe().unwrap();
     let again = format!("PLUGIN_PROJECT=\"$PWD\" '{}' messages_do_not_pass_a_transform_by", tests.display());
+    let binary = "CARGO_BIN_EXE_transship";
+    let sandbox = sandbox.with(binary, std::env::var_os(binary).unwrap());
     let printed = sandbox.run(&again).succeeds().stdout;
     assert!(printed.contains(r#"{"id":1,"t":"A\nB"}"#), "{printed}");
 }
