@@ -126,7 +126,10 @@ impl Guard {
                 None => "`transship discover` lists the columns; a rule goes by a column's new name".to_owned(),
             });
         if !self.is_revealing {
-            error = error.hint(format!("if it may be absent, write `{{rule: {}, optional: true}}` in the project file", rule.name()));
+            error = error.hint(format!(
+                "if it may be absent, write `{{rule: {}, optional: true}}` in the project file",
+                rule.name()
+            ));
         }
         Err(error)
     }

@@ -26,7 +26,9 @@ fn it_is_the_example_and_passes_its_tests() {
 #[test]
 fn an_unknown_template_lists_the_known_ones() {
     let sandbox = Sandbox::new();
-    sandbox.unchanged_by(|| sandbox.run("transship init hiring")).fails(2, &["shop, migration, lake, deidentify, singer"]);
+    sandbox
+        .unchanged_by(|| sandbox.run("transship init hiring"))
+        .fails(2, &["shop, migration, lake, deidentify, singer"]);
     sandbox.unchanged_by(|| sandbox.run("transship init migration --from x.yml")).fails(2, &["init singer"]);
 }
 
