@@ -24,8 +24,11 @@ fn into_folder(state: &Database, options: &str) -> Sandbox {
 fn one_is_killed_and_one_is_paused() {
     let systems = [System::Folder, System::Sqlite, System::Postgres, System::Prefix, System::MongoDb];
     check_each(systems.map(|system| (format!("{system:?}"), system)), |_, system| {
-        let mut place = Place::new(system);
-        check_killed_and_paused(std::mem::replace(&mut place.sandbox, Sandbox::new()));
+        let is_checked = |_| {
+            let mut place = Place::new(system);
+            check_killed_and_paused(std::mem::replace(&mut place.sandbox, Sandbox::new()))
+        };
+        assert!((0..5).any(is_checked), "no instance was caught while it had files");
     });
 }
 

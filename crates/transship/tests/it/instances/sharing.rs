@@ -24,15 +24,18 @@ pub fn three_instances(sandbox: Sandbox, state: &Database, options: &str) -> San
 /// One is killed and one is paused, each while it has files. The third must finish alone, and the paused one add nothing.
 ///
 /// A paused process keeps its lock on a SQLite file, so there it is paused only while it has no turn.
-pub fn check_killed_and_paused(sandbox: Sandbox) {
+/// Gives false, having checked nothing, if an instance finished before it could be caught with files.
+pub fn check_killed_and_paused(sandbox: Sandbox) -> bool {
     let state = Database::new();
     let sandbox = three_instances(sandbox, &state, "");
     let script = format!(
         r#"{WAITING} set -e
         leases() {{ psql -XAtq $STATE -c "select count(*) from _transship_state_leases where kin like '$1%' and expires > extract(epoch from now()) * 1000" 2>/dev/null; }}
+        await() {{ for _ in $(seq 3000); do "$@" && return; sleep 0.015; done; exit 9; }}
         catch() {{
-            kill -STOP $1; test "$(leases files)" = 1 && {{ [[ $TO != *.sqlite ]] || test "$(leases turn)" = 0; }} && return
-            kill -CONT $1; return 1
+            kill -STOP $1 || {{ echo missed; exit; }}
+            test "$(leases files)" = 1 && {{ [[ $TO != *.sqlite ]] || test "$(leases turn)" = 0; }} && return
+            kill -CONT $1 || true; return 1
         }}
         transship --project a run & paused=$!
         await catch $paused
@@ -44,8 +47,13 @@ pub fn check_killed_and_paused(sandbox: Sandbox) {
         transship copy $TO - --select id -q | wc -l
         kill -CONT $paused; wait $paused"#
     );
-    assert_eq!(sandbox.run(&script).succeeds().stdout.trim(), (FILES * ROWS).to_string());
+    let outcome = sandbox.run(&script);
+    if outcome.stdout.trim() == "missed" {
+        return false;
+    }
+    assert_eq!(outcome.succeeds().stdout.trim(), (FILES * ROWS).to_string());
     assert_each_row_once(&sandbox);
+    true
 }
 
 #[track_caller]
