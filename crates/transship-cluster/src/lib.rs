@@ -1,0 +1,1 @@
+//! Runs a step's splits and SQL on Ballista.
