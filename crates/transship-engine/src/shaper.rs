@@ -137,7 +137,7 @@ impl Shaper {
                 rows.map(|batch| self.columns.apply(batch))?;
                 self.additions.iter().try_for_each(|apply| apply(&mut rows))?;
                 checking.apply(&mut rows)?;
-                self.guarding.iter().try_for_each(|guarding| guarding.apply(&mut rows))?;
+                self.guarding.iter().try_for_each(|guarding| guarding.apply(split.piece, &mut rows))?;
                 self.parents.fetch_add(self.parent_key.map_or(0, |_| rows.len() as u64), Relaxed);
                 self.unnester.iter().try_for_each(|unnester| unnest(unnester, &mut rows))?;
                 take(rows, first_row, reached)?;

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use transship_core::{Error, Place, Result, names};
 use transship_sql::ORIGIN_COLUMN;
 use transship_store::Asker;
-use transship_transform::protect::{Keyring, Listed, Protect, Protector, Rule, Tree};
+use transship_transform::protect::{Keyring, Listed, Protect, Protector, Rule, Sightings, Tree};
 
 use super::Custody;
 use crate::Report;
@@ -40,12 +40,14 @@ pub struct Guard {
     /// The columns that it was last bound to, and what becomes of them.
     columns: Mutex<Vec<String>>,
     fates: Mutex<Vec<(String, String)>>,
+    sightings: Mutex<Arc<Mutex<Sightings>>>,
 }
 
 /// A guard, for rows with certain columns.
 pub struct Guarding {
     guard: Arc<Guard>,
     pub protector: Protector,
+    sightings: Arc<Mutex<Sightings>>,
 }
 
 impl Guard {
@@ -69,6 +71,7 @@ impl Guard {
             has_rows: AtomicBool::new(false),
             columns: Mutex::default(),
             fates: Mutex::default(),
+            sightings: Mutex::default(),
         })
     }
 
@@ -148,16 +151,33 @@ impl Guard {
             return Err(Error::new(kind, "`protect` leaves no column").hint("list those that are to be kept"));
         }
         self.custody.allow_names(&columns);
-        Ok(Guarding { guard: self.clone(), protector })
+        let sightings = if self.is_revealing { Sightings::default() } else { Sightings::new(&self.tree, schema) };
+        let sightings = Arc::new(Mutex::new(sightings));
+        *self.sightings.lock() = sightings.clone();
+        Ok(Guarding { guard: self.clone(), protector, sightings })
     }
 
-    /// For a destination that shows rows as they are staged: a path within text shows only in the rows.
+    /// What only all the rows can show.
+    fn judge_rows(&self) -> Result<()> {
+        if self.has_rows.load(Relaxed) {
+            self.require_listed(true)?;
+        }
+        let Some(path) = self.sightings.lock().lock().displaced().map(str::to_owned) else { return Ok(()) };
+        Err(Error::data(format!("`protect` names the column {path:?}, which some rows lack while they have a new one"))
+            .at(Place::source(format!("stream {:?}", self.stream)))
+            .hint("give the new column a rule, even if that is `keep`; `transship discover` lists the columns"))
+    }
+
+    /// For a destination that shows rows as they are staged: a path within text, or a new name, shows only in the rows.
     pub fn look_ahead(&self, feed: &Feed, shaper: &Shaper) -> Result<()> {
-        if shaper.guarding.is_none() || self.lacked(true)?.is_none() {
+        let Some(guarding) = &shaper.guarding else { return Ok(()) };
+        let has_several_files = || feed.reading.splits().windows(2).any(|pair| pair[0].piece != pair[1].piece);
+        let may_be_renamed = guarding.sightings.lock().is_watching() && has_several_files();
+        if !may_be_renamed && self.lacked(true)?.is_none() {
             return Ok(());
         }
         feed.scan(shaper, |_, _| Ok(()))?;
-        if self.has_rows.load(Relaxed) { self.require_listed(true) } else { Ok(()) }
+        self.judge_rows()
     }
 }
 
@@ -167,7 +187,8 @@ impl Guarding {
         self.guard.is_revealing || self.guard.tree.listed.iter().any(|listed| listed.rule == Rule::Token)
     }
 
-    pub fn apply(&self, rows: &mut Rows) -> Result<()> {
+    pub fn apply(&self, file: usize, rows: &mut Rows) -> Result<()> {
+        self.sightings.lock().observe(&self.guard.tree, file, &rows.batch);
         let (guard, (batch, mut faults)) = (&self.guard, self.protector.apply(&rows.batch)?);
         rows.batch = batch;
         guard.has_rows.fetch_or(rows.len() > 0, Relaxed);
@@ -189,9 +210,7 @@ impl Addition for Guard {
     }
 
     fn finish(&self, _: &mut Report) -> Result<()> {
-        if self.has_rows.load(Relaxed) {
-            self.require_listed(true)?;
-        }
+        self.judge_rows()?;
         if self.is_partial && !self.is_lenient {
             let seen = self.tree.seen().into_iter().filter(|listed| !listed.is_optional);
             self.custody.remember_columns(&self.places[0], seen.map(|listed| self.memory_of(listed)).collect())?;

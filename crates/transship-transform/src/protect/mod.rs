@@ -5,6 +5,7 @@ mod dates;
 mod draft;
 mod json;
 mod patient;
+mod renames;
 mod rules;
 mod sense;
 mod signs;
@@ -20,6 +21,7 @@ use transship_core::{Error, Result};
 
 use self::draft::Work;
 use self::patient::Patient;
+pub use self::renames::Sightings;
 pub use self::rules::{Listed, OPTIONS, Protect, Reveal, Rule};
 pub use self::sense::{Finding, Sensor};
 pub use self::signs::Sign;

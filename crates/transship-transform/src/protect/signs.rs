@@ -148,6 +148,7 @@ impl Sign {
         let by_value = values.iter().filter_map(|value| of_value(value)).min_by_key(|sign| *sign == Self::Date);
         let is_coded = ["description", "display", "text", "reason", "title"].iter().any(|word| own.contains(word))
             || THINGS.split(' ').any(|thing| own.contains(thing));
+        let has_digits = |value: &str, count| value.len() == count && value.bytes().all(|byte| byte.is_ascii_digit());
         let distinct = values.iter().collect::<std::collections::HashSet<_>>().len();
         match (by_name, by_value) {
             (Some(Self::Date), None) if all(&|value| value.len() == 4) => None,
@@ -156,6 +157,8 @@ impl Sign {
             (Some(_), _) => by_name,
             (None, Some(_)) => by_value,
             _ if all(&|value| dates::is_packed(value.as_bytes())) => Some(Self::Date),
+            _ if !is_coded && all(&|value| has_digits(value, 9)) => Some(Self::Number),
+            _ if !is_coded && all(&|value| has_digits(value, 5)) => Some(Self::Zip),
             _ if values.iter().any(|value| value.len() > if is_coded { 400 } else { 100 }) => Some(Self::FreeText),
             _ if !is_coded && 2 * distinct > values.len() && most(&is_like_name) => Some(Self::Name),
             _ => None,

@@ -136,6 +136,10 @@ impl Tree {
         &path.split('.').fold(&self.root, |node, name| node.named(name).unwrap_or(node.others())).rule
     }
 
+    pub(super) fn entry_of(&self, node: &Node) -> Option<&Listed> {
+        node.entry.map(|entry| &self.listed[entry])
+    }
+
     /// Whether the column has rules for its members.
     pub fn looks_into(&self, column: &str) -> bool {
         self.root.named(column).is_some_and(Node::has_listed)

@@ -210,3 +210,31 @@ fn a_column_does_not_escape_its_rule_by_another_name() {
         }
     }
 }
+
+#[test]
+fn a_column_that_another_file_names_otherwise_is_refused_in_every_format() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", "n,ssn\n1,a\n").write("b.csv", "n,soc\n2,Zyxwv\n");
+    for format in ["jsonl", "parquet", "avro", "xlsx"] {
+        for name in ["a", "b"] {
+            sandbox.copy(&format!("{name}.csv {format}/t/{name}.{format}"));
+        }
+        for to in ["-", "out.csv"] {
+            let outcome = sandbox.try_copy(&format!("{format}/ {to} {}", rules("*=keep ssn=mask")));
+            assert_silent(&outcome.fails(1, &["some rows lack"]), &["Zyxwv"]);
+        }
+        assert_eq!(protected(&sandbox, &format!("{format}/"), "*=keep ssn=mask soc=mask").len(), 2);
+    }
+    sandbox.write("in/t/a.jsonl", "{\"p\":{\"ssn\":\"a\"}}\n").write("in/t/b.jsonl", "{\"p\":{\"soc\":\"Zyxwv\"}}\n");
+    let outcome = sandbox.try_copy(&format!("in/ - {}", rules("*=keep p.ssn=mask")));
+    assert_silent(&outcome.fails(1, &["some rows lack"]), &["Zyxwv"]);
+}
+
+#[test]
+fn bare_digits_under_a_neutral_name_do_not_fit_safe_harbor() {
+    let sandbox = Sandbox::new();
+    for values in ["02139\nb,94110", "078051120\nb,219099999"] {
+        sandbox.write("t.csv", format!("name,x\na,{values}\n"));
+        sandbox.copy(&format!("t.csv - {}", rules("*=keep name=drop"))).says(&["do not fit Safe Harbor"]);
+    }
+}
