@@ -4,6 +4,7 @@ Each time is that of the whole process. Each result is checked by its row count 
 """
 
 import argparse
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 from tools import HERE, Bench, Figures, expect_file, median, run, timed
 
 TOOLS = ["transship", "polars", "dlt", "ingestr"]
+INGESTR = Path(sys.executable).with_name("ingestr")
 
 
 class Loads(Bench):
@@ -21,8 +23,9 @@ class Loads(Bench):
             if tool == "transship":
                 command = [self.options.transship, "copy", url, f"{name}/", "--stream", "t", "-q"]
             elif tool == "ingestr":
-                command = [self.options.ingestr, "ingest", "--source-uri", url, "--source-table", "t", "--yes"]
+                command = [INGESTR, "ingest", "--source-uri", url, "--source-table", "t", "--yes"]
                 command += ["--dest-uri", f"parquet://{name}/t.parquet", "--dest-table", "t"]
+                command += ["--progress", "log", "--no-load-timestamp"]
             figures = timed(*command, folder=Path(name))
             expect_file(f"{name}/**/*.parquet", rows)
             return figures
@@ -54,12 +57,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mysql", required=True, help="the URL of a scratch database, whose table t is replaced")
     parser.add_argument("--transship", type=Path, default=HERE.parent / "target/release/transship")
-    parser.add_argument("--ingestr", default="ingestr", help="it needs a Python environment of its own")
     parser.add_argument("--tools", nargs="+", choices=TOOLS, default=TOOLS)
     parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir()) / "transship-bench")
     parser.add_argument("--scale", type=float, default=0.5)
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--loaded", action="store_true", help="keeps the table of an earlier run at this scale")
+    os.environ["INGESTR_DISABLE_TELEMETRY"] = "true"
     Loads(parser.parse_args()).report()
 
 

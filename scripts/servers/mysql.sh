@@ -12,10 +12,10 @@ start() {
     port=$(free_port)
     (cd "$scratch" && make_certificates . 2>openssl.log)
     mariadb-install-db "${server[@]}" --skip-test-db >"$scratch/log" 2>&1
-    # The zone is not UTC, so that tests can see that it changes no value.
+    # The zone and the mode are unusual, so that tests can see that they change no value.
     mariadbd "${server[@]}" --socket="$scratch/socket" --bind-address=127.0.0.1 --port="$port" --skip-name-resolve \
         --ssl-cert="$scratch/server.crt" --ssl-key="$scratch/server.key" --default-time-zone=+05:30 \
-        --innodb-flush-log-at-trx-commit=0 --debug-no-sync >"$scratch/log" 2>&1 &
+        --innodb-flush-log-at-trx-commit=0 --debug-no-sync --sql-mode=STRICT_TRANS_TABLES,ANSI_QUOTES >"$scratch/log" 2>&1 &
     await "${client[@]}" -e 'select 1' || { cat "$scratch/log" >&2 && return 1; }
     "${client[@]}" -e "grant all on *.* to test@'%' identified by '$password' with grant option"
     export TRANSSHIP_TEST_MYSQL=test:$password@127.0.0.1:$port TRANSSHIP_TEST_CERTIFICATES=$scratch

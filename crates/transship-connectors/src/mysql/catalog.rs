@@ -80,6 +80,13 @@ pub struct Definition {
 
 /// `table` is a quoted name. `None` if there is no such table.
 pub fn definition(session: &mut Session, table: &str) -> Result<Option<Definition>> {
+    // Modes such as ANSI and ORACLE change how a definition is spelt. A user's query keeps the server's.
+    session.execute("set @transship_mode = @@sql_mode, sql_mode = 0")?;
+    let definition = shown(session, table)?;
+    session.execute("set sql_mode = @transship_mode").map(|_| definition)
+}
+
+fn shown(session: &mut Session, table: &str) -> Result<Option<Definition>> {
     let listed: Vec<[String; 7]> = match session.texts(&format!("show full columns from {table}")) {
         Err(_) if session.refusal == Some(NO_SUCH_TABLE) => return Ok(None),
         listed => listed?,
