@@ -17,6 +17,7 @@ mod secret;
 pub mod sorter;
 mod source;
 mod spool;
+pub mod spread;
 mod sql;
 mod stream;
 pub mod tag;
@@ -38,5 +39,6 @@ pub use source::{
     WholeRows, Wishes,
 };
 pub use spool::{Blob, Spool, Spooled, Spools};
+pub use spread::{Exchange, Spread, Stage, Task};
 pub use sql::Sql;
 pub use stream::{Notice, Ref, Stream, StreamName};

@@ -8,7 +8,9 @@ use arrow_array::RecordBatch;
 use arrow_schema::{Field, SchemaRef};
 use serde::{Deserialize, Serialize};
 
-use crate::{ColumnType, Condition, Error, Notice, Place, Position, Result, Sql, Stream, names};
+use crate::{
+    ColumnType, Condition, Error, Exchange, Notice, Place, Position, Result, Spread, Sql, Stream, Task, names,
+};
 
 pub trait Source: Any + Send + Sync {
     fn streams(&self) -> Result<Vec<Stream>>;
@@ -102,6 +104,17 @@ pub trait Reading: Send + Sync {
     /// Called only when every column is [`crate::tag::native`] and the destination [`crate::Abilities::takes_native_rows`].
     fn read_native(&self, _split: &Split, _emit: &mut dyn FnMut(NativeRows) -> Result<()>) -> Result<()> {
         Err(Error::system("the source has no bulk encoding"))
+    }
+
+    /// Stages for so many `slots`, if it looks across rows and that work can be shared out. `thrift` counts the
+    /// earlier spreads that were [`crate::spread::is_short_of_memory`]. When no thriftier one is left, that is the error.
+    fn spread(&self, _slots: usize, _thrift: usize) -> Result<Option<Spread>> {
+        Ok(None)
+    }
+
+    /// Runs one task of a [`Self::spread`]. Only those of the last stage emit rows, and any may emit progress.
+    fn read_spread(&self, _spread: &Spread, _task: Task, _exchange: Arc<dyn Exchange>, _emit: Emit) -> Result<()> {
+        Err(Error::system("the reading has no stages"))
     }
 
     /// Whether its rows name their own columns, so that a column which none names is only null.

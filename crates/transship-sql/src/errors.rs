@@ -90,9 +90,7 @@ fn describe(cause: &DataFusionError) -> Error {
             other => Error::usage(format!("the SQL cannot be run: {other}")),
         },
         DataFusionError::ArrowError(cause, _) => of_arrow(cause),
-        DataFusionError::ResourcesExhausted(_) => {
-            Error::system("the SQL needs more memory than it may use").hint("raise the limit, as in `--memory 2GiB`")
-        }
+        DataFusionError::ResourcesExhausted(_) => transship_core::spread::short_of_memory(),
         DataFusionError::NotImplemented(what) => {
             Error::usage(format!("the SQL uses something that is not supported: {}", brief(what)))
         }

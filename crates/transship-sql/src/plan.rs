@@ -56,7 +56,10 @@ impl Plan {
         }
         spellings.fold_tree(&mut tree);
         values::bind(&mut tree, &values)?;
-        let state = session::new();
+        let mut state = session::new();
+        if let Some(now) = resources.cluster_time() {
+            state.execution_props_mut().query_execution_start_time = Some(now.into());
+        }
         for (index, (input, spelled)) in inputs.iter().zip(schemas).enumerate() {
             let table = Table { index, folded: spellings.fold_schema(&spelled), spelled, weight: input.weight };
             let name = input.reference.iter().map(|part| spellings.fold(part)).collect();

@@ -193,7 +193,8 @@ impl Query {
 
     fn may_be_small(&self) -> bool {
         let shape = &self.prepared.plan.shape;
-        !shape.is_row_wise() && (shape.aggregates || !shape.sorts_all) && !self.prepared.plan.is_partial
+        let is_local = self.request.resources.cluster_time().is_none();
+        is_local && !shape.is_row_wise() && (shape.aggregates || !shape.sorts_all) && !self.prepared.plan.is_partial
     }
 }
 

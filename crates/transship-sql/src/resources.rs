@@ -1,6 +1,7 @@
 //! The threads, memory and scratch space that the queries of a step share.
 
 use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
 
 use datafusion::execution::disk_manager::{DiskManager, DiskManagerMode};
 
@@ -21,7 +22,7 @@ const POOL_PER_PARTITION: usize = 24 << 20;
 const MERGED_AT_ONCE: usize = 32;
 
 #[derive(Clone)]
-pub struct Resources(Arc<Shared>);
+pub struct Resources(Arc<Shared>, Option<SystemTime>);
 
 struct Shared {
     memory: u64,
@@ -34,13 +35,17 @@ struct Shared {
 impl Resources {
     /// `memory` is for the whole process.
     pub fn new(memory: u64, threads: usize, spools: Spools) -> Self {
-        Self(Arc::new(Shared {
-            memory,
-            threads: threads.max(1),
-            spools,
-            runtime: OnceLock::new(),
-            turn: Mutex::new(()),
-        }))
+        let shared = Shared { memory, threads: threads.max(1), spools, runtime: OnceLock::new(), turn: Mutex::new(()) };
+        Self(Arc::new(shared), None)
+    }
+
+    /// For queries that several machines run. They must all give the same time, which is that of `now()`.
+    pub fn for_cluster(self, now: SystemTime) -> Self {
+        Self(self.0, Some(now))
+    }
+
+    pub(crate) fn cluster_time(&self) -> Option<SystemTime> {
+        self.1
     }
 
     pub(crate) fn runtime(&self) -> Result<&Runtime> {
