@@ -10,7 +10,7 @@ fn certificates_and_passwords_are_checked() {
     let MariaDb { password, port, name } = &database;
     let folder = std::env::var("TRANSSHIP_TEST_CERTIFICATES").unwrap();
     let cipher = |host: &str, settings: &str| {
-        let query = "select length(variable_value) > 0 as tls from information_schema.session_status where variable_name = '\\''ssl_cipher'\\''";
+        let query = "select length(variable_value) > 0 as tls from /*M! information_schema */ /*!80000 performance_schema */.session_status where variable_name = '\\''ssl_cipher'\\''";
         let url = format!("mariadb://test@{host}:{port}/{name}?{settings}");
         sandbox.run(&format!("MYSQL_PWD={password} transship copy '{url}' - --set 'query={query}'"))
     };

@@ -1,4 +1,4 @@
-//! Tests against a real MariaDB, which `scripts/test mysql` starts. Each has a database of its own.
+//! Tests against a real MariaDB or MySQL, which `scripts/test mysql` and `mysql9` start. Each has a database of its own.
 
 mod login;
 mod reading;
@@ -33,8 +33,8 @@ fn a_killed_copy_lands_once() {
 fn a_killed_load_resumes_at_its_unfinished_ranges() {
     let (database, sandbox) = crate::support::MariaDb::prepared(&format!(
         "create table t (id int primary key, v int, pad char(200));
-         insert into t select seq, seq, repeat('x', 200) from seq_1_to_{}; analyze table t",
-        crate::resuming::ROWS
+         insert into t select seq, seq, repeat('x', 200) from {}; analyze table t",
+        crate::support::MariaDb::counting(crate::resuming::ROWS as usize)
     ));
     crate::resuming::check(&sandbox.with("FROM", database.url()), |sql| drop(database.query(sql)));
 }

@@ -4,11 +4,11 @@ const TYPES: &str = r#"set sql_mode = '';
     create table t (id int unsigned primary key, big bigint unsigned, flag tinyint(1), small tinyint(1), bits bit(64),
         wide decimal(65,30), padded decimal(6,2) zerofill, f float, d double, day date, odd date, at datetime(6),
         instant timestamp(3) null, clock time, span time(1), y year, size enum('s','it''s'), tags set('a','b'), doc json,
-        latin varchar(9) charset latin1, name text charset utf8mb4, raw varbinary(4), uid uuid);
+        latin varchar(9) charset latin1, name text charset utf8mb4, raw varbinary(4), uid /*M! uuid */ /*!80000 char(32) */);
     insert into t values (4000000001, 18000000000000000003, 1, 2, ~0, 12345678901234567890123456789012345.5, 1.5,
         1.2345678, 0.1e0 + 0.2e0, '2024-02-29', '2031-00-09', '2024-01-02 03:04:05.000006', '2024-06-01 00:00:00.5',
-        '08:00:00', '-838:59:58.5', 2155, 'it''s', 'a,b', '{"b": 1.10}', 'Größe', '😀 ', x'00ff',
-        '123e4567-e89b-12d3-a456-426614174000');
+        '08:00:00', '-838:59:58.5', 2155, 'it''s', 'a,b', '{"b": 1.25}', 'Größe', '😀 ', x'00ff',
+        '123e4567e89b12d3a456426614174000');
     insert into t (id, odd) values (1, '0000-00-00'), (2, null)"#;
 
 #[test]
@@ -20,7 +20,7 @@ fn every_type_arrives_exactly_and_goes_back() {
     let wanted = "4000000001|18000000000000000003|true|2|18446744073709551615|\
         12345678901234567890123456789012345.500000000000000000000000000000|1.50|1.2345678|0.30000000000000004|2024-02-29|\
         2031-00-09|2024-01-02T03:04:05.000006|2024-06-01T00:00:00.500Z|08:00:00|-838:59:58.500000|2155|it's|a,b|\
-        {\"b\": 1.10}|Größe|😀 |00ff|123e4567e89b12d3a456426614174000";
+        {\"b\": 1.25}|Größe|😀 |00ff|123e4567e89b12d3a456426614174000";
     assert_eq!(rows[2].join("|"), wanted);
     assert_eq!([&rows[0][10], &rows[1][10]], ["0000-00-00", read::NULL]);
     let other = MariaDb::new();
@@ -57,13 +57,14 @@ fn constraints_give_keys_and_refs() {
 #[test]
 #[ignore = "needs MariaDB"]
 fn ranges_share_a_snapshot_and_keep_to_the_cap() {
-    let (database, sandbox) = MariaDb::prepared(
+    let (database, sandbox) = MariaDb::prepared(&format!(
         "create table t (id int primary key, n int, pad char(200), day date);
-         insert into t select seq, 0, repeat('x', 200), '2024-01-01' from seq_1_to_30000;
+         insert into t select seq, 0, repeat('x', 200), '2024-01-01' from {};
          create table u (code varchar(40) primary key, id int, pad char(200));
          insert into u select concat(elt(id % 3 + 1, 'a', 'B', 'é'), md5(id)), id, pad from t;
          set sql_mode = ''; update t set day = 0 where id = 29999; analyze table t, u",
-    );
+        MariaDb::counting(30000)
+    ));
     // Every snapshot has the sum 0.
     let writer = "(while [ ! -e done ]; do echo 'update t set n = n + if(id = 1, 1, -1) where id in (1, 30000);'; sleep 0.002; done | $CLIENT) &";
     sandbox
@@ -90,10 +91,11 @@ fn ranges_share_a_snapshot_and_keep_to_the_cap() {
 #[test]
 #[ignore = "needs MariaDB"]
 fn cursors_filters_and_queries_run_in_the_server() {
-    let (database, sandbox) = MariaDb::prepared(
+    let (database, sandbox) = MariaDb::prepared(&format!(
         "create table t (id int primary key, at timestamp(6) null, name varchar(9), n decimal(30,2), index (at));
-         insert into t select seq, '2024-01-01' + interval seq day, if(seq = 7, 'B', 'a'), seq + 1 from seq_1_to_3000",
-    );
+         insert into t select seq, '2024-01-01' + interval seq day, if(seq = 7, 'B', 'a'), seq + 1 from {}",
+        MariaDb::counting(3000)
+    ));
     let sync =
         || sandbox.copy("$DB out.sqlite --stream t --cursor at --json").report()["streams"][0]["written"].clone();
     assert_eq!([sync(), sync()], [3000, 0]);

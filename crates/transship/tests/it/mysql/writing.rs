@@ -57,7 +57,9 @@ fn a_table_keeps_its_definition_and_its_references() {
     sandbox.write("in/shops.csv", "id,n,more\n1,5000000000,😀\n2,1,\n").write("in/items.csv", "id,shop\n1,2\n");
     sandbox.copy("in/ $DB");
     assert_eq!(database.query("select * from shops"), ["1|5000000000|2|😀", "2|1|4|∅"]);
-    assert!(database.query("show create table shops")[0].contains("bigint(20) NOT NULL DEFAULT 7 COMMENT 'kept'"));
+    let described = "select data_type, is_nullable, column_default, column_comment from information_schema.columns
+        where table_schema = database() and column_name = 'n'";
+    assert_eq!(database.query(described), ["bigint|NO|7|kept"]);
     sandbox.write("shops.csv", "id\n1\n").refuses("shops.csv $DB --mode replace", 1, &["no row of"]);
     sandbox.write("shops.csv", "id\n2\n").copy("shops.csv $DB --mode replace");
     assert_eq!(database.query("select id, n from shops union all select * from items"), ["2|7", "1|2"]);

@@ -1,4 +1,4 @@
-//! A database of a test's own, on the server that `scripts/test mysql` starts.
+//! A database of a test's own, on the server that `scripts/test mysql` or `scripts/test mysql9` starts.
 
 use std::process::{Command, Output};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -31,6 +31,15 @@ impl MariaDb {
         let client = format!("mariadb {} {}", database.arguments().join(" "), database.name);
         let sandbox = Sandbox::new().with("DB", database.url()).with("CLIENT", client);
         (database, sandbox)
+    }
+
+    /// What follows `from` to give the column `seq`, from 1 to `last`.
+    pub fn counting(last: usize) -> String {
+        let digits = Vec::from_iter((0..10).map(|digit| format!("select {digit} d"))).join(" union ");
+        let places = 0..last.ilog10() + 1;
+        let sum = String::from_iter(places.clone().map(|place| format!(" + p{place}.d * {}", 10_u64.pow(place))));
+        let tables = Vec::from_iter(places.map(|place| format!("({digits}) p{place}"))).join(", ");
+        format!("(select 1{sum} seq from {tables}) counted where seq <= {last} order by seq")
     }
 
     pub fn url(&self) -> String {
