@@ -38,7 +38,7 @@ pub fn read_split(
 }
 
 /// Without the spare room of its buffers.
-fn bytes_in(rows: &RecordBatch) -> usize {
+pub fn bytes_in(rows: &RecordBatch) -> usize {
     rows.columns().iter().filter_map(|column| column.to_data().get_slice_memory_size().ok()).sum()
 }
 
@@ -48,9 +48,24 @@ pub enum Feed {
     Inputs(Arc<Inputs>),
 }
 
+/// The splits of an input that one partition reads.
+#[derive(Clone, Copy)]
+pub struct Share {
+    pub input: usize,
+    pub partition: usize,
+    pub of: usize,
+}
+
+impl Share {
+    pub fn all(input: usize) -> Self {
+        Self { input, partition: 0, of: 1 }
+    }
+}
+
 #[derive(Default)]
 pub struct Inputs {
     readings: Vec<Shared>,
+    splits: Vec<Vec<Split>>,
     /// Each input and split that was read to its end.
     finished: Mutex<HashSet<(usize, usize)>>,
     pub reached: AtomicU64,
@@ -59,12 +74,7 @@ pub struct Inputs {
 }
 
 impl Feed {
-    pub fn batches(
-        &self,
-        input: usize,
-        partition: usize,
-        partitions: usize,
-    ) -> BoxStream<'static, Result<RecordBatch>> {
+    pub fn batches(&self, share: Share) -> BoxStream<'static, Result<RecordBatch>> {
         let inputs = match self {
             Self::Batch(rows) => return stream::iter([Ok(rows.clone())]).boxed(),
             Self::Inputs(inputs) => inputs.clone(),
@@ -74,7 +84,7 @@ impl Feed {
             let (sender, mut receiver) = tokio::sync::mpsc::channel(1);
             std::thread::spawn(move || {
                 let send = |rows| sender.blocking_send(rows).map_err(|_| Error::cancelled());
-                let outcome = parallel::guarded(|| inputs.read(input, partition, partitions, &|rows| send(Ok(rows))));
+                let outcome = parallel::guarded(|| inputs.read(share, &|rows| send(Ok(rows))));
                 outcome.or_else(|error| send(Err(error)))
             });
             stream::poll_fn(move |context| receiver.poll_recv(context))
@@ -85,18 +95,20 @@ impl Feed {
 
 impl Inputs {
     pub fn new(readings: &[Shared]) -> Self {
-        Self { readings: readings.to_vec(), ..Self::default() }
+        Self::with_splits(readings, readings.iter().map(|reading| reading.read_recursive().splits()).collect())
     }
 
-    fn read(
-        &self,
-        input: usize,
-        partition: usize,
-        partitions: usize,
-        send: &dyn Fn(RecordBatch) -> Result<()>,
-    ) -> Result<()> {
-        let reading = self.readings[input].read_recursive();
-        for (index, split) in reading.splits().iter().enumerate().skip(partition).step_by(partitions) {
+    pub fn with_splits(readings: &[Shared], splits: Vec<Vec<Split>>) -> Self {
+        Self { readings: readings.to_vec(), splits, ..Self::default() }
+    }
+
+    fn splits_of(&self, share: Share) -> impl Iterator<Item = (usize, &Split)> {
+        self.splits.get(share.input).into_iter().flatten().enumerate().skip(share.partition).step_by(share.of)
+    }
+
+    fn read(&self, share: Share, send: &dyn Fn(RecordBatch) -> Result<()>) -> Result<()> {
+        let reading = self.readings[share.input].read_recursive();
+        for (index, split) in self.splits_of(share) {
             let mut before = 0;
             read_split(&**reading, split, &mut |rows, first_row, reached| {
                 self.reached.fetch_add(reached.saturating_sub(std::mem::replace(&mut before, reached)), Relaxed);
@@ -106,9 +118,17 @@ impl Inputs {
                 }
                 send(rows)
             })?;
-            self.finished.lock().insert((input, index));
+            self.finished.lock().insert((share.input, index));
         }
         Ok(())
+    }
+
+    /// Checks the guesses about the splits that the plan did not read to their end.
+    pub fn verify(&self, share: Share, goes_on: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        let reading = self.readings[share.input].read_recursive();
+        let is_owed = |index: usize| !reading.is_settled() && !self.finished.lock().contains(&(share.input, index));
+        let mut owed = self.splits_of(share).filter(|(index, _)| is_owed(*index));
+        owed.try_for_each(|(_, split)| read_split(&**reading, split, &mut |_, _, _| goes_on()))
     }
 
     /// Whether every guess about the inputs was checked against all their rows.

@@ -25,6 +25,7 @@ mod scan;
 mod search;
 mod session;
 mod spill;
+mod spread;
 mod syntax;
 mod values;
 

@@ -37,6 +37,8 @@ pub struct Shape {
     pub aggregates: bool,
     pub changes_row_count: bool,
     pub reorders: bool,
+    /// Whether it calls a function such as `random`.
+    pub is_volatile: bool,
     depends_on_order: bool,
 }
 
@@ -98,6 +100,7 @@ impl Shape {
     fn note(&mut self, node: &LogicalPlan) -> Option<&'static str> {
         use LogicalPlan as Node;
         self.reorders |= reorders(node);
+        self.is_volatile |= node.expressions().iter().any(Expr::is_volatile);
         self.changes_row_count |= matches!(node, Node::Filter(_) | Node::Unnest(_));
         match node {
             Node::Projection(_) | Node::Filter(_) | Node::Unnest(_) | Node::SubqueryAlias(_) => None,

@@ -7,12 +7,14 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use parking_lot::RwLock;
-use transship_core::{Chunk, Emit, Error, Kind, Notice, Place, Reading, Result, Split, Sql, Wishes, names};
+use transship_core::{
+    Chunk, Emit, Error, Exchange, Kind, Notice, Place, Reading, Result, Split, Spread, Sql, Task, Wishes, names,
+};
 
 use crate::feed::Shared;
 use crate::plan::Plan;
 use crate::run::{Executable, run_whole};
-use crate::{Resources, emptiness, pushdown, syntax, with_room};
+use crate::{Resources, emptiness, pushdown, spread, syntax, with_room};
 
 /// The largest result that is kept, to save a second pass over the inputs.
 const KEPT_BYTES: usize = 8 << 20;
@@ -176,6 +178,19 @@ impl Query {
         readings.first().filter(|_| readings.len() == 1 && plan.shape.is_row_wise() && self.kept.is_none())
     }
 
+    fn run(&self, emit: Emit, work: impl FnOnce(Emit) -> Result<()>) -> Result<()> {
+        self.was_read.store(true, Relaxed);
+        let mut is_downstream = false;
+        let emit = &mut |chunk: Chunk| emit(chunk).inspect_err(|_| is_downstream = true);
+        let outcome = with_room(&self.request.sql, || work(emit));
+        // With other types, or from the true start of a row, the query may not fail.
+        outcome.map_err(|error| match error.kind() {
+            Kind::Data | Kind::Unfit | Kind::Usage if !is_downstream && !self.is_settled() => Error::surprise(),
+            Kind::Unfit if !is_downstream => error.with_kind(Kind::Data),
+            _ => error,
+        })
+    }
+
     fn run_and_keep(&self) -> Result<Vec<RecordBatch>> {
         let (mut kept, mut bytes) = (Vec::new(), 0);
         run_whole(
@@ -215,22 +230,22 @@ impl Reading for Query {
         if let Some(kept) = &self.kept {
             return kept.iter().try_for_each(|rows| emit(Chunk::new(rows.clone(), split.weight)));
         }
-        self.was_read.store(true, Relaxed);
         let (Prepared { plan, executable, readings }, resources) = (&self.prepared, &self.request.resources);
-        let mut is_downstream = false;
-        let emit = &mut |chunk: Chunk| {
-            emit(Chunk { reached: chunk.reached.min(split.weight), ..chunk }).inspect_err(|_| is_downstream = true)
-        };
-        let outcome = with_room(&self.request.sql, || match self.row_source() {
+        let emit = &mut |chunk: Chunk| emit(Chunk { reached: chunk.reached.min(split.weight), ..chunk });
+        self.run(emit, |emit| match self.row_source() {
             Some(reading) => executable.run_split(plan, resources, &**reading.read_recursive(), split, emit),
             None => run_whole(plan, resources, readings, emit),
-        });
-        // With other types, or from the true start of a row, the query may not fail.
-        outcome.map_err(|error| match error.kind() {
-            Kind::Data | Kind::Unfit | Kind::Usage if !is_downstream && !self.is_settled() => Error::surprise(),
-            Kind::Unfit if !is_downstream => error.with_kind(Kind::Data),
-            _ => error,
         })
+    }
+
+    fn spread(&self, slots: usize, thrift: usize) -> Result<Option<Spread>> {
+        let Prepared { plan, readings, .. } = &self.prepared;
+        with_room(&self.request.sql, || spread::spread(plan, &self.request.resources, readings, (slots, thrift)))
+    }
+
+    fn read_spread(&self, spread: &Spread, task: Task, exchange: Arc<dyn Exchange>, emit: Emit) -> Result<()> {
+        let query = (&self.prepared.plan, &self.request.resources, &self.prepared.readings[..]);
+        self.run(emit, |emit| spread::run_task(query, spread, task, exchange, emit))
     }
 
     fn is_settled(&self) -> bool {

@@ -73,14 +73,16 @@ impl Resources {
         (self.pool() / POOL_PER_PARTITION).clamp(1, self.0.threads)
     }
 
-    pub(crate) fn environment(&self) -> datafusion::common::Result<Arc<RuntimeEnv>> {
+    /// Those of a cluster's tasks, which run side by side.
+    pub(crate) fn pool_per_thread(&self) -> usize {
+        self.pool() / self.0.threads
+    }
+
+    pub(crate) fn environment(&self, pool: usize) -> datafusion::common::Result<Arc<RuntimeEnv>> {
         let disk = DiskManager::builder()
             .with_mode(DiskManagerMode::Custom(Arc::new(Spills(self.0.spools.clone()))))
             .with_max_temp_directory_size(u64::MAX)
             .with_max_spill_merge_fan_in(MERGED_AT_ONCE);
-        RuntimeEnvBuilder::new()
-            .with_memory_pool(Arc::new(Pool::new(self.pool())))
-            .with_disk_manager_builder(disk)
-            .build_arc()
+        RuntimeEnvBuilder::new().with_memory_pool(Arc::new(Pool::new(pool))).with_disk_manager_builder(disk).build_arc()
     }
 }

@@ -17,9 +17,10 @@ use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures_util::StreamExt;
+use transship_core::spread::Layout;
 
 use crate::errors::carried;
-use crate::feed::Feed;
+use crate::feed::{Feed, Share};
 
 /// For guessing rows from bytes.
 const BYTES_PER_VALUE: usize = 8;
@@ -64,19 +65,25 @@ impl TableProvider for Table {
         _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let columns = columns.cloned().unwrap_or_else(|| (0..self.folded.fields().len()).collect());
+        let mut table = self.clone();
+        let mut partitions = state.config().get_extension::<Partitions>().map_or(1, |count| count.0);
+        if let Some(layout) = state.config().get_extension::<Layout>() {
+            let input = layout.inputs.get(self.index).ok_or_else(|| internal_datafusion_err!("no such input"))?;
+            (table.weight, partitions) = (input.weight, input.tasks);
+        }
         let properties = PlanProperties::new(
             EquivalenceProperties::new(self.folded.project(&columns)?.into()),
-            Partitioning::UnknownPartitioning(state.config().get_extension::<Partitions>().map_or(1, |count| count.0)),
+            Partitioning::UnknownPartitioning(partitions),
             EmissionType::Incremental,
             Boundedness::Bounded,
         );
-        Ok(Arc::new(Scan { table: self.clone(), columns, properties: properties.into() }))
+        Ok(Arc::new(Scan { table, columns, properties: properties.into() }))
     }
 }
 
 #[derive(Debug)]
-struct Scan {
-    table: Table,
+pub struct Scan {
+    pub table: Table,
     columns: Vec<usize>,
     properties: Arc<PlanProperties>,
 }
@@ -123,13 +130,12 @@ impl ExecutionPlan for Scan {
         let feed =
             context.session_config().get_extension::<Feed>().ok_or_else(|| internal_datafusion_err!("no feed"))?;
         let (schema, columns) = (self.schema(), self.columns.clone());
-        let batches = feed.batches(self.table.index, partition, self.properties.partitioning.partition_count()).map(
-            move |rows| {
-                let rows = rows.map_err(carried)?;
-                let columns = columns.iter().map(|index| rows.column(*index).clone()).collect();
-                transship_formats::batch(&schema, columns, rows.num_rows()).map_err(carried)
-            },
-        );
+        let share = Share { input: self.table.index, partition, of: self.properties.partitioning.partition_count() };
+        let batches = feed.batches(share).map(move |rows| {
+            let rows = rows.map_err(carried)?;
+            let columns = columns.iter().map(|index| rows.column(*index).clone()).collect();
+            transship_formats::batch(&schema, columns, rows.num_rows()).map_err(carried)
+        });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }
 }
