@@ -9,6 +9,7 @@ mod airflow;
 mod attachments;
 mod avro;
 mod bad_input;
+mod browser;
 mod cases;
 mod conformance;
 mod data;
