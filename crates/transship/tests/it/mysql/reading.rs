@@ -61,7 +61,7 @@ fn ranges_share_a_snapshot_and_keep_to_the_cap() {
         "create table t (id int primary key, n int, pad char(200), day date);
          insert into t select seq, 0, repeat('x', 200), '2024-01-01' from {};
          create table u (code varchar(40) primary key, id int, pad char(200));
-         insert into u select concat(elt(id % 3 + 1, 'a', 'B', 'é'), md5(id)), id, pad from t;
+         insert into u select concat(elt(id % 3 + 1, 'a', 'B', 'é'), left(sha2(id, 256), 32)), id, pad from t;
          set sql_mode = ''; update t set day = 0 where id = 29999; analyze table t, u",
         MariaDb::counting(30000)
     ));

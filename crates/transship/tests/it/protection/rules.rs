@@ -226,7 +226,7 @@ fn a_column_that_another_file_names_otherwise_is_refused_in_every_format() {
         assert_eq!(protected(&sandbox, &format!("{format}/"), "*=keep ssn=mask soc=mask").len(), 2);
     }
     sandbox.write("in/t/a.jsonl", "{\"p\":{\"ssn\":\"a\"}}\n").write("in/t/b.jsonl", "{\"p\":{\"soc\":\"Zyxwv\"}}\n");
-    let outcome = sandbox.try_copy(&format!("in/ - {}", rules("*=keep p.ssn=mask")));
+    let outcome = sandbox.try_copy(&format!("in/ out.parquet {}", rules("*=keep p.ssn=mask")));
     assert_silent(&outcome.fails(1, &["some rows lack"]), &["Zyxwv"]);
 }
 
