@@ -1,0 +1,17 @@
+//! Who is asking, whether they may, and the record of what they did.
+
+mod audit;
+mod caller;
+mod cookies;
+mod gate;
+mod passwords;
+mod perimeter;
+mod throttle;
+
+pub use audit::Deed;
+pub use caller::Caller;
+pub use cookies::{SESSION, csrf_token};
+pub use gate::{Rule, gate};
+pub use passwords::Passwords;
+pub use perimeter::perimeter;
+pub use throttle::Peer;
