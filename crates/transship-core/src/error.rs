@@ -3,12 +3,14 @@
 use std::fmt::{self, Display};
 
 use serde::Serialize;
+use utoipa::ToSchema;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Decides the exit code, and whether the engine tries again.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
+#[schema(as = ErrorKind)]
 pub enum Kind {
     /// A wrong call or setting.
     Usage,
@@ -31,7 +33,7 @@ pub enum Kind {
 }
 
 /// Where something went wrong, as far as it is known.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, ToSchema)]
 pub struct Place {
     /// A file or a table.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -75,10 +77,11 @@ impl Display for Place {
     }
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct Error(Box<Details>);
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, ToSchema)]
+#[schema(as = ErrorDetails)]
 struct Details {
     kind: Kind,
     message: String,
@@ -221,6 +224,10 @@ impl Error {
 
     pub fn message(&self) -> &str {
         &self.0.message
+    }
+
+    pub fn hints(&self) -> &[String] {
+        &self.0.hints
     }
 
     pub fn place(&self) -> &Place {

@@ -83,7 +83,7 @@ impl Stream {
 }
 
 /// Something that a person should know about a run that succeeded.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, utoipa::ToSchema)]
 pub struct Notice {
     pub message: String,
     /// Whether a setting might give a better result. Such notices are shown even in quiet runs.

@@ -70,6 +70,7 @@ pub use project::{
     Tested, Tried, schema,
 };
 pub use project::{ListedReject, LoggedChange, Rejects, RejectsOfStream, Selection, StreamState, VerifyOptions};
+pub use project::{OidcOptions, RoleRule, ServerOptions};
 pub use project::{Proposal, Site};
 pub use protect::Protected;
 pub use report::{Report, SchemaChange, Status, StreamReport};

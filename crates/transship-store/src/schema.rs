@@ -6,13 +6,14 @@ use crate::database::{Database, Link, Row, params};
 
 /// The state's format is the number of these that it has had. A release may only add to them. A table with a column
 /// `environment` is erased with that environment, and every table is backed up.
-const MIGRATIONS: [&str; 6] = [
+const MIGRATIONS: [&str; 7] = [
     include_str!("migrations/1.sql"),
     include_str!("migrations/2.sql"),
     include_str!("migrations/3.sql"),
     include_str!("migrations/4.sql"),
     include_str!("migrations/5.sql"),
     include_str!("migrations/6.sql"),
+    include_str!("migrations/7.sql"),
 ];
 /// What one write of a copy carries at most.
 const COPIED_BYTES: usize = 4 << 20;

@@ -55,6 +55,8 @@ pub enum Command {
         #[command(flatten)]
         variables: Variables,
     },
+    /// Serves the console and the HTTP API, and runs pipelines on their schedules
+    Serve(crate::serve::Serve),
     /// Prints a hardened systemd unit that runs a pipeline
     Service(crate::service::Service),
     /// Prints the project file's JSON Schema, for editors
@@ -209,7 +211,7 @@ pub struct Run {
     pub watch: bool,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
     /// The folder that holds transship.yaml

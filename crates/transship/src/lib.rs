@@ -14,6 +14,7 @@ mod print;
 mod project;
 mod protection;
 mod records;
+mod serve;
 mod service;
 mod singer;
 mod watch;
@@ -128,6 +129,7 @@ fn dispatch(command: Command, global: &Global) -> Result<Outcome> {
             data::changes(global, &variables, &engine, connection.as_deref())
         }
         Command::Records(command) => records::execute(command, global),
+        Command::Serve(serve) => serve::run(&serve, &global.project, global, engine),
         Command::Service(service) => service::print(&service, global),
         Command::Schema => project::schema(global),
         Command::Runs { run } => project::runs(global, run),

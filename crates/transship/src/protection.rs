@@ -28,7 +28,7 @@ pub enum ProtectionCommand {
         #[arg(long, conflicts_with = "values")]
         error: bool,
     },
-    /// Lists who has revealed values or exported rejects, and when
+    /// Lists who has revealed values, exported rejects or used the console, and when
     Audit,
 }
 
@@ -77,11 +77,12 @@ fn audit(entries: &[AuditEntry], global: &Global) -> Result<()> {
     if entries.is_empty() && !global.json {
         return confirm(global, "The audit log is empty.");
     }
-    let line = |AuditEntry { at, user, action, what, count, reason }: &AuditEntry| {
+    let line = |AuditEntry { at, user, action, what, count, reason, status }: &AuditEntry| {
         let more = (what.len() > SHOWN).then(|| format!("and {} more", what.len() - SHOWN));
         let what = what.iter().take(SHOWN).cloned().chain(more).collect::<Vec<_>>().join(", ");
         let reason = reason.as_ref().map_or_else(String::new, |reason| format!("  because {reason:?}"));
-        format!("{at}  {user}  {action} ({count})  {what}{reason}").replace(char::is_control, " ")
+        let outcome = status.map_or_else(|| count.to_string(), |status| format!("status {status}"));
+        format!("{at}  {user}  {action} ({outcome})  {what}{reason}").replace(char::is_control, " ")
     };
     answer(global, &json!({"status": "done", "entries": entries}), entries.iter().map(line))
 }

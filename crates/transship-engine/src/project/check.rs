@@ -67,6 +67,7 @@ impl Project {
     fn check_in(&self, connect: Option<&Engine>, scope: &mut Scope) -> Result<Checked> {
         let (file, mut checked, mut steps) = (&self.file, Checked::default(), Vec::new());
         file.check_spelling()?;
+        file.check_server()?;
         if let Some(node) = &file.vars_from {
             file.check_connection("vars_from", &file.split_vars_from(node)?.0)?;
         }
@@ -80,6 +81,7 @@ impl Project {
             ("master_key", &file.master_key),
             ("secrets", &file.secrets),
             ("vault", &file.vault),
+            ("server", &file.server),
         ];
         leaves.extend(sections.iter().flat_map(|(key, node)| node.iter().flat_map(|node| node.leaves(key))));
         let Section { file: workbook, lists, .. } = &file.mappings;

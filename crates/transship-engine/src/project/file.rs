@@ -14,8 +14,8 @@ use crate::settings::yaml;
 pub const FILE: &str = "transship.yaml";
 
 /// What an environment may set anew.
-const SECTIONS: [&str; 9] =
-    ["vars", "vars_from", "connections", "mappings", "pipelines", "state", "master_key", "secrets", "vault"];
+const SECTIONS: [&str; 10] =
+    ["vars", "vars_from", "connections", "mappings", "pipelines", "state", "master_key", "secrets", "vault", "server"];
 
 const ALLOWING: [&str; 2] = ["allowed", ALLOWED_FROM];
 
@@ -35,6 +35,7 @@ pub struct ProjectFile {
     pub master_key: Option<Node>,
     pub secrets: Option<Node>,
     pub vault: Option<Node>,
+    pub server: Option<Node>,
     pub connections: Map,
     pub mappings: Section,
     pub pipelines: IndexMap<String, Pipeline>,
@@ -141,6 +142,7 @@ impl ProjectFile {
             state: options("state"),
             secrets: options("secrets"),
             vault: options("vault"),
+            server: options("server"),
             connections: names("connections")?,
             mappings: Section::of(&options("mappings").unwrap_or_default())?,
             pipelines: pipelines.map(pipeline).collect::<Result<_>>()?,

@@ -112,6 +112,7 @@ pub fn schema() -> Value {
         "master_key": defined("master_key"),
         "secrets": defined("secrets"),
         "vault": defined("vault"),
+        "server": defined("server"),
     });
     let mut project = object(sections.clone());
     project["properties"]["environments"] = named(&object(sections));
@@ -141,6 +142,7 @@ pub fn schema() -> Value {
         "master_key": with_keys::<MasterKeyOptions>(Value::Null),
         "secrets": with_keys::<SecretsOptions>(Value::Null),
         "vault": with_keys::<VaultOptions>(Value::Null),
+        "server": with_keys::<super::ServerOptions>(Value::Null),
         "step": step,
         "stream": with_keys::<StreamOptions>(json!({"use": file, "when": when})),
     });

@@ -1,4 +1,4 @@
-//! The two tables that only grow: blocks of values that have tokens, and the audit log.
+//! The blocks of values that have tokens. Their table only grows.
 
 use transship_core::Result;
 
@@ -19,15 +19,5 @@ impl State {
                      order by number";
         let (first, end) = (i64::from(first), i64::from(first) + i64::from(most));
         self.database.rows(query, params![self.environment, first, end], |row| Ok((row.get(0)?, row.get(1)?)))
-    }
-
-    pub(super) fn append_audit(&self, sealed: &[u8]) -> Result<()> {
-        let insert = "insert into @audit (environment, sealed) values (?1, ?2)";
-        self.database.execute(insert, params![self.environment, sealed]).map(drop)
-    }
-
-    pub(super) fn sealed_audit(&self) -> Result<Vec<Vec<u8>>> {
-        let query = "select sealed from @audit where environment = ?1 order by id";
-        self.database.rows(query, params![self.environment], |row| row.get(0))
     }
 }

@@ -53,6 +53,7 @@ mod runners;
 mod samples;
 mod saved_files;
 mod secrets;
+mod server;
 mod sftp;
 mod shaping;
 mod singer;

@@ -57,16 +57,20 @@ impl Sandbox {
         entries.filter(|entry| entry.file_type().is_file()).map(|entry| relative(entry.path())).collect()
     }
 
-    pub fn run(&self, script: &str) -> Outcome {
+    pub fn command(&self, script: &str) -> Command {
+        let mut command = Command::new("bash");
         // Aborted processes must not leave core files.
-        let output = Command::new("bash")
+        command
             .args(["-o", "pipefail", "-c", &format!("ulimit -c 0; {script}")])
             .current_dir(self.path(""))
             .env_clear()
             .envs(&self.variables)
-            .stdin(Stdio::null())
-            .output()
-            .unwrap();
+            .stdin(Stdio::null());
+        command
+    }
+
+    pub fn run(&self, script: &str) -> Outcome {
+        let output = self.command(script).output().unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let (stdout, stderr) = (text(&output.stdout), text(&output.stderr));
         Outcome { script: script.to_owned(), code: output.status.code().unwrap_or(-1), stdout, stderr }
