@@ -113,8 +113,12 @@ async fn certificate(app: &App) -> Result<Option<RustlsConfig>> {
     let files: Option<(PathBuf, PathBuf)> = app.options.tls.certificate.clone().zip(app.options.tls.key.clone());
     let Some((certificate, key)) = files else { return Ok(None) };
     let config = RustlsConfig::from_pem_file(&certificate, &key).await.map_err(|cause| {
-        Error::usage(format!("cannot use the certificate {} with the key {}: {cause}", certificate.display(), key.display()))
-            .hint("both must be PEM files, and the key must have no password")
+        Error::usage(format!(
+            "cannot use the certificate {} with the key {}: {cause}",
+            certificate.display(),
+            key.display()
+        ))
+        .hint("both must be PEM files, and the key must have no password")
     })?;
     let renewed = config.clone();
     tokio::spawn(async move {

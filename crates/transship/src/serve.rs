@@ -76,7 +76,10 @@ fn announce(Ready { url, listen, setup }: &Ready, global: &Global) {
     if global.logs_json() {
         return log::line("info", json!({"event": "serving", "url": url, "listen": listen, "setup": setup}));
     }
-    let socket = if url.ends_with(&format!("//{listen}")) { String::new() } else { format!(" (listening on {listen})") };
-    let link = setup.as_ref().map(|link| format!("To make the first administrator, open this link. It works once:\n  {link}\n"));
+    let socket =
+        if url.ends_with(&format!("//{listen}")) { String::new() } else { format!(" (listening on {listen})") };
+    let link = setup
+        .as_ref()
+        .map(|link| format!("To make the first administrator, open this link. It works once:\n  {link}\n"));
     let _ = std::io::stderr().write_all(format!("Serving at {url}{socket}\n{}", link.unwrap_or_default()).as_bytes());
 }

@@ -75,7 +75,9 @@ impl ProjectFile {
     pub(super) fn check_server(&self) -> Result<()> {
         let Some(node) = &self.server else { return Ok(()) };
         if variables_in(node).into_iter().next().is_some() {
-            return Err(node.error("`server` takes no variables, since operators can change them").hint("use ${env:NAME}"));
+            return Err(node
+                .error("`server` takes no variables, since operators can change them")
+                .hint("use ${env:NAME}"));
         }
         from_node::<ServerOptions>(&without_references(node), "server", &[]).map(drop)
     }

@@ -15,7 +15,10 @@ pub fn routes(api: Api) -> Api {
 
 pub fn checked_name(name: &str) -> Reply<String> {
     let name = name.trim();
-    if !name.contains(char::is_alphanumeric) || name.chars().count() > NAME_CHARACTERS || name.contains(char::is_control) {
+    if !name.contains(char::is_alphanumeric)
+        || name.chars().count() > NAME_CHARACTERS
+        || name.contains(char::is_control)
+    {
         return Err(Problem::invalid(format!(
             "a name needs a letter or a digit, and has at most {NAME_CHARACTERS} characters on one line"
         )));
@@ -50,7 +53,9 @@ impl Reach {
         }
         let known = app.environments_of(caller).await?;
         if let Some(name) = wanted.iter().find(|name| !known.contains(name)) {
-            return Err(Problem::invalid(format!("there is no environment {name:?}")).hint(names::suggest(name, &known)));
+            return Err(
+                Problem::invalid(format!("there is no environment {name:?}")).hint(names::suggest(name, &known))
+            );
         }
         Ok(Some(wanted.into_iter().collect()))
     }

@@ -57,14 +57,17 @@ async fn list(State(app): State<App>, caller: Caller, Query(query): Query<AuditQ
             return Err(Problem::not_found(format!("there is no environment {name:?}")));
         }
     }
-    let (before, limit) = (query.before.unwrap_or(i64::MAX), query.limit.unwrap_or(USUAL_LIMIT).clamp(1, HIGHEST_LIMIT));
+    let (before, limit) =
+        (query.before.unwrap_or(i64::MAX), query.limit.unwrap_or(USUAL_LIMIT).clamp(1, HIGHEST_LIMIT));
     let page = move || {
         let (mut found, mut unread): (Vec<(i64, LoggedDeed)>, Vec<String>) = (Vec::new(), Vec::new());
         for log in &logs {
             let name = log.as_deref().unwrap_or(&app.home);
             match app.project(name).and_then(|project| project.state().audit_page(log.is_none(), before, limit + 1)) {
                 Ok(entries) => {
-                    found.extend(entries.into_iter().map(|(at, entry)| (at, LoggedDeed { environment: log.clone(), entry })));
+                    found.extend(
+                        entries.into_iter().map(|(at, entry)| (at, LoggedDeed { environment: log.clone(), entry })),
+                    );
                 }
                 Err(error) if logs.len() == 1 => return Err(error),
                 Err(_) => unread.push(name.to_owned()),

@@ -42,8 +42,9 @@ impl Session {
 pub async fn begin(app: &App, account: Account, how: &str, Peer(peer): Peer) -> Reply<((HeaderName, String), Session)> {
     app.audit(None, Deed::new(&account.name, how, vec![format!("from {peer}")], StatusCode::OK)).await?;
     let life = Duration::from_secs(3600 * u64::from(app.options.session_hours.unwrap_or(SESSION_HOURS).max(1)));
-    let (credential, secret) =
-        app.with_state(move |state| state.issue(CredentialKind::Session, (&account, ""), &Grant::EVERYTHING, life)).await?;
+    let (credential, secret) = app
+        .with_state(move |state| state.issue(CredentialKind::Session, (&account, ""), &Grant::EVERYTHING, life))
+        .await?;
     Ok((app.set_cookie(SESSION, secret.expose(), life), Session::of(credential, Some(csrf_token(secret.expose())))))
 }
 
@@ -128,7 +129,9 @@ async fn change_password(
     let password = Some(app.passwords.hash(form.password).await?);
     let account = app
         .with_state(move |state| {
-            state.change_account(&Grant::EVERYTHING, &name, |old| Ok(AccountChange { grant: old.grant.clone(), password }))
+            state.change_account(&Grant::EVERYTHING, &name, |old| {
+                Ok(AccountChange { grant: old.grant.clone(), password })
+            })
         })
         .await?;
     signed_in(&app, account, "Signs in", peer).await

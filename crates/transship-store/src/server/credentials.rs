@@ -110,7 +110,8 @@ impl ServerState {
     }
 
     pub fn credential(&self, kind: CredentialKind, secret: &str) -> Result<Option<Credential>> {
-        let find = |link: &dyn Link| select(link, "c.digest = ?1 and c.kind = ?2", params![digest(secret), kind.name()]);
+        let find =
+            |link: &dyn Link| select(link, "c.digest = ?1 and c.kind = ?2", params![digest(secret), kind.name()]);
         Ok(self.database()?.with(find)?.pop())
     }
 
