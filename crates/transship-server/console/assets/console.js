@@ -33,7 +33,7 @@ const all = (selector, within = document) => [...within.querySelectorAll(selecto
 /** @type {(within: ParentNode) => Field[]} */
 const fieldsIn = (within) => /** @type {Field[]} */ (all("input[name], select[name], textarea[name]", within));
 
-/** @type {(field: Field) => field is HTMLInputElement} */
+/** @type {(field: Field) => boolean} */
 const isTickable = (field) => field.type === "checkbox" || field.type === "radio";
 
 /** @param {Field} field */
@@ -41,8 +41,8 @@ function isChanged(field) {
   if (field instanceof HTMLSelectElement) {
     return field.selectedIndex !== Math.max(0, [...field.options].findIndex((option) => option.defaultSelected));
   }
-  const [now, before] = [field.value, field.defaultValue];
-  return isTickable(field) ? field.checked !== field.defaultChecked : now !== before;
+  if (field instanceof HTMLInputElement && isTickable(field)) return field.checked !== field.defaultChecked;
+  return field.value !== field.defaultValue;
 }
 
 /** @type {(within: ParentNode) => boolean} */
@@ -55,11 +55,8 @@ function jsonOf(field) {
   const { value, dataset } = field;
   const group = field.closest("[data-if-changed]");
   if (field.disabled || "path" in dataset || (group && !hasChanges(group))) return undefined;
-  const label = field.labels?.[0]?.textContent?.trim() ?? field.ariaLabel;
-  const isSwitch = field.type === "checkbox" && !field.hasAttribute("value");
-  if (field.matches("[type=checkbox], [type=radio]") && (isSwitch || !field.matches(":checked"))) {
-    return isSwitch ? String(field.matches(":checked")) : undefined;
-  }
+  if (field.type === "checkbox" && !field.hasAttribute("value")) return String(field.matches(":checked"));
+  if (isTickable(field) && !field.matches(":checked")) return undefined;
   if (value === "" && dataset.empty) return dataset.empty === "null" ? "null" : undefined;
   if (!("json" in dataset)) return JSON.stringify(value);
   try {
@@ -67,6 +64,7 @@ function jsonOf(field) {
     return value;
   } catch {
     field.focus();
+    const label = field.labels?.[0]?.textContent?.trim() ?? field.ariaLabel;
     const hint = 'write a number such as 12.5, true, false, null, a "text" in quotes, a [list] or an {object}';
     throw new Refusal({ message: `the value of “${label}” cannot be read`, hints: [hint] });
   }
@@ -201,6 +199,9 @@ document.addEventListener("submit", async (event) => {
 
 // Refreshing
 
+/** @type {(node: Node) => string} */
+const identity = (node) => `${node.nodeName}#${node instanceof Element ? node.getAttribute("id") : ""}`;
+
 /** Makes `old` like `fresh` in place, so that focus, scrolling and typing survive. @type {(old: Node, fresh: Node) => void} */
 function morph(old, fresh) {
   if (!(old instanceof Element && fresh instanceof Element)) {
@@ -215,8 +216,6 @@ function morph(old, fresh) {
     if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
-  /** @type {(node: Node) => string} */
-  const identity = (node) => `${node.nodeName}#${node instanceof Element ? node.getAttribute("id") : ""}`;
   /** @type {Map<string, ChildNode[]>} */
   const spare = new Map();
   for (const child of old.childNodes) {
@@ -227,7 +226,8 @@ function morph(old, fresh) {
   let next = old.firstChild;
   for (const { child, match } of pairs) {
     // Text gives way, since an element that is moved loses its focus.
-    while (match instanceof Element && next instanceof Text) {
+    while (next instanceof Text) {
+      if (!(child instanceof Element)) break;
       const text = next;
       next = text.nextSibling;
       text.remove();
