@@ -50,6 +50,7 @@ pub mod sample;
 mod settings;
 mod shape;
 mod shaper;
+mod shown;
 pub mod singer;
 mod sources;
 mod sql_input;
@@ -69,12 +70,16 @@ pub use project::{
     Checked, DEFAULT_ENVIRONMENT, Event, Explained, Listener, Needs, PastRun, Project, RunOptions, Surroundings,
     Tested, Tried, schema,
 };
+pub use project::{Clearance, Preview, RecordStream, StoredStream};
 pub use project::{ListedReject, LoggedChange, Rejects, RejectsOfStream, Selection, StreamState, VerifyOptions};
 pub use project::{OidcOptions, RoleRule, ServerOptions};
 pub use project::{Proposal, Site};
+pub use project::{RejectCause, RejectFilter, RejectPage, RejectSummary, RejectsFormat, ShownReject};
 pub use protect::Protected;
+pub use rejects::mend::TakenBack;
 pub use report::{Report, SchemaChange, Status, StreamReport};
 pub use settings::{Mask, Settings};
+pub use shown::{ShownColumn, ShownRows, ShownValue};
 pub use step::{OnError, SchemaRule, Step, StreamOptions};
 pub use transship_connectors::Connection;
 pub use transship_store::{Asker, AuditEntry, Keys, StreamId};

@@ -114,7 +114,7 @@ fn is_zero(count: &u64) -> bool {
 }
 
 /// A column that was added, removed or given another type.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct SchemaChange {
     pub column: String,
     pub before: Option<String>,

@@ -10,7 +10,9 @@ mod jobs;
 mod pages;
 mod prelude;
 mod problem;
+mod query;
 mod serve;
 
 pub use app::Launch;
+pub use query::answer_query;
 pub use serve::{Ready, recovery_link, serve};

@@ -35,7 +35,7 @@ pub use lease::{Holding, Lease, POLL};
 pub use lock::Lock;
 pub use options::{KeyOptions, MasterKeyOptions, SecretsOptions, VaultOptions};
 pub use protection::{Asker, AuditEntry, Protection};
-pub use rejects::{KeptReject, NewReject};
+pub use rejects::{KeptReject, NewReject, OTHER_CAUSES};
 pub use server::{Account, AccountChange, Credential, CredentialKind, Grant, Role, ServerState};
 pub use spool::EncryptedSpool;
 pub use state::State;

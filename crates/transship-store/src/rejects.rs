@@ -1,10 +1,14 @@
 //! Rows that were set aside, each sealed with a key of its environment.
 
+mod counts;
+
 use aes_gcm::Aes256Gcm;
 use hkdf::Hkdf;
 use sha2::Sha256;
-use transship_core::{Error, Result};
+use transship_core::{Error, Kind, Result};
 
+pub use self::counts::OTHER_CAUSES;
+use self::counts::Removed;
 use crate::database::{Link, Param, Row, params, values};
 use crate::key::cipher;
 use crate::secrets::{seal, unseal};
@@ -12,12 +16,17 @@ use crate::streams::OF_STREAM;
 use crate::{State, StreamId};
 
 const LABEL: &str = "reject";
-const COLUMNS: &str = "pipeline, step, stream, id, at, sealed";
+const COLUMNS: &str = "pipeline, step, stream, id, at, sealed, cause, retry is not null";
 const PAGE_ROWS: u32 = 100;
+const CHANGED_AT_ONCE: usize = 10_000;
+/// The indexes have `id + 0`, so that no planner walks through all streams' rejects by `id` instead.
+const NEXT: &str = "id + 0 > ?6 order by id + 0 limit ?7";
 
 pub struct NewReject {
     /// A row with the same identity as one of its stream that is kept already is not kept again.
     pub identity: Option<String>,
+    /// Rejects with the same are counted together.
+    pub cause: String,
     pub content: Vec<u8>,
 }
 
@@ -26,6 +35,12 @@ pub struct KeptReject {
     pub stream: StreamId,
     /// In UTC, as ISO 8601.
     pub at: String,
+    /// A keyed digest of [`NewReject::cause`], or [`OTHER_CAUSES`].
+    pub cause: i64,
+    /// Whether it is part of a retry that has not finished, and so may have landed.
+    pub is_being_retried: bool,
+    /// How it starts as it is sealed, which is different each time.
+    sealing: [u8; 16],
     pub content: Vec<u8>,
 }
 
@@ -33,7 +48,21 @@ fn opened(cipher: &Aes256Gcm, row: &Row) -> Result<KeptReject> {
     let (id, sealed): (i64, Vec<u8>) = (row.get(3)?, row.get(5)?);
     let damaged = || Error::data(format!("the reject {id} is damaged")).hint("restore the state from a backup");
     let content = unseal(cipher, LABEL, &sealed).ok_or_else(damaged)?.to_vec();
-    Ok(KeptReject { id, stream: StreamId::of(row)?, at: row.get(4)?, content })
+    let (sealing, stream) = (*sealed.first_chunk().ok_or_else(damaged)?, StreamId::of(row)?);
+    Ok(KeptReject { id, stream, at: row.get(4)?, cause: row.get(6)?, is_being_retried: row.get(7)?, sealing, content })
+}
+
+/// Runs a statement that takes an id and a value, and visits what it returns.
+fn for_each_id(
+    link: &dyn Link,
+    statement: &str,
+    (ids, value): (&[i64], impl Param),
+    mut visit: impl FnMut(&Row) -> Result<()>,
+) -> Result<()> {
+    ids.chunks(CHANGED_AT_ONCE).try_for_each(|ids| {
+        let lists: Vec<_> = ids.iter().map(|id| values![id, value]).collect();
+        link.for_each(statement, &lists)?.iter().flatten().try_for_each(&mut visit)
+    })
 }
 
 impl State {
@@ -48,13 +77,17 @@ impl State {
             .transaction(|link| change(link).and_then(|()| turn.iter().try_for_each(|turn| turn.check_in(link))))
     }
 
-    fn forget_rejects(&self, of: &StreamId, condition: &str, value: &str) -> Result<()> {
+    fn forget_rejects(&self, of: &StreamId, condition: &str, value: impl Param) -> Result<()> {
         let which = params![self.environment, of.pipeline, of.step, of.stream, value];
         let rows = format!("from @rejects where {OF_STREAM} and {condition}");
         if self.database.value::<i64>(&format!("select 1 {rows} limit 1"), which)?.is_none() {
             return Ok(());
         }
-        self.change_rejects(of, |link| link.execute(&format!("delete {rows}"), which).map(drop))
+        self.change_rejects(of, |link| {
+            let mut removed = Removed::default();
+            link.visit(&format!("delete {rows} {}", Removed::RETURNING), which, &mut |row| removed.add(&row))?;
+            self.count_removed(link, &removed)
+        })
     }
 
     /// Forgets the rows of a commit that did not happen.
@@ -81,25 +114,30 @@ impl State {
         }
         let (cipher, key) = (self.rejects_cipher()?, self.key_for("transship reject identities 1")?);
         // Keyed, so that no row can be guessed from it.
-        let identity = |text: String| Hkdf::<Sha256>::extract(Some(&key[..]), text.as_bytes()).0[..16].to_vec();
-        let insert = "insert into @rejects (environment, pipeline, step, stream, commit_tag, identity, at, sealed) \
-                      values (?1, ?2, ?3, ?4, ?5, ?6, @time, ?7) on conflict do nothing";
-        let row = |new: NewReject| {
-            let (identity, sealed) = (new.identity.map(identity), seal(&cipher, LABEL, &new.content)?);
-            Ok(values![self.environment, of.pipeline, of.step, of.stream, commit, identity, sealed])
-        };
+        let digest = |text: &str| Hkdf::<Sha256>::extract(Some(&key[..]), text.as_bytes()).0;
+        let insert = "insert into @rejects (environment, pipeline, step, stream, commit_tag, identity, at, sealed, cause) \
+                      values (?1, ?2, ?3, ?4, ?5, ?6, @time, ?7, ?8) on conflict do nothing";
         self.change_rejects(of, |link| {
-            batches.try_for_each(|batch| {
-                link.for_each(insert, &batch?.into_iter().map(&row).collect::<Result<Vec<_>>>()?).map(drop)
-            })
+            let (mut causes, last) = (self.causes(link, of)?, link.value("select max(id) from @rejects", &[])?);
+            let mut row = |new: NewReject| {
+                let identity = new.identity.map(|text| digest(&text)[..16].to_vec());
+                let cause = digest(&new.cause)[..6].iter().fold(1, |number, byte| (number << 8) | i64::from(*byte));
+                let (sealed, cause) = (seal(&cipher, LABEL, &new.content)?, causes.admit(cause));
+                Ok(values![self.environment, of.pipeline, of.step, of.stream, commit, identity, sealed, cause])
+            };
+            for batch in batches {
+                link.for_each(insert, &batch?.into_iter().map(&mut row).collect::<Result<Vec<_>>>()?)?;
+            }
+            self.count_added(link, of, commit, last.unwrap_or(0))
         })
     }
 
-    /// The streams that have rejects, and how many.
-    pub fn reject_counts(&self) -> Result<Vec<(StreamId, i64)>> {
-        let query = "select pipeline, step, stream, count(*) from @rejects where environment = ?1 group by 1, 2, 3 \
-                     order by min(id)";
-        self.database.rows(query, params![self.environment], |row| Ok((StreamId::of(row)?, row.get(3)?)))
+    /// The numbers of a stream's next rejects, or of those with one cause.
+    pub fn reject_ids(&self, of: &StreamId, cause: Option<i64>, after: i64, most: u32) -> Result<Vec<i64>> {
+        let condition = if cause.is_some() { "cause = ?5" } else { "?5 = 0" };
+        let query = format!("select id from @rejects where {OF_STREAM} and {condition} and {NEXT}");
+        let which = params![self.environment, of.pipeline, of.step, of.stream, cause.unwrap_or(0), after, most];
+        self.database.rows(&query, which, |row| row.get(0))
     }
 
     /// Visits a stream's first `most` rejects, or only those of one retry.
@@ -109,11 +147,7 @@ impl State {
         (retry, mut most): (Option<&str>, u32),
         mut visit: impl FnMut(KeptReject) -> Result<()>,
     ) -> Result<()> {
-        // `|| ''` keeps the planner from the streams' index, with which every page would sort all the rejects.
-        let query = format!(
-            "select {COLUMNS} from @rejects where environment || '' = ?1 and pipeline = ?2 and step = ?3 and stream = \
-             ?4 and (retry = ?5 or ?5 = '') and id > ?6 order by id limit ?7"
-        );
+        let query = format!("select {COLUMNS} from @rejects where {OF_STREAM} and (retry = ?5 or ?5 = '') and {NEXT}");
         let (cipher, retry, mut last) = (self.rejects_cipher()?, retry.unwrap_or_default(), 0);
         while most > 0 {
             let wanted = most.min(PAGE_ROWS);
@@ -139,24 +173,22 @@ impl State {
         })
     }
 
-    /// Runs a statement that takes an id and a value for each item, all or none.
-    fn for_each_id(&self, statement: &str, items: impl Iterator<Item = (i64, impl Param)>) -> Result<()> {
-        let mut lists = items.map(|(id, value)| values![id, value]).peekable();
+    /// Replaces the content of rejects, all or none. It fails if one has changed since it was read, or is being retried.
+    pub fn mend_rejects(&self, mended: &[KeptReject]) -> Result<()> {
+        let cipher = self.rejects_cipher()?;
+        let update = "update @rejects set sealed = ?2 where id = ?1 and retry is null and substr(sealed, 1, 16) = ?3 \
+                      returning id";
+        let list = |kept: &KeptReject| Ok(values![kept.id, seal(&cipher, LABEL, &kept.content)?, kept.sealing]);
         self.database.transaction(|link| {
-            while lists.peek().is_some() {
-                link.for_each(statement, &lists.by_ref().take(10_000).collect::<Vec<_>>())?;
+            for mended in mended.chunks(CHANGED_AT_ONCE) {
+                let changed = link.for_each(update, &mended.iter().map(list).collect::<Result<Vec<_>>>()?)?;
+                if let Some((KeptReject { id, .. }, _)) = mended.iter().zip(changed).find(|(_, row)| row.is_none()) {
+                    let why = format!("the reject {id} is being retried, or has just been changed");
+                    return Err(Error::new(Kind::Superseded, why).hint("look at it again"));
+                }
             }
             Ok(())
         })
-    }
-
-    /// Replaces the content of rejects, all or none. Those of an unfinished retry may have landed, and stay as they are.
-    pub fn mend_rejects(&self, mended: &[(i64, Vec<u8>)]) -> Result<()> {
-        let cipher = self.rejects_cipher()?;
-        let sealed =
-            mended.iter().map(|(id, content)| Ok((*id, seal(&cipher, LABEL, content)?))).collect::<Result<Vec<_>>>()?;
-        let update = "update @rejects set sealed = ?2 where id = ?1 and retry is null";
-        self.for_each_id(update, sealed.into_iter())
     }
 
     /// The token of a retry that was interrupted.
@@ -169,15 +201,19 @@ impl State {
     /// rejected anew.
     pub fn mark_retry(&self, ids: &[i64], token: Option<&str>) -> Result<()> {
         let update = "update @rejects set retry = ?2, identity = null, commit_tag = '' where id = ?1";
-        self.for_each_id(update, ids.iter().map(|id| (*id, token)))
+        self.database.transaction(|link| for_each_id(link, update, (ids, token), |_| Ok(())))
     }
 
     pub fn remove_rejects(&self, ids: &[i64]) -> Result<()> {
         if ids.is_empty() {
             return Ok(());
         }
-        let delete = "delete from @rejects where id = ?1 and environment = ?2";
-        self.for_each_id(delete, ids.iter().map(|id| (*id, &self.environment)))
+        let delete = format!("delete from @rejects where id = ?1 and environment = ?2 {}", Removed::RETURNING);
+        self.database.transaction(|link| {
+            let mut removed = Removed::default();
+            for_each_id(link, &delete, (ids, &self.environment), |row| removed.add(row))?;
+            self.count_removed(link, &removed)
+        })
     }
 
     /// Forgets the rejects of a retry that has committed.
@@ -187,5 +223,9 @@ impl State {
 
     pub fn discard_rejects(&self, of: &StreamId) -> Result<()> {
         self.forget_rejects(of, "?5 = ''", "")
+    }
+
+    pub fn discard_cause(&self, of: &StreamId, cause: i64) -> Result<()> {
+        self.forget_rejects(of, "cause = ?5", cause)
     }
 }

@@ -8,7 +8,7 @@ use crate::key::cipher;
 use crate::secrets::{seal, unseal};
 
 /// A stream under its name in the destination. A copy has no pipeline, and a digest of its places for a step.
-#[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, utoipa::ToSchema)]
 pub struct StreamId {
     pub pipeline: String,
     pub step: String,
@@ -123,12 +123,12 @@ impl State {
         self.database.transaction(|link| changes.iter().try_for_each(|(of, change)| self.log(link, of, change)))
     }
 
-    /// Oldest first, each with its time in UTC.
-    pub fn schema_changes(&self) -> Result<Vec<(StreamId, String, ColumnChange)>> {
-        let query = "select pipeline, step, stream, at, \"column\", before, after from @schema_changes where \
-                     environment = ?1 order by id";
-        self.database.rows(query, params![self.environment], |row| {
-            Ok((StreamId::of(row)?, row.get(3)?, (row.get(4)?, row.get(5)?, row.get(6)?)))
+    /// The last `most` before the one with this number, newest first. Each has its number, and its time in UTC.
+    pub fn schema_changes(&self, before: i64, most: u32) -> Result<Vec<(i64, StreamId, String, ColumnChange)>> {
+        let query = "select pipeline, step, stream, at, \"column\", before, after, id from @schema_changes where \
+                     environment = ?1 and id < ?2 order by id desc limit ?3";
+        self.database.rows(query, params![self.environment, before, most], |row| {
+            Ok((row.get(7)?, StreamId::of(row)?, row.get(3)?, (row.get(4)?, row.get(5)?, row.get(6)?)))
         })
     }
 }

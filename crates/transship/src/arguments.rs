@@ -57,6 +57,9 @@ pub enum Command {
     },
     /// Serves the console and the HTTP API, and runs pipelines on their schedules
     Serve(crate::serve::Serve),
+    /// Runs SQL for the server, within its limits
+    #[command(hide = true)]
+    AnswerQuery,
     /// Prints a hardened systemd unit that runs a pipeline
     Service(crate::service::Service),
     /// Prints the project file's JSON Schema, for editors

@@ -121,12 +121,15 @@ pub fn execute(command: DataCommand, global: &Global, engine: &Engine) -> Result
 }
 
 fn rejects(command: RejectsCommand, global: &Global, engine: &Engine) -> Result<Option<Report>> {
-    let open = |which: Which, variables: &[(String, String)]| {
-        Rejects::open(&global.surroundings(variables), &which.selection())
+    let variables = match &command {
+        RejectsCommand::Retry { variables, .. } | RejectsCommand::Settle { variables, .. } => variables.pairs()?,
+        _ => Vec::new(),
     };
+    let project = global.surroundings(&variables).project()?;
+    let open = |which: Which| Rejects::open(project.as_ref(), &which.selection());
     match command {
         RejectsCommand::List(which) => {
-            let streams = open(which, &[])?.list()?;
+            let streams = open(which)?.list()?;
             let one = |ListedReject { id, error, column, at, .. }: &ListedReject| {
                 let column = column.as_ref().map_or_else(String::new, |column| format!(", column {column:?}"));
                 format!("{id:>6}  {error} ({at}{column})")
@@ -145,28 +148,24 @@ fn rejects(command: RejectsCommand, global: &Global, engine: &Engine) -> Result<
             if let Some(file) = which.step.as_ref().filter(|step| step.ends_with(".csv") || step.ends_with(".jsonl")) {
                 return Err(Error::usage(format!("{file:?} is not a step")).hint(format!("write `--to {file}`")));
             }
-            let rejects = open(which, &[])?;
+            let rejects = open(which)?;
             watched(global, |progress| rejects.export(engine, (&to, mode.is_some()), format.as_deref(), progress))
                 .map(Some)
         }
-        RejectsCommand::Retry { which, from, variables } => {
-            let rejects = open(which, &variables.pairs()?)?;
+        RejectsCommand::Retry { which, from, .. } => {
+            let rejects = open(which)?;
             let report = watched(global, |progress| rejects.retry(engine, from.as_deref(), progress))?;
             if report.streams.is_empty() && report.status == Status::Done {
                 return confirm(global, "There are no rejects to retry.").map(|()| None);
             }
             Ok(Some(report))
         }
-        RejectsCommand::Settle { rejects, id, variables, .. } => {
-            open(Which { step: None, stream: Vec::new() }, &variables.pairs()?)?.settle(
-                engine,
-                &rejects,
-                id.as_deref(),
-            )?;
+        RejectsCommand::Settle { rejects, id, .. } => {
+            open(Which { step: None, stream: Vec::new() })?.settle(engine, &rejects, id.as_deref())?;
             confirm(global, "Noted. Now run `transship rejects retry`.").map(|()| None)
         }
         RejectsCommand::Discard { which, .. } => {
-            let count = open(which, &[])?.discard()?.unsigned_abs();
+            let count = open(which)?.discard()?.unsigned_abs();
             confirm(global, &format!("Discarded {}.", counted(count, "reject"))).map(|()| None)
         }
     }

@@ -129,6 +129,7 @@ fn dispatch(command: Command, global: &Global) -> Result<Outcome> {
             data::changes(global, &variables, &engine, connection.as_deref())
         }
         Command::Records(command) => records::execute(command, global),
+        Command::AnswerQuery => transship_server::answer_query(&global.surroundings(&[]), memory::resident_bytes),
         Command::Serve(serve) => serve::run(&serve, &global.project, global, engine),
         Command::Service(service) => service::print(&service, global),
         Command::Schema => project::schema(global),

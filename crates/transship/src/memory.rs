@@ -9,7 +9,7 @@ use mimalloc::sys::mi_option_purge_delay;
 const PERIOD: Duration = Duration::from_millis(2);
 
 /// `None` where the system does not tell.
-fn resident_bytes() -> Option<u64> {
+pub fn resident_bytes() -> Option<u64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
     let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?.trim().strip_suffix(" kB")?;
     kibibytes.parse::<u64>().ok().map(|kibibytes| kibibytes << 10)

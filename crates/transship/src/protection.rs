@@ -54,7 +54,7 @@ fn reveal(site: &Site, mut given: Vec<String>, asker: &Asker, global: &Global) -
         given =
             std::io::stdin().lines().collect::<Result<_, _>>().map_err(|cause| Error::io("read", "stdin", cause))?;
     }
-    let texts: Vec<&str> = given.iter().map(|text| text.trim_matches([' ', '\t', '\r', '"', '\u{feff}'])).collect();
+    let texts: Vec<&str> = given.iter().map(|text| Site::trimmed(text)).collect();
     if texts.iter().all(|text| text.is_empty()) {
         return Err(Error::usage("there is nothing to reveal").hint("give tokens as arguments, or on stdin"));
     }

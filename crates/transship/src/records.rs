@@ -111,20 +111,16 @@ impl Which {
     }
 }
 
-fn find(records: &Records, key: &str) -> Result<Shown> {
-    records.show(key)?.ok_or_else(|| Error::data(format!("there is no record {key:?}")))
-}
-
 pub fn execute(command: RecordsCommand, global: &Global) -> Result<()> {
     let (which, keys, operation, Once { id, by }) = match command {
-        RecordsCommand::Show { which, key } => return show(global, &find(&which.records(global)?, &key)?),
+        RecordsCommand::Show { which, key } => return show(global, &which.records(global)?.find(&key)?),
         RecordsCommand::Flagged(which) => return flagged(global, &which.records(global)?),
         RecordsCommand::Fix { which, keys, merge, patch, once } => {
             let edit = Edit::parse(merge.as_deref(), patch.as_deref()).map_err(|error| error.with_kind(Kind::Usage))?;
             (which, keys, Operation::Fix(edit), once)
         }
         RecordsCommand::Retract { which, mut keys, command, by } => {
-            let fix = command.map_or_else(|| meant_fix(&which.records(global)?, &mut keys), Ok)?;
+            let fix = command.map_or_else(|| which.records(global)?.meant_fix(&mut keys), Ok)?;
             (which, keys, Operation::Retract(fix), Once { id: None, by })
         }
         RecordsCommand::Reprocess { which, keys, filter, once, .. } => {
@@ -137,19 +133,6 @@ pub fn execute(command: RecordsCommand, global: &Global) -> Result<()> {
     let command = Command { id: id.unwrap_or(new.id), author, reason: by.reason, ..new };
     let receipts = which.records(global)?.submit(std::slice::from_ref(&command))?;
     receipts.iter().try_for_each(|receipt| told(global, &command, receipt))
-}
-
-/// The fix whose id follows the key, or else the latest of the first key.
-fn meant_fix(records: &Records, keys: &mut Vec<String>) -> Result<String> {
-    let Shown { fixes, key, .. } = find(records, keys.first().map_or("", String::as_str))?;
-    if let Some(id) = (keys.len() > 1).then(|| keys.pop_if(|last| fixes.iter().any(|fix| fix.id == *last))).flatten() {
-        return Ok(id);
-    }
-    if keys.len() > 1 {
-        return Err(Error::usage("it is not clear which fix is meant").hint("name it with `--command ID`"));
-    }
-    let latest = fixes.into_iter().rfind(|fix| fix.retracted.is_none());
-    latest.map(|fix| fix.id).ok_or_else(|| Error::usage(format!("the record {key:?} has no fix to retract")))
 }
 
 fn told(global: &Global, command: &Command, receipt: &Receipt) -> Result<()> {

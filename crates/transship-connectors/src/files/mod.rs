@@ -89,6 +89,12 @@ pub fn locate(connection: &Connection, context: &Context) -> Result<Location> {
     }
 }
 
+/// A file that is on no disk. Its name tells its format.
+pub fn in_memory(name: &str, file: bytes::Bytes, context: &Context) -> Result<Box<dyn Source>> {
+    let (file, connection) = (std::sync::Arc::new(file), Connection::new(name));
+    Ok(Box::new(FileSource::of_bytes(("the file", name.as_ref()), (file, String::new()), &connection, context)?))
+}
+
 pub fn missing(path: &Path) -> Error {
     source::missing(&Location::local(path))
 }

@@ -22,8 +22,11 @@ pub struct StreamState {
     pub columns: Outline,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, utoipa::ToSchema)]
 pub struct LoggedChange {
+    /// Its place in the log.
+    #[serde(skip)]
+    pub number: i64,
     /// In UTC, as ISO 8601.
     pub at: String,
     #[serde(flatten)]
@@ -68,7 +71,7 @@ impl Selection {
 
 impl Surroundings<'_> {
     /// `None` where there is no project file.
-    pub(super) fn project(&self) -> Result<Option<Project>> {
+    pub fn project(&self) -> Result<Option<Project>> {
         Project::exists(self.folder).then(|| Project::open(self)).transpose()
     }
 }
@@ -134,6 +137,17 @@ impl Project {
         Ok(records.into_iter().map(|(id, _)| id).collect())
     }
 
+    /// Up to `most` changes of columns whose [`LoggedChange::number`] is lower than `before`, newest first.
+    pub fn latest_schema_changes(&self, before: i64, most: u32) -> Result<Vec<LoggedChange>> {
+        let logged = |(number, id, at, (column, before, after))| LoggedChange {
+            number,
+            at,
+            id,
+            change: SchemaChange { column, before, after },
+        };
+        Ok(self.state.schema_changes(before, most)?.into_iter().map(logged).collect())
+    }
+
     /// Every change of a stream's columns, oldest first: in all steps, or in those that read or write one connection.
     pub fn schema_changes(&self, connection: Option<&str>) -> Result<Vec<LoggedChange>> {
         let uses = |step: &crate::settings::node::Node, name: &str| {
@@ -154,9 +168,8 @@ impl Project {
                 || is_of_catalog(id)
                 || steps.iter().any(|(pipeline, step, _)| (*pipeline, *step) == (&id.pipeline, &id.step))
         };
-        let logged =
-            |(id, at, (column, before, after))| LoggedChange { at, id, change: SchemaChange { column, before, after } };
-        let mut all: Vec<_> = self.state.schema_changes()?.into_iter().map(logged).collect();
+        let mut all = self.latest_schema_changes(i64::MAX, u32::MAX)?;
+        all.reverse();
         let field = |logged: &LoggedChange| (logged.id.stream.clone(), logged.change.column.clone());
         let discovered: Vec<_> = all.iter().filter(|logged| is_of_catalog(&logged.id)).map(field).collect();
         // Of a tap's steps, only what its records had beyond its catalog is news.

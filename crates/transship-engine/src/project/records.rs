@@ -1,13 +1,27 @@
 //! Finds the streams of a project that keep records.
 
+use serde::Serialize;
 use transship_core::{Error, Message, Result, names};
 
-use super::Project;
+use super::{Clearance, Project};
 use crate::records::Records;
 use crate::records::kept::{self, Kept};
 use crate::settings::Scope;
 use crate::settings::node::Node;
 use crate::{Report, StreamReport};
+
+#[derive(Debug, Serialize, utoipa::ToSchema)]
+pub struct RecordStream {
+    pub name: String,
+    /// The fields of its key, if the project names them.
+    pub key: Vec<String>,
+    /// Whether a step with `protect` keeps it, so that its records hold clear values.
+    pub protected: bool,
+}
+
+fn is_protected(all: &[(Kept, String)], name: &str) -> bool {
+    all.iter().any(|(kept, _)| kept.name.eq_ignore_ascii_case(name) && kept.options.rules().is_some())
+}
 
 fn mentions_records(step: &Node) -> bool {
     let streams = step.get("streams").and_then(|streams| streams.entries("streams").ok()).unwrap_or_default();
@@ -63,6 +77,19 @@ impl Project {
         Ok(report)
     }
 
+    /// Also gives the errors of the steps that cannot be resolved, and so may keep more.
+    pub fn record_streams(&self) -> (Vec<RecordStream>, Vec<Error>) {
+        let mut scope = self.scope();
+        let ((all, faults), mut streams) = (self.all_kept(&mut scope), Vec::<RecordStream>::new());
+        for (kept, _) in &all {
+            if !streams.iter().any(|stream| stream.name.eq_ignore_ascii_case(&kept.name)) {
+                let protected = is_protected(&all, &kept.name);
+                streams.push(RecordStream { name: kept.name.clone(), key: kept.key(), protected });
+            }
+        }
+        (streams, faults.into_iter().map(|fault| fault.rewritten(|text| scope.mask(text))).collect())
+    }
+
     /// The records of the stream that has this name in its step's destination, or else in its source.
     pub fn kept_records(&self, stream: &str) -> Result<Records> {
         let mut scope = self.scope();
@@ -71,12 +98,19 @@ impl Project {
         let in_source = || all.iter().position(|(kept, _)| kept.stream.name.to_string().eq_ignore_ascii_case(stream));
         // A step that cannot be resolved matters only if it may be the one.
         match (names::line_up(&[stream], &known)[0].or_else(in_source), faults.into_iter().next()) {
-            (Some(at), _) => Ok(Records { state: self.state.clone(), kept: all.swap_remove(at).0 }),
+            (Some(at), _) => Ok(Records {
+                state: self.state.clone(),
+                is_protected: is_protected(&all, &all[at].0.name),
+                kept: all.swap_remove(at).0,
+                clearance: Clearance::default(),
+            }),
             (None, Some(fault)) => Err(fault.rewritten(|text| scope.mask(text))),
-            (None, None) => Err(Error::usage(format!("no step keeps records of {stream:?}")).hint(match known.len() {
-                0 => "give a stream `records: true` and a `key`".to_owned(),
-                _ => names::suggest(stream, &known),
-            })),
+            (None, None) => {
+                Err(Error::absent(format!("no step keeps records of {stream:?}")).hint(match known.len() {
+                    0 => "give a stream `records: true` and a `key`".to_owned(),
+                    _ => names::suggest(stream, &known),
+                }))
+            }
         }
     }
 }

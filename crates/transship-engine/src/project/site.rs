@@ -6,7 +6,7 @@ use transship_core::{Error, Memory, Result};
 use transship_store::{Asker, AuditEntry, Protection, State};
 use transship_transform::protect::split_reference;
 
-use super::Surroundings;
+use super::{Project, Surroundings};
 use crate::home::Home;
 use crate::protect::WITHHELD_ERROR;
 
@@ -15,10 +15,41 @@ const AUDITED_AT_ONCE: usize = 10_000;
 /// A token's length. Of an encrypted value, that much tells which it was and cannot be decrypted.
 const AUDITED_BYTES: usize = 36;
 
+const WITHHELD: &str =
+    "these are the clear values of a step with `protect`, which only an administrator may see or change";
+
+/// Who is asking, and whether they may see the clear values that a step with `protect` keeps on site.
+#[derive(Debug, Clone, Default)]
+pub struct Clearance {
+    pub asker: Asker,
+    /// Whoever has a shell on site may.
+    pub is_refused: bool,
+}
+
+impl Clearance {
+    pub(crate) fn require(&self) -> Result<()> {
+        if self.is_refused { Err(Error::usage(WITHHELD)) } else { Ok(()) }
+    }
+
+    /// It comes before such values are shown.
+    pub(crate) fn audit(&self, state: &State, action: &str, what: Vec<String>, count: u64) -> Result<()> {
+        self.require().and_then(|()| state.audit(&self.asker, action, what, count))
+    }
+
+    /// Whether an error is for want of it.
+    pub fn is_lacked(error: &Error) -> bool {
+        error.message() == WITHHELD
+    }
+}
+
 /// One environment's tokens, keys and audit log. A copy outside a project has them in the working folder.
 pub struct Site(Arc<State>);
 
 impl Site {
+    pub fn of(project: &Project) -> Self {
+        Self(project.state.clone())
+    }
+
     pub fn open(around: &Surroundings) -> Result<Self> {
         let home = around.project()?.map_or_else(Home::of_working_folder, |project| Ok(project.home()))?;
         let absent = || {
@@ -26,6 +57,11 @@ impl Site {
                 .hint("run it where the step runs, or name that folder with `--project`")
         };
         home.state.map(Self).ok_or_else(absent)
+    }
+
+    /// A token without what comes with it from a spreadsheet or a file.
+    pub fn trimmed(text: &str) -> &str {
+        text.trim_matches([' ', '\t', '\r', '"', '\u{feff}'])
     }
 
     /// The value that each token or encrypted text stands for. `None` for one that is not of this environment.

@@ -7,11 +7,13 @@ use transship_core::{Envelope, Error, Kind, Message, Result};
 use transship_store::State;
 use transship_store::records::{Digest, Reached};
 
-use super::command::{Command, Operation, usual_key};
+use super::command::{Command, Edit, Operation, usual_key};
 use super::keeper::{Keeper, Receipt};
 use super::kept::Kept;
-use super::record::{Flag, Shown};
+use super::record::{Flag, Record, Shown, moment};
 use super::sweep::Swept;
+use super::view::Wanted;
+use crate::Clearance;
 
 const PAGE: usize = 4096;
 const MEMORY: u64 = 64 << 20;
@@ -19,8 +21,11 @@ const MEMORY: u64 = 64 << 20;
 #[derive(Serialize, Deserialize)]
 enum Request {
     Show(String),
-    /// Those after this one.
-    Flagged(Option<Digest>),
+    List {
+        only_flagged: bool,
+        after: Option<Digest>,
+        most: usize,
+    },
     Commands(Vec<Command>),
     /// Rejects, after the name that they are set aside under.
     Retry(String, Vec<(Envelope, String)>),
@@ -29,7 +34,7 @@ enum Request {
 #[derive(Serialize, Deserialize)]
 enum Answer {
     Shown(Option<Box<Shown>>),
-    Flagged(Vec<Flagged>, Option<Digest>),
+    Listed(RecordPage),
     Receipts(Vec<Receipt>),
     /// So many are set aside again.
     Retried(u64),
@@ -43,6 +48,33 @@ pub struct Flagged {
     pub flags: Vec<Flag>,
 }
 
+#[derive(Debug, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct ListedRecord {
+    pub key: String,
+    /// When its scrape last changed, in UTC as ISO 8601. Null while its fixes wait for one.
+    pub scraped_at: Option<String>,
+    /// How many are in force.
+    pub fixes: usize,
+    pub flags: Vec<Flag>,
+}
+
+#[derive(Debug, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct RecordPage {
+    /// In no useful order, but always the same.
+    pub records: Vec<ListedRecord>,
+    /// The `after` of the next page, if there is one.
+    pub next: Option<String>,
+}
+
+fn listed(record: Record) -> ListedRecord {
+    ListedRecord {
+        scraped_at: record.is_scraped().then(|| moment(record.scraped_at)),
+        fixes: record.fixes.iter().filter(|fix| record.retraction(&fix.signature.id).is_none()).count(),
+        key: record.key,
+        flags: record.flags,
+    }
+}
+
 /// Takes a stream's rejects in again, and gives how many it has set aside anew.
 type Retry<'a> = &'a dyn Fn(&str, &[Message]) -> Result<u64>;
 
@@ -52,13 +84,14 @@ impl Keeper {
             Request::Show(key) => {
                 Answer::Shown(self.show(&self.records.digest(&usual_key(&key, self.rules.key.len())?))?.map(Box::new))
             }
-            Request::Flagged(after) => {
-                let (digests, mut flagged) = (self.records.digests(true, after, PAGE)?, Vec::new());
-                for digest in &digests {
-                    let record = self.current(digest)?.filter(|record| !record.flags.is_empty());
-                    flagged.extend(record.map(|record| Flagged { key: record.key, flags: record.flags }));
+            Request::List { only_flagged, after, most } => {
+                let (digests, mut records) = (self.records.digests(only_flagged, after, most + 1)?, Vec::new());
+                let is_meant = |record: &Record| record.has_something() && !(only_flagged && record.flags.is_empty());
+                for digest in digests.iter().take(most) {
+                    records.extend(self.current(digest)?.filter(is_meant).map(listed));
                 }
-                Answer::Flagged(flagged, digests.last().copied())
+                let last = digests.iter().rev().nth(1).filter(|_| digests.len() > most);
+                Answer::Listed(RecordPage { records, next: last.map(hex::encode) })
             }
             Request::Commands(commands) => {
                 let commands = commands.into_iter().map(|command| self.checked(command)).collect::<Result<Vec<_>>>()?;
@@ -102,6 +135,13 @@ impl Keeper {
 pub struct Records {
     pub(crate) state: Arc<State>,
     pub(crate) kept: Kept,
+    /// Whether they hold the clear values of a step with `protect`.
+    pub(crate) is_protected: bool,
+    pub(crate) clearance: Clearance,
+}
+
+fn unknown(key: &str) -> Error {
+    Error::absent(format!("there is no record {key:?}")).with_kind(Kind::Data)
 }
 
 fn misunderstood() -> Error {
@@ -109,7 +149,27 @@ fn misunderstood() -> Error {
 }
 
 impl Records {
+    /// For somebody other than the user that the process runs as.
+    pub fn for_clearance(self, clearance: &Clearance) -> Self {
+        Self { clearance: clearance.clone(), ..self }
+    }
+
+    /// How an audit log may name a record. The key of a protected one is a clear value.
+    pub fn audited_as(&self, key: &str) -> Option<String> {
+        (!self.is_protected).then(|| format!("record {key}"))
+    }
+
+    fn audit(&self, action: &str, count: usize) -> Result<()> {
+        if !self.is_protected || count == 0 {
+            return Ok(());
+        }
+        self.clearance.audit(&self.state, action, vec![self.kept.name.clone()], count as u64)
+    }
+
     fn ask(&self, request: Request) -> Result<Answer> {
+        if self.is_protected {
+            self.clearance.require()?;
+        }
         let answer = match self
             .state
             .records_of(&self.kept.name)?
@@ -137,25 +197,65 @@ impl Records {
         }
     }
 
-    /// `None` if there is neither a record with this key nor a fix that waits for one.
-    pub fn show(&self, key: &str) -> Result<Option<Shown>> {
+    fn look_up(&self, key: &str) -> Result<Option<Shown>> {
         let Answer::Shown(shown) = self.ask(Request::Show(key.to_owned()))? else { return Err(misunderstood()) };
         Ok(shown.map(|shown| *shown))
     }
 
+    /// `None` if there is neither a record with this key nor a fix that waits for one. It is audited if they are protected.
+    pub fn show(&self, key: &str) -> Result<Option<Shown>> {
+        let shown = self.look_up(key)?;
+        self.audit("show a record", shown.iter().len()).map(|()| shown)
+    }
+
+    /// Like [`Self::show`], for a record that must be there.
+    pub fn find(&self, key: &str) -> Result<Shown> {
+        self.show(key)?.ok_or_else(|| unknown(key))
+    }
+
+    /// The keys of up to `most` records, or of those that are flagged for review.
+    pub fn page(&self, only_flagged: bool, after: Option<&str>, most: usize) -> Result<RecordPage> {
+        let digest = |text: &str| hex::decode(text).ok().and_then(|bytes| Digest::try_from(bytes).ok());
+        let wrong = || Error::usage("`after` is not the `next` of an earlier page");
+        let after = after.map(|after| digest(after).ok_or_else(wrong)).transpose()?;
+        let request = Request::List { only_flagged, after, most: most.clamp(1, PAGE) };
+        let Answer::Listed(page) = self.ask(request)? else { return Err(misunderstood()) };
+        self.audit("list records", page.records.len()).map(|()| page)
+    }
+
     /// Visits the records that are flagged for review, in no useful order.
     pub fn each_flagged(&self, mut visit: impl FnMut(Flagged) -> Result<()>) -> Result<()> {
-        let mut after = None;
+        let mut after: Option<String> = None;
         loop {
-            let Answer::Flagged(flagged, last) = self.ask(Request::Flagged(after))? else {
-                return Err(misunderstood());
-            };
-            flagged.into_iter().try_for_each(&mut visit)?;
-            after = last;
+            let RecordPage { records, next } = self.page(true, after.as_deref(), PAGE)?;
+            records.into_iter().try_for_each(|ListedRecord { key, flags, .. }| visit(Flagged { key, flags }))?;
+            after = next;
             if after.is_none() {
                 return Ok(());
             }
         }
+    }
+
+    /// The fix that gives a record the wanted result. `version` is that of the result that the person has seen.
+    pub fn edit_for(&self, key: &str, wanted: &Wanted, version: Option<&str>) -> Result<Edit> {
+        let shown = self.look_up(key)?.ok_or_else(|| unknown(key))?;
+        version.map_or(Ok(()), |version| shown.require_version(version))?;
+        shown.edit_for(wanted)
+    }
+
+    /// The fix that a retraction means: that whose id follows the first key, and is taken from them, or else its latest.
+    pub fn meant_fix(&self, keys: &mut Vec<String>) -> Result<String> {
+        let first = keys.first().map_or("", String::as_str);
+        let Shown { fixes, key, .. } = self.look_up(first)?.ok_or_else(|| unknown(first))?;
+        let is_fix = |last: &mut String| fixes.iter().any(|fix| fix.id == *last);
+        if let Some(id) = (keys.len() > 1).then(|| keys.pop_if(is_fix)).flatten() {
+            return Ok(id);
+        }
+        if keys.len() > 1 {
+            return Err(Error::usage("it is not clear which fix is meant").hint("name it with `--command ID`"));
+        }
+        let latest = fixes.into_iter().rfind(|fix| fix.retracted.is_none());
+        latest.map(|fix| fix.id).ok_or_else(|| Error::usage(format!("the record {key:?} has no fix to retract")))
     }
 
     /// Hands rejects to the running step. Gives how many of them it has set aside anew.

@@ -35,7 +35,7 @@ pub struct Keeper {
 }
 
 /// What became of a command.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Receipt {
     pub id: String,
     /// Whether a command with this id came before, so that this one did nothing.
@@ -119,8 +119,7 @@ impl Keeper {
     }
 
     pub fn show(&self, digest: &Digest) -> Result<Option<Shown>> {
-        let has_something = |record: &Record| record.is_scraped() || !record.fixes.is_empty();
-        Ok(self.current(digest)?.filter(has_something).map(|record| record.shown()))
+        Ok(self.current(digest)?.filter(Record::has_something).map(|record| record.shown()))
     }
 }
 

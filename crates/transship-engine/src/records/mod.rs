@@ -17,12 +17,14 @@ mod rejected;
 mod rules;
 mod step;
 mod sweep;
+mod view;
 
 pub use command::{Command, Edit, Operation};
-pub use desk::{Flagged, Records};
+pub use desk::{Flagged, ListedRecord, RecordPage, Records};
 #[doc(hidden)]
 pub use intake::Intake;
 pub use keeper::Receipt;
 pub use options::{Keeping, RecordsOptions, UpgradeOptions};
 pub use record::{Flag, Shown, ShownFix, Signature};
 pub(crate) use step::{Retried, run};
+pub use view::{FieldView, FixView, RecordView, Wanted};

@@ -15,7 +15,7 @@ const MOST_MARKS: usize = 100;
 const LENGTHS_BYTES: usize = 12;
 
 /// Who gave a command, and when.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Signature {
     pub id: String,
     pub author: Option<String>,
@@ -36,7 +36,8 @@ pub struct Fix {
 }
 
 /// Why a person should look at a record.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[schema(as = RecordFlag)]
 pub struct Flag {
     /// The id of the fix that it is about.
     pub fix: Option<String>,
@@ -199,6 +200,11 @@ impl Record {
 
     pub fn is_scraped(&self) -> bool {
         !self.scrape.is_empty()
+    }
+
+    /// Whether there is anything to show.
+    pub fn has_something(&self) -> bool {
+        self.is_scraped() || !self.fixes.is_empty()
     }
 
     pub fn result(&self) -> &[u8] {

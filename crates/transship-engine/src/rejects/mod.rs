@@ -1,5 +1,6 @@
 //! Rows that are set aside: gathered while a stream is staged, and kept in the state before it commits.
 
+mod cause;
 pub mod lines;
 pub mod mend;
 mod messages;
@@ -44,6 +45,11 @@ pub struct Reject {
     /// Its row's number, if its place has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub number: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mended: Option<mend::Mended>,
+    /// Whether a person has said what became of it, since it is in doubt.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_settled: bool,
 }
 
 /// Of rows that an API did not take, which have been through all of their step.
@@ -204,8 +210,9 @@ impl SetAside {
     /// Takes the place of what an earlier try at the commit `tag` has left. With `merges`, a row is kept only once.
     pub fn keep(&self, state: &State, stream: &StreamId, tag: &str, merges: bool) -> Result<()> {
         let new = |reject: Reject| {
-            let content = serde_json::to_vec(&reject).map_err(Error::system)?;
-            Ok(NewReject { identity: merges.then_some(reject.row), content })
+            let (content, column) = (reject.content()?, reject.column.as_deref().unwrap_or_default());
+            let cause = format!("{column}\0{}", reject.cause());
+            Ok(NewReject { identity: merges.then_some(reject.row), cause, content })
         };
         let batches = self.blobs.iter().map(|blob| get(&*self.spool, *blob)?.into_iter().map(new).collect());
         state.add_rejects(stream, tag, batches)

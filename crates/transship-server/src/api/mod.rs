@@ -11,12 +11,14 @@ mod pipelines;
 mod records;
 mod registry;
 mod rejects;
+mod reveal;
 mod runs;
 mod session;
 mod steps;
 mod streams;
 mod system;
 mod tokens;
+pub mod viewing;
 
 pub use self::registry::Api;
 use crate::app::App;
@@ -38,6 +40,7 @@ const AREAS: &[fn(Api) -> Api] = &[
     rejects::routes,
     streams::routes,
     records::routes,
+    reveal::routes,
 ];
 
 pub fn router(app: &App) -> axum::Router {

@@ -1,9 +1,11 @@
 //! Corrections and upgrades of single records, on JSON whose numbers and strings keep their spelling.
 
+mod compare;
 mod json;
 mod operation;
 mod upgrade;
 
+pub use compare::difference;
 pub use json::{Json, find, plainly_differ};
 use operation::Operation;
 pub use operation::Pointer;

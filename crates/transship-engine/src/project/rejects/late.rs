@@ -64,7 +64,7 @@ impl Project {
         if attachments::folders(&found.step).next().is_none() && !is_api {
             return Ok(execute());
         }
-        let rejects = Rejects { project: None, home: self.home(), streams: self.passed_streams(found, is_api)? };
+        let rejects = Rejects::of_streams(None, self.home(), self.passed_streams(found, is_api)?);
         let (mut late, mut earlier) = (Report::default(), Vec::new());
         for id in rejects.parents_first()? {
             let retry = Retry { rejects: &rejects, state: &self.state, id, engine, progress, running: None };
