@@ -191,7 +191,9 @@ fn a_read_keeps_to_its_cap_on_connections() {
     let (Database { name, port, .. }, rows) = (&database, database.query("select count(*) from t").concat());
     for cap in [1, 2] {
         let role = format!("{name}_{cap}");
-        database.query(&format!("create role {role} login password 'p' connection limit {cap}; grant select on t to {role}"));
+        database.query(&format!(
+            "create role {role} login password 'p' connection limit {cap}; grant select on t to {role}"
+        ));
         let from = format!("postgres://{role}:p@127.0.0.1:{port}/{name} --threads 4 --set from.max_connections={cap}");
         sandbox.copy(&format!("{from} out{cap}/"));
         assert_eq!(read::folder(sandbox.path(format!("out{cap}/t"))).len().to_string(), rows);
