@@ -1,5 +1,6 @@
 //! Names of streams and partitions as folder names, escaped as Hive escapes them.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use percent_encoding::percent_decode_str;
@@ -8,6 +9,8 @@ use transship_core::{Error, Result, excerpt};
 pub const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 /// What most file systems allow.
 const LONGEST_NAME: usize = 255;
+/// The most characters that a metastore keeps of a partition's folders.
+const LONGEST_PARTITION: usize = 767;
 
 /// A partition column and its value.
 pub type Partition = (String, Option<String>);
@@ -52,6 +55,23 @@ pub fn partition_folder(column: &str, value: Option<&[u8]>) -> Result<String> {
         text.map_or(NULL.to_owned(), |text| escape(&text, false))
     );
     if folder.len() > LONGEST_NAME { refuse("it is too long for a folder's name") } else { Ok(folder) }
+}
+
+/// Refuses the partitions of files that a metastore could not register, before they are committed.
+pub fn refuse_unregistrable<'a>(files: impl Iterator<Item = &'a Path>) -> Result<()> {
+    let mut seen = HashMap::new();
+    for folder in files.filter_map(|file| file.parent()?.to_str()) {
+        // Most of the databases beneath a metastore compare texts without their last spaces.
+        let twin = seen.insert(folder.trim_end_matches(' '), folder).filter(|twin| *twin != folder);
+        let why = match twin {
+            Some(twin) => format!("cannot tell it from {}", excerpt(twin.as_bytes())),
+            None if folder.chars().count() > LONGEST_PARTITION => format!("keeps only {LONGEST_PARTITION} characters"),
+            None => continue,
+        };
+        let message = format!("{} cannot be a partition: Hive's metastore {why}", excerpt(folder.as_bytes()));
+        return Err(Error::data(message).hint("correct the value, or partition by another column"));
+    }
+    Ok(())
 }
 
 /// The partitions that a file's folders name.

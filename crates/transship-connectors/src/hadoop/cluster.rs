@@ -11,7 +11,10 @@ const USUAL_PORT: u16 = 8020;
 const AUTHENTICATION: &str = "hadoop.security.authentication";
 const KEY_SERVER: &str = "hadoop.security.key.provider.path";
 const FAILOVERS: &str = "dfs.client.failover.max.attempts";
-const PROTECTIONS: [&str; 2] = ["hadoop.rpc.protection", "dfs.data.transfer.protection"];
+pub const CALL_PROTECTION: &str = "hadoop.rpc.protection";
+pub const BLOCK_PROTECTION: &str = "dfs.data.transfer.protection";
+pub const ENCRYPTS_BLOCKS: &str = "dfs.encrypt.data.transfer";
+const PROTECTIONS: [&str; 2] = [CALL_PROTECTION, BLOCK_PROTECTION];
 const LEVELS: &[&str] = &["authentication", "integrity", "privacy"];
 const SOCKETS: &[&str] = &["org.apache.hadoop.net.StandardSocketFactory"];
 
@@ -76,6 +79,7 @@ pub struct Cluster {
     pub root: String,
     /// What the client connects to: a name service with several NameNodes, or the one NameNode.
     pub address: String,
+    pub namenodes: Vec<String>,
     pub uses_kerberos: bool,
     /// For the client.
     pub settings: HashMap<String, String>,
@@ -148,28 +152,30 @@ impl Cluster {
             properties.all.iter().map(|(name, property)| (name.clone(), property.value.clone())).collect();
         settings.insert(AUTHENTICATION.to_owned(), if uses_kerberos { "kerberos" } else { "simple" }.to_owned());
         let members = format!("dfs.ha.namenodes.{host}");
-        let address = match &properties.list(&members)[..] {
+        let (address, namenodes) = match &properties.list(&members)[..] {
             [] => {
                 // With nowhere to fail over to, the usual 15 tries would only hold back the error for minutes.
                 settings.insert(FAILOVERS.to_owned(), "2".to_owned());
-                match host == authority {
+                let only = match host == authority {
                     true if properties.list("dfs.nameservices").contains(&host) => {
                         namenode(properties, host)?.to_owned()
                     }
                     true => lone_host(properties, host)?,
                     false => authority.to_owned(),
-                }
+                };
+                (only.clone(), vec![only])
             }
             ids => {
                 properties.allow_only(&format!("dfs.client.failover.proxy.provider.{host}"), FAILOVER_CLASSES)?;
-                ids.iter().try_for_each(|id| namenode(properties, &format!("{host}.{id}")).map(drop))?;
+                let namenodes = ids.iter().map(|id| namenode(properties, &format!("{host}.{id}")).map(str::to_owned));
                 settings.insert(members.clone(), ids.join(","));
-                host.to_owned()
+                (host.to_owned(), namenodes.collect::<Result<_>>()?)
             }
         };
         Ok(Self {
             root: format!("{SCHEME}{authority}"),
             address: format!("{SCHEME}{address}"),
+            namenodes,
             uses_kerberos,
             settings,
         })

@@ -5,6 +5,7 @@ pub(crate) mod gss;
 mod login;
 mod options;
 mod properties;
+pub(crate) mod s3a;
 mod xml;
 
 use transship_core::{Error, Notice, Result};
@@ -12,7 +13,7 @@ use transship_core::{Error, Notice, Result};
 use self::cluster::{Cluster, is_hdfs};
 pub(crate) use self::login::{LOGIN_HINT, Login};
 pub use self::options::{Kerberos, Override};
-pub(crate) use self::properties::user_name;
+pub(crate) use self::properties::{Level, user_name};
 pub use self::properties::{Properties, Property, is_secret};
 use crate::hive::Endpoints;
 use crate::{Connection, Connector, files, sqlite};
@@ -24,7 +25,7 @@ pub fn check(connection: &Connection) -> Result<(Properties, Option<Notice>)> {
     let unchecked = |why: String| {
         Ok((Properties::default(), Some(Notice::warning(format!("{why}, so Hadoop's settings are not checked")))))
     };
-    if !is_hdfs(url) && connection.hive.is_none() && connection.hadoop_conf.is_empty() {
+    if !is_hdfs(url) && connection.hive.is_none() && connection.hadoop_conf.is_empty() && s3a::bucket(connection).is_none() {
         return Ok(Default::default());
     }
     if let Some(folder) = folders.iter().find(|folder| !folder.exists()) {
@@ -37,6 +38,7 @@ pub fn check(connection: &Connection) -> Result<(Properties, Option<Notice>)> {
         }
         Cluster::of(url, &properties)?;
     }
+    s3a::completed(connection)?;
     connection.hive.iter().try_for_each(|hive| hive.database().and(Endpoints::of(hive, &properties)).map(drop))?;
     Ok((properties, None))
 }

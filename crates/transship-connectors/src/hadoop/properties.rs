@@ -25,7 +25,7 @@ const FILES: [&str; 8] = [
 ];
 
 /// Other names of a property, each with the name by which it is looked up.
-const ALIASES: [(&str, &str); 7] = [
+const ALIASES: [(&str, &str); 17] = [
     ("fs.default.name", "fs.defaultFS"),
     ("dfs.block.size", "dfs.blocksize"),
     ("dfs.umaskmode", "fs.permissions.umask-mode"),
@@ -33,6 +33,16 @@ const ALIASES: [(&str, &str); 7] = [
     ("dfs.socket.timeout", "dfs.client.socket-timeout"),
     ("dfs.encryption.key.provider.uri", "hadoop.security.key.provider.path"),
     ("metastore.thrift.uris", "hive.metastore.uris"),
+    ("metastore.default.partition.name", "hive.exec.default.partition.name"),
+    ("metastore.use.SSL", "hive.metastore.use.SSL"),
+    ("metastore.sasl.enabled", "hive.metastore.sasl.enabled"),
+    ("metastore.kerberos.principal", "hive.metastore.kerberos.principal"),
+    ("metastore.thrift.framed.transport.enabled", "hive.metastore.thrift.framed.transport.enabled"),
+    ("metastore.thrift.compact.protocol.enabled", "hive.metastore.thrift.compact.protocol.enabled"),
+    ("metastore.client.transport.mode", "hive.metastore.client.transport.mode"),
+    ("metastore.client.auth.mode", "hive.metastore.client.auth.mode"),
+    ("metastore.client.socket.timeout", "hive.metastore.client.socket.timeout"),
+    ("metastore.service.discovery.mode", "hive.metastore.service.discovery.mode"),
 ];
 
 /// As in Hadoop.
@@ -49,6 +59,14 @@ static SECRET: LazyLock<Option<Regex>> = LazyLock::new(|| {
 /// Whether a property's or a variable's name says that its value must not be shown.
 pub fn is_secret(name: &str) -> bool {
     SECRET.as_ref().is_none_or(|secret| secret.is_match(name))
+}
+
+/// How well a wire is protected.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Authentication,
+    Integrity,
+    Privacy,
 }
 
 #[derive(Clone)]
@@ -205,6 +223,16 @@ impl Properties {
 
     pub fn is_true(&self, name: &str) -> bool {
         self.get(name).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+
+    /// The weakest protection that a list of them accepts.
+    pub(crate) fn least(&self, name: &str) -> Level {
+        let level = |item: &str| match item.to_lowercase().as_str() {
+            "privacy" => Level::Privacy,
+            "integrity" => Level::Integrity,
+            _ => Level::Authentication,
+        };
+        self.list(name).into_iter().map(level).min().unwrap_or(Level::Authentication)
     }
 
     /// For a setting that cannot be honoured.

@@ -3,11 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use encoding_rs::{Encoding, UTF_8};
+use quick_xml::events::Event;
 use roxmltree::{Document, Node, ParsingOptions};
 use transship_core::{Error, Place, Result};
 
 const MOST_BYTES: u64 = 16 << 20;
 const MOST_FILES: usize = 200;
+const DEEPEST: usize = 16;
 
 /// A property as one file has it. Its value may be empty.
 pub struct Written {
@@ -43,6 +45,20 @@ fn text_of(path: &Path) -> Result<String> {
     Ok(declared.unwrap_or(UTF_8).decode(&bytes).0.into_owned())
 }
 
+/// The parser would run out of stack. What else is malformed is for it to say.
+fn is_too_deep(text: &str) -> bool {
+    let (mut reader, mut depth) = (quick_xml::Reader::from_str(text), 0);
+    while depth <= DEEPEST {
+        match reader.read_event() {
+            Ok(Event::Start(_)) => depth += 1,
+            Ok(Event::End(_)) => depth = depth.saturating_sub(1),
+            Ok(Event::Eof) | Err(_) => return false,
+            Ok(_) => {}
+        }
+    }
+    true
+}
+
 fn child<'a, 'input>(node: Node<'a, 'input>, name: &str) -> Option<Node<'a, 'input>> {
     node.children().find(|child| child.tag_name().name() == name)
 }
@@ -63,6 +79,10 @@ impl Reader {
         }
         if self.files > MOST_FILES {
             return Err(Error::usage(format!("more than {MOST_FILES} files are included, which is the limit")));
+        }
+        if is_too_deep(&text) {
+            let error = Error::usage(format!("the XML is malformed: its elements go more than {DEEPEST} deep"));
+            return Err(error.at(Place::source(path.display())).hint("look for elements that are not closed"));
         }
         let options = ParsingOptions { allow_dtd: true, ..ParsingOptions::default() };
         let document = Document::parse_with_options(&text, options).map_err(|cause| {

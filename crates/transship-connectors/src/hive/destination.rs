@@ -10,7 +10,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::Field;
 use parking_lot::Mutex;
 use transship_core::{
-    Abilities, Commit, Destination, Error, Fence, Kind, Load, Notice, Opened, Result, Staged, Stager, StreamName,
+    Abilities, Commit, Destination, Error, Fence, Kind, Load, Mode, Notice, Opened, Result, Staged, Stager, StreamName,
     Target, id,
 };
 
@@ -24,6 +24,10 @@ use crate::hadoop::{Login, Properties};
 use crate::{Connection, sql};
 
 const DDL: &str = "table.sql";
+/// The most characters that a metastore keeps of a column's name, and of a partition column's.
+const LONGEST_NAMES: [usize; 2] = [767, 128];
+
+const MEND: &str = "if the metastore cannot keep a name or a partition value, correct that and replace or merge the rows";
 
 pub struct Tables {
     folder: Folder,
@@ -36,6 +40,10 @@ pub struct Tables {
     access: OnceLock<Result<(Endpoints, Option<Login>)>>,
     /// The stream of each table.
     streams: Mutex<HashMap<String, StreamName>>,
+    /// The partition columns of the tables that are being adopted.
+    adopted: Mutex<HashMap<StreamName, Vec<String>>>,
+    /// Why a stream's last commit could not be described when it was opened.
+    behind: Mutex<HashMap<StreamName, Error>>,
 }
 
 fn cluster_url(root: &Location, connection: &Connection) -> Result<String> {
@@ -62,7 +70,7 @@ impl Tables {
     pub fn new(folder: Folder, root: &Location, connection: &Connection, options: &Hive) -> Result<Self> {
         let location = options.location.clone().map_or_else(|| cluster_url(root, connection), Ok)?;
         let (database, location) = (options.database()?, location.trim_end_matches('/').to_owned());
-        let (access, streams) = Default::default();
+        let (access, streams, adopted, behind) = Default::default();
         Ok(Self {
             folder,
             connection: connection.clone(),
@@ -71,6 +79,8 @@ impl Tables {
             location,
             access,
             streams,
+            adopted,
+            behind,
         })
     }
 
@@ -100,8 +110,15 @@ impl Tables {
         Ok(Address { database: self.database.clone(), name, location })
     }
 
-    /// Describes the last commit, wherever that has not been done. `registered` is the commit that the metastore knows.
-    fn catch_up(&self, stream: &StreamName, metastore: Option<&mut Metastore>, registered: Option<&str>) -> Result<()> {
+    /// Describes the last commit, wherever that has not been done. `registered` is the commit that the metastore knows,
+    /// and `own` the one that this run has just made.
+    fn catch_up(
+        &self,
+        stream: &StreamName,
+        metastore: Option<&mut Metastore>,
+        registered: Option<&str>,
+        own: Option<&Fence>,
+    ) -> Result<()> {
         let (at, folder) = (self.address(stream)?, self.folder.folder(stream));
         let manifest = folder.latest()?;
         if !manifest.is_for_hive {
@@ -115,20 +132,24 @@ impl Tables {
             return Ok(());
         }
         let (adopts, replaces) = (self.options.adopt, manifest.replaced == manifest.number);
+        // A takeover's manifest does not repeat which files were removed.
+        let since = manifest.commits.iter().nth_back(1).filter(|_| own.is_some_and(|own| own.0 == commit));
+        let changed = since.map(|since| (since.clone(), manifest.changed_folders().map(|own| own.display().to_string()).collect()));
         let Some(contents) = self.folder.contents(&folder, manifest)? else { return Ok(()) };
         let table = Table::new(&at, contents)?;
         if !is_written {
             file.replace((heading + &table.ddl()).as_bytes(), file.stat()?.as_ref())?;
         }
         fault::pass(Point::Described);
-        metastore.map_or(Ok(()), |metastore| Registration { metastore, table: &table, adopts, replaces }.run(&commit))
+        metastore.map_or(Ok(()), |metastore| Registration { metastore, table: &table, adopts, replaces, changed }.run(&commit))
     }
 
     fn describe(&self, commits: &[Commit]) -> Result<Option<Notice>> {
-        let streams = || commits.iter().map(|commit| &commit.load.target.name);
         // The DDL is written even if the metastore has gone.
         let (mut metastore, failure) = self.metastore().map_or_else(|error| (None, Some(error)), |found| (found, None));
-        streams().try_for_each(|stream| self.catch_up(stream, metastore.as_mut(), None))?;
+        for Commit { load, .. } in commits {
+            self.catch_up(&load.target.name, metastore.as_mut(), None, Some(&load.fence))?;
+        }
         let unregistered = format!(
             "no metastore is named in `hive.metastore` or hive-site.xml, so nothing is registered; \
              the DDL is in {}/_transship/{DDL}",
@@ -151,8 +172,23 @@ impl Destination for Tables {
         let (at, mut metastore) = (self.address(&target.name)?, self.metastore()?);
         let found = metastore.as_mut().map(|metastore| Registered::find(metastore, &at, self.options.adopt));
         let (found, opened) = (found.transpose()?.flatten(), self.folder.open(target)?);
-        let caught_up = self.catch_up(&target.name, metastore.as_mut(), found.as_ref().and_then(Registered::commit));
-        caught_up.inspect_err(|_| self.abandon(target, &opened.fence)).map(|()| opened)
+        let registered = found.as_ref().and_then(Registered::commit);
+        let adopted = found.as_ref().filter(|_| registered.is_none());
+        self.adopted.lock().extend(adopted.map(|table| (target.name.clone(), table.partition_names())));
+        match self.catch_up(&target.name, metastore.as_mut(), registered, None) {
+            Ok(()) => _ = self.behind.lock().remove(&target.name),
+            Err(error) if target.mode == Some(Mode::Append) => {
+                self.abandon(target, &opened.fence);
+                return Err(error.hint(MEND));
+            }
+            // This load may well remove what the metastore refuses.
+            Err(error) => _ = self.behind.lock().insert(target.name.clone(), error.hint(MEND)),
+        }
+        Ok(opened)
+    }
+
+    fn confirm(&self, target: &Target) -> Result<()> {
+        self.behind.lock().remove(&target.name).map_or(Ok(()), Err)
     }
 
     fn fit(&self, fields: Vec<Field>) -> Vec<Field> {
@@ -160,6 +196,17 @@ impl Destination for Tables {
     }
 
     fn prepare(&self, load: &Load) -> Result<()> {
+        let is_too_long = |name: &&String| name.chars().count() > LONGEST_NAMES[usize::from(load.partition_by.contains(name))];
+        if let Some(name) = load.schema.fields().iter().map(|field| field.name()).find(is_too_long) {
+            return Err(Error::usage("the column's name is longer than Hive's metastore keeps")
+                .in_column(name)
+                .hint("give it another with `as` in `columns`"));
+        }
+        let adopted = self.adopted.lock().get(&load.target.name).cloned().filter(|_| !load.is(Mode::Replace));
+        if let Some(own) = adopted.filter(|own| *own != load.partition_by) {
+            return Err(Error::usage(format!("the Hive table {} is partitioned by {own:?}", self.address(&load.target.name)?))
+                .hint("give `partition_by` the same columns, or use `--mode replace` to change them"));
+        }
         let earlier = load.existing_schema().into_iter().flat_map(|schema| schema.fields().iter());
         let mut stored = earlier.filter(|field| !load.partition_by.contains(field.name()));
         let is_readable = |field: &Field| {

@@ -5,19 +5,24 @@ use std::time::Duration;
 use transship_core::{Error, Result};
 
 use super::Hive;
-use crate::hadoop::Properties;
+use crate::hadoop::cluster::CALL_PROTECTION;
+use crate::hadoop::{Level, Properties};
 
 const URIS: &str = "hive.metastore.uris";
 const PRINCIPAL: &str = "hive.metastore.kerberos.principal";
+const SASL: &str = "hive.metastore.sasl.enabled";
 const TIMEOUT: &str = "hive.metastore.client.socket.timeout";
 const USUAL_PORT: u16 = 9083;
 /// As in Hive.
 const USUAL_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// Settings that change what a client must do, each with the values that are honoured.
-const HONOURED: [(&str, &[&str]); 7] = [
+const HONOURED: [(&str, &[&str]); 10] = [
     ("hive.metastore.use.SSL", &["false"]),
-    ("metastore.use.SSL", &["false"]),
+    ("metastore.catalog.default", &["hive"]),
+    ("hive.metastore.client.factory.class", &["org.apache.hadoop.hive.ql.metadata.SessionHiveMetaStoreClientFactory"]),
+    ("hive.metastore.uri.resolver", &[]),
+    ("metastore.uri.resolver", &[]),
     ("hive.metastore.thrift.framed.transport.enabled", &["false"]),
     ("hive.metastore.thrift.compact.protocol.enabled", &["false"]),
     ("hive.metastore.client.transport.mode", &["binary"]),
@@ -30,8 +35,7 @@ pub struct Endpoints {
     pub hosts: Vec<(String, u16)>,
     /// The service's, in which `_HOST` stands for its host. Only a metastore that asks for Kerberos has one.
     pub principal: Option<String>,
-    /// Whether every message must be encrypted.
-    pub needs_privacy: bool,
+    pub least_protection: Level,
     pub timeout: Duration,
 }
 
@@ -61,17 +65,16 @@ impl Endpoints {
             .iter()
             .filter(|_| !hosts.is_empty())
             .try_for_each(|(name, known)| properties.allow_only(name, known))?;
-        let has_sasl =
-            ["hive.metastore.sasl.enabled", "metastore.sasl.enabled"].into_iter().find(|name| properties.is_true(name));
-        let principal = has_sasl.map(|name| {
-            let principal = properties.get(PRINCIPAL).or(properties.get("metastore.kerberos.principal"));
-            principal.map(str::to_owned).ok_or_else(|| properties.refusal(name, &format!("it needs {PRINCIPAL}")))
+        // Hive would take our folder of nulls for one of that text.
+        properties.allow_only("hive.exec.default.partition.name", &[crate::files::hive::NULL])?;
+        let principal = properties.is_true(SASL).then(|| {
+            let lack = || properties.refusal(SASL, &format!("it needs {PRINCIPAL}"));
+            properties.get(PRINCIPAL).map(str::to_owned).ok_or_else(lack)
         });
         let time = |text: &str| text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
         let timeout = properties.get(TIMEOUT).map_or(Ok(USUAL_TIMEOUT), time);
         let timeout = timeout.map_err(|_| properties.refusal(TIMEOUT, "it takes a time, such as 600s"))?;
-        let needs_privacy =
-            properties.get("hadoop.rpc.protection").is_some_and(|level| level.eq_ignore_ascii_case("privacy"));
-        Ok(Self { hosts, principal: principal.transpose()?, needs_privacy, timeout })
+        let least_protection = properties.least(CALL_PROTECTION);
+        Ok(Self { hosts, principal: principal.transpose()?, least_protection, timeout })
     }
 }

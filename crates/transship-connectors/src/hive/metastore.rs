@@ -38,7 +38,7 @@ impl Metastore {
                 let mut transport = Transport::connect((host, *port), endpoints.timeout)?;
                 if let Some((login, service)) = login.zip(endpoints.principal.as_ref()) {
                     let session = Session::new(login.credential()?, &service.replace("_HOST", host))?;
-                    transport.log_in(session, endpoints.needs_privacy)?;
+                    transport.log_in(session, endpoints.least_protection)?;
                 }
                 io::Result::Ok(transport)
             };
@@ -82,7 +82,11 @@ impl Metastore {
     }
 
     pub fn attempt<const N: usize>(&mut self, method: &str, arguments: [Value; N]) -> Result<Result<Value, Refusal>> {
-        self.exchange(method, &Value::record((1..).zip(arguments))).map_err(|cause| {
+        self.attempt_with(method, &Value::record((1..).zip(arguments)))
+    }
+
+    fn attempt_with(&mut self, method: &str, arguments: &Value) -> Result<Result<Value, Refusal>> {
+        self.exchange(method, arguments).map_err(|cause| {
             let cause = match cause {
                 thrift::Error::Transport(cause) => cause.message,
                 thrift::Error::Protocol(cause) => cause.message,
@@ -99,7 +103,12 @@ impl Metastore {
     }
 
     pub fn call<const N: usize>(&mut self, method: &str, arguments: [Value; N]) -> Result<Value> {
-        self.attempt(method, arguments)?.map_err(|refusal| self.refused(method, refusal))
+        self.call_with(method, &Value::record((1..).zip(arguments)))
+    }
+
+    /// The arguments are a struct's fields, so that some can be left out.
+    pub fn call_with(&mut self, method: &str, arguments: &Value) -> Result<Value> {
+        self.attempt_with(method, arguments)?.map_err(|refusal| self.refused(method, refusal))
     }
 
     /// `None` where the call throws its `expected` exception.

@@ -4,6 +4,8 @@ mod destination;
 mod endpoints;
 mod metastore;
 mod options;
+mod partitions;
+mod rebuild;
 mod register;
 mod table;
 mod transport;

@@ -34,9 +34,17 @@ impl std::fmt::Display for Address {
 }
 
 impl Address {
-    /// Hadoop writes `file:/a` for `file:///a`, and drops a last slash.
+    /// Hadoop writes `file:/a` for `file:///a`, drops a last slash, and may leave out the usual port.
     fn comparable(url: &str) -> String {
-        format!("{}/", url.replacen(":///", ":/", 1).trim_end_matches('/'))
+        let url = url.replacen(":///", ":/", 1);
+        let path_start = url.find("://").and_then(|at| url[at + 3..].find('/').map(|slash| at + 3 + slash));
+        let (server, path) = url.split_at(path_start.unwrap_or(0));
+        format!("{}{}/", server.to_lowercase().trim_end_matches(":8020"), path.trim_end_matches('/'))
+    }
+
+    /// Whether `location` is that of this folder within the table's.
+    pub fn has_at(&self, folder: &str, location: &str) -> bool {
+        Self::comparable(location) == Self::comparable(&format!("{}/{folder}", self.location))
     }
 
     pub fn is_at(&self, location: &str) -> bool {

@@ -5,6 +5,7 @@ use std::io::{self, BufReader, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
+use crate::hadoop::Level;
 use crate::hadoop::gss::Session;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -58,7 +59,7 @@ impl Transport {
         }
     }
 
-    pub fn log_in(&mut self, mut session: Session, needs_privacy: bool) -> io::Result<()> {
+    pub fn log_in(&mut self, mut session: Session, least: Level) -> io::Result<()> {
         self.write_frame(&[START], b"GSSAPI")?;
         let (mut token, mut is_known) = (Vec::new(), false);
         while !is_known {
@@ -66,8 +67,9 @@ impl Transport {
             token = self.exchange(OK, &token)?;
         }
         let offered = session.open(&token, false)?.first().copied().unwrap_or_default();
-        let accepted: &[u8] = if needs_privacy { &[PRIVACY] } else { &[PRIVACY, INTEGRITY, NONE] };
-        let protection = accepted.iter().copied().find(|protection| offered & protection != 0);
+        let levels = [(PRIVACY, Level::Privacy), (INTEGRITY, Level::Integrity), (NONE, Level::Authentication)];
+        let protection =
+            levels.into_iter().find(|(bit, level)| offered & bit != 0 && *level >= least).map(|(bit, _)| bit);
         let protection =
             protection.ok_or_else(|| io::Error::other("it offers less protection than hadoop.rpc.protection asks"))?;
         let largest = if protection == NONE { 0 } else { 0xff };

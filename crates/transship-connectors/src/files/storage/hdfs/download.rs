@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -9,6 +10,7 @@ use hdfs_native::Client;
 use hdfs_native::file::FileReader;
 use transship_formats::Stored;
 
+use super::protection::Protection;
 use super::request::{self, optional};
 use crate::files::storage::{CHANGED, Stat};
 
@@ -18,6 +20,7 @@ const RANGES_AT_ONCE: usize = 4;
 
 pub struct Download {
     pub client: Client,
+    pub protection: Arc<Protection>,
     pub path: String,
     pub stat: Stat,
 }
@@ -33,7 +36,8 @@ impl Download {
         let is_same = |(file, status): &(FileReader, _)| {
             super::stat(status).revision == self.stat.revision && file.file_length() as u64 == self.stat.size
         };
-        opened.filter(is_same).map(|(file, _)| file).ok_or_else(|| io::Error::other(CHANGED))
+        let (file, _) = opened.filter(is_same).ok_or_else(|| io::Error::other(CHANGED))?;
+        self.protection.check(&self.path).map(|()| file)
     }
 }
 

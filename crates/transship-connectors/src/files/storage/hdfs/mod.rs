@@ -1,6 +1,7 @@
 //! HDFS, with no Java. A rename is one step there, and can refuse a name that is taken. There are no locks.
 
 mod download;
+mod protection;
 mod request;
 mod upload;
 
@@ -10,13 +11,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use hdfs_native::acl::FsAction;
 use hdfs_native::client::FileStatus;
 use hdfs_native::{Client, ClientBuilder, HdfsError};
 use transship_core::{Error, Result, id};
 use transship_formats::Stored;
 
 use self::download::Download;
-use self::request::{Reply, optional};
+use self::protection::Protection;
+use self::request::{Reply, Tries, optional, repeated};
 use self::upload::Upload;
 use super::{Entry, FileSystem, Location, NewFile, Stat, Storage};
 use crate::files::disk::{self, OnPath};
@@ -39,6 +42,7 @@ struct Namespace {
     /// Such as `hdfs://nameservice`.
     root: String,
     client: Client,
+    protection: Arc<Protection>,
 }
 
 impl FileSystem for Hdfs {
@@ -53,15 +57,15 @@ impl FileSystem for Hdfs {
 
     fn connect(&self, connection: &Connection, _: &Context) -> Result<Location> {
         let (url, properties) = (connection.url.expose(), Properties::of(connection)?);
-        let Cluster { root, address, uses_kerberos, settings } = Cluster::of(url, &properties)?;
+        let cluster = Cluster::of(url, &properties)?;
+        let (root, login) = (cluster.root.clone(), cluster.uses_kerberos.then(|| Login::new(&connection.kerberos, &properties)).transpose()?);
         let runtime = crate::background::runtime().on("open", &root)?.clone();
         let mut builder = ClientBuilder::new()
-            .with_url(address)
+            .with_url(&cluster.address)
             .with_config_dir(NO_FOLDER)
-            .with_config(settings)
+            .with_config(cluster.settings.clone())
             .with_io_runtime(runtime);
-        if uses_kerberos {
-            let Login { principal, keytab, cache } = Login::new(&connection.kerberos, &properties)?;
+        if let Some(Login { principal, keytab, cache }) = login.clone() {
             builder = keytab
                 .into_iter()
                 .fold(builder.with_kerberos_principal(principal), ClientBuilder::with_kerberos_keytab);
@@ -81,7 +85,8 @@ impl FileSystem for Hdfs {
         let silent = |_| io::Error::other(format!("no NameNode answered in {} s", FIRST_ANSWER.as_secs()));
         request::run(async { tokio::time::timeout(FIRST_ANSWER, client.get_file_info("/")).await.map_err(silent)? })
             .on("open", &root)?;
-        Ok(Location { storage: Arc::new(Namespace { root, client }), path: cluster::split(url)?.1.into() })
+        let protection = Arc::new(Protection::new(&cluster, properties, login)?);
+        Ok(Location { storage: Arc::new(Namespace { root, client, protection }), path: cluster::split(url)?.1.into() })
     }
 }
 
@@ -121,11 +126,42 @@ impl Namespace {
         Ok(found.iter().filter(|own| own.path != folder).map(entry).collect())
     }
 
+    async fn make(&self, folder: &Path) -> Reply<()> {
+        let folder = text(folder);
+        repeated(&self.client, || self.client.mkdirs(&folder, FOLDER_MODE, true)).await
+    }
+
+    async fn delete(&self, path: &Path, is_recursive: bool) -> Reply<()> {
+        let path = text(path);
+        repeated(&self.client, || self.client.delete(&path, is_recursive)).await.map(drop)
+    }
+
+    async fn identity_of(&self, path: &str) -> Reply<Option<String>> {
+        Ok(optional(self.client.get_file_info(path).await)?.as_ref().map(identity))
+    }
+
+    /// With `replaces`, it also makes the folder. False only if the file was certainly not moved.
     async fn moved(&self, from: &Path, to: &Path, replaces: bool) -> Reply<bool> {
-        match self.client.rename(&text(from), &text(to), replaces).await {
-            Err(HdfsError::AlreadyExists(_)) if !replaces => Ok(false),
-            reply => optional(reply).map(|moved| moved.is_some()),
+        let (folder, from, to, mut tries) = (disk::parent(to), text(from), text(to), Tries::default());
+        let Some(file) = self.identity_of(&from).await? else { return Ok(false) };
+        loop {
+            match self.client.rename(&from, &to, replaces).await {
+                Ok(()) => return Ok(true),
+                Err(HdfsError::FileNotFound(_) | HdfsError::AlreadyExists(_))
+                    if self.identity_of(&from).await?.is_none() =>
+                {
+                    break;
+                }
+                Err(HdfsError::FileNotFound(_)) if replaces => self.make(folder).await?,
+                Err(HdfsError::FileNotFound(_) | HdfsError::AlreadyExists(_)) if !replaces => return Ok(false),
+                Err(cause) => tries.after(&self.client, cause).await?,
+            }
         }
+        // Either an earlier try has moved the file, or another writer has taken it away.
+        if tries.is_repeat() && self.identity_of(&to).await? != Some(file) {
+            return Err(io::Error::other("the answer to a rename was lost").into());
+        }
+        Ok(tries.is_repeat())
     }
 }
 
@@ -160,7 +196,7 @@ impl Storage for Namespace {
     }
 
     fn open(&self, path: &Path, stat: &Stat) -> Arc<dyn Stored> {
-        Arc::new(Download { client: self.client.clone(), path: text(path), stat: stat.clone() })
+        Arc::new(Download { client: self.client.clone(), protection: self.protection.clone(), path: text(path), stat: stat.clone() })
     }
 
     fn read(&self, path: &Path) -> Result<Option<Vec<u8>>> {
@@ -171,7 +207,7 @@ impl Storage for Namespace {
     fn create(&self, path: &Path, replaces: Option<&Path>) -> io::Result<Box<dyn NewFile>> {
         let earlier = replaces.map(|path| self.status(path)).transpose()?.flatten();
         let mode = earlier.map_or(FILE_MODE, |earlier| u32::from(earlier.permission) & FILE_MODE);
-        Ok(Box::new(Upload::new(self.client.clone(), text(path), mode)))
+        Ok(Box::new(Upload::new(self.client.clone(), self.protection.clone(), text(path), mode)))
     }
 
     fn identity(&self, path: &Path) -> Result<Option<String>> {
@@ -179,10 +215,7 @@ impl Storage for Namespace {
     }
 
     fn rename(&self, from: &Path, to: &Path) -> Result<bool> {
-        self.ask("write", to, async {
-            self.client.mkdirs(&text(disk::parent(to)), FOLDER_MODE, true).await?;
-            self.moved(from, to, true).await
-        })
+        self.ask("write", to, self.moved(from, to, true))
     }
 
     fn claim(&self, from: &Path, to: &Path) -> Result<bool> {
@@ -208,13 +241,12 @@ impl Storage for Namespace {
 
     fn remove(&self, files: &[PathBuf]) -> Result<()> {
         let Some(first) = files.first() else { return Ok(()) };
-        let remove = |file: String| async move { self.client.delete(&file, false).await.map(drop) };
-        let removals = stream::iter(files).map(|file| remove(text(file))).buffer_unordered(AT_ONCE);
+        let removals = stream::iter(files).map(|file| self.delete(file, false)).buffer_unordered(AT_ONCE);
         self.ask("remove", first, removals.try_collect())
     }
 
     fn remove_folder(&self, folder: &Path) -> Result<()> {
-        self.ask("remove", folder, self.client.delete(&text(folder), true)).map(drop)
+        self.ask("remove", folder, self.delete(folder, true))
     }
 
     fn width(&self) -> usize {
@@ -234,10 +266,19 @@ impl Storage for Namespace {
             }
             missing.push(ancestor.to_owned());
         }
-        self.ask("create the folder", folder, self.client.mkdirs(&text(folder), FOLDER_MODE, true)).map(|()| missing)
+        self.ask("create the folder", folder, self.make(folder)).map(|()| missing)
+    }
+
+    fn reserve(&self, folder: &Path) -> Result<()> {
+        self.ask("write", folder, async {
+            match optional(self.client.check_access(&text(folder), FsAction::WriteExecute).await)? {
+                Some(()) => Ok(()),
+                None => self.make(folder).await,
+            }
+        })
     }
 
     fn remove_empty(&self, folders: &[PathBuf]) {
-        folders.iter().for_each(|folder| drop(request::run(self.client.delete(&text(folder), false))));
+        folders.iter().for_each(|folder| drop(request::run(self.delete(folder, false))));
     }
 }
