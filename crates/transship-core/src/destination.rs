@@ -33,6 +33,11 @@ pub trait Destination: Send + Sync {
     /// After any error but one of kind [`crate::Kind::System`], no load has landed.
     fn commit(&self, commits: &[Commit]) -> Result<Vec<Notice>>;
 
+    /// For a stream that was opened and has nothing to commit. Fails if `open` could not finish its last commit.
+    fn confirm(&self, _target: &Target) -> Result<()> {
+        Ok(())
+    }
+
     /// Removes what was opened or staged and not committed. What it misses, the next `open` removes.
     fn abandon(&self, target: &Target, fence: &Fence);
 

@@ -153,6 +153,8 @@ impl<'a> Run<'a> {
             }
         }
         outcome?;
+        let mut unchanged = staging.opened.iter().enumerate().filter(|(index, _)| !committed.contains(index));
+        unchanged.try_for_each(|(_, (target, _))| destination.confirm(target))?;
         fault::pass(Point::Committed);
         self.report.flag_rejects();
         if staging.is_released {

@@ -25,7 +25,11 @@ pub fn check(connection: &Connection) -> Result<(Properties, Option<Notice>)> {
     let unchecked = |why: String| {
         Ok((Properties::default(), Some(Notice::warning(format!("{why}, so Hadoop's settings are not checked")))))
     };
-    if !is_hdfs(url) && connection.hive.is_none() && connection.hadoop_conf.is_empty() && s3a::bucket(connection).is_none() {
+    if !is_hdfs(url)
+        && connection.hive.is_none()
+        && connection.hadoop_conf.is_empty()
+        && s3a::bucket(connection).is_none()
+    {
         return Ok(Default::default());
     }
     if let Some(folder) = folders.iter().find(|folder| !folder.exists()) {

@@ -27,7 +27,8 @@ const DDL: &str = "table.sql";
 /// The most characters that a metastore keeps of a column's name, and of a partition column's.
 const LONGEST_NAMES: [usize; 2] = [767, 128];
 
-const MEND: &str = "if the metastore cannot keep a name or a partition value, correct that and replace or merge the rows";
+const MEND: &str =
+    "if the metastore cannot keep a name or a partition value, correct that and replace or merge the rows";
 
 pub struct Tables {
     folder: Folder,
@@ -134,14 +135,17 @@ impl Tables {
         let (adopts, replaces) = (self.options.adopt, manifest.replaced == manifest.number);
         // A takeover's manifest does not repeat which files were removed.
         let since = manifest.commits.iter().nth_back(1).filter(|_| own.is_some_and(|own| own.0 == commit));
-        let changed = since.map(|since| (since.clone(), manifest.changed_folders().map(|own| own.display().to_string()).collect()));
+        let changed = since
+            .map(|since| (since.clone(), manifest.changed_folders().map(|own| own.display().to_string()).collect()));
         let Some(contents) = self.folder.contents(&folder, manifest)? else { return Ok(()) };
         let table = Table::new(&at, contents)?;
         if !is_written {
             file.replace((heading + &table.ddl()).as_bytes(), file.stat()?.as_ref())?;
         }
         fault::pass(Point::Described);
-        metastore.map_or(Ok(()), |metastore| Registration { metastore, table: &table, adopts, replaces, changed }.run(&commit))
+        metastore.map_or(Ok(()), |metastore| {
+            Registration { metastore, table: &table, adopts, replaces, changed }.run(&commit)
+        })
     }
 
     fn describe(&self, commits: &[Commit]) -> Result<Option<Notice>> {
@@ -196,7 +200,8 @@ impl Destination for Tables {
     }
 
     fn prepare(&self, load: &Load) -> Result<()> {
-        let is_too_long = |name: &&String| name.chars().count() > LONGEST_NAMES[usize::from(load.partition_by.contains(name))];
+        let is_too_long =
+            |name: &&String| name.chars().count() > LONGEST_NAMES[usize::from(load.partition_by.contains(name))];
         if let Some(name) = load.schema.fields().iter().map(|field| field.name()).find(is_too_long) {
             return Err(Error::usage("the column's name is longer than Hive's metastore keeps")
                 .in_column(name)
@@ -204,8 +209,11 @@ impl Destination for Tables {
         }
         let adopted = self.adopted.lock().get(&load.target.name).cloned().filter(|_| !load.is(Mode::Replace));
         if let Some(own) = adopted.filter(|own| *own != load.partition_by) {
-            return Err(Error::usage(format!("the Hive table {} is partitioned by {own:?}", self.address(&load.target.name)?))
-                .hint("give `partition_by` the same columns, or use `--mode replace` to change them"));
+            return Err(Error::usage(format!(
+                "the Hive table {} is partitioned by {own:?}",
+                self.address(&load.target.name)?
+            ))
+            .hint("give `partition_by` the same columns, or use `--mode replace` to change them"));
         }
         let earlier = load.existing_schema().into_iter().flat_map(|schema| schema.fields().iter());
         let mut stored = earlier.filter(|field| !load.partition_by.contains(field.name()));

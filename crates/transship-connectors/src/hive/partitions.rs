@@ -42,7 +42,12 @@ fn fetch(metastore: &mut Metastore, at: &Address, partitions: &[&str]) -> Result
 }
 
 /// Without `changed`, the rows of any folder may have changed.
-pub fn level(metastore: &mut Metastore, table: &Table, storage: &Value, changed: Option<&HashSet<String>>) -> Result<()> {
+pub fn level(
+    metastore: &mut Metastore,
+    table: &Table,
+    storage: &Value,
+    changed: Option<&HashSet<String>>,
+) -> Result<()> {
     let (at, [database, name]) = (table.at, names(table.at));
     let listed = metastore.call("get_partition_names", [database.clone(), name.clone(), Value::I16(-1)])?;
     let mut known: HashMap<Vec<String>, &str> =
@@ -82,12 +87,15 @@ pub fn level(metastore: &mut Metastore, table: &Table, storage: &Value, changed:
 /// Removes the statistics of earlier rows, from which Hive would answer `count(*)`. Takes names with their folders.
 fn refresh(metastore: &mut Metastore, at: &Address, stale: &[(&str, &str)]) -> Result<()> {
     let folders: HashMap<Vec<String>, &str> = stale.iter().map(|(_, folder)| (values(folder), *folder)).collect();
-    let (found, mut altered) = (fetch(metastore, at, &Vec::from_iter(stale.iter().map(|(name, _)| *name)))?, Vec::new());
+    let (found, mut altered) =
+        (fetch(metastore, at, &Vec::from_iter(stale.iter().map(|(name, _)| *name)))?, Vec::new());
     for partition in found.items() {
         let (folder, location) = (folders.get(&values_of(partition)), location_of(partition));
         if let Some(folder) = folder.filter(|folder| !at.has_at(folder, location)) {
-            return Err(Error::usage(format!("the partition {folder} of {at} is in {location}, so Hive misses its new rows"))
-                .hint(format!("move its files to {}/{folder}, and set that as its location", at.location)));
+            return Err(Error::usage(format!(
+                "the partition {folder} of {at} is in {location}, so Hive misses its new rows"
+            ))
+            .hint(format!("move its files to {}/{folder}, and set that as its location", at.location)));
         }
         let mut parameters = partition.field(PARAMETERS).entries();
         if parameters.keys().any(|name| is_outdated(name)) {

@@ -154,7 +154,8 @@ impl Registration<'_> {
                     self.alter(found, Registered(found.with_columns(columns, keeps_all).0.with(PARTITION_KEYS, keys)))?;
                 } else {
                     let table = self.partitioned(&found.with_columns(columns, false));
-                    let staying: Vec<&str> = columns.iter().chain(partition_keys).map(|(name, _)| name.as_str()).collect();
+                    let staying: Vec<&str> =
+                        columns.iter().chain(partition_keys).map(|(name, _)| name.as_str()).collect();
                     rebuild::rebuild(self.metastore, at, table, &staying)?;
                 }
             }
@@ -222,7 +223,8 @@ impl Registration<'_> {
             // that differs are removed and then added, which keeps the table and its grants.
             Err(Refusal { exception: INVALID, message }) if message.contains("incompatible") => {
                 let same = before.iter().zip(&after).take_while(|(before, after)| before == after).count();
-                self.metastore.call("alter_table", [database, name, found.with_columns(&after[..same], false).noting("")])?;
+                self.metastore
+                    .call("alter_table", [database, name, found.with_columns(&after[..same], false).noting("")])?;
                 self.metastore.call(METHOD, arguments).map(drop)
             }
             reply => reply.map(drop).map_err(|refusal| self.metastore.refused(METHOD, refusal)),

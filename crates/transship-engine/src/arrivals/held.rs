@@ -82,6 +82,10 @@ impl Destination for Held<'_> {
         self.destination.commit(commits)
     }
 
+    fn confirm(&self, target: &Target) -> Result<()> {
+        self.destination.confirm(target)
+    }
+
     fn abandon(&self, target: &Target, fence: &Fence) {
         self.destination.abandon(target, fence);
     }

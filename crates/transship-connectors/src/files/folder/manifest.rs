@@ -1,6 +1,6 @@
 //! The record of a stream's last commit: its files, what is known of its rows, and each owner's position.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -92,6 +92,12 @@ impl Manifest {
 
     pub fn added(&self) -> impl Iterator<Item = &Written> {
         self.files.iter().filter(|file| file.fence == self.fence())
+    }
+
+    /// Those that this commit adds a file to or removes one from, within the stream's.
+    pub fn changed_folders(&self) -> impl Iterator<Item = &Path> {
+        let files = self.added().map(|file| &file.path).chain(&self.removed);
+        files.filter_map(|file| file.parent()).collect::<BTreeSet<_>>().into_iter()
     }
 
     pub fn stays_inside(&self) -> bool {

@@ -130,8 +130,24 @@ impl Folder {
         let (load, output) = (self.as_stored(&commit.load), self.output(&commit.load));
         folder.check(&load.fence.0)?;
         let mut manifest = change::plan(folder, &load, &commit.parts, (&output, self.file_bytes), &self.context)?;
+        if manifest.is_for_hive {
+            hive::refuse_unregistrable(manifest.files.iter().map(|file| file.path.as_path()))?;
+        }
         manifest.positions = self.positions(commit, manifest.positions)?;
         folder.draft(&manifest, &load.fence.0).map(|unsynced| (manifest, unsynced))
+    }
+
+    /// Publishing removes before it adds, so a quota or a permission must not stop it halfway.
+    fn reserve(&self, drafted: &[(&StreamFolder, &Manifest)]) -> Result<()> {
+        let (storage, mut folders, mut with_parents) = (&self.root.storage, Vec::new(), Vec::new());
+        for (folder, manifest) in drafted {
+            for changed in manifest.changed_folders() {
+                folders.push(folder.at.path.join(changed));
+                with_parents.extend(changed.ancestors().map(|own| folder.at.path.join(own)));
+            }
+        }
+        let reserved = transship_core::parallel::map(&folders, storage.width(), |folder| storage.reserve(folder));
+        reserved.map(drop).inspect_err(|_| storage.remove_empty(&with_parents))
     }
 
     fn decide(&self, folder: &StreamFolder, manifest: &Manifest) -> Result<()> {
@@ -213,9 +229,11 @@ impl Destination for Folder {
         unsynced.extend(self.created_folders.lock().iter().map(|folder| disk::parent(folder).to_owned()));
         self.root.storage.sync(&unsynced)?;
         let drafted: Vec<_> = drafted.iter().map(|(folder, manifest)| (folder, manifest)).collect();
+        self.reserve(&drafted)?;
         let landed = drafted.iter().try_for_each(|(folder, manifest)| self.decide(folder, manifest));
         landed.map_err(|error| if commits.len() > 1 { error.with_kind(Kind::System) } else { error })?;
         StreamFolder::publish(&drafted)
+            .map_err(|error| error.hint("the rows are committed; the same command will put their files in place"))
             .map(|()| Vec::from_iter(self.seal.as_ref().and(store::not_a_file(&self.root.name()))))
     }
 

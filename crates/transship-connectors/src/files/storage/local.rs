@@ -168,6 +168,10 @@ impl Storage for Local {
         disk::create_folders(folder)
     }
 
+    fn reserve(&self, folder: &Path) -> Result<()> {
+        disk::create_folders(folder).map(drop)
+    }
+
     fn remove_empty(&self, folders: &[PathBuf]) {
         disk::remove_empty(folders);
     }

@@ -141,6 +141,11 @@ pub trait Storage: Send + Sync {
         Ok(Vec::new())
     }
 
+    /// Fails unless files can be moved into and out of a folder, which it makes if it is missing.
+    fn reserve(&self, _folder: &Path) -> Result<()> {
+        Ok(())
+    }
+
     fn remove_empty(&self, _folders: &[PathBuf]) {}
 
     /// Makes files, and the entries of folders, durable.

@@ -57,7 +57,7 @@ impl FileSystem for Buckets {
 
 fn open(connection: &Connection) -> Result<Location> {
     let (root, key) = split(connection.url.expose())?;
-    let (store, endpoint) = connect::client(root, connection)?;
+    let (store, endpoint) = connect::client(root, &crate::hadoop::s3a::completed(connection)?)?;
     let bucket = Bucket { root: root.to_owned(), store };
     let store = bucket.store.clone();
     let answer = request::run(async move {

@@ -58,7 +58,10 @@ impl FileSystem for Hdfs {
     fn connect(&self, connection: &Connection, _: &Context) -> Result<Location> {
         let (url, properties) = (connection.url.expose(), Properties::of(connection)?);
         let cluster = Cluster::of(url, &properties)?;
-        let (root, login) = (cluster.root.clone(), cluster.uses_kerberos.then(|| Login::new(&connection.kerberos, &properties)).transpose()?);
+        let (root, login) = (
+            cluster.root.clone(),
+            cluster.uses_kerberos.then(|| Login::new(&connection.kerberos, &properties)).transpose()?,
+        );
         let runtime = crate::background::runtime().on("open", &root)?.clone();
         let mut builder = ClientBuilder::new()
             .with_url(&cluster.address)
@@ -196,7 +199,12 @@ impl Storage for Namespace {
     }
 
     fn open(&self, path: &Path, stat: &Stat) -> Arc<dyn Stored> {
-        Arc::new(Download { client: self.client.clone(), protection: self.protection.clone(), path: text(path), stat: stat.clone() })
+        Arc::new(Download {
+            client: self.client.clone(),
+            protection: self.protection.clone(),
+            path: text(path),
+            stat: stat.clone(),
+        })
     }
 
     fn read(&self, path: &Path) -> Result<Option<Vec<u8>>> {

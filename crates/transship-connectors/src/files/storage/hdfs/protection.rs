@@ -36,15 +36,15 @@ struct FileRange {
 
 /// A message of which only the first field is wanted.
 #[derive(Message)]
-struct First<T: Message + Default> {
+struct First<T: Message + Default + std::fmt::Debug> {
     #[prost(message, optional, tag = 1)]
     field: Option<T>,
 }
 
 #[derive(Message)]
 struct Blocks {
-    #[prost(message, repeated, tag = 2)]
-    blocks: Vec<Block>,
+    #[prost(message, optional, tag = 4)]
+    last: Option<Block>,
 }
 
 #[derive(Message)]
@@ -102,7 +102,8 @@ fn offer(host: &str, port: u16) -> io::Result<Level> {
 impl Protection {
     pub fn new(cluster: &Cluster, properties: Properties, login: Option<Login>) -> Result<Self> {
         let settings = Configuration::new(Some(super::NO_FOLDER.to_owned()), Some(cluster.settings.clone()));
-        let is_wanted = properties.is_true(ENCRYPTS_BLOCKS) || properties.least(BLOCK_PROTECTION) > Level::Authentication;
+        let is_wanted =
+            properties.is_true(ENCRYPTS_BLOCKS) || properties.least(BLOCK_PROTECTION) > Level::Authentication;
         let protection = Self {
             properties,
             settings: settings.map_err(Error::usage)?,
@@ -166,14 +167,18 @@ impl Protection {
         T::decode_length_delimited(reply?).map_err(io::Error::other)
     }
 
-    /// Asks the DataNodes that have a file's first block. Once some have answered, they stand for the cluster.
+    pub fn is_assured(&self) -> bool {
+        self.is_assured.load(Relaxed)
+    }
+
+    /// Asks the DataNodes that have a file's last block. Once some have answered, they stand for the cluster.
     pub fn check(&self, path: &str) -> io::Result<()> {
-        if self.is_assured.load(Relaxed) {
+        if self.is_assured() {
             return Ok(());
         }
         let range = FileRange { path: path.to_owned(), offset: Some(0), length: Some(1) };
         let found: First<Blocks> = self.ask("getBlockLocations", &range)?;
-        let places = found.field.into_iter().flat_map(|own| own.blocks).flat_map(|block| block.places);
+        let places = found.field.into_iter().filter_map(|own| own.last).flat_map(|block| block.places);
         let offer_of = |DataNode { ip, host, port }: DataNode| {
             let host = if self.properties.is_true("dfs.client.use.datanode.hostname") { host } else { ip };
             // The client cannot reach one that does not answer either.

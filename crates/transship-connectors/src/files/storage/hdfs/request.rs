@@ -97,10 +97,12 @@ pub fn explain(cause: HdfsError) -> io::Error {
             &format!("the cluster's protection is not the one that is set: {message}"),
             "check hadoop.security.authentication and hadoop.rpc.protection against the cluster's",
         ),
-        HdfsError::IOError(cause) if matches!(cause.kind(), ErrorKind::ConnectionReset | ErrorKind::UnexpectedEof) => said(
-            &format!("the connection to HDFS failed: {cause}"),
-            "run again, and if a DataNode hangs up each time, check dfs.data.transfer.protection against the cluster's",
-        ),
+        HdfsError::IOError(cause) if matches!(cause.kind(), ErrorKind::ConnectionReset | ErrorKind::UnexpectedEof) => {
+            said(
+                &format!("the connection to HDFS failed: {cause}"),
+                "run again, and if a DataNode hangs up each time, check dfs.data.transfer.protection against the cluster's",
+            )
+        }
         HdfsError::IOError(cause) => {
             said(&format!("the connection to HDFS failed: {cause}"), "check the cluster and the network, and run again")
         }

@@ -88,12 +88,16 @@ impl Upload {
         }
         // The NameNode often hears of the last block just after the first try to close, and the client would then
         // sleep for half a second.
-        if let Either::Left((closed, _)) = select(pin!(file.close()), pin!(reported(&self.client, &self.path, self.length))).await {
+        if let Either::Left((closed, _)) =
+            select(pin!(file.close()), pin!(reported(&self.client, &self.path, self.length))).await
+        {
             return closed;
         }
         match file.close().await {
             // The first try closed it after all.
-            Err(HdfsError::RPCError(_, message) | HdfsError::FileNotFound(message)) if message.contains(CLOSED) => Ok(()),
+            Err(HdfsError::RPCError(_, message) | HdfsError::FileNotFound(message)) if message.contains(CLOSED) => {
+                Ok(())
+            }
             closed => closed,
         }
     }
@@ -105,11 +109,16 @@ fn unrecovered() -> HdfsError {
 
 impl Write for Upload {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let count = bytes.len().min(HELD_BYTES);
+        // One byte has the NameNode choose DataNodes, which can then be asked before they get any.
+        let asks = self.length == 0 && !self.protection.is_assured();
+        let count = bytes.len().min(if asks { 1 } else { HELD_BYTES });
         self.held.extend_from_slice(&bytes[..count]);
         self.length += count;
-        if self.held.len() >= HELD_BYTES {
+        if asks || self.held.len() >= HELD_BYTES {
             request::run(self.send(false))?;
+        }
+        if asks {
+            self.protection.check(&self.path)?;
         }
         Ok(count)
     }
@@ -121,8 +130,7 @@ impl Write for Upload {
 
 impl NewFile for Upload {
     fn finish(mut self: Box<Self>) -> io::Result<()> {
-        // The first file of any commit is its fence, so no row is sent before this.
-        request::run(self.send(true)).and_then(|()| self.protection.check(&self.path))
+        request::run(self.send(true))
     }
 }
 
