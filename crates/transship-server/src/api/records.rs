@@ -143,6 +143,7 @@ struct RecordFix {
     #[schema(value_type = Option<serde_json::Value>)]
     patch: Option<Box<RawValue>>,
     /// New texts for some of the record's `fields`, by their paths. A number stays a number.
+    #[schema(value_type = Option<Object>)]
     values: Option<IndexMap<String, Option<String>>>,
     /// The whole result as you want it. The fix is what differs.
     #[schema(value_type = Option<serde_json::Value>)]

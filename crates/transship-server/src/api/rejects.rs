@@ -24,7 +24,7 @@ pub fn routes(api: Api) -> Api {
         .operator(routes!(mend))
         .operator(routes!(settle))
         .operator(routes!(discard))
-        .administrator(routes!(reveal))
+        .shows_data(Role::Administrator, routes!(reveal))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -116,21 +116,22 @@ async fn show(
     with_rejects(&environment, (&caller, None), RejectFilter::default(), work).await.map(Json)
 }
 
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct RevealReason {
-    /// Why, for the audit log.
-    pub reason: Option<String>,
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Why {
+    /// For the audit log.
+    reason: Option<String>,
 }
 
 /// Reveals the values of a protected reject.
-#[utoipa::path(post, path = "/api/environments/{env}/rejects/{id}/reveal", params(("id" = i64, Path)),
-    request_body = RevealReason, responses((status = 200, description = "With its values", body = ShownReject)))]
+#[utoipa::path(get, path = "/api/environments/{env}/rejects/{id}/reveal", params(("id" = i64, Path), Why), responses(
+    (status = 200, description = "With its values", body = ShownReject),
+))]
 async fn reveal(
     environment: Environment,
     caller: Caller,
     Path((_env, id)): Path<(String, i64)>,
-    Json(RevealReason { reason }): Json<RevealReason>,
+    Query(Why { reason }): Query<Why>,
 ) -> Reply<Json<ShownReject>> {
     let work = move |rejects: Rejects| rejects.reveal(id);
     with_rejects(&environment, (&caller, reason), RejectFilter::default(), work).await.map(Json)
@@ -144,7 +145,7 @@ struct Mending {
     version: u32,
     /// New values by column. A text counts as it would in a CSV file, and other columns stay as they are.
     #[serde(default)]
-    #[schema(value_type = std::collections::BTreeMap<String, serde_json::Value>)]
+    #[schema(value_type = Object)]
     values: IndexMap<String, Box<RawValue>>,
 }
 

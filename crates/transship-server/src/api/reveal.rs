@@ -2,7 +2,6 @@
 
 use transship_engine::Site;
 
-use super::rejects::RevealReason;
 use super::viewing::cleared;
 use crate::prelude::*;
 
@@ -52,6 +51,13 @@ async fn reveal(environment: Environment, caller: Caller, Json(given): Json<Reve
         Ok(tokens.into_iter().zip(values).map(|(token, value)| RevealedValue { token, value }).collect())
     });
     values.await.map(|values| Json(RevealedValues { values }))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct RevealReason {
+    /// Why, for the audit log.
+    reason: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]

@@ -45,10 +45,10 @@ pub struct ShownReject {
     /// Its step has `protect` or `reveal`, so its values are withheld unless they were revealed.
     pub protected: bool,
     /// Null where they are withheld. A row whose values cannot be told apart has its text under `_unread`.
-    #[schema(value_type = Option<std::collections::BTreeMap<String, Option<ShownValue>>>)]
+    #[schema(value_type = Option<Object>)]
     pub values: Option<Values>,
     /// The values that mending has changed, as they were.
-    #[schema(value_type = std::collections::BTreeMap<String, Option<ShownValue>>)]
+    #[schema(value_type = Object)]
     pub originals: Values,
     /// How often it was mended.
     pub version: u32,
