@@ -1,12 +1,17 @@
 //! How far a run has come, for another thread to show, and the switch that stops it.
 
+mod steps;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
+use parking_lot::Mutex;
 use transship_connectors::singer::program::Log;
 use transship_core::{Error, Result, Split};
 
+use self::steps::Steps;
+pub use self::steps::{Awaited, Side, StepFigures, StepState};
 use crate::StreamReport;
 
 /// `done` and `total` are in rough bytes of the source. `done` goes back when a stream has to start again.
@@ -23,13 +28,21 @@ pub struct Progress {
     pub log: Option<Log>,
     /// Set when one stream has failed, so that the others give up.
     pub(crate) failed: AtomicBool,
+    /// Set once the run is known to go on until it is stopped.
+    pub(crate) is_endless: AtomicBool,
+    /// Set while staged rows are sent to an API.
+    pub(crate) is_delivering: AtomicBool,
+    /// The nanoseconds that this step has spent on each [`Side`].
+    busy: [AtomicU64; 2],
+    steps: Mutex<Steps>,
 }
 
 impl Progress {
     /// For the next step.
     pub(crate) fn reset(&self) {
         [&self.total, &self.done, &self.rows].into_iter().for_each(|counter| counter.store(0, Relaxed));
-        self.committing.store(false, Relaxed);
+        self.busy.iter().for_each(|nanos| nanos.store(0, Relaxed));
+        [&self.committing, &self.is_delivering].into_iter().for_each(|flag| flag.store(false, Relaxed));
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -47,12 +60,6 @@ pub(crate) struct Tally<'a> {
     bytes: AtomicU64,
     /// The nanoseconds spent on the source, and on the destination.
     busy: [AtomicU64; 2],
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Side {
-    Source,
-    Destination,
 }
 
 impl<'a> Tally<'a> {
@@ -86,7 +93,9 @@ impl<'a> Tally<'a> {
     /// Counts the time from `since` until now against one side, and starts `since` again.
     pub fn charge(&self, side: Side, since: &mut Instant) {
         let elapsed = std::mem::replace(since, Instant::now()).elapsed();
-        self.busy[side as usize].fetch_add(elapsed.as_nanos() as u64, Relaxed);
+        for busy in [&self.busy, &self.progress.busy] {
+            busy[side as usize].fetch_add(elapsed.as_nanos() as u64, Relaxed);
+        }
     }
 
     pub fn timed<T>(&self, side: Side, work: impl FnOnce() -> T) -> T {
