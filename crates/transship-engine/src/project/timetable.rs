@@ -104,7 +104,6 @@ impl Timetable {
             None => {
                 let keys = file.keys()?.into();
                 let state = State::open_sealed(&place, &file.working_folder(), &file.environment, keys)?.for_server();
-                state.board()?.favour_readers()?;
                 self.rosters.push(Roster { state, entries: [own].into(), is_told: AtomicBool::new(false) });
             }
         }

@@ -1,16 +1,104 @@
-//! Work that goes on after its request has been answered.
+//! Runs the jobs that wait in the state, each in a process of its own, and queues those that schedules make due.
 
-use transship_core::Result;
+mod child;
+mod scheduler;
 
-use crate::app::App;
+use std::collections::HashSet;
+use std::fs;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use parking_lot::{Condvar, Mutex};
+use transship_core::{Error, Notice, Result};
+use transship_engine::{Timetable, Work};
+
+pub use transship_engine::Job;
+
+use self::scheduler::Scheduler;
+use crate::prelude::*;
+
+/// So many looks at jobs are remembered, so that following one makes a single entry in the audit log.
+const REMEMBERED_LOOKS: usize = 10_000;
 
 #[derive(Default)]
-pub struct Jobs {}
+pub struct Jobs {
+    timetable: Mutex<Option<Known>>,
+    bell: Mutex<Bell>,
+    rung: Condvar,
+    scheduler: Mutex<Option<JoinHandle<()>>>,
+    looks: Mutex<HashSet<(String, String, i64)>>,
+}
 
-/// Called before the first request.
-pub async fn start(_app: &App) -> Result<()> {
+struct Known {
+    /// The project file's text, and the environments.
+    of: (Vec<u8>, Vec<String>),
+    timetable: Arc<Timetable>,
+}
+
+#[derive(Default)]
+struct Bell {
+    has_rung: bool,
+    is_closing: bool,
+}
+
+impl Jobs {
+    pub async fn start(&self, environment: &Environment, work: Work, caller: &Caller) -> Reply<Job> {
+        let asker = caller.name.clone();
+        let job = environment.with(move |project| project.queue(&work, &asker)).await?;
+        caller.note(format!("job {}", job.id));
+        self.ring();
+        Ok(job)
+    }
+
+    /// Makes the scheduler look now.
+    pub fn ring(&self) {
+        self.bell.lock().has_rung = true;
+        self.rung.notify_one();
+    }
+
+    pub fn is_first_look(&self, caller: &Caller, environment: &str, job: i64) -> bool {
+        let mut looks = self.looks.lock();
+        if looks.len() >= REMEMBERED_LOOKS {
+            looks.clear();
+        }
+        looks.insert((caller.name.clone(), environment.to_owned(), job))
+    }
+
+    fn last_timetable(&self) -> Option<Arc<Timetable>> {
+        self.timetable.lock().as_ref().map(|known| known.timetable.clone())
+    }
+}
+
+impl App {
+    /// Blocks. It is read again once the project file or the list of environments has changed.
+    pub fn timetable(&self) -> Result<Arc<Timetable>> {
+        let of = (fs::read(self.folder.join("transship.yaml")).unwrap_or_default(), self.environments()?);
+        let mut known = self.jobs.timetable.lock();
+        if let Some(known) = known.as_ref().filter(|known| known.of == of && !known.timetable.is_stale()) {
+            return Ok(known.timetable.clone());
+        }
+        let timetable = Arc::new(Timetable::read(&self.folder, &of.1, &self.home)?);
+        let is_told = |problem: &&Error| {
+            let earlier = known.iter().flat_map(|known| &known.timetable.problems);
+            earlier.map(Error::to_string).any(|earlier| earlier == problem.to_string())
+        };
+        timetable.problems.iter().filter(|own| !is_told(own)).for_each(|own| self.tell(&Notice::warning(own)));
+        *known = Some(Known { of, timetable: timetable.clone() });
+        Ok(timetable)
+    }
+}
+
+pub async fn start(app: &App) -> Result<()> {
+    let scheduler = Scheduler::new(app.clone())?;
+    let thread = thread::Builder::new().spawn(move || scheduler.run()).map_err(Error::system)?;
+    *app.jobs.scheduler.lock() = Some(thread);
     Ok(())
 }
 
-/// Called once the server takes no more connections.
-pub async fn stop(_app: &App) {}
+/// Interrupts this server's jobs, which the next server to look resumes.
+pub async fn stop(app: &App) {
+    app.jobs.bell.lock().is_closing = true;
+    app.jobs.ring();
+    let scheduler = app.jobs.scheduler.lock().take();
+    let _ = tokio::task::spawn_blocking(move || scheduler.map(JoinHandle::join)).await;
+}

@@ -11,13 +11,14 @@ use transship_core::Result;
 
 pub use self::jobs::{Conclusion, Heard, JobRecord, JobStatus, NewJob};
 pub use self::pipelines::PipelineRecord;
-use crate::State;
+use crate::home::MARK;
+use crate::{ServerState, State, StatePlace};
 use crate::database::{Database, params};
 use crate::state::lock_path;
 
 pub struct Board {
     pub(crate) database: Database,
-    pub(crate) locks: PathBuf,
+    locks: PathBuf,
 }
 
 impl State {
@@ -41,12 +42,34 @@ impl Board {
         let file = File::open(lock_path(&self.locks, &[environment, pipeline]));
         Ok(file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))))
     }
+}
 
-    /// Lets pages read a SQLite state while a run writes to it. The file remembers this.
-    pub fn favour_readers(&self) -> Result<()> {
-        match self.database.is_shared() {
-            true => Ok(()),
-            false => self.database.value::<String>("pragma journal_mode = wal", &[]).map(drop),
+impl ServerState {
+    pub fn board(&self) -> Result<Board> {
+        Ok(Board { database: self.database()?, locks: self.place.locks(&self.working_folder) })
+    }
+
+    pub fn is_at(&self, place: &StatePlace) -> bool {
+        match (&self.place, place) {
+            (StatePlace::Server(own), StatePlace::Server(other)) => own.url.expose() == other.url.expose(),
+            (own, other) => own.file(&self.working_folder) == other.file(&self.working_folder),
         }
+    }
+
+    /// Whether the environment's store and records are in another server's project folder.
+    pub fn has_other_home(&self, board: &Board, environment: &str) -> Result<bool> {
+        let own = std::fs::read_to_string(self.working_folder.join(MARK)).unwrap_or_default();
+        let query = "select 1 from @homes where environment = ?1 and mark <> ?2";
+        Ok(board.database.is_shared() && board.database.value::<i64>(query, params![environment, own])?.is_some())
+    }
+
+    /// Gives a SQLite file a write-ahead log, so that pages can read while a run writes. It also empties that log,
+    /// unless it is in use, so that what was deleted does not linger there.
+    pub fn tend_file(&self) -> Result<()> {
+        let (database, tend) = (self.database()?, "pragma journal_mode = wal; pragma wal_checkpoint(truncate)");
+        if database.is_shared() {
+            return Ok(());
+        }
+        database.with(|link| link.script(&format!("pragma busy_timeout = 20; {tend}")))
     }
 }

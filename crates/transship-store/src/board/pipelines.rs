@@ -51,6 +51,13 @@ impl Board {
         self.jobs_where("id in (select last_job from @pipelines)", &[])
     }
 
+    /// Each environment, pipeline and step that has rejects, with their number.
+    pub fn rejects_of_steps(&self) -> Result<Vec<(String, String, String, i64)>> {
+        let query = "select environment, pipeline, step, cast(sum(amount) as bigint) from @reject_counts group by 1, \
+                     2, 3";
+        self.database.rows(query, &[], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?)))
+    }
+
     /// What fell due during a pause is not made up for.
     pub fn pause(&self, environment: &str, pipeline: &str, is_paused: bool) -> Result<()> {
         let pause = "insert into @pipelines (environment, pipeline, paused) values (?1, ?2, ?3) on conflict \
