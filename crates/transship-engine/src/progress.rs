@@ -33,8 +33,8 @@ pub struct Progress {
     /// Set while staged rows are sent to an API.
     pub(crate) is_delivering: AtomicBool,
     /// The nanoseconds that this step has spent on each [`Side`].
-    busy: [AtomicU64; 2],
-    steps: Mutex<Steps>,
+    pub(crate) busy: [AtomicU64; 2],
+    pub(crate) steps: Mutex<Steps>,
 }
 
 impl Progress {

@@ -94,7 +94,7 @@ fn place(connection: Option<&Node>) -> String {
     let text = node.get("url").or(node.get("use")).unwrap_or(node).text("").unwrap_or_default();
     let kind = ["tap", "target"].into_iter().find(|key| text.is_empty() && node.get(key).is_some());
     let text = if text.contains("://") { text.split('?').next().unwrap_or_default() } else { text };
-    kind.map_or_else(|| without_passwords(text), str::to_owned)
+    if text.contains([':', '=']) { without_passwords(text) } else { kind.unwrap_or(text).to_owned() }
 }
 
 /// Whether the step, or one of its streams, has the option.

@@ -100,7 +100,7 @@ impl Schedule {
         })?;
         let name = options.zone.unwrap_or_else(|| "UTC".to_owned());
         let unknown = |_| wrong("zone", &format!("there is no time zone {name:?}")).hint("name one like Europe/Berlin");
-        let zone = name.parse().map_err(unknown)?;
+        let zone: Tz = name.parse().map_err(unknown)?;
         let delay = |text: String| {
             let delay = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(&text));
             let unfit = || wrong("retry_delay", "it takes a time of up to a day").hint("write it like 30s or 5m");

@@ -90,9 +90,9 @@ async fn log(
     environment: Environment,
     caller: Caller,
     Path((_env, id)): Path<(String, i64)>,
-    Query(LogPage { after, limit }): Query<LogPage>,
+    Query(page): Query<LogPage>,
 ) -> Reply<Json<JobLog>> {
-    let most = limit.unwrap_or(USUAL_LINES).clamp(1, MOST_LINES);
+    let (after, most) = (page.after, page.limit.unwrap_or(USUAL_LINES).clamp(1, MOST_LINES));
     let lines = environment.with(move |project| project.job_log(id, after, most)).await?;
     audit_look(&environment, &caller, id).await?;
     Ok(Json(JobLog { next: lines.last().map(|line| line.number).or(after).unwrap_or(0), lines }))

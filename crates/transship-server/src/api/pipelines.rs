@@ -68,8 +68,9 @@ async fn start(
     environment: Environment,
     caller: Caller,
     Path((_env, pipeline)): Path<(String, String)>,
-    Json(RunRequest { steps, restart, dry_run, drain, watch }): Json<RunRequest>,
+    Json(request): Json<RunRequest>,
 ) -> Reply<(StatusCode, Json<Job>)> {
+    let RunRequest { steps, restart, dry_run, drain, watch } = request;
     if drain && watch {
         return Err(Problem::invalid("a run cannot both `drain` and `watch`"));
     }
@@ -84,10 +85,10 @@ async fn start(
 async fn schedule(
     environment: Environment,
     Path((_env, pipeline)): Path<(String, String)>,
-    Query(Moment { after }): Query<Moment>,
+    Query(moment): Query<Moment>,
 ) -> Reply<Json<ScheduleOverview>> {
     let unclear = |_| Problem::invalid("`after` is not a time").hint("write it like 2027-03-27T00:00:00Z");
-    let after = after.as_deref().map(DateTime::parse_from_rfc3339).transpose().map_err(unclear)?;
+    let after = moment.after.as_deref().map(DateTime::parse_from_rfc3339).transpose().map_err(unclear)?;
     let (served, after) = (environment.app().home.clone(), after.map(|time| time.timestamp_millis()));
     environment.with(move |project| project.schedule_overview(&pipeline, &served, after)).await.map(Json)
 }

@@ -12,6 +12,7 @@ use super::fate::{Ending, decide};
 use super::log::JobLog;
 use super::{JobError, Kept};
 use crate::project::work::Outcome;
+use crate::singer::LogLine;
 use crate::{Engine, Event, Progress, Project, RunOptions, Status, Work};
 
 const BEAT: Duration = Duration::from_millis(500);
@@ -36,7 +37,7 @@ impl Project {
         }
         let (log, mut progress) = (Arc::new(JobLog::default()), Progress::default());
         let of_programs = log.clone();
-        progress.log = Some(Arc::new(move |line| of_programs.info(&format!("{}: {}", line.program, line.message))));
+        progress.log = Some(Arc::new(move |line: &LogLine| of_programs.info(&format!("{}: {}", line.program, line.message))));
         progress.stop = stop;
         let (own, (running, ended)) =
             (&Try { project: self, held, progress, log, started: Instant::now() }, mpsc::channel());
@@ -54,7 +55,7 @@ impl Project {
 impl Try<'_> {
     fn work(&self, engine: &Engine, job: &JobRecord) -> Result<Outcome> {
         let later = |_| Error::usage("the job is of a later release of transship").hint("upgrade this server");
-        let work = serde_json::from_str(&job.work).map_err(later)?;
+        let work: Work = serde_json::from_str(&job.work).map_err(later)?;
         if job.tries > 1 {
             self.log.info(&format!("{}, in try {}", if job.failures > 0 { "retrying" } else { "resuming" }, job.tries));
         }
