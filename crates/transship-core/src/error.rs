@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -33,7 +33,7 @@ pub enum Kind {
 }
 
 /// Where something went wrong, as far as it is known.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Place {
     /// A file or a table.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -224,6 +224,12 @@ impl Error {
 
     pub fn message(&self) -> &str {
         &self.0.message
+    }
+
+    /// For a person in a browser.
+    pub fn hints_without_shell(&self) -> Vec<String> {
+        let needs_shell = |hint: &str| hint.contains("`transship ") || hint.contains("`--");
+        self.hints().iter().filter(|hint| !needs_shell(hint)).cloned().collect()
     }
 
     pub fn hints(&self) -> &[String] {

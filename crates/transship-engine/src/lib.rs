@@ -65,12 +65,15 @@ pub use engine::Engine;
 pub use load::approval::Approved;
 pub use load::reconciliation::{Difference, Reconciliation};
 pub use load::undo::Undone;
-pub use progress::Progress;
+pub use progress::{Awaited, Progress, Side, StepFigures, StepState};
 pub use project::{
     Checked, DEFAULT_ENVIRONMENT, Event, Explained, Listener, Needs, PastRun, Project, RunOptions, Surroundings,
     Tested, Tried, schema,
 };
 pub use project::{Clearance, Preview, RecordStream, StoredStream};
+pub use project::{
+    Job, JobLine, PipelineOverview, Roster, ScheduleOverview, Timetable, Waiting, Work, crashed, interrupted,
+};
 pub use project::{ListedReject, LoggedChange, Rejects, RejectsOfStream, Selection, StreamState, VerifyOptions};
 pub use project::{OidcOptions, RoleRule, ServerOptions};
 pub use project::{Proposal, Site};

@@ -86,10 +86,9 @@ impl From<Error> for Problem {
             Kind::Waiting | Kind::Superseded | Kind::Cancelled | Kind::Surprise | Kind::Closed => StatusCode::CONFLICT,
             Kind::System => StatusCode::FAILED_DEPENDENCY,
         };
-        let needs_shell = |hint: &str| hint.contains("`transship ") || hint.contains("`--");
         let mut problem = Self::new(status, error.message());
         problem.error.at = error.place().clone();
-        problem.error.hints = error.hints().iter().filter(|hint| !needs_shell(hint)).cloned().collect();
+        problem.error.hints = error.hints_without_shell();
         problem
     }
 }

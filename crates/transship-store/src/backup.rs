@@ -14,6 +14,9 @@ use crate::state::{ENVIRONMENTS, FILE, SHARED_LOCK};
 use crate::{Keys, State, StatePlace, archive, disk, lock, schema};
 
 const IN_USE: &str = "another command is using the project's state";
+/// What a backup says of running processes holds no longer.
+const FORGET_PROCESSES: &str = "delete from @leases; delete from @homes; update @jobs set status = 'stopped', ended = \
+                                @time, holder = null where ended is null";
 
 /// The files of all environments, by their paths from `folder`.
 fn kept_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
@@ -115,7 +118,7 @@ impl State {
         let unpacked = trial.path().join(FILE);
         let of_backup = |text: &str| text.replace(&*unpacked.to_string_lossy(), &backup.to_string_lossy());
         let kept = Self::open(trial.path(), environment, keys.clone()).map_err(|error| error.rewritten(of_backup))?;
-        kept.database.with(|link| link.script("delete from @leases; delete from @homes"))?;
+        kept.database.with(|link| link.script(FORGET_PROCESSES))?;
 
         let (open, file) = (|| Self::open_sealed(place, folder, environment, keys.clone()), place.file(folder));
         let server = file.is_none().then(open).transpose()?;
@@ -135,7 +138,9 @@ impl State {
         }
         if let Some(file) = file {
             // SQLite would play the journal of a killed run into the new file.
-            disk::absent_is_fine(fs::remove_file(format!("{}-journal", file.display()))).map_err(failed)?;
+            for journal in ["journal", "wal", "shm"] {
+                disk::absent_is_fine(fs::remove_file(format!("{}-{journal}", file.display()))).map_err(failed)?;
+            }
             disk::write_private(&file, true, |new| io::copy(&mut File::open(&unpacked)?, new).map(drop))
                 .map_err(failed)?;
         }

@@ -142,7 +142,8 @@ impl State {
 
     /// The latest first.
     pub fn runs(&self, pipeline: Option<&str>, before: i64, most: u32) -> Result<Vec<RunRecord>> {
-        let query = format!("select {RUN_COLUMNS} from @runs where {} and id < ?3 order by id desc limit ?4", of(pipeline));
+        let query =
+            format!("select {RUN_COLUMNS} from @runs where {} and id < ?3 order by id desc limit ?4", of(pipeline));
         self.database.rows(&query, params![self.environment, pipeline.unwrap_or_default(), before, most], run_record)
     }
 

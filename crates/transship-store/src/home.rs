@@ -13,7 +13,7 @@ use crate::state::FILE;
 use crate::{State, disk};
 
 /// Tells this working folder from any other, wherever it is moved.
-const MARK: &str = "mark";
+pub(crate) const MARK: &str = "mark";
 
 #[derive(Clone, Default)]
 pub enum StatePlace {

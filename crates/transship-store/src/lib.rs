@@ -2,6 +2,7 @@
 
 mod archive;
 mod backup;
+mod board;
 mod data_keys;
 mod database;
 mod disk;
@@ -28,7 +29,8 @@ mod streams;
 mod table;
 mod vault;
 
-pub use history::{Begun, RunRecord};
+pub use board::{Board, Conclusion, Heard, JobRecord, JobStatus, NewJob, PipelineRecord};
+pub use history::{Begun, RunRecord, RunTotals};
 pub use home::StatePlace;
 pub use key::Keys;
 pub use lease::{Holding, Lease, POLL};

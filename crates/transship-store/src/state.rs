@@ -164,6 +164,6 @@ impl State {
     }
 }
 
-fn lock_path(locks: &Path, names: &[&str]) -> PathBuf {
+pub(crate) fn lock_path(locks: &Path, names: &[&str]) -> PathBuf {
     locks.join(format!("lock-{}", id::digest(&format!("{names:?}"))))
 }

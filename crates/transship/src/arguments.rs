@@ -62,6 +62,9 @@ pub enum Command {
     AnswerQuery,
     /// Prints a hardened systemd unit that runs a pipeline
     Service(crate::service::Service),
+    /// Does one of a server's jobs
+    #[command(hide = true)]
+    Job(crate::job::Job),
     /// Prints the project file's JSON Schema, for editors
     Schema,
     /// Forgets an environment's secrets, data key, store and runs. Destinations are left alone

@@ -6,6 +6,7 @@ mod checking;
 mod data;
 mod demo;
 mod init;
+mod job;
 mod keeping;
 mod loads;
 mod log;
@@ -103,7 +104,7 @@ fn dispatch(command: Command, global: &Global) -> Result<Outcome> {
         }
         Command::Run(Run { pipeline, step, variables, dry_run, restart, drain, watch }) => {
             let project = project::open(global, &variables)?;
-            let options = RunOptions { pipeline, steps: step, dry_run, restart, drain, watch };
+            let options = RunOptions { pipeline, steps: step, dry_run, restart, drain, watch, ..RunOptions::default() };
             return Ok(Some(watched(global, |progress| project.run(&engine, &options, progress, &listener))).into());
         }
         Command::Data(command) => return data::execute(command, global, &engine).map(Outcome::from),
@@ -130,6 +131,7 @@ fn dispatch(command: Command, global: &Global) -> Result<Outcome> {
         }
         Command::Records(command) => records::execute(command, global),
         Command::AnswerQuery => transship_server::answer_query(&global.surroundings(&[]), memory::resident_bytes),
+        Command::Job(job) => job::attend(&job, global, &engine),
         Command::Serve(serve) => serve::run(&serve, &global.project, global, engine),
         Command::Service(service) => service::print(&service, global),
         Command::Schema => project::schema(global),

@@ -6,7 +6,7 @@ use std::io::Write;
 use indicatif::{HumanBytes, HumanCount};
 use serde_json::{Value, json};
 use transship_core::{Kind, Notice, without_passwords};
-use transship_engine::{Report, StreamReport};
+use transship_engine::{Report, Side, StreamReport};
 
 use crate::arguments::Global;
 use crate::log;
@@ -23,8 +23,8 @@ pub fn usage(error: &clap::Error) -> i32 {
 
 /// `None` if neither side was timed.
 fn slow_side(stream: &StreamReport) -> Option<&'static str> {
-    let side = if stream.source_seconds > stream.destination_seconds { "source" } else { "destination" };
-    (stream.source_seconds + stream.destination_seconds > 0.0).then_some(side)
+    let side = Side::slower([stream.source_seconds, stream.destination_seconds])?;
+    Some(if side == Side::Source { "source" } else { "destination" })
 }
 
 pub fn with_slow_side(mut json: Value, stream: &StreamReport) -> Value {

@@ -1,6 +1,7 @@
 //! `serve`: the console, the HTTP API and the scheduler.
 
 use std::io::Write;
+use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
@@ -30,6 +31,9 @@ pub struct Serve {
     /// Allow plain HTTP on any address, since a proxy in front does the TLS. Needs --url
     #[arg(long)]
     behind_proxy: bool,
+    /// How many jobs to run at once. Endless ones do not count [default: 4]
+    #[arg(long, value_name = "N")]
+    max_runs: Option<NonZeroU16>,
     /// Only print a one-time link that makes an administrator, or gives one a new password
     #[arg(long)]
     recover: bool,
@@ -42,6 +46,7 @@ impl Serve {
         options.url = self.url.clone().or(options.url);
         options.tls.certificate = self.tls_cert.clone().or(options.tls.certificate);
         options.tls.key = self.tls_key.clone().or(options.tls.key);
+        options.max_runs = self.max_runs.or(options.max_runs);
         options.behind_proxy |= self.behind_proxy;
         options
     }

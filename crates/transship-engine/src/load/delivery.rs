@@ -109,6 +109,7 @@ impl Run<'_> {
         let rows: u64 = commits.iter().map(Commit::rows).sum();
         let weight = (progress.total.load(Relaxed) / rows.max(1)).max(1);
         progress.reset();
+        progress.is_delivering.store(true, Relaxed);
         progress.total.store(rows * weight, Relaxed);
         let streams = commits.iter().zip(streams).map(follow).collect::<Result<_>>()?;
         let follower = Follower { streams, progress, mask: &self.step.mask, weight };

@@ -74,6 +74,7 @@ impl Project {
         let mut leaves = Vec::new();
         for (name, pipeline) in &file.pipelines {
             pipeline.notifier(scope)?;
+            file.schedule(name, &file.environment)?;
             leaves.extend(pipeline.notify.leaves(&format!("{name}.notify")));
         }
         let sections = [

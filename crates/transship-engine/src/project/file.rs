@@ -47,11 +47,22 @@ pub struct ProjectFile {
 pub struct Pipeline {
     pub steps: Map,
     pub notify: Node,
+    pub schedule: Node,
 }
 
-pub fn pipeline_parts(pipeline: &Node) -> Result<[Node; 2]> {
+impl Pipeline {
+    pub fn require_steps(&self, name: &str, steps: &[String]) -> Result<()> {
+        steps.iter().find(|step| !self.steps.contains_key(*step)).map_or(Ok(()), |step| {
+            Err(Error::usage(format!("{name} has no step {step:?}"))
+                .hint(names::suggest(step, &self.steps.keys().collect::<Vec<_>>())))
+        })
+    }
+}
+
+pub fn pipeline_parts(pipeline: &Node) -> Result<[Node; 3]> {
     let [steps, notify, schedule] = pipeline.fields("a pipeline", ["steps", "notify", "schedule"])?;
-    super::schedule::check(&schedule).map(|()| [steps, notify])
+    let schedule = super::schedule::spelt_out(schedule);
+    super::schedule::check(&schedule).map(|()| [steps, notify, schedule])
 }
 
 /// Where an environment adds options to a connection that is a plain text, that text becomes their base.
@@ -64,6 +75,9 @@ fn make_room(base: &mut Node, over: &Node, path: &[&str]) {
             | ["pipelines", _, "steps", _, "from" | "to"]
     );
     match (&mut base.value, &over.value) {
+        (Value::Text(_), Value::Map(_)) if matches!(path, ["pipelines", _, "schedule"]) => {
+            *base = super::schedule::spelt_out(base.clone());
+        }
         // What one customer allows is not added to what another does.
         (Value::Map(own), Value::Map(more))
             if matches!(path, ["mappings", "lists", _]) && ALLOWING.iter().any(|key| more.contains_key(*key)) =>
@@ -124,8 +138,8 @@ impl ProjectFile {
         };
         let options = |key: &str| layers(key).into_iter().reduce(Node::merge).filter(|node| !node.is_null());
         let pipeline = |(name, pipeline): (String, Node)| {
-            let [steps, notify] = pipeline_parts(&pipeline)?;
-            Ok((name, Pipeline { steps: steps.entries("steps")?, notify }))
+            let [steps, notify, schedule] = pipeline_parts(&pipeline)?;
+            Ok((name, Pipeline { steps: steps.entries("steps")?, notify, schedule }))
         };
         let pipelines = names("pipelines")?.into_iter().filter(|(_, pipeline)| !pipeline.is_null());
         let mut file = Self {

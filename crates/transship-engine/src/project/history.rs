@@ -60,8 +60,10 @@ impl Project {
         let runs = self.runs_before(None, Some(id.saturating_add(1)), 1)?;
         match runs.first().is_some_and(|run| run.id == id) {
             true => Ok(runs),
-            false => Err(Error::usage(format!("there is no run {id} in this environment"))
-                .hint("`transship runs` lists them")),
+            false => {
+                Err(Error::usage(format!("there is no run {id} in this environment"))
+                    .hint("`transship runs` lists them"))
+            }
         }
     }
 

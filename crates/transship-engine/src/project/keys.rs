@@ -16,7 +16,7 @@ use crate::settings::node::Node;
 use crate::settings::{Scope, cascade, from_node};
 
 impl ProjectFile {
-    fn section<T: DeserializeOwned + Default>(&self, key: &str, node: Option<&Node>) -> Result<T> {
+    pub(super) fn section<T: DeserializeOwned + Default>(&self, key: &str, node: Option<&Node>) -> Result<T> {
         let mut scope = Scope::of_project(Values { file: self, state: None, fetching: Fetching::Never });
         let options = node.map(|node| from_node(&scope.fill(node)?, key, &[])).transpose();
         options.map(Option::unwrap_or_default).map_err(|error: Error| error.rewritten(|text| scope.mask(text)))

@@ -56,8 +56,10 @@ impl Project {
 
     /// Lets a step with `approve` write the rows that it has now, to the place that it names now.
     pub fn approve(&self, engine: &Engine, step: &str, progress: &Progress) -> Result<Approved> {
-        self.with_step(step, |Found { step, name, owner, .. }| match step.approve {
-            true => engine.answer(&step, &self.home(), progress, |run| run.approve(&owner)),
+        self.with_step(step, |Found { step, pipeline, name, owner }| match step.approve {
+            true => engine
+                .answer(&step, &self.home(), progress, |run| run.approve(&owner))
+                .and_then(|approved| self.note_approved(&pipeline, &name).map(|()| approved)),
             false => Err(Error::usage(format!("the step {name:?} needs no approval"))
                 .hint("`approve: true` makes it wait for one")),
         })
@@ -110,7 +112,7 @@ impl Project {
                 self.state.reject_counts()?.into_iter().filter(|(id, _)| id.pipeline == pipeline && id.step == name);
             own.filter(|_| undone.iter().all(|stream| stream.left == 0))
                 .try_for_each(|(id, _)| self.state.discard_rejects(&id))?;
-            Ok(undone)
+            self.note_undone(&pipeline, &name).map(|()| undone)
         })
     }
 }

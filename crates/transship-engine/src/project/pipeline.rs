@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use transship_connectors::Connector;
+use serde::{Deserialize, Serialize};
 use transship_connectors::fault::{self, Point};
 use transship_connectors::http::Http;
-use transship_core::{Error, Kind, Notice, Result, id, names};
+use transship_connectors::{Connector, files};
+use transship_core::{Error, Kind, Notice, Result, id};
 use transship_store::{Begun, Lease};
 
 use super::event::{Event, Listener};
@@ -22,7 +23,8 @@ use crate::run::Membership;
 use crate::settings::Scope;
 use crate::{Engine, Progress, Report, Status, Step, StreamReport, attachments};
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct RunOptions {
     /// It may be left out if the project has only one.
     pub pipeline: Option<String>,
@@ -36,6 +38,8 @@ pub struct RunOptions {
     pub drain: bool,
     /// Goes on taking new files as they arrive.
     pub watch: bool,
+    /// Whether a server runs it, so that nobody writes its input or reads its output.
+    pub is_unattended: bool,
 }
 
 /// One run of a pipeline, as far as it has come.
@@ -143,10 +147,7 @@ impl<'a> PipelineRun<'a> {
         pipeline: &'a Pipeline,
         only: &[String],
     ) -> Result<Vec<(&'a str, Resolved)>> {
-        if let Some(step) = only.iter().find(|step| !pipeline.steps.contains_key(*step)) {
-            return Err(Error::usage(format!("{name} has no step {step:?}"))
-                .hint(names::suggest(step, &pipeline.steps.keys().collect::<Vec<_>>())));
-        }
+        pipeline.require_steps(name, only)?;
         let mut steps = Vec::new();
         for (name, node) in pipeline.steps.iter().filter(|(name, _)| only.is_empty() || only.contains(name)) {
             match self.project.step(node, &mut self.scope)? {
@@ -168,16 +169,21 @@ impl<'a> PipelineRun<'a> {
         let (name, pipeline) = file.pipeline(options.pipeline.as_deref())?;
         self.report.pipeline = Some(name.clone());
         if options.dry_run {
-            return self.chosen_steps(name, pipeline, &options.steps).and_then(|steps| self.preview(&steps));
+            let steps = self.chosen_steps(name, pipeline, &options.steps)?;
+            return refuse_pipes(&steps, options).and_then(|()| self.preview(&steps));
         }
         self.notifier = pipeline.notifier(&mut self.scope)?;
         let mut steps = self.chosen_steps(name, pipeline, &options.steps)?;
         steps.iter_mut().for_each(|(_, resolved)| resolved.step.drain |= options.drain);
+        refuse_pipes(&steps, options)?;
+        let never_ends = |(_, Resolved { step, .. }): &(&str, Resolved)| step.from.is_endless() && !step.drain;
+        self.progress.is_endless.fetch_or(steps.iter().any(never_ends), Relaxed);
         if steps.iter().any(|(_, resolved)| resolved.step.keeps_records()) {
             self.project.refuse_parted_records(&mut self.scope)?;
         }
         let Some(gates) = self.gates else {
             self.watchers = watch::watchers(&steps, options)?;
+            self.progress.is_endless.fetch_or(!self.watchers.is_empty(), Relaxed);
             return if self.watchers.is_empty() {
                 self.run_steps((name, pipeline), &steps, options, started)
             } else {
@@ -208,29 +214,38 @@ impl<'a> PipelineRun<'a> {
         let run = state.begin_run(name, &names, options.restart)?;
         self.about.run = Some(run.id);
         (self.listener)(Event::RunStarted { pipeline: name, environment: &file.environment, run: run.id });
+        self.progress.begin_run();
         let outcome = steps.iter().try_for_each(|(name, resolved)| {
-            self.run_step(&run, name, resolved).inspect_err(|_| self.about.failed_step = Some(name))
+            self.progress.begin_step(name);
+            let earlier = self.file_errors.len();
+            let outcome = self.run_step(&run, name, resolved);
+            self.progress.end_step(&self.report.streams, outcome.as_ref().err().or(self.file_errors.get(earlier)));
+            outcome.inspect_err(|_| self.about.failed_step = Some(name))
         });
         self.report.is_finished = outcome.is_ok();
         let mut errors = outcome.err().into_iter().chain(std::mem::take(&mut self.file_errors));
         let outcome = errors.next().map_or(Ok(()), Err);
         errors.for_each(|error| self.note(Notice::warning(error)));
+        let status = match outcome.as_ref().map_err(Error::kind) {
+            Ok(()) => "done",
+            Err(Kind::Waiting) => "waiting",
+            Err(Kind::Cancelled) => "stopped",
+            Err(_) => "failed",
+        };
         let past = PastRun {
+            status: status.to_owned(),
+            steps: self.progress.steps(),
             seconds: started.elapsed().as_secs_f64(),
             streams: self.report.streams.clone(),
             failed_step: self.about.failed_step.map(str::to_owned),
             ..PastRun::default()
-        };
+        }
+        .counted();
         let awaited =
             if options.steps.is_empty() { names } else { pipeline.steps.keys().map(String::as_str).collect() };
-        let status = match outcome.as_ref().map_err(Error::kind) {
-            Ok(()) => "done",
-            Err(Kind::Waiting) => "waiting",
-            Err(_) => "failed",
-        };
         // A file that keeps failing must not keep the next run from reading other sources anew.
         let awaited = self.report.is_finished.then_some(&awaited[..]);
-        state.end_run(&run, awaited, status, &serde_json::to_string(&past).map_err(Error::system)?)?;
+        state.end_run(&run, awaited, &past.totals(), &serde_json::to_string(&past).map_err(Error::system)?)?;
         outcome
     }
 
@@ -245,7 +260,6 @@ impl<'a> PipelineRun<'a> {
     fn run_step(&mut self, run: &Begun, name: &'a str, resolved: &Resolved) -> Result<()> {
         let (started, project, Resolved { step, places, others, .. }) = (Instant::now(), self.project, resolved);
         self.progress.check()?;
-        self.progress.reset();
         (self.listener)(Event::StepStarted { step: name });
         let _turn = self.take_turn(run, name, step)?;
         // A database counts as unchanged, unless an earlier step has written to it anew.
@@ -301,6 +315,17 @@ impl<'a> PipelineRun<'a> {
         }
         Ok(())
     }
+}
+
+/// Rows that a server wrote to its standard output would be lost.
+fn refuse_pipes(steps: &[(&str, Resolved)], options: &RunOptions) -> Result<()> {
+    let is_piped = |step: &Step| {
+        [&step.from, &step.to].into_iter().any(|own| files::is_pipe(own) && own.url.expose() != "/dev/null")
+    };
+    steps.iter().find(|(_, own)| options.is_unattended && is_piped(&own.step)).map_or(Ok(()), |(name, _)| {
+        Err(Error::usage(format!("the step {name:?} reads or writes a pipe, so only a shell can run it"))
+            .hint("give it a file or a folder"))
+    })
 }
 
 /// The preview of a step whose source `writer` has yet to write.

@@ -95,9 +95,11 @@ impl Schedule {
         }
         // So `0 2,14 * * *` runs once when the clocks go back, as `0 2 * * *` does.
         let parser = CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).build();
-        let cron = options.cron.map(|text| parser.parse(&text).map(|cron| (cron, text))).transpose().map_err(|cause| {
-            wrong("cron", &cause.to_string()).hint("write minute, hour, day, month and weekday, as in \"0 2 * * *\"")
-        })?;
+        let cron =
+            options.cron.map(|text| parser.parse(&text).map(|cron| (cron, text))).transpose().map_err(|cause| {
+                wrong("cron", &cause.to_string())
+                    .hint("write minute, hour, day, month and weekday, as in \"0 2 * * *\"")
+            })?;
         let name = options.zone.unwrap_or_else(|| "UTC".to_owned());
         let unknown = |_| wrong("zone", &format!("there is no time zone {name:?}")).hint("name one like Europe/Berlin");
         let zone: Tz = name.parse().map_err(unknown)?;
@@ -160,6 +162,7 @@ impl ProjectFile {
     }
 
     pub(super) fn required_schedule(&self, pipeline: &str, served: &str) -> Result<Schedule> {
-        self.schedule(pipeline, served)?.ok_or_else(|| Error::absent(format!("the pipeline {pipeline:?} has no schedule")))
+        self.schedule(pipeline, served)?
+            .ok_or_else(|| Error::absent(format!("the pipeline {pipeline:?} has no schedule")))
     }
 }

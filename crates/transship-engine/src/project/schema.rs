@@ -105,7 +105,7 @@ pub fn schema() -> Value {
     let sections = json!({
         "vars": named(&json!({"type": ["string", "number", "boolean", "null"]})),
         "connections": named(&place("A place to read or write.")),
-        "pipelines": named(&object(json!({"steps": named(&defined("step")), "notify": defined("notify"), "schedule": defined("schedule")}))),
+        "pipelines": named(&object(json!({"steps": named(&defined("step")), "notify": defined("notify"), "schedule": {"anyOf": [{"type": "string"}, defined("schedule")]}}))),
         "vars_from": {"anyOf": [{"type": "string"}, defined("vars_from")]},
         "mappings": defined("mappings"),
         "state": place("Where the state is kept, if not in `.transship/`: a PostgreSQL URL, or the path of a SQLite file."),

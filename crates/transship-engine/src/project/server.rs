@@ -1,5 +1,6 @@
 //! The project's `server`: where `transship serve` listens, and how people sign in.
 
+use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
@@ -25,6 +26,8 @@ pub struct ServerOptions {
     pub behind_proxy: bool,
     /// How many hours a person stays signed in, if not 12.
     pub session_hours: Option<u16>,
+    /// How many jobs this server runs at once, if not 4. Endless ones do not count.
+    pub max_runs: Option<NonZeroU16>,
     /// An OpenID Connect provider to sign in with.
     pub oidc: Option<OidcOptions>,
 }

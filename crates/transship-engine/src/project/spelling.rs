@@ -26,7 +26,7 @@ impl ProjectFile {
         Section::of(&layer.get("mappings").cloned().unwrap_or_default())?.check_spelling()?;
         let mut connections: Vec<(String, Node)> = section("connections")?.into_iter().collect();
         for pipeline in section("pipelines")?.values() {
-            let [steps, _] = pipeline_parts(pipeline)?;
+            let [steps, ..] = pipeline_parts(pipeline)?;
             for step in steps.entries("steps")?.values() {
                 check_spelling(step, "")?;
                 let side = |side: &str| Some((side.to_owned(), step.get(side)?.clone()));

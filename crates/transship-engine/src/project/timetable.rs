@@ -48,7 +48,8 @@ impl ProjectFile {
     fn stays_home(&self, step: &Node) -> bool {
         let step = self.with_files(step, 0).unwrap_or_default();
         let sides = ["from", "to"].into_iter().filter_map(|side| self.connection(step.get(side)?, 0).ok());
-        let names_store = |node: Node| node.leaves("").iter().any(|(_, text, _)| super::resolve::mentions(text, "store"));
+        let names_store =
+            |node: Node| node.leaves("").iter().any(|(_, text, _)| super::resolve::mentions(text, "store"));
         has_option(&step, "records") || sides.chain([step.clone()]).any(names_store)
     }
 }

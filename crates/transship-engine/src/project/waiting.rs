@@ -43,7 +43,9 @@ impl Waiting {
         let step = { steps }.find(|step| matches!(step.state, StepState::Waiting | StepState::Failed));
         let (kind, message) = match (standing.state, step.and_then(|step| step.waits_for)) {
             (PipelineState::Waiting, Some(Awaited::Approval)) => (WaitingKind::Approval, "The step needs approval."),
-            (PipelineState::Waiting, Some(Awaited::Resume)) => (WaitingKind::Resume, "The step is approved, and can go on."),
+            (PipelineState::Waiting, Some(Awaited::Resume)) => {
+                (WaitingKind::Resume, "The step is approved, and can go on.")
+            }
             (PipelineState::Waiting, _) => (WaitingKind::Mapping, "Values need to be mapped."),
             (PipelineState::Interrupted, _) => (WaitingKind::Resume, "The run was interrupted, and can go on."),
             (PipelineState::Retrying, _) => (WaitingKind::Failed, "The run has failed, and will be tried again."),

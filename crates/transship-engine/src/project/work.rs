@@ -76,7 +76,13 @@ impl Project {
         }
     }
 
-    pub(super) fn work(&self, engine: &Engine, work: &Work, progress: &Progress, listener: Listener) -> Result<Outcome> {
+    pub(super) fn work(
+        &self,
+        engine: &Engine,
+        work: &Work,
+        progress: &Progress,
+        listener: Listener,
+    ) -> Result<Outcome> {
         match work {
             Work::Run(options) => Ok(Outcome::of_report(self.run(engine, options, progress, listener))),
             Work::Approve { step } => self.approve(engine, step, progress).map(|approved| Outcome::of(&approved, true)),

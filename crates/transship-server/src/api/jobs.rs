@@ -11,7 +11,11 @@ const USUAL_LINES: u32 = 200;
 const MOST_LINES: u32 = 2000;
 
 pub fn routes(api: Api) -> Api {
-    api.viewer(routes!(current)).viewer(routes!(list)).viewer(routes!(show)).viewer(routes!(log)).operator(routes!(stop))
+    api.viewer(routes!(current))
+        .viewer(routes!(list))
+        .viewer(routes!(show))
+        .viewer(routes!(log))
+        .operator(routes!(stop))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -67,7 +71,9 @@ async fn current(State(app): State<App>, caller: Caller) -> Reply<Json<CurrentJo
     responses((status = 200, description = "A page of jobs", body = JobList)))]
 async fn list(environment: Environment, Query(page): Query<HistoryPage>) -> Reply<Json<JobList>> {
     let (jobs, next) = environment
-        .with(move |project| page.read(|pipeline, before, most| project.jobs_before(pipeline, before, most), |job| job.id))
+        .with(move |project| {
+            page.read(|pipeline, before, most| project.jobs_before(pipeline, before, most), |job| job.id)
+        })
         .await?;
     Ok(Json(JobList { jobs, next }))
 }

@@ -47,7 +47,8 @@ fn of_runs(registry: &mut Registry, timetable: &Timetable, caller: &Caller) -> R
     let latest: Gauges = family(registry, "last_run_timestamp_seconds", "When the last one ended");
     for (roster, board) in timetable.boards(|environment| caller.sees(environment))? {
         let totals = board.run_totals()?;
-        for own in totals.iter().filter(|own| caller.sees(&own.environment) && roster.has_environment(&own.environment)) {
+        for own in totals.iter().filter(|own| caller.sees(&own.environment) && roster.has_environment(&own.environment))
+        {
             let with = |name, value: &str| labels(&own.environment, &own.pipeline, &[(name, value)]);
             let by_status = with("status", &own.status);
             runs.get_or_create(&by_status).inc_by(own.runs as f64);

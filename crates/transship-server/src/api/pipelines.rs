@@ -57,7 +57,10 @@ async fn list(environment: Environment) -> Reply<Json<PipelineList>> {
 /// Shows a pipeline's steps and their progress
 #[utoipa::path(get, path = "/api/environments/{env}/pipelines/{pipeline}",
     responses((status = 200, description = "The pipeline", body = PipelineOverview)))]
-async fn show(environment: Environment, Path((_env, pipeline)): Path<(String, String)>) -> Reply<Json<PipelineOverview>> {
+async fn show(
+    environment: Environment,
+    Path((_env, pipeline)): Path<(String, String)>,
+) -> Reply<Json<PipelineOverview>> {
     overviews(&environment, Some(pipeline)).await?.pop().map(Json).ok_or_else(Problem::fault)
 }
 
@@ -103,13 +106,19 @@ async fn switch(environment: &Environment, pipeline: String, is_paused: bool) ->
 /// Pauses a schedule
 #[utoipa::path(post, path = "/api/environments/{env}/pipelines/{pipeline}/schedule/pause",
     responses((status = 200, description = "The schedule", body = ScheduleOverview)))]
-async fn pause(environment: Environment, Path((_env, pipeline)): Path<(String, String)>) -> Reply<Json<ScheduleOverview>> {
+async fn pause(
+    environment: Environment,
+    Path((_env, pipeline)): Path<(String, String)>,
+) -> Reply<Json<ScheduleOverview>> {
     switch(&environment, pipeline, true).await
 }
 
 /// Turns a schedule on
 #[utoipa::path(post, path = "/api/environments/{env}/pipelines/{pipeline}/schedule/resume",
     responses((status = 200, description = "The schedule", body = ScheduleOverview)))]
-async fn resume(environment: Environment, Path((_env, pipeline)): Path<(String, String)>) -> Reply<Json<ScheduleOverview>> {
+async fn resume(
+    environment: Environment,
+    Path((_env, pipeline)): Path<(String, String)>,
+) -> Reply<Json<ScheduleOverview>> {
     switch(&environment, pipeline, false).await
 }

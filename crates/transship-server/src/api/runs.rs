@@ -55,7 +55,9 @@ struct WaitingList {
     responses((status = 200, description = "A page of runs", body = RunList)))]
 async fn list(environment: Environment, Query(page): Query<HistoryPage>) -> Reply<Json<RunList>> {
     let (runs, next) = environment
-        .with(move |project| page.read(|pipeline, before, most| project.runs_before(pipeline, before, most), |run| run.id))
+        .with(move |project| {
+            page.read(|pipeline, before, most| project.runs_before(pipeline, before, most), |run| run.id)
+        })
         .await?;
     Ok(Json(RunList { runs: runs.into_iter().map(|run| PastRun { streams: Vec::new(), ..run }).collect(), next }))
 }

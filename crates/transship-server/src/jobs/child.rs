@@ -52,7 +52,8 @@ impl Child {
         command.args(["job", &job.id.to_string(), &holder, "--log-format=text", "--project"]).arg(&app.folder);
         command.args([format!("--env={}", job.environment), format!("--memory={}", app.engine.memory)]);
         command.args(app.engine.threads.map(|threads| format!("--threads={threads}")));
-        let (input, lifeline) = io::pipe().map_or_else(|cause| (Err(cause), None), |(read, write)| (Ok(read), Some(write)));
+        let (input, lifeline) =
+            io::pipe().map_or_else(|cause| (Err(cause), None), |(read, write)| (Ok(read), Some(write)));
         let (app, state, id, started) = (app.clone(), state.clone(), job.id, Instant::now());
         let has_ended = Arc::new(AtomicBool::new(false));
         let ended = has_ended.clone();

@@ -111,7 +111,10 @@ pub enum Heard {
 pub enum Conclusion {
     Ends(JobStatus),
     /// After so many milliseconds.
-    Again { delay: i64, failures: u32 },
+    Again {
+        delay: i64,
+        failures: u32,
+    },
 }
 
 fn record(row: &Row) -> Result<JobRecord> {

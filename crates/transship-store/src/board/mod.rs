@@ -11,10 +11,10 @@ use transship_core::Result;
 
 pub use self::jobs::{Conclusion, Heard, JobRecord, JobStatus, NewJob};
 pub use self::pipelines::PipelineRecord;
-use crate::home::MARK;
-use crate::{ServerState, State, StatePlace};
 use crate::database::{Database, params};
+use crate::home::MARK;
 use crate::state::lock_path;
+use crate::{ServerState, State, StatePlace};
 
 pub struct Board {
     pub(crate) database: Database,
@@ -37,7 +37,10 @@ impl Board {
     pub fn is_running(&self, environment: &str, pipeline: &str) -> Result<bool> {
         if self.database.is_shared() {
             let query = "select 1 from @leases where environment = ?1 and kin = ?2 and expires > @now limit 1";
-            return Ok(self.database.value::<i64>(query, params![environment, format!("pipeline {pipeline}")])?.is_some());
+            return Ok(self
+                .database
+                .value::<i64>(query, params![environment, format!("pipeline {pipeline}")])?
+                .is_some());
         }
         let file = File::open(lock_path(&self.locks, &[environment, pipeline]));
         Ok(file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))))

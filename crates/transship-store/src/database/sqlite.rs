@@ -1,6 +1,7 @@
 //! A state in a SQLite file.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rusqlite::types::Value;
@@ -11,6 +12,8 @@ use super::{Access, Link, Params, Row, translated};
 
 const WORDS: [(&str, &str); 3] =
     [("@now", "cast(unixepoch('subsec') * 1000 as integer)"), ("@time", "strftime('%Y-%m-%dT%H:%M:%SZ')"), ("@", "")];
+/// How long a writer waits for another, which may be adding a million rejects.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Sqlite {
     connection: Mutex<Connection>,
@@ -22,6 +25,7 @@ struct Open<'a>(&'a Connection, &'a Path);
 impl Sqlite {
     pub fn open(path: &Path) -> Result<Self> {
         let connection = Connection::open(path).map_err(|cause| failed(path, &cause))?;
+        connection.busy_timeout(PATIENCE).map_err(|cause| failed(path, &cause))?;
         // What is deleted or replaced is overwritten in the file.
         connection.pragma_update(None, "secure_delete", true).map_err(|cause| failed(path, &cause))?;
         Ok(Self { connection: Mutex::new(connection), path: path.to_owned() })

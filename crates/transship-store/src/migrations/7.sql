@@ -17,3 +17,26 @@ create table @reject_counts (
 insert into @reject_counts (environment, pipeline, step, stream, cause, amount)
     select environment, pipeline, step, stream, 0, count(*) from @rejects group by 1, 2, 3, 4;
 create index @schema_changes_of_environment on @schema_changes (environment, id);
+alter table @runs add column job integer;
+create index @runs_of_environment on @runs (environment, id);
+create index @runs_of_pipeline on @runs (environment, pipeline, id);
+create table @run_totals (
+    environment text, pipeline text, status text, runs integer not null, rows_read integer not null,
+    rows_written integer not null, rows_rejected integer not null, millis integer not null, latest integer not null,
+    primary key (environment, pipeline, status));
+create table @pipelines (
+    environment text, pipeline text, last_run integer, last_job integer, rule text, due integer, paused integer,
+    primary key (environment, pipeline));
+create table @jobs (
+    id integer primary key autoincrement, environment text not null, pipeline text not null, lane text not null,
+    kind text not null, subject text not null, work text not null, asker text, retries integer not null,
+    retry_delay integer not null, status text not null, created text not null, started text, ended text,
+    due integer not null, tries integer not null default 0, failures integer not null default 0,
+    endless integer not null default 0, holder text, stopper text, run integer, progress text, trouble text,
+    sealed blob);
+create unique index @open_jobs on @jobs (environment, lane) where ended is null;
+create index @jobs_of_environment on @jobs (environment, id);
+create index @jobs_of_pipeline on @jobs (environment, pipeline, id);
+create index @jobs_of_subject on @jobs (environment, kind, subject, id);
+create table @job_lines (
+    job integer, number integer, environment text not null, sealed blob not null, primary key (job, number));

@@ -17,8 +17,8 @@ use crate::{State, StatePlace};
 /// The project's state, of no environment. It holds no lock, so a backup, a restore or an erase can go on beside it.
 #[derive(Clone)]
 pub struct ServerState {
-    place: StatePlace,
-    working_folder: PathBuf,
+    pub(crate) place: StatePlace,
+    pub(crate) working_folder: PathBuf,
     /// A file is opened anew each time, since a restore replaces it.
     shared: Option<Database>,
 }

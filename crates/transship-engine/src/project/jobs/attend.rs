@@ -37,7 +37,8 @@ impl Project {
         }
         let (log, mut progress) = (Arc::new(JobLog::default()), Progress::default());
         let of_programs = log.clone();
-        progress.log = Some(Arc::new(move |line: &LogLine| of_programs.info(&format!("{}: {}", line.program, line.message))));
+        progress.log =
+            Some(Arc::new(move |line: &LogLine| of_programs.info(&format!("{}: {}", line.program, line.message))));
         progress.stop = stop;
         let (own, (running, ended)) =
             (&Try { project: self, held, progress, log, started: Instant::now() }, mpsc::channel());

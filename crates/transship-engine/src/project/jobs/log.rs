@@ -98,7 +98,8 @@ impl Project {
     /// In order: the first lines after a number, or without one the last.
     pub fn job_log(&self, id: i64, after: Option<i64>, most: u32) -> Result<Vec<JobLine>> {
         let lines = self.state.job_lines(self.job_record(id)?.id, after, most)?;
-        let read = |(number, json): (i64, Vec<u8>)| serde_json::from_slice(&json).map(|line| JobLine { number, ..line });
+        let read =
+            |(number, json): (i64, Vec<u8>)| serde_json::from_slice(&json).map(|line| JobLine { number, ..line });
         lines.into_iter().map(read).collect::<Result<_, _>>().map_err(Error::system)
     }
 }
