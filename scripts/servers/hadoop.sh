@@ -1,5 +1,6 @@
 # Two throwaway Hadoop clusters, each with a Hive metastore, and Spark as the judge. The jars come from PyPI's pyspark.
 # `plain` has one NameNode and a mock key server. `secure` has two NameNodes, Kerberos, and encryption on every wire.
+# MariaDB is their source, and MinIO another place for tables.
 
 # These servers listen on every interface, so they and their tests get a network that has only loopback.
 isolate() {
@@ -12,7 +13,7 @@ isolate() {
 
 cargo() {
     # The build may need the network.
-    command cargo "${@:1:4}" --no-run -- --list >/dev/null
+    command cargo "${@:1:5}" --no-run -- --list >/dev/null
     "${isolated[@]}" cargo "$@"
 }
 
@@ -130,6 +131,13 @@ start() {
     start_kerberos &>"$scratch/kerberos.log"
     start_plain
     start_secure
+    local server
+    for server in mysql minio; do
+        mkdir "$scratch/$server"
+        # shellcheck source=/dev/null
+        source "scripts/servers/$server.sh"
+        scratch=$scratch/$server start
+    done
     if ! { await listens 28021 && await "${isolated[@]}" "$conf/hadoop" hdfs.tools.DFSHAAdmin -transitionToActive n1 &&
         await listens 19083 && await listens 29083 && await is_up plain && await is_up secure; }; then
         tail -n 20 "$scratch"/*.log >&2

@@ -7,8 +7,8 @@ start() {
     port=$(free_port)
     password=$(python3 -c 'import secrets; print(secrets.token_hex(12))')
     MINIO_ROOT_USER=test MINIO_ROOT_PASSWORD=$password MINIO_UPDATE=off MINIO_BROWSER=off \
-        minio server "$scratch/s3" --certs-dir "$scratch/certs" --address "127.0.0.1:$port" &>"$scratch/log" &
-    if ! await curl -f --noproxy '*' "http://127.0.0.1:$port/minio/health/cluster"; then
+        "${isolated[@]}" minio server "$scratch/s3" --certs-dir "$scratch/certs" --address "127.0.0.1:$port" &>"$scratch/log" &
+    if ! await "${isolated[@]}" curl -f --noproxy '*' "http://127.0.0.1:$port/minio/health/cluster"; then
         cat "$scratch/log" >&2
         return 1
     fi

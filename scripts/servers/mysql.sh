@@ -16,7 +16,7 @@ serve() {
     password=$(openssl rand -hex 12)
     port=$(free_port)
     # The zone and the mode are unusual, so that tests can see that they change no value.
-    "$1" "${files[@]}" "${@:2}" --socket="$scratch/socket" --bind-address=127.0.0.1 --port="$port" --skip-name-resolve \
+    "${isolated[@]}" "$1" "${files[@]}" "${@:2}" --socket="$scratch/socket" --bind-address=127.0.0.1 --port="$port" --skip-name-resolve \
         --ssl-cert="$scratch/server.crt" --ssl-key="$scratch/server.key" --default-time-zone=+05:30 \
         --innodb-flush-log-at-trx-commit=0 --sql-mode=STRICT_TRANS_TABLES,ANSI_QUOTES >"$scratch/log" 2>&1 &
     await "${client[@]}" -e 'select 1' || { cat "$scratch/log" >&2 && return 1; }

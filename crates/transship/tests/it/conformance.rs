@@ -4,6 +4,7 @@
 //! - Text files carry no types, so they are read back with the types declared.
 //! - SQLite keeps other writers out with its lock, so its fence is tested within one connection.
 //! - SQLite's numbers have 15 digits. It refuses longer ones as unfit, and takes them as text.
+//! - A Hive table's columns have the names that Hive allows.
 //! - MongoDB adds an `_id`, and has one type for dates and times, in UTC. What is too long or too fine for it is text.
 
 use std::sync::{Arc, Mutex};
@@ -227,7 +228,9 @@ fn names_are_data(subject: &Subject) {
         ["select", "two words", "a\"b", "it's", "x); drop table t; --", "a.b", "Größe", "a,b", "%s $1 ?", "1st"];
     let rows = batch(names.map(|name| (name, Arc::new(Int64Array::from(vec![1, 2])) as ArrayRef)).into());
     subject.write(None, std::slice::from_ref(&rows));
-    assert_eq!(subject.read(&rows), read::rows(&rows));
+    let stored =
+        if subject.connection.hive.is_some() { subject.destination().fit(fields(&rows)) } else { fields(&rows) };
+    assert_eq!(subject.read(&convert(&rows, &stored, Latitude::Given)), read::rows(&rows));
 }
 
 fn modes_do_what_they_say(subject: &Subject) {

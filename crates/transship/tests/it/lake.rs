@@ -12,12 +12,12 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 
 use crate::support::{Sandbox, check_each, read, sorted};
 
-fn xml(body: &str) -> String {
+pub fn xml(body: &str) -> String {
     format!("<configuration xmlns:xi=\"http://www.w3.org/2001/XInclude\">\n{body}</configuration>\n")
 }
 
 /// From lines like `name=value`. A `!` before the name makes it final.
-fn properties(lines: &str) -> String {
+pub fn properties(lines: &str) -> String {
     let property = |line: &str| {
         let (name, value) = line.trim_start_matches('!').split_once('=').unwrap();
         format!(
@@ -87,6 +87,13 @@ fn what_cannot_be_honoured_is_refused_by_name() {
     let cases = [
         ("<configuration>\n<property>\n</configuration>".to_owned(), "core-site.xml, line 3"),
         (String::new(), "the XML is malformed"),
+        ("<configuration>".repeat(100_000), "more than 16 deep"),
+        (whole("hive.exec.default.partition.name=none"), "hive.exec.default.partition.name = none"),
+        (
+            whole(&format!("metastore.thrift.uris={address}\nmetastore.catalog.default=spark")),
+            "catalog.default = spark",
+        ),
+        (whole(&format!("metastore.thrift.uris={address}\nmetastore.client.auth.mode=PLAIN")), "auth.mode = PLAIN"),
         ("<html/>".to_owned(), "not Hadoop's configuration"),
         (xml(&format!("<xi:include href='http://{address}/a.xml'/>")), "only local files"),
         (xml("<xi:include href='absent.xml'/>"), "absent.xml"),
@@ -179,6 +186,12 @@ fn a_partition_value_stays_in_its_folder() {
     );
     sandbox.write("t.csv", "id,Line\n5,\"\"\n");
     sandbox.refuses("t.csv out/ --mode append --set to.hive.database=erp", 1, &["read back as null"]);
+    sandbox.write("t.csv", "id,Line\n5,\"NULL \"\n");
+    sandbox.refuses("t.csv out/ --mode append --set to.hive.database=erp", 1, &["cannot tell it from"]);
+    sandbox.write("t.csv", format!("{},a,b,c,d\n1{}\n", "n".repeat(129), format!(",{}", "x".repeat(200)).repeat(4)));
+    let replace = "t.csv out/ --mode replace --set to.hive.database=erp --set partition_by";
+    sandbox.refuses(&format!("{replace}=a,b,c,d"), 1, &["keeps only 767 characters"]);
+    sandbox.refuses(&format!("{replace}={}", "n".repeat(129)), 2, &["longer than Hive's metastore keeps"]);
 }
 
 #[test]
@@ -215,11 +228,15 @@ fn the_template_runs_at_once_in_dev() {
     sandbox.run("transship check --env dev").succeeds();
 }
 
+pub fn manuals_project() -> String {
+    let manual = std::fs::read_to_string("../../docs/lake.md").unwrap();
+    manual.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap().to_owned()
+}
+
 #[test]
 fn the_manuals_project_runs_in_dev_and_is_valid_in_prod() {
-    let (sandbox, manual) = (Sandbox::new(), std::fs::read_to_string("../../docs/lake.md").unwrap());
-    let yaml = manual.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
-    sandbox.write("transship.yaml", yaml.replace("/etc/hadoop/conf", "conf"));
+    let sandbox = Sandbox::new();
+    sandbox.write("transship.yaml", manuals_project().replace("/etc/hadoop/conf", "conf"));
     sandbox.write("conf/core-site.xml", xml(&properties("fs.defaultFS=hdfs://namenode.example.com")));
     sandbox.write("orders.csv", "id,region,total,updated_at\n1,north,5,2031-01-01 00:00:00\n");
     sandbox.run("transship copy orders.csv dev/erp.sqlite && transship run --env dev").succeeds();

@@ -6,14 +6,19 @@ pub const ROWS: i64 = 60_000;
 
 /// `$FROM` has the table `t (id, v, pad)` of about 12 MB, with the ids 1 to [`ROWS`] and `v` equal to `id`.
 pub fn check(sandbox: &Sandbox, change: impl Fn(&str)) {
-    let command = |options: &str| format!("transship copy \"$FROM\" out/ --stream t {options}");
+    check_into(sandbox, "out/", || "out/".to_owned(), change);
+}
+
+/// `local` gives the path of the folder `to`, or of a new copy of it.
+pub fn check_into(sandbox: &Sandbox, to: &str, local: impl Fn() -> String, change: impl Fn(&str)) {
+    let command = |options: &str| format!("transship copy \"$FROM\" {to} --stream t {options}");
     let kill = |options: &str| {
         let killed = sandbox.run(&format!("TRANSSHIP_FAULT=2 {} --threads 1", command(options)));
         killed.says(&["aborted at PartStaged"]);
     };
     let rows = || {
         let numbers = |row: String| Vec::from_iter(row.split('|').take(2).map(|number| number.parse::<i64>().unwrap()));
-        sorted(read::folder(sandbox.path("out/t")).into_iter().map(numbers).collect())
+        sorted(read::folder(sandbox.path(local() + "t")).into_iter().map(numbers).collect())
     };
     kill("--cursor v");
     assert!(rows().is_empty());
@@ -35,5 +40,5 @@ pub fn check(sandbox: &Sandbox, change: impl Fn(&str)) {
     // Other options make another load.
     kill("--mode replace");
     assert!(!sandbox.run(&command("--mode replace --select id --select v")).succeeds().stderr.contains("snapshots"));
-    assert!(rows().len() as i64 == ROWS && !sandbox.files("out").concat().contains("stage-"));
+    assert!(rows().len() as i64 == ROWS && !sandbox.files(&local()).concat().contains("stage-"));
 }

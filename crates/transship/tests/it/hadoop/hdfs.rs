@@ -1,11 +1,11 @@
 //! HDFS as a file connection.
 
-use std::io::{Read, Write};
-use std::net::{Shutdown, TcpListener, TcpStream};
-
-use super::{NAMENODE, client_of};
+use super::NAMENODE;
+use super::client_of;
+use super::relay::{Loss, Relay};
 use crate::conformance;
 use crate::support::place::{Place, System};
+use crate::support::{assert_same, sorted};
 
 #[test]
 #[ignore = "needs Hadoop"]
@@ -33,47 +33,90 @@ fn assert_unchanged_until_rerun(place: &Place) {
     assert_eq!(place.leftovers(&["t"]), [""; 0]);
 }
 
+/// More than a block of 1 MiB, even as Parquet.
+fn large_csv() -> String {
+    let rows = (0..100_000u128)
+        .map(|id| format!("{id},x{:032x}\n", id.wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835)));
+    format!("id,name\n{}", rows.collect::<String>())
+}
+
 #[test]
 #[ignore = "needs Hadoop"]
 fn a_full_disk_leaves_the_table_as_it_was() {
     let (place, admin) = (with_two_rows(), client_of("plain"));
     let quota = |call: &str| admin.run(&format!("$HADOOP hdfs.tools.DFSAdmin {call} {}", place.url)).succeeds();
-    let rows = (0..100_000u128)
-        .map(|id| format!("{id},x{:032x}\n", id.wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835)));
-    place.sandbox.write("t.csv", format!("id,name\n{}", rows.collect::<String>()));
+    place.sandbox.write("t.csv", large_csv());
     quota("-setSpaceQuota 1500k");
     let failed = place.sandbox.try_copy("t.csv $TO --mode replace --set to.hadoop.dfs.blocksize=1m");
     assert!(!failed.fails(1, &["quota", "free some space"]).stderr.contains("at org.apache"));
+    // There are names enough for the staged files, but not for their partitions' folders too.
     quota("-clrSpaceQuota");
+    quota("-setQuota 40");
+    place.sandbox.write("t.csv", format!("id,name\n{}", String::from_iter((0..25).map(|id| format!("{id},n{id}\n")))));
+    place.sandbox.try_copy("t.csv $TO --mode replace --set partition_by=name").fails(1, &["NameSpace quota"]);
+    assert!(!admin.run(&format!("$HADOOP fs.FsShell -ls {}t", place.url)).succeeds().stdout.contains("name="));
     assert_unchanged_until_rerun(&place);
 }
 
 #[test]
 #[ignore = "needs Hadoop"]
 fn a_dropped_connection_leaves_the_table_as_it_was() {
-    let (place, listener) = (with_two_rows(), TcpListener::bind("127.0.0.1:0").unwrap());
-    let url = place.url.replace(NAMENODE, &listener.local_addr().unwrap().to_string());
-    let url = format!("{url} --set to.hadoop.dfs.client.failover.sleep.max.millis=10");
-    // It passes calls on until the first file of rows is being written.
-    let relay = std::thread::spawn(move || {
-        let (client, server) = (listener.accept().unwrap().0, TcpStream::connect(NAMENODE).unwrap());
-        std::thread::scope(|scope| {
-            scope.spawn(|| std::io::copy(&mut &server, &mut &client));
-            let mut call = [0; 4096];
-            while let Ok(count @ 1..) = (&client).read(&mut call) {
-                let text = String::from_utf8_lossy(&call[..count]);
-                if text.contains("fsync") && text.contains(".part") {
-                    break;
-                }
-                (&server).write_all(&call[..count]).unwrap();
-            }
-            drop(listener);
-            [&client, &server].iter().for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
-        });
-    });
-    place.sandbox.try_copy(&format!("t.csv {url} --mode replace")).fails(1, &["the connection to HDFS failed"]);
-    relay.join().unwrap();
+    let (place, relay) = (with_two_rows(), Relay::start(Loss::Server, &[("fsync", ".part")]));
+    let url = place.url.replace(NAMENODE, &relay.address);
+    let copy = format!("t.csv {url} --mode replace --set to.hadoop.dfs.client.failover.sleep.max.millis=10");
+    place.sandbox.try_copy(&copy).fails(1, &["the connection to HDFS failed"]);
     assert_unchanged_until_rerun(&place);
+}
+
+/// As in a failover, the calls that write are cut off, one of each kind.
+fn survives(loss: Loss) {
+    let of_rows = ["create", "addBlock", "complete"].map(|method| (method, ".part"));
+    // Only the call for a later block names the pool of the one before.
+    let others = [
+        ("addBlock", "BP-"),
+        ("mkdirs", "stage-"),
+        ("rename2", "/manifest-"),
+        ("rename2", "/part-"),
+        ("delete", "/manifest-"),
+    ];
+    let (place, relay) = (with_two_rows(), Relay::start(loss, &[&of_rows[..], &others].concat()));
+    let url = place.url.replace(NAMENODE, &relay.address);
+    place.sandbox.write("t.csv", large_csv());
+    place.sandbox.copy(&format!("t.csv {url} --mode replace --threads 1 --set to.hadoop.dfs.blocksize=1m"));
+    assert_eq!(relay.unmet(), [("", ""); 0]);
+    assert_same(&place.rows("t"), &sorted(large_csv().lines().skip(1).map(|row| row.replace(',', "|")).collect()));
+    assert_eq!(place.leftovers(&["t"]), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs Hadoop"]
+fn calls_that_were_lost_are_repeated() {
+    survives(Loss::Call);
+}
+
+#[test]
+#[ignore = "needs Hadoop"]
+fn calls_whose_answers_were_lost_count_once() {
+    survives(Loss::Answer);
+}
+
+#[test]
+#[ignore = "needs Hadoop"]
+fn a_partition_of_another_user_stops_a_commit_before_it_is_decided() {
+    let sandbox = client_of("plain").with("HADOOP_CONF_DIR", super::servers().join("plain"));
+    let copy = "transship copy t.csv hdfs://$DIR/ --set partition_by=day --mode";
+    sandbox.write("t.csv", "id,day\n1,1\n2,2\n").run(&format!("{copy} append")).succeeds();
+    sandbox.run("$HADOOP fs.FsShell -chown etl $DIR $DIR/t $DIR/t/_transship $DIR/t/day=1").succeeds();
+    sandbox.write("t.csv", "id,day\n3,3\n");
+    sandbox.run(&format!("HADOOP_USER_NAME=etl {copy} replace")).fails(1, &["Permission denied", "day=2"]);
+    assert_eq!(sandbox.copy("hdfs://$DIR/ - --format csv").stdout, "id,day\n1,1\n2,2\n");
+}
+
+#[test]
+#[ignore = "needs Hadoop"]
+fn a_cluster_that_sends_blocks_in_clear_is_refused_if_they_are_to_be_encrypted() {
+    let copy = "t.csv $TO --mode append --set to.hadoop.dfs.encrypt.data.transfer=true";
+    with_two_rows().sandbox.try_copy(copy).fails(2, &["dfs.encrypt.data.transfer = true cannot be honoured"]);
 }
 
 #[test]

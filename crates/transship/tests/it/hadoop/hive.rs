@@ -1,60 +1,13 @@
 //! Tables in a real metastore, as Spark reads them. Spark is slow to start, so they are one test.
 
-use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
-use std::process::{Child, ChildStdout, Command, Stdio};
-use std::sync::Mutex;
 
-use super::{client_of, servers};
-use crate::support::{Sandbox, check_each, data, read, sorted};
-
-struct Spark(Mutex<(Child, BufReader<ChildStdout>)>, #[expect(dead_code, reason = "its working folder")] Sandbox);
-
-impl Spark {
-    fn start() -> Self {
-        let folder = Sandbox::new();
-        let mut child = Command::new(std::env::var_os("TRANSSHIP_TEST_SPARK_PYTHON").unwrap())
-            .args(["-c", include_str!("spark.py")])
-            .env("HADOOP_CONF_DIR", servers().join("plain"))
-            .envs([("SPARK_LOCAL_IP", "127.0.0.1"), ("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1")])
-            .current_dir(folder.path(""))
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap();
-        let answers = BufReader::new(child.stdout.take().unwrap());
-        Self(Mutex::new((child, answers)), folder)
-    }
-
-    #[track_caller]
-    fn sql(&self, statement: &str) -> Vec<String> {
-        let mut line = String::new();
-        {
-            let (child, answers) = &mut *self.0.lock().unwrap();
-            writeln!(child.stdin.as_ref().unwrap(), "{}", serde_json::json!(statement)).unwrap();
-            answers.read_line(&mut line).unwrap();
-        }
-        assert!(!line.starts_with("[\"failed"), "{statement}: {line:.1500}");
-        sorted(serde_json::from_str(&line).unwrap())
-    }
-
-    /// As the table is now, whatever Spark remembers of it.
-    #[track_caller]
-    fn select(&self, what: &str, table: &str) -> Vec<String> {
-        self.sql(&format!("refresh table {table}"));
-        self.sql(&format!("select {what} from {table}"))
-    }
-}
-
-impl Drop for Spark {
-    fn drop(&mut self) {
-        self.0.get_mut().unwrap().0.wait().unwrap();
-    }
-}
+use super::judge::Spark;
+use super::{client_of, metastore, servers};
+use crate::support::{MariaDb, Sandbox, check_each, data, read, sorted};
 
 /// A sandbox in which `$TO` is a folder of tables, with its flags, and their database.
-fn lake() -> (Sandbox, String) {
+pub fn lake() -> (Sandbox, String) {
     let sandbox = client_of("plain").with("HADOOP_CONF_DIR", servers().join("plain"));
     let database = sandbox.run("printf ${DIR#/}").stdout;
     (sandbox.with("TO", format!("hdfs:///{database}/ --set to.hive.database={database}")), database)
@@ -115,6 +68,41 @@ fn chinook_goes_to_a_folder_in_dev_and_to_hive_in_prod(spark: &Spark) {
     rusqlite::Connection::open(sandbox.path("erp.sqlite")).unwrap().execute_batch(moves).unwrap();
     sandbox.run("transship run --env prod").succeeds();
     assert_sums_agree();
+}
+
+/// With MariaDB in Oracle's place, and without Kerberos.
+fn the_manuals_project_runs_in_prod_whenever_it_is_killed(spark: &Spark) {
+    let conf = servers().join("plain").display().to_string();
+    let (erp, sandbox) = MariaDb::prepared(&format!(
+        "create table etl_params (name text, value text); insert into etl_params values ('hadoop_conf', '{conf}');
+         create table orders (id int primary key, region text, total decimal(9,2), updated_at datetime(6));
+         insert into orders select seq, concat('r/', seq % 5), seq / 100, '2031-01-01' + interval seq hour from {}",
+        MariaDb::counting(5000)
+    ));
+    let yaml = crate::lake::manuals_project()
+        .replace("oracle://etl@erp/ORCL", &erp.url().replace(&format!(":{}", erp.password), ""))
+        .replace("vars: {hadoop_conf: /etc/hadoop/conf}", "")
+        .replace(", kerberos: {keytab: /etc/security/etl.keytab}", "");
+    let sandbox = sandbox.with("CONTROL_URL", erp.url());
+    let secret = format!("echo {} | transship secret set erp --env prod", erp.password);
+    sandbox.write("transship.yaml", yaml).run(&secret).succeeds();
+    let moves =
+        "update orders set region = 'new', total = total + 1, updated_at = '2032-01-01' where id % 5 = 0 or id = 1";
+    for change in ["select 1", moves] {
+        erp.query(change);
+        let run = |step: i32| {
+            sandbox.run(&format!("timeout -s KILL {} transship run --env prod || exit", 0.01 * 1.4_f64.powi(step)))
+        };
+        let (kills, last) = (0..).map(run).enumerate().find(|(_, outcome)| outcome.code != 137).unwrap();
+        assert!(last.succeeds().code == 0 && kills > 0);
+        let sums = "select region, count(*), sum(total) from";
+        spark.sql("refresh table erp.orders");
+        assert_eq!(
+            spark.sql(&format!("{sums} erp.orders group by 1")),
+            sorted(erp.query(&format!("{sums} orders group by 1")))
+        );
+        assert_eq!(spark.sql("show partitions erp.orders").len(), 5);
+    }
 }
 
 /// The merge adds a column and a partition, and empties another.
@@ -212,6 +200,11 @@ fn a_table_of_others_is_not_altered_unasked(spark: &Spark) {
 fn spark_reads_the_tables() {
     let checks = [
         ("chinook", chinook_goes_to_a_folder_in_dev_and_to_hive_in_prod as fn(&Spark)),
+        ("manual", the_manuals_project_runs_in_prod_whenever_it_is_killed),
+        ("grants", metastore::grants_outlast_a_replace),
+        ("statistics", metastore::statistics_go_with_the_rows_that_they_describe),
+        ("refused", metastore::a_refused_partition_can_be_replaced),
+        ("elsewhere", metastore::an_adopted_table_keeps_its_partitions),
         ("killed", a_killed_merge_is_finished_by_its_rerun),
         ("values", values_arrive_exactly_and_the_ddl_makes_the_same_table),
         ("changes", a_table_follows_its_folder),

@@ -2,6 +2,9 @@
 
 mod hdfs;
 mod hive;
+mod judge;
+mod metastore;
+mod relay;
 mod secure;
 
 use std::path::{Path, PathBuf};

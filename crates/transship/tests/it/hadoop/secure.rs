@@ -31,4 +31,22 @@ fn logins_last_through_a_failover() {
     sandbox.run(&format!("({input}) | transship copy - {append} --set from.format=csv")).succeeds();
     let read = sandbox.copy("hdfs://$DIR/ - --format csv --set from.kerberos.keytab=$SERVERS/etl.keytab");
     assert_eq!(read.stdout, "id,region\n1,north\n2,south\n");
+
+    // The DataNode comes back with less protection than the settings ask.
+    let weaker = "kill -9 $(<$SERVERS/secure-datanode.pid); sleep 1
+        KRB5CCNAME=FILE:$SERVERS/tickets $HADOOP hdfs.server.datanode.DataNode -Ddfs.data.transfer.protection=integrity &>log &
+        trap \"kill $!\" EXIT";
+    let accepting = "--set from.hadoop.dfs.data.transfer.protection=privacy,integrity";
+    let read = "transship copy hdfs://$DIR/ - --set from.kerberos.keytab=$SERVERS/etl.keytab";
+    let refused = sandbox.run(&format!(
+        "{weaker}; for _ in {{1..60}}; do {read} {accepting} 2>/dev/null && break; sleep 1; done
+         {read}; transship copy t.csv hdfs://$DIR/u.csv {keytab}"
+    ));
+    assert_eq!(refused.stdout.lines().count(), 2);
+    assert_eq!(
+        refused.stderr.matches("dfs.data.transfer.protection = privacy cannot be honoured").count(),
+        2,
+        "{}",
+        refused.stderr
+    );
 }

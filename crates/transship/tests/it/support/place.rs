@@ -77,7 +77,7 @@ impl Place {
     }
 
     /// Copies a bucket's objects to where the local systems have their files, and gives the destination's path there.
-    fn local_path(&self) -> String {
+    pub fn local_path(&self) -> String {
         if let Some(hdfs) = &self.hdfs {
             hdfs.download(&self.sandbox.path("to"));
             return self.url.replace(&hdfs.url(), &self.sandbox.path("to").display().to_string());
@@ -122,7 +122,7 @@ impl Place {
     /// Staged files and tables, notes of unfinished runs and temporary files: all that is not `streams` themselves.
     pub fn leftovers(&self, streams: &[&str]) -> Vec<String> {
         let kept = format!(
-            r"^to/(t\.[a-z.]+|db\.sqlite|lake/({})/(_transship/manifest-\d+|(\w+=[^/]+/)*part-[^/]+))$",
+            r"^to/(t\.[a-z.]+|db\.sqlite|lake/({})/(_transship/(manifest-\d+|table\.sql)|(\w+=[^/]+/)*part-[^/]+))$",
             streams.join("|")
         );
         let kept = regex::Regex::new(&kept).unwrap();

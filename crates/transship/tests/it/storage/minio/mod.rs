@@ -30,6 +30,30 @@ fn conforms() {
     let systems =
         [("prefix", System::Prefix), ("csv.gz", System::Object("csv.gz")), ("parquet", System::Object("parquet"))];
     check_each(systems, |_, system| conformance::check(system));
+    let hive =
+        |place: &Place| transship_connectors::Connection { hive: Some(Default::default()), ..place.connection() };
+    conformance::check_through(System::Prefix, hive);
+}
+
+#[test]
+#[ignore = "needs MinIO"]
+fn a_hive_table_takes_its_server_and_keys_from_hadoops_files() {
+    use crate::lake::{properties, xml};
+    let (bucket, sandbox) = (Bucket::new(), Sandbox::new().with("AWS_EC2_METADATA_DISABLED", "true"));
+    let (Bucket { name, user, password, .. }, host) = (&bucket, bucket.endpoint.trim_start_matches("http://"));
+    let settings = format!(
+        "fs.s3a.endpoint={host}\nfs.s3a.connection.ssl.enabled=false\nfs.s3a.access.key={user}\n\
+         fs.s3a.secret.key=other\nfs.s3a.bucket.{name}.secret.key={password}"
+    );
+    sandbox.write("conf/core-site.xml", xml(&properties(&settings))).write("t.csv", "id,day\n1,a/b\n");
+    let copy =
+        format!("t.csv s3a://{name}/w/ --set to.hadoop_conf=conf --set to.hive.database=erp --set partition_by=day");
+    let encrypting = format!("{copy} --set to.hadoop.fs.s3a.encryption.algorithm=SSE-KMS");
+    sandbox.try_copy(&encrypting).fails(2, &["fs.s3a.encryption.algorithm = SSE-KMS cannot be honoured"]);
+    sandbox.copy(&copy);
+    bucket.download(&sandbox.path("conf"));
+    assert_eq!(crate::support::read::folder(sandbox.path("conf/w/t")), ["1|a%2Fb"]);
+    assert!(sandbox.read("conf/w/t/_transship/table.sql").contains(&format!("LOCATION 's3a://{name}/w/t'")));
 }
 
 #[cfg(debug_assertions)]
