@@ -16,7 +16,7 @@
 //   button[data-suggest]           Gives the empty fields that it selects their `data-suggestion`.
 
 /** @typedef {HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement} Field */
-/** @typedef {{ message: string, at?: string, hints?: string[] }} Problem */
+/** @typedef {{ message: string, at?: object, hints?: string[] }} Problem */
 /** @typedef {Map<string, Tree | string>} Tree Its leaves are JSON texts, and a list's keys are in brackets. */
 
 class Refusal extends Error {
@@ -191,7 +191,8 @@ document.addEventListener("submit", async (event) => {
   try {
     await submit(form, { ...dataset, ...event.submitter?.dataset });
   } catch (error) {
-    show(form, document.getElementById("problem"), error instanceof Refusal ? error.problem : { message: String(error) });
+    const problem = error instanceof Refusal ? error.problem : { message: String(error) };
+    show(form, document.getElementById("problem"), { error: problem });
   } finally {
     form.ariaBusy = null;
   }
