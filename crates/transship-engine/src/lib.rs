@@ -71,6 +71,7 @@ pub use project::{
     Tested, Tried, schema,
 };
 pub use project::{Clearance, Preview, RecordStream, StoredStream};
+pub use project::{Entering, Inventory, ListedConnection, ListedEnvironment, ListedSecret, ListedVariable};
 pub use project::{
     Job, JobLine, PipelineOverview, Roster, ScheduleOverview, Timetable, Waiting, Work, crashed, interrupted,
 };

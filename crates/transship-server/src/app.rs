@@ -77,7 +77,7 @@ impl App {
 
     /// Blocks. `default` comes first.
     pub fn environments(&self) -> Result<Vec<String>> {
-        Project::environment_names(&self.folder)
+        Project::environments(&self.folder)
     }
 
     pub async fn environments_of(&self, caller: &Caller) -> Reply<Vec<String>> {

@@ -6,6 +6,7 @@ mod board;
 mod data_keys;
 mod database;
 mod disk;
+mod entered;
 mod history;
 mod home;
 pub mod http;
@@ -30,6 +31,7 @@ mod table;
 mod vault;
 
 pub use board::{Board, Conclusion, Heard, JobRecord, JobStatus, NewJob, PipelineRecord};
+pub use entered::Entered;
 pub use history::{Begun, RunRecord, RunTotals};
 pub use home::StatePlace;
 pub use key::Keys;

@@ -7,7 +7,7 @@ use serde_json::Value;
 use transship_core::{Error, Result, Secret, id};
 
 use crate::State;
-use crate::database::params;
+use crate::database::{Link, params};
 use crate::key::cipher;
 use crate::vault::Fields;
 
@@ -27,7 +27,7 @@ pub(crate) fn unseal(cipher: &Aes256Gcm, label: &str, sealed: &[u8]) -> Option<Z
 
 impl State {
     /// The mount and path of the entry that holds the secrets, if Vault keeps them.
-    fn vault_entry(&self) -> Option<(&str, &str)> {
+    pub(crate) fn vault_entry(&self) -> Option<(&str, &str)> {
         let options = &self.keys.options.secrets;
         Some((options.mount.as_deref().unwrap_or("secret"), options.vault.as_deref()?))
     }
@@ -53,9 +53,29 @@ impl State {
             let set = |fields: &mut Fields| fields.insert(name.to_owned(), value.clone()).as_ref() != Some(&value);
             return self.keys.vault()?.change_entry(mount, path, set).map(drop);
         }
-        let sealed = seal(&cipher(&self.data_key()?[..])?, name, value.expose().as_bytes())?;
+        let sealed = self.seal_secret(name, value)?;
+        self.database.with(|link| self.write_secret(link, name, Some(&sealed))).map(drop)
+    }
+
+    pub(crate) fn seal_secret(&self, name: &str, value: &Secret) -> Result<Vec<u8>> {
+        seal(&cipher(&self.data_key()?[..])?, name, value.expose().as_bytes())
+    }
+
+    pub(crate) fn unseal_secret(&self, name: &str, sealed: &[u8]) -> Result<Secret> {
+        let damaged =
+            || Error::usage(format!("the secret {name:?} is damaged")).hint("set it again with `transship secret set`");
+        let bytes = unseal(&cipher(&self.data_key()?[..])?, name, sealed).ok_or_else(damaged)?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned().into())
+    }
+
+    /// `None` removes it. Gives the number of rows that have changed.
+    pub(crate) fn write_secret(&self, link: &dyn Link, name: &str, sealed: Option<&Vec<u8>>) -> Result<u64> {
         let set = "insert into @secrets values (?1, ?2, ?3) on conflict (environment, name) do update set sealed = ?3";
-        self.database.execute(set, params![self.environment, name, sealed]).map(drop)
+        match sealed {
+            Some(sealed) => link.execute(set, params![self.environment, name, sealed]),
+            None => link
+                .execute("delete from @secrets where environment = ?1 and name = ?2", params![self.environment, name]),
+        }
     }
 
     pub fn secret(&self, name: &str) -> Result<Option<Secret>> {
@@ -65,11 +85,7 @@ impl State {
         }
         let query = "select sealed from @secrets where environment = ?1 and name = ?2";
         let sealed: Option<Vec<u8>> = self.database.value(query, params![self.environment, name])?;
-        let Some(sealed) = sealed else { return Ok(None) };
-        let damaged =
-            || Error::usage(format!("the secret {name:?} is damaged")).hint("set it again with `transship secret set`");
-        let bytes = unseal(&cipher(&self.data_key()?[..])?, name, &sealed).ok_or_else(damaged)?;
-        Ok(Some(String::from_utf8_lossy(&bytes).into_owned().into()))
+        sealed.map(|sealed| self.unseal_secret(name, &sealed)).transpose()
     }
 
     pub fn secret_names(&self) -> Result<Vec<String>> {
@@ -85,7 +101,6 @@ impl State {
         if let Some((mount, path)) = self.vault_entry() {
             return self.keys.vault()?.change_entry(mount, path, |fields| fields.remove(name).is_some());
         }
-        let delete = "delete from @secrets where environment = ?1 and name = ?2";
-        self.database.execute(delete, params![self.environment, name]).map(|removed| removed > 0)
+        self.database.with(|link| self.write_secret(link, name, None)).map(|removed| removed > 0)
     }
 }

@@ -4,6 +4,7 @@ pub mod client;
 mod destination;
 pub mod fetch;
 pub mod json;
+mod probe;
 mod source;
 pub mod template;
 mod units;
@@ -12,6 +13,7 @@ use transship_core::{Destination, Error, Result, Source, id};
 
 pub use self::client::{Auth, Tls};
 pub use self::json::JsonPath;
+pub use self::probe::probe;
 pub use self::source::{CLOCK_COLUMN, Endpoint, Paginate};
 pub use self::units::{Rate, Size, Span};
 use crate::{Connection, Connector, Context};

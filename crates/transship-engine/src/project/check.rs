@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use serde::Serialize;
-use transship_connectors::files;
+use transship_connectors::{Context, files};
 use transship_core::{Error, Notice, Place, Result, names, parallel, without_passwords};
 
 use super::credentials::{self, is_credential};
@@ -169,28 +169,32 @@ impl Project {
         }
         let context = self.home().context(1);
         let count = |connection: &Connection| {
-            let url = connection.url.expose();
-            // To open a pipe would use it up.
-            if files::is_pipe(connection) {
-                return Ok(None);
-            }
-            if let Some(broker) = transship_connectors::find(connection)?.endless(connection, &context)? {
-                return broker.probe().map(|()| None);
-            }
             let writes = |Resolved { step, .. }: &Resolved| {
-                crate::attachments::folders(step).chain([&step.to]).any(|own| own.url.expose() == url)
+                let mut places = crate::attachments::folders(step).chain([&step.to]);
+                places.any(|own| own.url.expose() == connection.url.expose())
             };
-            let is_written = steps.iter().any(writes);
-            match crate::views::source(connection, &context).and_then(|source| source.streams()) {
-                Err(error) if is_written && error.is_absent() => Ok(None),
-                streams => streams.map(|streams| Some(streams.len())),
-            }
+            count_streams(connection, &context, steps.iter().any(writes))
         };
         let attempt = |(name, connection): &(String, Result<Connection>)| {
             let outcome = parallel::guarded(|| count(connection.as_ref().map_err(Error::clone)?));
             Ok(Tried { name: name.clone(), streams: outcome.clone().unwrap_or_default(), error: outcome.err() })
         };
         parallel::map(&connections.into_iter().collect::<Vec<_>>(), engine.threads.unwrap_or(AT_ONCE), attempt)
+    }
+}
+
+/// See [`Tried::streams`].
+pub(super) fn count_streams(connection: &Connection, context: &Context, is_written: bool) -> Result<Option<usize>> {
+    // To open a pipe would use it up.
+    if files::is_pipe(connection) {
+        return Ok(None);
+    }
+    if let Some(broker) = transship_connectors::find(connection)?.endless(connection, context)? {
+        return broker.probe().map(|()| None);
+    }
+    match crate::views::source(connection, context).and_then(|source| source.streams()) {
+        Err(error) if is_written && error.is_absent() => Ok(None),
+        streams => streams.map(|streams| Some(streams.len())),
     }
 }
 

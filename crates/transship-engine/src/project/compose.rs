@@ -17,7 +17,7 @@ const MOST_DEPTH: usize = 32;
 
 /// Removes `when`, and says whether it lets the step or stream run.
 fn is_wanted(node: &mut Node, scope: &mut Scope) -> Result<bool> {
-    let when = node.take("when").map(|when| scope.fill(&when)).transpose()?;
+    let when = node.take("when").map(|when| scope.fill_option("when", &when)).transpose()?;
     when.filter(|when| !when.is_null()).map_or(Ok(true), |when| from_node(&when, "when", &[]))
 }
 

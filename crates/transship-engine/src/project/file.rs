@@ -120,9 +120,7 @@ impl ProjectFile {
         let environments = root.take("environments").unwrap_or_default().entries("environments")?;
         environments.values().try_for_each(|overrides| overrides.allow_only("an environment", &SECTIONS))?;
         if environment != DEFAULT_ENVIRONMENT && !environments.contains_key(environment) {
-            let known: Vec<&String> = environments.keys().collect();
-            return Err(Error::usage(format!("there is no environment {environment:?}"))
-                .hint(names::suggest(environment, &known)));
+            return Self::of_added(written, &Surroundings { folder, environment, variables });
         }
         let own = environments.get(environment).cloned().unwrap_or_default();
         make_room(&mut root, &own, &[]);
@@ -167,10 +165,11 @@ impl ProjectFile {
 
     /// What the file says for another environment. One that has left the file has what it says for all.
     pub fn in_environment(&self, environment: &str, variables: &[(String, String)]) -> Result<Self> {
-        let is_known = self.environments.iter().any(|known| known == environment);
-        let named = if is_known { environment } else { DEFAULT_ENVIRONMENT };
-        let own =
-            Self::of(self.written.clone(), &Surroundings { folder: &self.folder, environment: named, variables })?;
+        let read = |environment: &str| {
+            Self::of(self.written.clone(), &Surroundings { folder: &self.folder, environment, variables })
+        };
+        let own = read(environment)
+            .or_else(|error| if error.is_absent() { read(DEFAULT_ENVIRONMENT) } else { Err(error) })?;
         Ok(Self { environment: environment.to_owned(), ..own })
     }
 

@@ -17,14 +17,14 @@ use crate::settings::{Scope, cascade, from_node};
 
 impl ProjectFile {
     pub(super) fn section<T: DeserializeOwned + Default>(&self, key: &str, node: Option<&Node>) -> Result<T> {
-        let mut scope = Scope::of_project(Values { file: self, state: None, fetching: Fetching::Never });
+        let mut scope = Scope::of_project(Values::new(self, None, Fetching::Never));
         let options = node.map(|node| from_node(&scope.fill(node)?, key, &[])).transpose();
         options.map(Option::unwrap_or_default).map_err(|error: Error| error.rewritten(|text| scope.mask(text)))
     }
 
     pub(super) fn state_place(&self) -> Result<StatePlace> {
         let Some(node) = &self.state else { return Ok(StatePlace::Project) };
-        let mut scope = Scope::of_project(Values { file: self, state: None, fetching: Fetching::Never });
+        let mut scope = Scope::of_project(Values::new(self, None, Fetching::Never));
         let filled = self.connection(node, 0).and_then(|node| scope.fill(&node));
         let place = filled.and_then(|node| StatePlace::of(cascade::connection(&node, "state")?, &self.folder));
         place.map_err(|error| error.at(node.origin.clone()).rewritten(|text| scope.mask(text)))
@@ -84,8 +84,12 @@ impl Project {
     /// of its attachments.
     pub fn erase(around: &Surroundings) -> Result<u64> {
         let common = ProjectFile::read(&Surroundings { environment: DEFAULT_ENVIRONMENT, ..*around })?;
-        if around.environment != DEFAULT_ENVIRONMENT && !common.environments.iter().any(|own| own == around.environment)
-        {
+        let files = Self::erase_with(common.clone(), around)?;
+        common.forget_environment(around.environment).map(|()| files)
+    }
+
+    fn erase_with(common: ProjectFile, around: &Surroundings) -> Result<u64> {
+        if ProjectFile::read(around).is_err_and(|error| error.is_absent()) {
             // Its master key may be in a service that the file no longer names.
             let keys = Arc::new(Keys::from_environment()?);
             let state = Arc::new(State::open_sealed(
@@ -94,7 +98,7 @@ impl Project {
                 around.environment,
                 keys.clone(),
             )?);
-            if state.is_used()? {
+            if state.is_used()? || common.added_environments()?.iter().any(|(name, _)| name == around.environment) {
                 return Self { file: common, keys, state, fetched: Default::default() }.erase_all();
             }
         }

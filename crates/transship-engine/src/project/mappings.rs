@@ -13,6 +13,7 @@ use super::file::ProjectFile;
 use super::table::Table;
 use super::values::{Fetching, Rows, Values};
 use crate::mapping::{Allowed, AllowedRows, Definition, ListOptions, Mappings, OWN_SHEETS};
+use crate::settings::filled::Warden;
 use crate::settings::node::{Map, Node, Value};
 use crate::settings::{Lookup, Scope, Variable, cascade, from_node, without_references};
 use crate::{Connection, Step};
@@ -96,7 +97,7 @@ impl ProjectFile {
     /// The workbook's connection. A folder holds a workbook for each environment.
     pub(super) fn workbook(&self, scope: &mut Scope) -> Result<Connection> {
         let mut node = self.mappings.file.clone();
-        let path = node.take("path").map(|path| scope.fill(&path)).transpose()?;
+        let path = node.take("path").map(|path| scope.fill_option("path", &path)).transpose()?;
         if node.is_null() {
             node = "mappings/".into();
         }
@@ -131,7 +132,7 @@ impl Project {
             lists.insert(name.clone(), is_used(name).then(|| self.definition(name, list, scope)).transpose()?);
         }
         for (name, default) in &section.flags {
-            let default = Some(scope.fill(default)?).filter(|default| !default.is_null());
+            let default = Some(scope.fill_option("flags", default)?).filter(|default| !default.is_null());
             let default = default.map(|default| from_node(&default, &format!("flags.{name}"), &[])).transpose()?;
             flags.insert(name.clone(), default.unwrap_or_default());
         }
@@ -196,7 +197,7 @@ impl Project {
 
     /// Offline, only a workbook on this machine is read, and the flags of another have their defaults.
     fn read_flags(&self, fetching: Fetching) -> Result<Flags> {
-        let mut scope = Scope::of_project(Values { file: &self.file, state: Some(&self.state), fetching });
+        let mut scope = Scope::of_project(Values::new(&self.file, Some(&self.state), fetching));
         let read = self.mappings_with(|_| false, &mut scope).and_then(|mappings| {
             let is_read = files::is_local(&mappings.file) || matches!(fetching, Fetching::Read(_));
             let defaults = || mappings.flags.iter().map(|(name, default)| (name.clone(), Ok(*default))).collect();
@@ -232,6 +233,10 @@ impl Lookup for Flagged<'_> {
 
     fn secret(&self, name: &str) -> Result<Secret> {
         self.values.secret(name)
+    }
+
+    fn warden(&self) -> Result<Option<&dyn Warden>> {
+        self.values.warden()
     }
 
     fn variable(&self, name: &str) -> Result<Variable> {

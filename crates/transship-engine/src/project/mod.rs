@@ -3,6 +3,7 @@
 mod check;
 mod clusters;
 mod compose;
+mod console;
 mod copy;
 mod credentials;
 mod data;
@@ -42,6 +43,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 pub use check::{Checked, Explained, Tried};
+pub use console::{Entering, Inventory, ListedConnection, ListedEnvironment, ListedSecret, ListedVariable};
 pub use data::{LoggedChange, Selection, StreamState};
 pub use event::{Event, Listener};
 pub use fixtures::Tested;

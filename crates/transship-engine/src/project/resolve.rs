@@ -116,7 +116,7 @@ impl Project {
         )))
     }
 
-    fn unplaced(&self, name: &str, scope: &mut Scope) -> Result<Connection> {
+    pub(super) fn unplaced(&self, name: &str, scope: &mut Scope) -> Result<Connection> {
         settings::cascade::connection(&scope.fill(&self.file.named(name)?)?, name)
     }
 

@@ -1,16 +1,16 @@
 //! The project's `server`: where `transship serve` listens, and how people sign in.
 
 use std::num::NonZeroU16;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use transship_core::{Error, Result, Secret};
 use transship_store::Role;
 
+use super::Project;
 use super::file::ProjectFile;
 use super::values::{Fetching, Values};
-use super::{DEFAULT_ENVIRONMENT, Project, Surroundings};
 use crate::settings::{Scope, from_node, variables_in, without_references};
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -90,20 +90,14 @@ impl Project {
     pub fn server_options(&self) -> Result<ServerOptions> {
         self.file.check_server()?;
         let Some(node) = &self.file.server else { return Ok(ServerOptions::default()) };
-        let values = Values { file: &self.file, state: Some(self.state()), fetching: Fetching::Never };
+        let values = Values::new(&self.file, Some(self.state()), Fetching::Never);
         let mut scope = Scope::of_project(values);
-        let options = scope.fill(node).and_then(|filled| from_node::<ServerOptions>(&filled, "server", &[]));
+        let options =
+            scope.fill_option("server", node).and_then(|filled| from_node::<ServerOptions>(&filled, "server", &[]));
         let mut options = options.map_err(|error: Error| error.rewritten(|text| scope.mask(text)))?;
         for path in [&mut options.tls.certificate, &mut options.tls.key].into_iter().flatten() {
             *path = self.file.folder.join(&*path);
         }
         Ok(options)
-    }
-
-    /// `default` comes first. No state is opened.
-    pub fn environment_names(folder: &Path) -> Result<Vec<String>> {
-        let file = ProjectFile::read(&Surroundings { folder, environment: DEFAULT_ENVIRONMENT, variables: &[] })?;
-        let others = file.environments.into_iter().filter(|name| name != DEFAULT_ENVIRONMENT);
-        Ok([DEFAULT_ENVIRONMENT.to_owned()].into_iter().chain(others).collect())
     }
 }

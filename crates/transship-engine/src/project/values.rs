@@ -1,4 +1,7 @@
-//! What a project's references stand for. Variables come from `--var`, the environment, `vars_from` and `vars`.
+//! What a project's references stand for. Variables come from `--var`, the console, the environment, `vars_from`
+//! and `vars`.
+
+use std::sync::OnceLock;
 
 use arrow_schema::Schema;
 use schemars::JsonSchema;
@@ -9,10 +12,12 @@ use transship_core::{Error, Place, Result, Secret, Sql, Wishes, names};
 use transship_store::State;
 
 use super::Project;
+use super::console::Console;
 use super::file::ProjectFile;
 use super::mappings::Flagged;
 use super::table::{self, Table};
 use crate::Connection;
+use crate::settings::filled::Warden;
 use crate::settings::node::{Map, Node, Value};
 use crate::settings::{Lookup, Scope, Variable, cascade, from_node, variables_in};
 
@@ -42,6 +47,25 @@ pub(super) struct Values<'a> {
     pub file: &'a ProjectFile,
     pub state: Option<&'a State>,
     pub fetching: Fetching<'a>,
+    /// Read once, so that addresses and secrets belong together.
+    console: OnceLock<Result<Console>>,
+}
+
+impl<'a> Values<'a> {
+    /// Without a state it has no secrets, and nothing from the console.
+    pub fn new(file: &'a ProjectFile, state: Option<&'a State>, fetching: Fetching<'a>) -> Self {
+        Self { file, state, fetching, console: OnceLock::new() }
+    }
+
+    /// With this in the place of what the state has.
+    pub fn with(self, console: Console) -> Self {
+        Self { console: OnceLock::from(Ok(console)), ..self }
+    }
+
+    fn console(&self) -> Result<Option<&Console>> {
+        let read = |state| self.console.get_or_init(|| Console::read(self.file, state)).as_ref().map_err(Error::clone);
+        self.state.map(read).transpose()
+    }
 }
 
 impl Lookup for Values<'_> {
@@ -52,13 +76,21 @@ impl Lookup for Values<'_> {
     fn secret(&self, name: &str) -> Result<Secret> {
         let too_early = || Error::usage("a secret cannot say where secrets and keys are kept").hint("use ${env:NAME}");
         let state = self.state.ok_or_else(too_early)?;
-        state.secret(name)?.ok_or_else(|| {
+        let kept = self.console()?.and_then(|console| console.secret(name));
+        kept.unwrap_or_else(|| state.secret(name))?.ok_or_else(|| {
             Error::usage(format!("${{secret:{name}}} is not set in {}", state.secrets_place()))
                 .hint(format!("give its value on stdin to `transship secret set {name} --env {}`", self.environment()))
         })
     }
 
+    fn warden(&self) -> Result<Option<&dyn Warden>> {
+        Ok(self.console()?.map(|console| console as &dyn Warden))
+    }
+
     fn variable(&self, name: &str) -> Result<Variable> {
+        if let Some(entered) = self.console()?.and_then(|console| console.variable(name)) {
+            return Ok(Variable::Plain(entered));
+        }
         let mut known: Vec<&String> = self.file.variables.keys().chain(self.file.mappings.flags.keys()).collect();
         let written = self.file.variables.get(name).filter(|node| !node.is_null());
         let is_pinned = written.is_some() && self.file.pinned.contains(name);
@@ -123,7 +155,7 @@ impl Project {
     }
 
     pub(super) fn scope_that<'a>(&'a self, fetching: Fetching<'a>) -> Scope<'a> {
-        Scope::of_project(Flagged::new(self, Values { file: &self.file, state: Some(&self.state), fetching }))
+        Scope::of_project(Flagged::new(self, Values::new(&self.file, Some(&self.state), fetching)))
     }
 
     pub(super) fn fetch_variables(&self, node: &Node) -> Result<Map> {
@@ -135,6 +167,12 @@ impl Project {
 
     fn variable_table(&self, node: &Node, scope: &mut Scope) -> Result<Table> {
         let (connection, VariableRows { query, stream }) = self.file.split_vars_from(node)?;
+        // Its variables are trusted, so nobody in the console chooses its rows, not even by a bound value.
+        for option in ["query", "stream"].into_iter().filter_map(|key| node.get(key)) {
+            if scope.survey("vars_from", option).iter().any(|own| own.entered().next().is_some()) {
+                scope.fill_option("vars_from", option)?;
+            }
+        }
         Rows::new(self, (&connection, "vars_from"), query, stream, scope)?.read(&table::as_written(&COLUMNS))
     }
 }
@@ -155,10 +193,10 @@ impl Rows {
         stream: Option<String>,
         scope: &mut Scope,
     ) -> Result<Self> {
-        let mut connection = cascade::connection(&scope.fill(connection)?, path)?;
+        let mut connection = cascade::connection(&scope.fill_option(path, connection)?, path)?;
         connection.resolve_path(&project.file.folder);
         query.iter_mut().try_for_each(|query| scope.bind(query))?;
-        let stream = stream.map(|name| scope.expand(&name)).transpose()?;
+        let stream = stream.map(|name| scope.fill_name(&name, &Node::default())).transpose()?;
         Ok(Self { connection, context: project.home().context(1), query, stream })
     }
 

@@ -3,6 +3,7 @@
 pub mod cascade;
 mod deserialize;
 pub mod edit;
+pub mod filled;
 mod flags;
 pub mod node;
 mod references;
@@ -47,13 +48,13 @@ fn fill(node: &Node, scope: &mut Scope, is_step: bool) -> Result<Node> {
             ("sample", Value::Map(sample)) if is_step => {
                 let is_sql = |key: &str, option: &Node| key == "score" && matches!(option.value, Value::Text(_));
                 for (_, option) in sample.iter_mut().filter(|(key, option)| !is_sql(key, option)) {
-                    *option = scope.fill(option)?;
+                    *option = scope.fill_option("sample", option)?;
                 }
             }
             // Commas are part of a check.
             ("checks", Value::Text(_)) => option.value = Value::List(vec![option.clone()]),
             (key, _) if SQL_KEYS.contains(&key) => {}
-            _ => *option = scope.fill(option)?,
+            (key, _) => *option = scope.fill_option(key, option)?,
         }
     }
     Ok(node.with(Value::Map(filled)))

@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use transship_core::{Error, Result, Secret, Sql};
 
+use super::filled::{Filled, Piece, Source, Warden};
 use super::node::{Node, Value};
 
 /// Variables may refer to variables so deep. Deeper, it is a cycle.
@@ -22,6 +23,11 @@ pub trait Lookup {
     fn environment(&self) -> &str;
     fn variable(&self, name: &str) -> Result<Variable>;
     fn secret(&self, name: &str) -> Result<Secret>;
+
+    /// `None` if it gives nothing that was entered in the console.
+    fn warden(&self) -> Result<Option<&dyn Warden>> {
+        Ok(None)
+    }
 }
 
 #[derive(Clone)]
@@ -41,6 +47,8 @@ pub struct Scope<'a> {
     used: IndexMap<String, Variable>,
     looked_up: usize,
     unread: usize,
+    /// Whether a reference that has no value is passed over.
+    is_lenient: bool,
 }
 
 /// SQL in which each reference has itself as its value.
@@ -81,6 +89,10 @@ fn is_mistyped(piece: &str) -> bool {
         && inner.chars().all(|c| c.is_alphanumeric() || "_-.: ".contains(c))
 }
 
+fn path_of(key: &str) -> Vec<String> {
+    if key.is_empty() { Vec::new() } else { vec![key.to_owned()] }
+}
+
 impl<'a> Scope<'a> {
     pub fn of_project(project: impl Lookup + 'a) -> Self {
         Self { project: Some(Box::new(project)), ..Self::default() }
@@ -91,20 +103,70 @@ impl<'a> Scope<'a> {
         &self.used
     }
 
+    /// For a connection, or another map of options. What was entered in the console is refused in a plain text.
     pub fn fill(&mut self, node: &Node) -> Result<Node> {
+        self.fill_option("", node)
+    }
+
+    /// The option's `key` decides what may have been entered for it.
+    pub fn fill_option(&mut self, key: &str, node: &Node) -> Result<Node> {
+        let mut options = Vec::new();
+        let filled = self.fill_at(&mut path_of(key), node, &mut options)?;
+        if options.iter().any(|option| option.entered().next().is_some()) {
+            self.warden()?.map_or(Ok(()), |warden| warden.permit(&options))?;
+        }
+        Ok(filled)
+    }
+
+    /// Each text as far as it can be filled in, and with nothing refused. It is to be looked at, and never used.
+    pub fn survey(&mut self, key: &str, node: &Node) -> Vec<Filled> {
+        let mut options = Vec::new();
+        self.is_lenient = true;
+        drop(self.fill_at(&mut path_of(key), node, &mut options));
+        self.is_lenient = false;
+        options
+    }
+
+    fn warden(&self) -> Result<Option<&dyn Warden>> {
+        self.project.as_ref().map_or(Ok(None), |project| project.warden())
+    }
+
+    fn fill_text(&mut self, keys: &[String], (text, node): (&str, &Node), options: &mut Vec<Filled>) -> Result<String> {
+        let mut option = Filled { keys: keys.to_vec(), origin: node.origin.clone(), ..Filled::default() };
+        let expanded = self.expand(text, 0, &mut option).map_err(|error| error.at(node.origin.clone()));
+        let mut filled = option.text.clone();
+        if !self.is_lenient {
+            expanded?;
+            if option.entered().next().is_some() {
+                filled = self.warden()?.map_or(Ok(filled), |warden| warden.confine(&option))?;
+            }
+        }
+        options.push(option);
+        Ok(filled)
+    }
+
+    fn fill_at(&mut self, keys: &mut Vec<String>, node: &Node, options: &mut Vec<Filled>) -> Result<Node> {
         let unread = self.unread;
-        let is_connection = node.get("url").is_some();
-        let mut entry = |(key, node): (&String, &Node)| {
-            // Their SQL has its values bound.
-            let filled = if is_connection && key == "views" { node.clone() } else { self.fill(node)? };
-            let is_unknown = key == "url" && filled.is_null() && !node.is_null();
-            Ok((key.clone(), if is_unknown { UNKNOWN_URL.into() } else { filled }))
-        };
         let filled = match &node.value {
             Value::Null => Value::Null,
-            Value::Text(text) => Value::Text(self.expand(text).map_err(|error| error.at(node.origin.clone()))?),
-            Value::List(items) => Value::List(items.iter().map(|item| self.fill(item)).collect::<Result<_>>()?),
-            Value::Map(map) => return Ok(node.with(Value::Map(map.iter().map(&mut entry).collect::<Result<_>>()?))),
+            Value::Text(text) => Value::Text(self.fill_text(keys, (text, node), options)?),
+            Value::List(items) => {
+                Value::List(items.iter().map(|item| self.fill_at(keys, item, options)).collect::<Result<_>>()?)
+            }
+            Value::Map(map) => {
+                let entry = |(key, own): (&String, &Node)| {
+                    // Their SQL has its values bound.
+                    if key == "views" && map.contains_key("url") {
+                        return Ok((key.clone(), own.clone()));
+                    }
+                    keys.push(key.clone());
+                    let filled = self.fill_at(keys, own, options)?;
+                    keys.pop();
+                    let is_unknown = key == "url" && filled.is_null() && !own.is_null();
+                    Ok((key.clone(), if is_unknown { UNKNOWN_URL.into() } else { filled }))
+                };
+                return Ok(node.with(Value::Map(map.iter().map(entry).collect::<Result<_>>()?)));
+            }
         };
         let mut filled =
             Node { is_string: node.is_string, ..node.with(if self.unread > unread { Value::Null } else { filled }) };
@@ -122,7 +184,7 @@ impl<'a> Scope<'a> {
 
     /// A name that is not known offline stays as it is written.
     pub fn fill_name(&mut self, name: &str, entry: &Node) -> Result<String> {
-        match self.fill(&entry.with(Value::Text(name.to_owned())))?.value {
+        match self.fill_option("streams", &entry.with(Value::Text(name.to_owned())))?.value {
             Value::Text(filled) => Ok(filled),
             _ => Ok(name.to_owned()),
         }
@@ -140,39 +202,70 @@ impl<'a> Scope<'a> {
         }
         bound.sort_unstable();
         bound.dedup();
-        let value = |reference: &str| Ok((reference.to_owned(), self.expand(reference)?.into()));
+        let value = |reference: &str| {
+            let mut filled = Filled::default();
+            self.expand(reference, 0, &mut filled).map(|()| (reference.to_owned(), filled.text.into()))
+        };
         sql.values = bound.into_iter().map(value).collect::<Result<_>>()?;
         Ok(())
     }
 
-    pub fn expand(&mut self, text: &str) -> Result<String> {
-        self.expand_at(text, 0)
-    }
-
-    fn expand_at(&mut self, text: &str, depth: usize) -> Result<String> {
+    /// Adds `text` to `filled`.
+    fn expand(&mut self, text: &str, depth: usize, filled: &mut Filled) -> Result<()> {
         let mut pieces = text.split("${");
-        let mut expanded = pieces.next().unwrap_or_default().to_owned();
+        filled.text += pieces.next().unwrap_or_default();
         for piece in pieces {
             match reference(piece) {
-                Some((kind, name, rest)) => expanded.extend([&self.look_up(kind, name, depth)?, rest]),
+                Some((kind, name, rest)) => {
+                    self.add_piece((kind, name), depth, filled)?;
+                    filled.text += rest;
+                }
                 None if self.project.is_some() && is_mistyped(piece) => {
                     return Err(
                         Error::usage("a `${...}` here does not say what kind of value it stands for").hint(KINDS)
                     );
                 }
-                None => expanded.extend(["${", piece]),
+                None => filled.text.extend(["${", piece]),
             }
             self.looked_up += 1;
-            if expanded.len() > MOST_BYTES || self.looked_up > MOST_REFERENCES {
+            if filled.text.len() > MOST_BYTES || self.looked_up > MOST_REFERENCES {
                 return Err(Error::usage(format!(
                     "variables grow beyond 1 MiB or {MOST_REFERENCES} references as they are filled in"
                 )));
             }
         }
-        Ok(expanded)
+        Ok(())
     }
 
-    fn look_up(&mut self, kind: &str, name: &str, depth: usize) -> Result<String> {
+    fn add_piece(&mut self, (kind, name): (&str, &str), depth: usize, filled: &mut Filled) -> Result<()> {
+        let (start, reference) = (filled.text.len(), format!("${{{kind}:{name}}}"));
+        let is_known = match self.look_up((kind, name), depth, filled) {
+            Ok(Some(value)) => {
+                filled.text += &value;
+                true
+            }
+            Err(error) if !self.is_lenient => return Err(error),
+            _ => {
+                filled.pieces.retain(|inner| inner.range.end <= start);
+                filled.text.truncate(start);
+                filled.text.extend(self.is_lenient.then_some('x'));
+                false
+            }
+        };
+        let source = match kind {
+            "var" => Source::Variable,
+            "secret" => Source::Secret,
+            "run" => Source::Environment,
+            _ => Source::Machine,
+        };
+        let may_be_entered = is_known && matches!(source, Source::Variable | Source::Secret);
+        let is_entered = may_be_entered && self.warden()?.is_some_and(|warden| warden.is_entered(&reference));
+        filled.pieces.push(Piece { range: start..filled.text.len(), reference, source, is_entered, is_known });
+        Ok(())
+    }
+
+    /// `None` if it is not read. A variable with references of its own adds its text to `filled`, and gives no more.
+    fn look_up(&mut self, (kind, name): (&str, &str), depth: usize, filled: &mut Filled) -> Result<Option<String>> {
         let reference = format!("${{{kind}:{name}}}");
         let missing = || Error::usage(format!("{reference} is not set"));
         let value = match (kind, &self.project) {
@@ -181,21 +274,23 @@ impl<'a> Scope<'a> {
                 std::env::var(name).map_err(|_| missing().hint("set and export that environment variable first"))?
             }
             ("secret", Some(project)) => project.secret(name)?.expose().to_owned(),
-            ("run", Some(project)) if name == "env" => return Ok(project.environment().to_owned()),
+            ("run", Some(project)) if name == "env" => return Ok(Some(project.environment().to_owned())),
             ("var", Some(_)) if depth >= MOST_DEPTH => {
                 return Err(Error::usage(format!("{reference} refers to itself, through other variables or directly")));
             }
             ("var", Some(project)) => {
                 let variable = project.variable(name)?;
                 self.used.insert(name.to_owned(), variable.clone());
-                match variable {
-                    Variable::Written(node) => return self.expand_at(node.text("a variable")?, depth + 1),
-                    Variable::Plain(node) => return node.text("a variable").map(str::to_owned),
+                return match variable {
+                    Variable::Written(node) => {
+                        self.expand(node.text("a variable")?, depth + 1, filled).map(|()| Some(String::new()))
+                    }
+                    Variable::Plain(node) => node.text("a variable").map(|text| Some(text.to_owned())),
                     Variable::Unread => {
                         self.unread += 1;
-                        return Ok(String::new());
+                        Ok(None)
                     }
-                }
+                };
             }
             (_, Some(_)) => {
                 return Err(Error::usage(format!("{reference} cannot be filled in")).hint(KINDS));
@@ -209,7 +304,7 @@ impl<'a> Scope<'a> {
             self.hidden.0.retain(|(_, known)| *known != reference);
             self.hidden.0.push((value.clone().into(), reference));
         }
-        Ok(value)
+        Ok(Some(value))
     }
 
     /// Puts its reference back in the place of each value from a secret or an environment variable.

@@ -1,5 +1,6 @@
 //! An environment's connections.
 
+use transship_core::Error;
 use transship_engine::{ListedConnection, Project, Tried};
 
 use crate::prelude::*;
@@ -28,8 +29,7 @@ struct TestedConnection {
     /// How many it has, where that can be told.
     streams: Option<usize>,
     /// Why not.
-    #[serde(flatten)]
-    problem: Option<Problem>,
+    error: Option<Error>,
 }
 
 /// Tests a connection.
@@ -39,5 +39,5 @@ struct TestedConnection {
     responses((status = 200, description = "Whether it works", body = TestedConnection)))]
 async fn test(environment: Environment, Path((_env, name)): Path<(String, String)>) -> Reply<Json<TestedConnection>> {
     let Tried { name, streams, error } = environment.with(move |project| project.test_connection(&name)).await?;
-    Ok(Json(TestedConnection { name, ok: error.is_none(), streams, problem: error.map(Problem::from) }))
+    Ok(Json(TestedConnection { name, ok: error.is_none(), streams, error }))
 }

@@ -148,7 +148,12 @@ struct NewValue {
     value: String,
 }
 
-async fn put_variable(environment: Environment, caller: Caller, name: String, value: Option<String>) -> Reply<StatusCode> {
+async fn put_variable(
+    environment: Environment,
+    caller: Caller,
+    name: String,
+    value: Option<String>,
+) -> Reply<StatusCode> {
     let values = NewValues { variables: [(name, value)].into(), ..NewValues::default() };
     values.enter(&environment, &caller).await.map(|_| StatusCode::NO_CONTENT)
 }
@@ -188,7 +193,12 @@ async fn secrets(environment: Environment) -> Reply<Json<Secrets>> {
     Ok(Json(Secrets { secrets: environment.with(Project::inventory).await?.secrets }))
 }
 
-async fn put_secret(environment: Environment, caller: Caller, name: String, value: Option<Secret>) -> Reply<StatusCode> {
+async fn put_secret(
+    environment: Environment,
+    caller: Caller,
+    name: String,
+    value: Option<Secret>,
+) -> Reply<StatusCode> {
     let values = NewValues { secrets: [(name, value)].into(), ..NewValues::default() };
     values.enter(&environment, &caller).await.map(|_| StatusCode::NO_CONTENT)
 }

@@ -40,3 +40,5 @@ create index @jobs_of_pipeline on @jobs (environment, pipeline, id);
 create index @jobs_of_subject on @jobs (environment, kind, subject, id);
 create table @job_lines (
     job integer, number integer, environment text not null, sealed blob not null, primary key (job, number));
+create table @environments (environment text primary key, folded text not null unique, base text not null);
+create table @entered (environment text primary key, sealed blob not null);

@@ -65,7 +65,7 @@ pub fn cascade_cursors(step: &mut Map, scope: &mut Scope) -> Result<()> {
     let names = step
         .get("streams")
         .filter(|streams| !matches!(streams.value, Value::Map(_)))
-        .map(|names| scope.fill(names))
+        .map(|names| scope.fill_option("streams", names))
         .transpose()?;
     let mut streams = cascade::entries(names.as_ref().or(step.get("streams")))?;
     let filled = streams.iter().map(|(key, options)| scope.fill_name(key, options)).collect::<Result<Vec<_>>>()?;
@@ -75,7 +75,7 @@ pub fn cascade_cursors(step: &mut Map, scope: &mut Scope) -> Result<()> {
         let (Some(cursor), Some((rule, (key, options)))) = (endpoint.get("cursor"), found) else { continue };
         let option = |key: &str| options.get(key).or(step.get(key));
         let is_set = |key: &str| option(key).is_some_and(|option| !option.is_null());
-        let mode = option("mode").map(|mode| scope.fill(mode)).transpose()?;
+        let mode = option("mode").map(|mode| scope.fill_option("mode", mode)).transpose()?;
         let replaces = mode.is_some_and(|mode| mode.text("").is_ok_and(|mode| mode.eq_ignore_ascii_case("replace")));
         if cursor.is_null() || option("cursor").is_some() || replaces || is_set("sql") || is_set("query") {
             continue;

@@ -8,10 +8,11 @@ use transship_core::{Error, Kind, Result, Secret, id};
 
 use super::inventory::{Group, without_passwords};
 use super::routes::{self, FOLDER, Route, SERVERS};
-use super::{Console, Entry, secret, split, variable};
+use super::shape::{self, Shape};
+use super::{Console, Entry, called, secret, split, variable};
 use crate::project::Project;
 use crate::project::values::Fetching;
-use crate::settings::filled::Warden;
+use crate::settings::filled::{Piece, Source, Warden};
 
 const LONGEST_NAME: usize = 128;
 const VALUE_BYTES: usize = 64 << 10;
@@ -31,18 +32,24 @@ pub struct Entering {
 
 fn check(name: &str, value: Option<&str>) -> Result<()> {
     // It is not quoted, since it may be a value in the wrong field.
-    if name.is_empty() || name.len() > LONGEST_NAME || !name.chars().all(|c| c.is_alphanumeric() || "_-./".contains(c)) {
+    if name.is_empty() || name.len() > LONGEST_NAME || !name.chars().all(|c| c.is_alphanumeric() || "_-./".contains(c))
+    {
         return Err(Error::usage(format!("a name has up to {LONGEST_NAME} letters, digits, `_`, `-`, `.` and `/`")));
     }
     match value {
-        Some(long) if long.len() > VALUE_BYTES => Err(Error::usage(format!("{name} is longer than 64 KiB, which is the limit"))),
+        Some(long) if long.len() > VALUE_BYTES => {
+            Err(Error::usage(format!("{name} is longer than 64 KiB, which is the limit")))
+        }
         Some(odd) if odd.contains('\0') => Err(Error::usage(format!("{name} has a NUL character in it"))),
         _ => Ok(()),
     }
 }
 
 fn all_routes(groups: &[Group]) -> Vec<(&str, Route)> {
-    groups.iter().flat_map(|group| routes::of(&group.options).into_iter().map(|own| (group.owner.as_str(), own))).collect()
+    groups
+        .iter()
+        .flat_map(|group| routes::of(&group.options).into_iter().map(|own| (group.owner.as_str(), own)))
+        .collect()
 }
 
 /// An environment before and after a change.
@@ -72,7 +79,8 @@ impl Change<'_> {
             }
             let value = value.as_deref().map(|text| if text.contains("://") { text.trim() } else { text });
             // A form sends back what it was shown.
-            let is_starred = |old: &Entry| value.is_some_and(|new| new != old.value && new == without_passwords(&old.value));
+            let is_starred =
+                |old: &Entry| value.is_some_and(|new| new != old.value && new == without_passwords(&old.value));
             if !before.entry(&variable(name)).is_some_and(is_starred) {
                 self.put(variable(name), value.map(str::to_owned));
             }
@@ -84,7 +92,8 @@ impl Change<'_> {
                 return Err(Error::usage(format!("the secret {name} is empty")));
             }
             let secrets = self.after.kept.secrets.as_mut();
-            let secrets = secrets.ok_or_else(|| Error::usage("this project keeps its secrets in Vault").hint("set it there"))?;
+            let secrets =
+                secrets.ok_or_else(|| Error::usage("this project keeps its secrets in Vault").hint("set it there"))?;
             secrets.remove(name);
             secrets.extend(value.clone().map(|value| (name.clone(), Ok(value))));
             self.put(secret(name), text.map(id::digest));
@@ -98,7 +107,8 @@ impl Change<'_> {
     /// Whether this person may send the route's credential to a new place.
     fn may_move(&self, route: &Route, is_alone: bool) -> bool {
         let (Entering { by, is_administrator, .. }, credential) = (self.entering, &route.credential);
-        let is_unset = matches!(split(credential), ("secret", name) if matches!(self.after.secret(name), Some(Ok(None))));
+        let is_unset =
+            matches!(split(credential), ("secret", name) if matches!(self.after.secret(name), Some(Ok(None))));
         match self.after.entry(credential) {
             _ if self.touched.contains(credential) || is_unset => true,
             // Its first address may follow it, from whoever knows it.
@@ -109,7 +119,12 @@ impl Change<'_> {
 
     /// Keeps only the grants that are in use, so that a credential cannot return to an earlier address either.
     fn grant(&mut self, [was, now]: [&[(&str, Route)]; 2], is_alone: bool) -> Result<()> {
-        let mut grants = BTreeSet::new();
+        // While an address is incomplete, its credential goes nowhere, and may later go where it did.
+        let is_idle = |credential: &String| {
+            !self.touched.contains(credential) && now.iter().all(|(_, route)| route.credential != *credential)
+        };
+        let mut grants: BTreeSet<_> =
+            self.before.entries.grants.iter().filter(|(own, _)| is_idle(own)).cloned().collect();
         for (owner, route) in now {
             let earlier = || was.iter().filter(|(own, old)| own == owner && old.credential == route.credential);
             let is_new = !earlier().any(|(_, old)| old.destination == route.destination);
@@ -117,15 +132,15 @@ impl Change<'_> {
             let is_meant = self.touched.contains(&route.credential) || !route.steered_by.is_disjoint(&self.touched);
             // Without a value of the console's, the address is the project file's. It may be another customer's.
             let is_sent_back = || is_new && earlier().any(|(_, old)| !old.steered_by.is_empty());
+            let is_of_server = [SERVERS, FOLDER].contains(&route.credential.as_str());
             let needs_right = match route.steered_by.is_empty() {
-                true => self.after.is_entered(&route.credential) && is_sent_back(),
+                true => !is_of_server && is_sent_back(),
                 false => !is_granted && (is_new || is_meant),
             };
             let may_move = needs_right && self.may_move(route, is_alone);
             // What a change of the project file has brought about does not keep other values from being entered.
             if needs_right && !may_move && (is_new || !route.steered_by.is_disjoint(&self.touched)) {
-                let needs_administrator = [SERVERS, FOLDER].contains(&route.credential.as_str());
-                return Err(route.refusal().with_kind(if needs_administrator { Kind::Waiting } else { Kind::Usage }));
+                return Err(route.refusal().with_kind(if is_of_server { Kind::Waiting } else { Kind::Usage }));
             }
             grants.extend((is_granted || may_move).then(|| route.grant()));
         }
@@ -150,6 +165,11 @@ impl Project {
             for option in now.iter().flat_map(|group| &group.options) {
                 if option.entered().any(|piece| change.touched.contains(&piece.reference)) {
                     change.after.confine(option)?;
+                }
+                let is_lost = |piece: &&Piece| !piece.is_known && change.touched.contains(&piece.reference);
+                let lost = option.pieces.iter().filter(is_lost).find(|piece| piece.source == Source::Secret);
+                if let Some(piece) = lost.filter(|_| matches!(shape::of(option), Shape::Closed)) {
+                    return Err(option.error(format!("{} cannot be removed in the console", called(&piece.reference))));
                 }
             }
             change.grant([&all_routes(&was)[..], &all_routes(&now)[..]], is_alone)?;

@@ -73,7 +73,10 @@ impl Judge<'_> {
     /// In its own folder, an environment may have folders of its own.
     fn path(&self) -> Verdict {
         let is_own = shape::is_in_own_folder(self.option, self.piece);
-        require(if is_own { self.value.trim_end_matches('/').split('/').all(is_name) } else { is_name(self.value) }, NO_NAME)
+        require(
+            if is_own { self.value.trim_end_matches('/').split('/').all(is_name) } else { is_name(self.value) },
+            NO_NAME,
+        )
     }
 
     fn local(&self) -> Verdict {
@@ -131,7 +134,8 @@ impl Judge<'_> {
 
     fn odbc(&self) -> Verdict {
         let attribute = self.before.rsplit([';', ':']).next().and_then(|own| own.split_once('='));
-        let has_server = ["server=", "servername=", "host="].iter().any(|key| self.option.text.to_lowercase().contains(key));
+        let has_server =
+            ["server=", "servername=", "host="].iter().any(|key| self.option.text.to_lowercase().contains(key));
         match attribute.map_or(String::new(), |(name, _)| name.trim().to_lowercase()).as_str() {
             "pwd" | "password" => require(!self.value.contains([';', '{', '}']), ESCAPES),
             "server" | "servername" | "host" | "hostname" => require(is_host(self.value), NO_HOST),

@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 
 use crate::project::file::ProjectFile;
 use crate::project::{DEFAULT_ENVIRONMENT, Project, Surroundings};
+use crate::settings::node::Node;
 
 const LONGEST_NAME: usize = 63;
 const MOST_ADDED: usize = 10_000;
@@ -28,6 +29,29 @@ impl ProjectFile {
         Self::read(&Surroundings { folder, environment: DEFAULT_ENVIRONMENT, variables: &[] })
     }
 
+    /// For an environment that the file does not have.
+    pub(in crate::project) fn of_added(written: Node, around: &Surroundings) -> Result<Self> {
+        let read = |environment: &str| Self::of(written.clone(), &Surroundings { environment, ..*around });
+        let (common, name) = (read(DEFAULT_ENVIRONMENT)?, around.environment);
+        let added = common.added_environments().map_err(|error| {
+            error.hint(format!("the project file has no environment {name:?}, so it was looked for in the state"))
+        })?;
+        match added.iter().find(|(added, _)| added == name) {
+            Some((_, like)) if like == DEFAULT_ENVIRONMENT || common.environments.contains(like) => {
+                Ok(Self { environment: name.to_owned(), ..read(like)? })
+            }
+            Some((_, like)) => {
+                Err(Error::absent(format!("the environment {name} is like {like}, which has left the project file"))
+                    .hint("put that back, or erase this one"))
+            }
+            None => {
+                let known: Vec<&String> =
+                    common.environments.iter().chain(added.iter().map(|(name, _)| name)).collect();
+                Err(Error::absent(format!("there is no environment {name:?}")).hint(names::suggest(name, &known)))
+            }
+        }
+    }
+
     fn register(&self) -> Result<State> {
         let keys = Arc::new(Keys::from_environment()?);
         State::open_sealed(&self.state_place()?, &self.working_folder(), DEFAULT_ENVIRONMENT, keys)
@@ -35,7 +59,14 @@ impl ProjectFile {
 
     /// Each with the environment that it is like. Asking makes no state.
     pub(in crate::project) fn added_environments(&self) -> Result<Vec<(String, String)>> {
-        if matches!(self.state_place()?, StatePlace::Project) && !self.working_folder().exists() {
+        let is_absent = match self.state_place() {
+            Ok(StatePlace::Project) => !self.working_folder().exists(),
+            Ok(StatePlace::File(path)) => !path.exists(),
+            Ok(StatePlace::Server(_)) => false,
+            // Only some environments' states may be within reach here.
+            Err(_) => true,
+        };
+        if is_absent {
             return Ok(Vec::new());
         }
         self.register()?.added_environments()
@@ -71,7 +102,8 @@ impl Project {
         // As `${run:env}` it becomes part of paths and addresses.
         let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
         if !is_plain || !name.starts_with(char::is_alphanumeric) || name.len() > LONGEST_NAME {
-            let rule = format!("an environment's name has up to {LONGEST_NAME} letters from a to z, digits, `_` and `-`");
+            let rule =
+                format!("an environment's name has up to {LONGEST_NAME} letters from a to z, digits, `_` and `-`");
             return Err(Error::usage(rule).hint("start it with a letter or a digit, as in acme or north-2"));
         }
         let (file, like) = (ProjectFile::common(folder)?, like.unwrap_or(DEFAULT_ENVIRONMENT));
@@ -84,7 +116,9 @@ impl Project {
         if listed.len() >= written.len() + MOST_ADDED {
             return Err(Error::usage(format!("{MOST_ADDED} environments have been added, which is the limit")));
         }
-        if listed.iter().any(|own| own.name.eq_ignore_ascii_case(name)) || !file.register()?.add_environment(name, like)? {
+        if listed.iter().any(|own| own.name.eq_ignore_ascii_case(name))
+            || !file.register()?.add_environment(name, like)?
+        {
             return Err(Error::new(Kind::Superseded, format!("an environment is called {name} already")));
         }
         Ok(ListedEnvironment { name: name.to_owned(), is_added: true, like: Some(like.to_owned()) })

@@ -82,7 +82,9 @@ impl ProjectFile {
             for (key, option) in options(step) {
                 match (key.as_str(), &option.value) {
                     (_, Value::Text(name)) if ["from", "to"].contains(&&*key) && self.has_connection(name) => {}
-                    ("from" | "to", _) => self.connection(&option, 0).into_iter().for_each(|own| add(&owner, &key, own)),
+                    ("from" | "to", _) => {
+                        self.connection(&option, 0).into_iter().for_each(|own| add(&owner, &key, own))
+                    }
                     ("streams", Value::Map(streams)) => {
                         for (name, stream) in streams {
                             add(&owner, &key, stream.with(Value::Text(name.clone())));
@@ -94,6 +96,7 @@ impl ProjectFile {
             }
         }
         self.pipelines.iter().for_each(|(name, pipeline)| add(name, "", pipeline.notify.clone()));
+        self.server.iter().for_each(|server| add("server", "server", server.clone()));
         let mut rows = |owner: &str, key: &str, mut node: Node, keys: &[&str]| {
             for own in keys {
                 let taken = node.take(own).into_iter();
@@ -144,24 +147,18 @@ fn is_hidden(name: &str, uses: &Uses) -> bool {
         let is_webhook = shape::keys(option) == ["webhook"];
         let holds = |range: &Range<usize>| range.start <= piece.range.start && piece.range.end <= range.end;
         // A URL's own password is starred, but the start of one that goes on elsewhere cannot be told.
-        let cuts = |range: &Range<usize>| piece.touches(range) && (range.start < piece.range.start || piece.range.end < range.end);
+        let cuts = |range: &Range<usize>| {
+            piece.touches(range) && (range.start < piece.range.start || piece.range.end < range.end)
+        };
         is_webhook || shape::credentials(option, &group.options).iter().any(|range| holds(range) || cuts(range))
     };
     let is_address = name.to_lowercase().ends_with("url") && !name.to_lowercase().contains("webhook");
     (is_credential(name) && !is_address) || uses.iter().any(is_within)
 }
 
-fn is_closed(&(_, option, piece): &(&Group, &Filled, &Piece)) -> bool {
-    match shape::of(option) {
-        Shape::Closed => true,
-        Shape::Local => piece.range.start == 0 && piece.range.end < option.text.len() && piece.is_known,
-        _ => false,
-    }
-}
-
 /// The secrets that a variable would take elsewhere, if it were entered.
 fn steers(reference: &str, uses: &Uses) -> Vec<String> {
-    let mut found = IndexSet::new();
+    let mut found = IndexSet::<String>::new();
     for (group, ..) in uses {
         let mut options = group.options.clone();
         for option in &mut options {
@@ -169,7 +166,8 @@ fn steers(reference: &str, uses: &Uses) -> Vec<String> {
             // Any address will do in the place of one that is not set.
             if option.pieces.iter().any(is_open) && matches!(shape::of(option), Shape::Unknown) {
                 option.text = "https://host".to_owned();
-                option.pieces.iter_mut().for_each(|piece| piece.range = 0..option.text.len());
+                let end = option.text.len();
+                option.pieces.iter_mut().for_each(|piece| piece.range = 0..end);
             }
             for piece in &mut option.pieces {
                 (piece.is_entered, piece.is_known) = (piece.reference == reference, true);
@@ -204,7 +202,7 @@ impl Project {
             value: value.map(without_passwords),
             is_set: origin.is_some(),
             is_hidden,
-            is_editable: !uses.iter().any(is_closed),
+            is_editable: !uses.iter().any(|(_, option, _)| matches!(shape::of(option), Shape::Closed)),
             origin,
             used_by: owners(uses),
             steers: steers(&variable(name), uses),
@@ -231,7 +229,8 @@ impl Project {
             match split(reference) {
                 ("var", name) => variables.push(self.listed_variable(name, uses, &console)),
                 (_, name) => {
-                    let (by, at) = console.entry(reference).map(|Entry { by, at, .. }| (by.clone(), at.clone())).unzip();
+                    let (by, at) =
+                        console.entry(reference).map(|Entry { by, at, .. }| (by.clone(), at.clone())).unzip();
                     let is_set = set.iter().any(|own| own == name);
                     secrets.push(ListedSecret { name: name.to_owned(), is_set, used_by: owners(uses), by, at });
                 }

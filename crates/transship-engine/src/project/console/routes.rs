@@ -14,6 +14,9 @@ pub const SERVERS: &str = "server";
 /// Stands for the right to a folder that is not the environment's own.
 pub const FOLDER: &str = "folder";
 
+/// So much may be written around a credential, as `Bearer ` is, without being one itself.
+const FRAMING_BYTES: usize = 14;
+
 pub struct Route {
     /// A reference, [`SERVERS`] or [`FOLDER`].
     pub credential: String,
@@ -92,7 +95,8 @@ fn open_ranges(option: &Filled, end: usize) -> Vec<Range<usize>> {
 /// A date, a number or a truth value names no server, unless it is a port.
 fn may_name_server(option: &Filled) -> bool {
     let is_port = option.keys.last().is_some_and(|name| name.to_lowercase().ends_with("port"));
-    let is_host = option.keys.last().is_some_and(|name| ["host", "server"].iter().any(|own| name.to_lowercase().contains(own)));
+    let is_host =
+        option.keys.last().is_some_and(|name| ["host", "server"].iter().any(|own| name.to_lowercase().contains(own)));
     let is_date = option.text.split('-').next().is_some_and(|year| year.len() == 4 && year.parse::<u16>().is_ok())
         && option.text.chars().all(|letter| letter.is_ascii_digit() || "-:TZ+ ".contains(letter));
     is_port || is_host || !(is_date || option.text.parse::<u16>().is_ok() || option.text.parse::<bool>().is_ok())
@@ -119,19 +123,28 @@ fn credentials(option: &Filled, shape: &Shape, beside: &[Filled]) -> BTreeSet<St
     let mut found = BTreeSet::new();
     for piece in &option.pieces {
         match piece.source {
-            Source::Machine if !matches!(shape::keys(option)[..], ["tls", "ca_file"]) => found.insert(SERVERS.to_owned()),
+            Source::Machine if !matches!(shape::keys(option)[..], ["tls", "ca_file"]) => {
+                found.insert(SERVERS.to_owned())
+            }
             Source::Secret => found.insert(piece.reference.clone()),
-            _ if piece.is_entered && ranges.iter().any(|own| piece.touches(own)) => found.insert(piece.reference.clone()),
+            _ if piece.is_entered && ranges.iter().any(|own| piece.touches(own)) => {
+                found.insert(piece.reference.clone())
+            }
             _ => false,
         };
     }
     let is_given = |piece: &Piece| piece.is_entered || piece.is_hidden() || !piece.is_known;
     let is_written = |range: &Range<usize>| {
-        !range.is_empty() && !option.pieces.iter().any(|piece| is_given(piece) && piece.touches(range))
+        let given = option.pieces.iter().filter(|piece| is_given(piece) && piece.touches(range));
+        let given: usize = given.map(|piece| piece.range.len()).sum();
+        range.len() > if given > 0 { given + FRAMING_BYTES } else { 0 }
     };
-    let is_key_file =
-        matches!(shape::keys(option)[..], ["key_file" | "private_key" | "identity_file"] | ["tls", "cert_file"] | ["kerberos", ..]);
-    let is_handed_file = matches!(shape, Shape::Local) && option.keys.iter().any(|key| ["config", "env"].contains(&key.as_str()));
+    let is_key_file = matches!(
+        shape::keys(option)[..],
+        ["key_file" | "private_key" | "identity_file"] | ["tls", "cert_file"] | ["kerberos", ..]
+    );
+    let is_handed_file =
+        matches!(shape, Shape::Local) && option.keys.iter().any(|key| ["config", "env"].contains(&key.as_str()));
     if ranges.iter().any(is_written) || is_key_file || is_handed_file || is_ambient(option, shape, beside) {
         found.insert(SERVERS.to_owned());
     }
@@ -143,7 +156,8 @@ fn credentials(option: &Filled, shape: &Shape, beside: &[Filled]) -> BTreeSet<St
 /// A credential that can be entered afresh is bound to its servers. One of the server's may serve other environments
 /// too, so it is also bound to the user, database or path that it is used for.
 pub fn of(options: &[Filled]) -> Vec<Route> {
-    let (mut servers, mut all, mut paths, mut routes) = (Aim::default(), BTreeSet::new(), Vec::new(), Vec::new());
+    let (mut servers, mut all, mut paths, mut routes) =
+        (Aim::default(), BTreeSet::<String>::new(), Vec::new(), Vec::new());
     for option in options {
         let (shape, mut path) = (shape::of(option), Aim::default());
         let whole = [Range { start: 0, end: option.text.len() }];

@@ -174,7 +174,9 @@ pub fn of(option: &Filled) -> Shape {
         [.., "headers", name] if name.to_lowercase().ends_with("host") => Shape::Closed,
         ["auth", "login", "token"] => Shape::Harmless,
         _ if keys.iter().any(is_sent) && (is_call || is_sent(&keys[0])) => Shape::Sent,
-        [.., last] if METHODS.contains(&last) && (keys.len() == 1 || is_call || keys[..] == ["auth", "login", "post"]) => {
+        [.., last]
+            if METHODS.contains(&last) && (keys.len() == 1 || is_call || keys[..] == ["auth", "login", "post"]) =>
+        {
             Parts::of(option).map_or(Shape::Request, Shape::Named)
         }
         ["auth", ..] => Shape::Sent,
