@@ -8,7 +8,7 @@ use transship_core::{Notice, Result};
 use transship_engine::{Engine, Project, ServerOptions, Surroundings};
 use transship_store::ServerState;
 
-use crate::access::{Caller, Passwords};
+use crate::access::{Caller, Passwords, Provider};
 use crate::address::Address;
 use crate::jobs::Jobs;
 use crate::problem::{Problem, Reply};
@@ -33,6 +33,7 @@ pub struct Shared {
     pub state: ServerState,
     pub jobs: Jobs,
     pub passwords: Passwords,
+    pub oidc: Option<Provider>,
     /// The OpenAPI file, once the routes are known.
     pub description: OnceLock<String>,
     log: Box<dyn Fn(&Notice) + Send + Sync>,
@@ -52,7 +53,9 @@ impl Deref for App {
 impl App {
     pub fn new(Launch { folder, home, engine, options, log }: Launch, address: Address) -> Result<Self> {
         let project = Project::open(&Surroundings { folder: &folder, environment: &home, variables: &[] })?;
+        let oidc = options.oidc.as_ref().map(|oidc| Provider::new(oidc, &address)).transpose()?;
         Ok(Self(Arc::new(Shared {
+            oidc,
             folder,
             home,
             engine,

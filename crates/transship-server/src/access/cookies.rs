@@ -10,9 +10,14 @@ use crate::app::App;
 
 pub const SESSION: &str = "transship_session";
 
+/// A secret for one purpose, from which `secret` cannot be worked out.
+pub(super) fn derived(purpose: &str, secret: &str) -> String {
+    hex::encode(Sha256::digest(format!("transship {purpose} 1 {secret}")))
+}
+
 /// What a page sends to prove that it is the console. Only the holder of the session can work it out.
 pub fn csrf_token(session: &str) -> String {
-    hex::encode(Sha256::digest(format!("transship csrf 1 {session}")))
+    derived("csrf", session)
 }
 
 impl App {

@@ -7,6 +7,7 @@ mod environments;
 pub mod jobs;
 mod mappings;
 mod metrics;
+mod oidc;
 mod pipelines;
 mod records;
 mod registry;
@@ -26,6 +27,7 @@ use crate::app::App;
 const AREAS: &[fn(Api) -> Api] = &[
     system::routes,
     session::routes,
+    oidc::routes,
     accounts::routes,
     tokens::routes,
     audit::routes,

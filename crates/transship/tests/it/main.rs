@@ -34,6 +34,7 @@ mod mongodb;
 mod mysql;
 mod nginx;
 mod odbc;
+mod oidc;
 mod operating;
 mod oracle;
 mod packs;
