@@ -49,14 +49,18 @@ impl Attempt<'_> {
 
 fn failed(cause: impl std::error::Error) -> Error {
     let causes = std::iter::successors(Some(&cause as &dyn std::error::Error), |cause| (*cause).source());
-    Error::system(format!("signing in through OIDC: {}", causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")))
+    Error::system(format!(
+        "signing in through OIDC: {}",
+        causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    ))
 }
 
 impl Provider {
     /// The provider is not asked yet, so the server starts while it is down.
     pub fn new(options: &OidcOptions, address: &Address) -> Result<Self> {
         let issuer = IssuerUrl::new(options.issuer.clone()).ok().filter(|issuer| is_private(issuer.url()));
-        let issuer = issuer.ok_or_else(|| Error::usage("server.oidc.issuer must be the provider's https:// address"))?;
+        let issuer =
+            issuer.ok_or_else(|| Error::usage("server.oidc.issuer must be the provider's https:// address"))?;
         if options.client_id.is_empty() {
             return Err(Error::usage("server.oidc needs `client_id`"));
         }
@@ -70,7 +74,8 @@ impl Provider {
     async fn client(&self) -> Result<Client> {
         let metadata = CoreProviderMetadata::discover_async(self.issuer.clone(), &self.http).await.map_err(failed)?;
         let secret = self.options.client_secret.as_ref().map(|secret| ClientSecret::new(secret.expose().to_owned()));
-        let client = CoreClient::from_provider_metadata(metadata, ClientId::new(self.options.client_id.clone()), secret);
+        let client =
+            CoreClient::from_provider_metadata(metadata, ClientId::new(self.options.client_id.clone()), secret);
         Ok(client.set_redirect_uri(self.callback.clone()))
     }
 
@@ -92,10 +97,12 @@ impl Provider {
         let exchange = client.exchange_code(AuthorizationCode::new(code)).map_err(failed)?;
         let tokens = exchange.set_pkce_verifier(attempt.verifier()).request_async(&self.http).await.map_err(failed)?;
         let id_token = tokens.id_token().ok_or_else(|| Error::system("the OIDC provider has sent no ID token"))?;
-        let subject = id_token.claims(&client.id_token_verifier(), &attempt.nonce()).map_err(failed)?.subject().to_string();
+        let subject =
+            id_token.claims(&client.id_token_verifier(), &attempt.nonce()).map_err(failed)?.subject().to_string();
 
         // The library has checked the token, but keeps only the standard claims.
-        let payload = URL_SAFE_NO_PAD.decode(id_token.to_string().split('.').nth(1).unwrap_or_default()).map_err(failed)?;
+        let payload =
+            URL_SAFE_NO_PAD.decode(id_token.to_string().split('.').nth(1).unwrap_or_default()).map_err(failed)?;
         let mut claims = vec![serde_json::from_slice::<Value>(&payload).map_err(failed)?];
         if let Some(url) = client.user_info_url() {
             let request = self.http.get(url.as_str()).bearer_auth(tokens.access_token().secret());

@@ -27,7 +27,9 @@ fn provider() -> Client {
 
 fn project(issuer: &str, secret: &str) -> Sandbox {
     let sandbox = customers();
-    let oidc = format!("server:\n  oidc:\n    issuer: {issuer}\n    client_id: console\n    client_secret: ${{secret:oidc}}{ROLES}");
+    let oidc = format!(
+        "server:\n  oidc:\n    issuer: {issuer}\n    client_id: console\n    client_secret: ${{secret:oidc}}{ROLES}"
+    );
     sandbox.write("transship.yaml", sandbox.read("transship.yaml") + &oidc);
     sandbox.run(&format!("printf {secret} | transship secret set oidc")).succeeds();
     sandbox
@@ -57,7 +59,11 @@ impl Return {
             }
             assert_eq!(answer.status, 303, "{answer}");
             let cookies = answer.cookies();
-            jar.extend(cookies.split("; ").filter_map(|cookie| Some((cookie.split_once('=')?.0.to_owned(), cookie.to_owned()))));
+            jar.extend(
+                cookies
+                    .split("; ")
+                    .filter_map(|cookie| Some((cookie.split_once('=')?.0.to_owned(), cookie.to_owned()))),
+            );
             location = answer.header("location").to_owned();
         }
         Self { cookie: start.cookies(), path: location[server.url.len()..].to_owned() }
@@ -106,7 +112,10 @@ fn groups_and_verified_addresses_decide_the_role() {
     ] {
         assert_failed(&sign_in(&server, outsider), "unknown");
     }
-    assert_failed(&sign_in(&server, json!({"sub": "a7", "preferred_username": "Admin", "groups": ["acme-team"]})), "taken");
+    assert_failed(
+        &sign_in(&server, json!({"sub": "a7", "preferred_username": "Admin", "groups": ["acme-team"]})),
+        "taken",
+    );
     server.try_sign_in("a1", "").fails(401, &[]);
     server.patch("/api/accounts/a1", json!({"password": "a password of its own"})).fails(409, &["identity provider"]);
     assert!(server.get("/api/audit").text().contains("Signs in through OIDC"));

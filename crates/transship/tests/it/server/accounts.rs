@@ -36,7 +36,9 @@ fn the_link_is_printed_until_it_is_used_and_works_once() {
     let racers = ["first", "second", "third"];
     let mut statuses = std::thread::scope(|scope| {
         let (server, token) = (&server, &token);
-        racers.map(|name| scope.spawn(move || follow(server, token, name, PASSWORD).status)).map(|racer| racer.join().unwrap())
+        racers
+            .map(|name| scope.spawn(move || follow(server, token, name, PASSWORD).status))
+            .map(|racer| racer.join().unwrap())
     });
     statuses.sort();
     assert_eq!(statuses, [200, 403, 403]);
@@ -69,7 +71,10 @@ fn guessing_is_throttled_alike_for_known_and_unknown_names() {
     let known = guesses(["known", "KNOWN", " known", "known", "known", "Known"]);
     let unknown = guesses(["typed-in-the-wrong-field"; 6]);
     for (known, unknown) in known.iter().zip(&unknown) {
-        assert_eq!((known.status, &known.json()["error"]["message"]), (unknown.status, &unknown.json()["error"]["message"]));
+        assert_eq!(
+            (known.status, &known.json()["error"]["message"]),
+            (unknown.status, &unknown.json()["error"]["message"])
+        );
     }
     assert_eq!(known.map(|answer| answer.status), [401, 401, 401, 401, 401, 429]);
     let right = server.try_sign_in("known", PASSWORD);
@@ -102,7 +107,9 @@ fn sessions_end() {
     let sandbox = customers();
     let server = Server::start(&sandbox);
     let (here, there) = (server.account("person", "viewer", &["acme"]), server.sign_in("person"));
-    let change = |current: &str| here.put("/api/session/password", json!({"current_password": current, "password": OTHER_PASSWORD}));
+    let change = |current: &str| {
+        here.put("/api/session/password", json!({"current_password": current, "password": OTHER_PASSWORD}))
+    };
     change("not it").fails(422, &["current password"]);
     there.get("/api/session").ok();
     let here = here.in_session(&change(PASSWORD));
@@ -129,20 +136,28 @@ fn a_token_never_exceeds_its_owner() {
     let sandbox = customers();
     let server = Server::start(&sandbox);
     let owner = server.account("owner", "operator", &["acme", "globex"]);
-    for (key, more) in [("role", json!("administrator")), ("environments", json!("all")), ("environments", json!(["default"]))] {
+    for (key, more) in
+        [("role", json!("administrator")), ("environments", json!("all")), ("environments", json!(["default"]))]
+    {
         owner.post("/api/tokens", json!({"name": "more", key: more})).fails(403, &[]);
     }
     owner.post("/api/tokens", json!({"name": "ever", "days": 4000})).fails(422, &["3650"]);
     let whole = owner.token(json!({"name": "whole"}));
     let narrow = owner.token(json!({"name": "narrow", "role": "viewer", "environments": ["acme"]}));
-    assert_eq!([rights(&whole), rights(&narrow)], [json!(["operator", ["acme", "globex"]]), json!(["viewer", ["acme"]])]);
+    assert_eq!(
+        [rights(&whole), rights(&narrow)],
+        [json!(["operator", ["acme", "globex"]]), json!(["viewer", ["acme"]])]
+    );
     narrow.post("/api/tokens", json!({"name": "child"})).fails(403, &["API token"]);
     assert_eq!(column(&narrow.get("/api/tokens").ok()["tokens"], "name"), json!(["narrow"]));
 
     server.patch("/api/accounts/owner", json!({"role": "viewer", "environments": ["globex"]})).ok();
     assert_eq!([rights(&whole), rights(&narrow)], [json!(["viewer", ["globex"]]), json!(["viewer", []])]);
     server.patch("/api/accounts/owner", json!({"role": "administrator", "environments": "all"})).ok();
-    assert_eq!([rights(&owner), rights(&whole)], [json!(["administrator", null]), json!(["operator", ["acme", "globex"]])]);
+    assert_eq!(
+        [rights(&owner), rights(&whole)],
+        [json!(["administrator", null]), json!(["operator", ["acme", "globex"]])]
+    );
 
     let path = format!("/api/tokens/{}", server.get("/api/tokens").ok()["tokens"][1]["id"]);
     server.account("stranger", "operator", &[]).delete(&path).fails(404, &[]);
@@ -161,7 +176,10 @@ fn an_administrator_of_some_environments_stays_within_them() {
     let local = server.account("local", "administrator", &["acme"]);
     server.account("both", "viewer", &["acme", "globex"]).token(json!({"name": "of both"}));
     let add = |environments: Value| {
-        local.post("/api/accounts", json!({"name": "new", "password": PASSWORD, "role": "viewer", "environments": environments}))
+        local.post(
+            "/api/accounts",
+            json!({"name": "new", "password": PASSWORD, "role": "viewer", "environments": environments}),
+        )
     };
     for wider in [json!("all"), json!(["*"]), json!(["acme", "globex"]), json!(["absent"])] {
         add(wider.clone()).fails(403, &[]);
@@ -226,31 +244,31 @@ fn the_audit_log_has_the_console_and_the_shell_and_is_paged() {
 mod postgres {
     use super::*;
 
-#[test]
-#[ignore = "needs PostgreSQL"]
-fn two_servers_share_accounts() {
-    let database = Database::new();
-    let site = || {
-        let sandbox = Sandbox::new().with("TRANSSHIP_KEY", format!("{}=", "A".repeat(43)));
-        sandbox.write("transship.yaml", format!("state: {}\nenvironments: {{acme: {{}}}}\n", database.url()));
-        sandbox
-    };
-    let sites = [site(), site()];
-    let (one, two) = (Server::start(&sites[0]), Server::start(&sites[1]));
-    let at_two = |client: &Client| {
-        let mut moved = client.clone();
-        moved.url.clone_from(&two.url);
-        moved
-    };
-    let session = at_two(&one.account("person", "operator", &["acme"]));
-    let token = session.token(json!({"name": "shared"}));
-    assert_eq!(rights(&token), json!(["operator", ["acme"]]));
-    one.patch("/api/accounts/person", json!({"environments": "all", "password": OTHER_PASSWORD})).ok();
-    session.get("/api/session").fails(401, &[]);
-    one.try_sign_in("per\0son", PASSWORD).fails(401, &[]);
-    one.delete("/api/accounts/admin").fails(409, &["last administrator"]);
-    one.delete("/api/accounts/person").ok();
-    token.get("/api/session").fails(401, &[]);
-    assert_eq!(two.get("/api/audit?limit=1").ok()["entries"][0]["what"][0], "DELETE /api/accounts/person");
-}
+    #[test]
+    #[ignore = "needs PostgreSQL"]
+    fn two_servers_share_accounts() {
+        let database = Database::new();
+        let site = || {
+            let sandbox = Sandbox::new().with("TRANSSHIP_KEY", format!("{}=", "A".repeat(43)));
+            sandbox.write("transship.yaml", format!("state: {}\nenvironments: {{acme: {{}}}}\n", database.url()));
+            sandbox
+        };
+        let sites = [site(), site()];
+        let (one, two) = (Server::start(&sites[0]), Server::start(&sites[1]));
+        let at_two = |client: &Client| {
+            let mut moved = client.clone();
+            moved.url.clone_from(&two.url);
+            moved
+        };
+        let session = at_two(&one.account("person", "operator", &["acme"]));
+        let token = session.token(json!({"name": "shared"}));
+        assert_eq!(rights(&token), json!(["operator", ["acme"]]));
+        one.patch("/api/accounts/person", json!({"environments": "all", "password": OTHER_PASSWORD})).ok();
+        session.get("/api/session").fails(401, &[]);
+        one.try_sign_in("per\0son", PASSWORD).fails(401, &[]);
+        one.delete("/api/accounts/admin").fails(409, &["last administrator"]);
+        one.delete("/api/accounts/person").ok();
+        token.get("/api/session").fails(401, &[]);
+        assert_eq!(two.get("/api/audit?limit=1").ok()["entries"][0]["what"][0], "DELETE /api/accounts/person");
+    }
 }

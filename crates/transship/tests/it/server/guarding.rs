@@ -29,7 +29,9 @@ fn status(socket: &mut BufReader<TcpStream>) -> String {
 fn a_stranger_gets_401_before_the_body_is_read() {
     let sandbox = customers();
     let server = Server::start(&sandbox);
-    for target in ["POST /api/accounts", "POST /api/nothing", "PUT /api/accounts", "POST /api", "GET /metrics", "POST /health"] {
+    for target in
+        ["POST /api/accounts", "POST /api/nothing", "PUT /api/accounts", "POST /api", "GET /metrics", "POST /health"]
+    {
         let mut socket = begin(&server, &format!("{target} HTTP/1.1\r\nContent-Length: 1000000000"));
         assert_eq!(status(&mut socket), "401", "{target}");
     }
@@ -97,7 +99,10 @@ fn every_answer_has_the_protective_headers() {
             let policy = answer.header("content-security-policy");
             assert!(policy.starts_with("default-src 'none'") && policy.contains("frame-ancestors 'none'"), "{answer}");
             assert!(!policy.contains("unsafe") && !policy.contains('*'), "{policy}");
-            assert_eq!([answer.header("x-content-type-options"), answer.header("cache-control")], ["nosniff", "no-store"]);
+            assert_eq!(
+                [answer.header("x-content-type-options"), answer.header("cache-control")],
+                ["nosniff", "no-store"]
+            );
         }
     }
     let answer = server.try_sign_in("admin", PASSWORD);
@@ -122,7 +127,9 @@ fn unsafe_or_wrong_settings_stop_the_start() {
         ("--listen 0 --project elsewhere", (2, &["transship init"])),
         (&in_use, (1, &["in use", "--listen"])),
     ];
-    check_each(cases, |flags, (code, words)| drop(sandbox.run(&format!("timeout 20 transship serve {flags}")).fails(code, words)));
+    check_each(cases, |flags, (code, words)| {
+        drop(sandbox.run(&format!("timeout 20 transship serve {flags}")).fails(code, words))
+    });
 
     let oidc = "oidc: {issuer: 'https://id.example', client_id: console";
     let sections: [(String, &[&str]); 5] = [
@@ -133,7 +140,10 @@ fn unsafe_or_wrong_settings_stop_the_start() {
         ("oidc: {issuer: 'http://id.example'}".into(), &["https://"]),
     ];
     check_each(sections, |section, words| {
-        sandbox.write("transship.yaml", format!("server: {{{section}}}\n")).run("transship serve --recover").fails(2, words);
+        sandbox
+            .write("transship.yaml", format!("server: {{{section}}}\n"))
+            .run("transship serve --recover")
+            .fails(2, words);
     });
 }
 
@@ -142,7 +152,9 @@ fn behind_a_proxy_it_answers_to_its_url_and_throttles_each_client() {
     let sandbox = customers();
     let server = Server::start_with(&sandbox, "--behind-proxy --url https://console.example");
     let proxied = server.with("host", "console.example").with("origin", "https://console.example");
-    assert!(proxied.post("/api/tokens", json!({"name": "one"})).header("strict-transport-security").starts_with("max-age"));
+    assert!(
+        proxied.post("/api/tokens", json!({"name": "one"})).header("strict-transport-security").starts_with("max-age")
+    );
     server.with("host", "other.example").get("/api/session").fails(421, &[]);
 
     let from = |chain: &str, password: &str| {
@@ -150,7 +162,8 @@ fn behind_a_proxy_it_answers_to_its_url_and_throttles_each_client() {
         client.post("/api/session", json!({"name": "admin", "password": password}))
     };
     // Only the last address is the proxy's own word.
-    let statuses: Vec<u16> = (0..6).map(|claimed| from(&format!("192.0.2.{claimed}, 192.0.2.100"), "guess").status).collect();
+    let statuses: Vec<u16> =
+        (0..6).map(|claimed| from(&format!("192.0.2.{claimed}, 192.0.2.100"), "guess").status).collect();
     assert_eq!(statuses, [401, 401, 401, 401, 401, 429]);
     let answer = from("192.0.2.101", PASSWORD);
     let cookie = answer.header("set-cookie");
@@ -170,7 +183,8 @@ fn it_serves_tls() {
     assert!(Client::new(&url, ClientBuilder::new()).request(Method::GET, "/health").send().is_err());
     assert!(server.request(Method::GET, "/health").send().is_err());
     let trusting = || {
-        ClientBuilder::new().add_root_certificate(reqwest::Certificate::from_pem(sandbox.read("ca.crt").as_bytes()).unwrap())
+        ClientBuilder::new()
+            .add_root_certificate(reqwest::Certificate::from_pem(sandbox.read("ca.crt").as_bytes()).unwrap())
     };
     server.admin = Client::new(&url, trusting());
     let server = server.entered();
