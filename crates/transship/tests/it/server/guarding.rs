@@ -219,3 +219,13 @@ fn an_idle_server_keeps_no_backup_or_restore_out() {
     late.get("/api/session").fails(401, &[]);
     assert_eq!(server.get("/api/audit?limit=1").ok()["entries"][0]["user"], "admin");
 }
+
+#[test]
+fn the_manuals_examples_are_accepted() {
+    let manual = std::fs::read_to_string("../../docs/server.md").unwrap();
+    let examples = manual.split("```yaml\n").skip(1).map(|part| part.split("```").next().unwrap());
+    check_each(examples.enumerate(), |_, example| {
+        let sandbox = customers().with("OIDC_SECRET", "shared");
+        sandbox.write("transship.yaml", example).run("transship check && transship serve --recover").succeeds();
+    });
+}
