@@ -15,7 +15,7 @@ mod settings;
 mod snapshot;
 mod source;
 mod survey;
-pub(crate) mod tls;
+pub mod tls;
 mod types;
 
 use transship_core::{Destination, Result, Source};

@@ -68,15 +68,8 @@ impl Tls {
             }
             (_, None) => Some(rustls_native_certs::load_native_certs().certs),
         };
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(trusted.iter().flatten().cloned());
-        let provider = Arc::new(aws_lc_rs::default_provider());
-        let verifier = Verifier {
-            trusted,
-            roots,
-            checks_name: self.mode == "verify-full",
-            algorithms: provider.signature_verification_algorithms,
-        };
+        let (provider, verifier) =
+            (Arc::new(aws_lc_rs::default_provider()), Verifier::new(trusted, self.mode == "verify-full"));
         let builder = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .map_err(Error::system)?;
@@ -94,12 +87,25 @@ impl Tls {
 }
 
 #[derive(Debug)]
-struct Verifier {
+pub struct Verifier {
     /// `None` encrypts without checking who answers.
     trusted: Option<Vec<CertificateDer<'static>>>,
     roots: RootCertStore,
     checks_name: bool,
     algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl Verifier {
+    pub fn new(trusted: Option<Vec<CertificateDer<'static>>>, checks_name: bool) -> Self {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(trusted.iter().flatten().cloned());
+        Self {
+            trusted,
+            roots,
+            checks_name,
+            algorithms: aws_lc_rs::default_provider().signature_verification_algorithms,
+        }
+    }
 }
 
 impl ServerCertVerifier for Verifier {

@@ -11,6 +11,8 @@ mod avro;
 mod bad_input;
 mod browser;
 mod cases;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod conformance;
 mod data;
 mod demo;
