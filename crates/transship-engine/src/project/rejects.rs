@@ -1,6 +1,7 @@
 //! The commands for rows that were set aside. A copy outside a project has its rejects in the working folder too.
 
 mod browse;
+mod job;
 mod late;
 mod mending;
 mod retry;
@@ -127,7 +128,7 @@ impl Rejects<'_> {
     }
 
     /// The names of the pipelines that they came from.
-    pub fn pipelines(&self) -> BTreeSet<&String> {
+    fn pipelines(&self) -> BTreeSet<&String> {
         self.streams.iter().map(|(id, _)| &id.pipeline).collect()
     }
 
@@ -254,6 +255,10 @@ impl Rejects<'_> {
         }
     }
 
+    fn are_of_records(&self, id: &StreamId, scope: &mut Scope) -> bool {
+        self.origin(id, None, scope).is_ok_and(|found| found.step.keeps_rejects_of(&id.stream))
+    }
+
     /// Takes a person's word on rejects that are in doubt: the id of one's record, or that they have none.
     pub fn settle(&self, engine: &Engine, numbers: &[i64], id: Option<&str>) -> Result<()> {
         if id.is_some_and(|id| numbers.len() > 1 || id.trim().is_empty()) {
@@ -291,7 +296,7 @@ impl Rejects<'_> {
             // A step that keeps records takes its rejects while it runs.
             for (id, _) in &self.streams {
                 if let Err(busy) = &locks[&id.pipeline]
-                    && !self.origin(id, None, &mut scope).is_ok_and(|found| found.step.keeps_rejects_of(&id.stream))
+                    && !self.are_of_records(id, &mut scope)
                 {
                     return Err(busy.clone());
                 }

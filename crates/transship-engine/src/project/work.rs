@@ -13,6 +13,7 @@ use crate::{Engine, Progress, Report, Status, Verified};
 #[serde(rename_all = "snake_case")]
 pub enum Work {
     Run(RunOptions),
+    Retry(super::RejectFilter),
     Approve { step: String },
     Verify { step: String, forget_missing: bool },
     Undo { step: String, gone: bool },
@@ -63,6 +64,7 @@ impl Project {
             work.job(environment, kind, pipeline, format!("{pipeline}.{name}"))
         };
         match work {
+            Work::Retry(filter) => self.retry_job(work, filter),
             Work::Run(options) => {
                 let (name, pipeline) = self.file.pipeline(options.pipeline.as_deref())?;
                 pipeline.require_steps(name, &options.steps)?;
@@ -84,6 +86,7 @@ impl Project {
         listener: Listener,
     ) -> Result<Outcome> {
         match work {
+            Work::Retry(filter) => self.retry_rejects(engine, filter, progress).map(Outcome::of_report),
             Work::Run(options) => Ok(Outcome::of_report(self.run(engine, options, progress, listener))),
             Work::Approve { step } => self.approve(engine, step, progress).map(|approved| Outcome::of(&approved, true)),
             Work::Verify { step, forget_missing } => {

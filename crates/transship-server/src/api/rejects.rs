@@ -7,10 +7,11 @@ use axum::http::header::{CONTENT_DISPOSITION, CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
-use transship_core::Result;
-use transship_engine::{RejectFilter, RejectPage, RejectSummary, Rejects, RejectsFormat, ShownReject, TakenBack};
+use transship_core::{Result, names};
+use transship_engine::{RejectFilter, RejectPage, RejectSummary, Rejects, RejectsFormat, ShownReject, TakenBack, Work};
 
 use super::viewing::{cleared, given, limited};
+use crate::jobs::Job;
 use crate::prelude::*;
 
 const SENT_AT_ONCE: u64 = 1 << 20;
@@ -22,6 +23,7 @@ pub fn routes(api: Api) -> Api {
         .shows_data(Role::Viewer, routes!(download))
         .operator(routes!(upload))
         .operator(routes!(mend))
+        .operator(routes!(retry))
         .operator(routes!(settle))
         .operator(routes!(discard))
         .shows_data(Role::Administrator, routes!(reveal))
@@ -58,7 +60,7 @@ fn note(caller: &Caller, RejectFilter { pipeline, step, stream, cause, ids }: &R
     for (kind, name) in [("pipeline", pipeline), ("step", step), ("stream", stream), ("cause", cause)] {
         name.iter().for_each(|name| caller.note(format!("{kind} {name}")));
     }
-    ids.iter().for_each(|ids| caller.note(format!("rejects {ids:?}")));
+    ids.iter().for_each(|ids| caller.note(format!("rejects {}", names::listed(&Vec::from_iter(ids.iter().map(i64::to_string))))));
 }
 
 #[derive(Serialize, ToSchema)]
@@ -248,6 +250,23 @@ async fn settle(
     let work =
         move |rejects: Rejects| rejects.settle(&engine, &[number], id.as_deref()).and_then(|()| rejects.show(number));
     with_rejects(&environment, (&caller, None), RejectFilter::default(), work).await.map(Json)
+}
+
+/// Retries rejects.
+///
+/// They go through their step as it is now, and those that fail again stay under new numbers. They must be of one
+/// pipeline, which must not be running unless it keeps them as records.
+#[utoipa::path(post, path = "/api/environments/{env}/rejects/retry", request_body = RejectFilter, responses(
+    (status = 202, description = "The job, whose result is a run's report", body = Job),
+))]
+async fn retry(
+    environment: Environment,
+    caller: Caller,
+    Json(filter): Json<RejectFilter>,
+) -> Reply<(StatusCode, Json<Job>)> {
+    note(&caller, &filter);
+    let job = environment.app().jobs.start(&environment, Work::Retry(filter), &caller).await?;
+    Ok((StatusCode::ACCEPTED, Json(job)))
 }
 
 #[derive(Serialize, ToSchema)]
