@@ -60,7 +60,9 @@ fn note(caller: &Caller, RejectFilter { pipeline, step, stream, cause, ids }: &R
     for (kind, name) in [("pipeline", pipeline), ("step", step), ("stream", stream), ("cause", cause)] {
         name.iter().for_each(|name| caller.note(format!("{kind} {name}")));
     }
-    ids.iter().for_each(|ids| caller.note(format!("rejects {}", names::listed(&Vec::from_iter(ids.iter().map(i64::to_string))))));
+    ids.iter().for_each(|ids| {
+        caller.note(format!("rejects {}", names::listed(&Vec::from_iter(ids.iter().map(i64::to_string)))))
+    });
 }
 
 #[derive(Serialize, ToSchema)]

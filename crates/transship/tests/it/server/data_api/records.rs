@@ -72,7 +72,10 @@ fn a_fix_is_worked_out_from_what_is_wanted_and_changes_nothing_else() {
 #[test]
 fn records_are_browsed_reprocessed_and_forgotten() {
     let (sandbox, server) = scraped();
-    assert_eq!(server.get(&format!("{E}/records")).ok()["streams"], json!([{"name": "bills", "key": ["id"], "protected": false}]));
+    assert_eq!(
+        server.get(&format!("{E}/records")).ok()["streams"],
+        json!([{"name": "bills", "key": ["id"], "protected": false}])
+    );
     let first = server.get(&format!("{E}/records/bills?limit=2")).ok();
     let rest = server.get(&format!("{E}/records/bills?after={}", first["next"].as_str().unwrap())).ok();
     let listed = [&first, &rest].into_iter().flat_map(|page| page["records"].as_array().unwrap());

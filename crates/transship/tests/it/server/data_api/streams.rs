@@ -92,7 +92,10 @@ fn the_schema_log_is_paged_from_the_newest() {
     }
     let server = Server::start(&sandbox);
     let page = server.get(&format!("{E}/schema-changes?limit=2")).ok();
-    assert_eq!([each(&page["changes"], "/column"), each(&page["changes"], "/before")], [json!(["b", "c"]), json!(["text", null])]);
+    assert_eq!(
+        [each(&page["changes"], "/column"), each(&page["changes"], "/before")],
+        [json!(["b", "c"]), json!(["text", null])]
+    );
     let last = server.get(&format!("{E}/schema-changes?before={}", page["next"])).ok();
     assert_eq!([each(&last["changes"], "/after"), last["next"].clone()], [json!(["text"]), json!(null)]);
     assert_eq!(server.get(&format!("{OTHER}/schema-changes")).ok()["changes"], json!([]));
