@@ -8,7 +8,7 @@ use croner::Cron;
 use croner::parser::{CronParser, FixedTimeRule};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use transship_core::{Error, Result};
+use transship_core::{Error, Result, names};
 use utoipa::ToSchema;
 
 use super::file::ProjectFile;
@@ -55,6 +55,7 @@ pub struct Schedule {
     /// With its text. `None` if the pipeline is always to run.
     cron: Option<(Cron, String)>,
     zone: (Tz, String),
+    environments: Vec<glob::Pattern>,
     /// Until a person pauses or resumes it.
     pub is_on: bool,
     pub missed: Missed,
@@ -90,9 +91,8 @@ impl Schedule {
         if options.always && options.cron.is_some() {
             return Err(wrong(ALWAYS, "it cannot stand beside `cron`").hint("keep one of them"));
         }
-        if let Some(Err(cause)) = options.environments.iter().map(|own| glob::Pattern::new(own)).find(Result::is_err) {
-            return Err(wrong("environments", cause.msg));
-        }
+        let pattern = |text: &String| glob::Pattern::new(text).map_err(|cause| wrong("environments", cause.msg));
+        let environments = options.environments.iter().map(pattern).collect::<Result<_>>()?;
         // So `0 2,14 * * *` runs once when the clocks go back, as `0 2 * * *` does.
         let parser = CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).build();
         let cron =
@@ -111,6 +111,7 @@ impl Schedule {
         Ok(Self {
             cron,
             zone: (zone, name),
+            environments,
             is_on: false,
             missed: options.missed,
             retries: options.retries.unwrap_or(RETRIES),
@@ -124,6 +125,12 @@ impl Schedule {
 
     pub fn zone(&self) -> &str {
         &self.zone.1
+    }
+
+    /// It is no error in the file, since an environment may be added in the console.
+    pub fn unknown_environment(&self, known: &[String]) -> Option<Error> {
+        let name = self.environments.iter().find(|own| !known.iter().any(|name| own.matches(name)))?.as_str();
+        Some(Error::usage(format!("schedule.environments: there is no environment {name:?}")).hint(names::suggest(name, known)))
     }
 
     /// Differs whenever the due times do.
@@ -150,11 +157,10 @@ impl ProjectFile {
         }
         let path = ["environments", &self.environment, "pipelines", pipeline, "schedule"];
         let own = path.iter().try_fold(&self.written, |node, key| node.get(key)).cloned().map(spelt_out);
-        let is_named = |pattern: &String| glob::Pattern::new(pattern).is_ok_and(|own| own.matches(&self.environment));
-        let is_on = own.is_some_and(|own| own.get("cron").or(own.get(ALWAYS)).is_some())
-            || options.environments.iter().any(is_named)
-            || (options.environments.is_empty() && self.environment == served);
-        let schedule = Schedule { is_on, ..Schedule::of(options, node)? };
+        let mut schedule = Schedule::of(options, node)?;
+        schedule.is_on = own.is_some_and(|own| own.get("cron").or(own.get(ALWAYS)).is_some())
+            || schedule.environments.iter().any(|pattern| pattern.matches(&self.environment))
+            || (schedule.environments.is_empty() && self.environment == served);
         match schedule.after(chrono::Utc::now().timestamp_millis()) {
             Some(_) => Ok(Some(schedule)),
             None => Err(node.error("schedule.cron: that time never comes")),

@@ -64,6 +64,8 @@ impl Timetable {
                 timetable.problems.push(error.hint(format!("nothing is started in the environment {name}")));
             }
         }
+        let own = timetable.rosters.iter().filter_map(|roster| roster.entries.get(served)).flat_map(IndexMap::values);
+        timetable.problems.extend(own.filter_map(|entry| entry.schedule.as_ref()?.unknown_environment(environments)));
         Ok(timetable)
     }
 
