@@ -7,7 +7,7 @@ mod guarding;
 mod migration;
 mod pages;
 mod process;
-mod runs;
+pub mod runs;
 
 pub use client::{Answer, Client};
 pub use process::Server;
