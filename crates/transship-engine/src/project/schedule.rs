@@ -130,7 +130,10 @@ impl Schedule {
     /// It is no error in the file, since an environment may be added in the console.
     pub fn unknown_environment(&self, known: &[String]) -> Option<Error> {
         let name = self.environments.iter().find(|own| !known.iter().any(|name| own.matches(name)))?.as_str();
-        Some(Error::usage(format!("schedule.environments: there is no environment {name:?}")).hint(names::suggest(name, known)))
+        Some(
+            Error::usage(format!("schedule.environments: there is no environment {name:?}"))
+                .hint(names::suggest(name, known)),
+        )
     }
 
     /// Differs whenever the due times do.

@@ -75,7 +75,8 @@ fn what_waits_is_listed_until_it_is_dealt_with() {
 fn a_state_is_backed_up_restored_and_erased_beside_a_server() {
     let sandbox = project();
     let server = Server::start(&sandbox);
-    let run = |name| finish(&server, &server.post(&format!("/api/environments/{name}/pipelines/p/runs"), json!({})).ok());
+    let run =
+        |name| finish(&server, &server.post(&format!("/api/environments/{name}/pipelines/p/runs"), json!({})).ok());
     run("acme");
     sandbox.run("transship state backup kept").succeeds();
     run("default");

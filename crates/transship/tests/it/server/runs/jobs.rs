@@ -2,7 +2,9 @@
 
 use serde_json::json;
 
-use super::{E, await_starts, each, eventually, finish, gated, job_processes, kill_jobs, path_of, rows, start, stop, until};
+use super::{
+    E, await_starts, each, eventually, finish, gated, job_processes, kill_jobs, path_of, rows, start, stop, until,
+};
 use crate::http::mock::{Mock, ok};
 use crate::server::Server;
 use crate::support::Sandbox;
@@ -124,7 +126,8 @@ pipelines:
     sandbox.write("transship.yaml", file).write("t.csv", "name\nFamily1\n").write("u.csv", "name\nFamily2\n");
     sandbox.write("loud.sh", loud).run("echo Hidden-Key-1 | transship secret set key").succeeds();
     let server = Server::start(&sandbox);
-    let jobs = ["p", "plain", "protected", "piped"].map(|name| server.post(&format!("{E}/pipelines/{name}/runs"), json!({})).ok());
+    let jobs = ["p", "plain", "protected", "piped"]
+        .map(|name| server.post(&format!("{E}/pipelines/{name}/runs"), json!({})).ok());
     let [loud, plain, protected, piped] = jobs.map(|job| {
         let (job, log) = (finish(&server, &job), server.get(&format!("{}/log?after=0&limit=9999", path_of(&job))).ok());
         (format!("{job} {log}"), log)
@@ -147,10 +150,13 @@ fn a_running_step_shows_its_rate_and_time_left() {
     sandbox.write("t.csv", (0..2000).fold("id\n".to_owned(), |rows, id| rows + &format!("{id}\n")));
     let server = Server::start(&sandbox);
     let job = start(&server, json!({}));
-    let is_sending = |step: &serde_json::Value| step["seconds_left"].as_f64() > Some(10.0) && step["rows"].as_u64() > Some(30);
+    let is_sending =
+        |step: &serde_json::Value| step["seconds_left"].as_f64() > Some(10.0) && step["rows"].as_u64() > Some(30);
     let step = until(&server, &path_of(&job), |job| is_sending(&job["steps"][0]))["steps"][0].take();
     let [rows, fraction, rate] = ["rows", "fraction", "rows_per_second"].map(|key| step[key].as_f64().unwrap());
     assert!((fraction - rows / 2000.0).abs() < 0.02 && rate > 0.0 && step["slow_side"] == "destination", "{step}");
-    assert!(server.get("/metrics").text().contains(r#"transship_step_rows{environment="default",pipeline="p",step="s"}"#));
+    assert!(
+        server.get("/metrics").text().contains(r#"transship_step_rows{environment="default",pipeline="p",step="s"}"#)
+    );
     assert_eq!(stop(&server, &job)["status"], "stopped");
 }

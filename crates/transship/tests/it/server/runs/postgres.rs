@@ -2,7 +2,10 @@
 
 use serde_json::json;
 
-use super::{E, a_while, await_starts, eventually, finish, gated, job_processes, jobs, kill_jobs, path_of, rows, start, stop, until};
+use super::{
+    E, a_while, await_starts, eventually, finish, gated, job_processes, jobs, kill_jobs, path_of, rows, start, stop,
+    until,
+};
 use crate::server::Server;
 use crate::support::{Database, Sandbox, sorted};
 
@@ -27,7 +30,8 @@ fn each_due_time_is_run_once() {
     assert!(all.iter().all(|job| job["status"] == "done" && job["tries"] == 1), "{all:?}");
     let passes = sandboxes.each_ref().map(|sandbox| sandbox.read("passes").matches("start").count());
     assert_eq!(passes[0] + passes[1], all.len());
-    let slots = "select count(distinct extract(epoch from created::timestamptz)::bigint / 2) from _transship_state_jobs";
+    let slots =
+        "select count(distinct extract(epoch from created::timestamptz)::bigint / 2) from _transship_state_jobs";
     assert_eq!(database.query(slots), [all.len().to_string()]);
     let counted = format!(r#"transship_runs_total{{environment="default",pipeline="p",status="done"}} {}"#, all.len());
     assert!(servers[0].get("/metrics").text().contains(&counted));
@@ -75,5 +79,8 @@ fn any_server_stops_a_job_and_only_the_stores_own_runs_it() {
     await_starts(&home, 1);
     assert_eq!(stop(&other, &job)["status"], "stopped");
     let runs = other.get(&format!("{E}/runs?pipeline=p")).ok();
-    assert_eq!(sorted(runs["runs"].as_array().unwrap().iter().map(|run| run["job"].as_i64()).collect()), [None, Some(1)]);
+    assert_eq!(
+        sorted(runs["runs"].as_array().unwrap().iter().map(|run| run["job"].as_i64()).collect()),
+        [None, Some(1)]
+    );
 }

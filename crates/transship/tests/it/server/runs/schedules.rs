@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{E, a_while, await_starts, each, eventually, finish, gated, gated_file, jobs, kill_jobs, path_of, start, stop, until};
+use super::{
+    E, a_while, await_starts, each, eventually, finish, gated, gated_file, jobs, kill_jobs, path_of, start, stop, until,
+};
 use crate::server::{Client, Server};
 use crate::support::Sandbox;
 
@@ -152,7 +154,9 @@ fn a_failed_run_is_retried_but_not_one_that_waits() {
 fn an_endless_run_is_kept_alive_until_a_person_stops_it() {
     let sandbox = gated("null", "");
     let step = "{from: in/, to: out.sqlite, new_files: true, watch: true, settle: 100ms}";
-    let file = format!("server: {{max_runs: 1}}\npipelines: {{p: {{schedule: always, steps: {{s: {step}}}}}, q: {{steps: {{s: {{from: t.csv, to: u.csv}}}}}}}}");
+    let file = format!(
+        "server: {{max_runs: 1}}\npipelines: {{p: {{schedule: always, steps: {{s: {step}}}}}, q: {{steps: {{s: {{from: t.csv, to: u.csv}}}}}}}}"
+    );
     let arrives = |count: usize| {
         sandbox.write(&format!("in/t/{count}.csv"), format!("id\n{count}\n"));
         let has_it = || sandbox.run("transship copy out.sqlite -").stdout.lines().count() == count;
