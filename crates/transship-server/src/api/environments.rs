@@ -106,11 +106,13 @@ async fn variables(environment: Environment) -> Reply<Json<Inventory>> {
 }
 
 #[derive(Default, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(deny_unknown_fields)]
 struct NewValues {
     /// By name. Null removes what was entered.
+    #[serde(default)]
     variables: IndexMap<String, Option<String>>,
     /// By name. Null removes one.
+    #[serde(default)]
     #[schema(value_type = std::collections::HashMap<String, Option<String>>, write_only)]
     secrets: IndexMap<String, Option<Secret>>,
 }
