@@ -1,0 +1,29 @@
+//! Requests that Schemathesis makes up from the OpenAPI file. `TRANSSHIP_TEST_EXAMPLES` sets how many for each operation.
+
+use serde_json::json;
+
+use crate::server::Server;
+use crate::server::every_route::{NAMES, under_way};
+
+#[test]
+#[ignore = "needs Schemathesis"]
+fn no_request_gets_a_500_or_an_answer_that_is_not_described() {
+    let program = std::env::var("TRANSSHIP_TEST_SCHEMATHESIS").expect("run this with `scripts/test schemathesis`");
+    let examples = std::env::var("TRANSSHIP_TEST_EXAMPLES").unwrap_or_else(|_| "8".to_owned());
+    let sandbox = under_way();
+    let server = Server::start(&sandbox);
+    let token = server.token(json!({"name": "fuzzing"}));
+    // Names that exist get the requests past the first 404.
+    let known = NAMES.iter().filter(|(parameter, _)| !["id", "name"].contains(parameter));
+    let known: String = known.map(|(parameter, name)| format!("\"path.{parameter}\" = \"{name}\"\n")).collect();
+    sandbox.write("schemathesis.toml", format!("[parameters]\n{known}"));
+    let sandbox = sandbox.with("AUTHORIZATION", token.credentials["authorization"].to_str().unwrap());
+    let outcome = sandbox.run(&format!(
+        "{program} run {}/api/openapi.json --header \"Authorization: $AUTHORIZATION\" --seed 1 --max-examples {examples} \
+         --phases fuzzing --no-shrink --no-color --generation-database none --suppress-health-check all \
+         --checks not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance",
+        server.url
+    ));
+    println!("{}", outcome.succeeds().stdout);
+    token.get("/api/environments/acme").ok();
+}
