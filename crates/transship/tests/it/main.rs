@@ -55,6 +55,7 @@ mod round_trip;
 mod runners;
 mod samples;
 mod saved_files;
+mod schemathesis;
 mod secrets;
 mod server;
 mod sftp;

@@ -3,6 +3,7 @@
 mod accounts;
 mod client;
 mod data_api;
+pub mod every_route;
 mod guarding;
 mod migration;
 mod pages;
