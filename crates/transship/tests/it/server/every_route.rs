@@ -153,7 +153,9 @@ fn each_caller_gets_what_the_table_allows_and_no_more() {
         }
         if is_audited && !LAST.contains(&name) {
             let log = server.get("/api/audit?limit=3").ok();
-            let is_it = |entry: &Value| entry["user"] == "admin" && entry["what"][0] == request.as_str() && entry["status"] != 403;
+            let is_it = |entry: &Value| {
+                entry["user"] == "admin" && entry["what"][0] == request.as_str() && entry["status"] != 403
+            };
             assert!(log["entries"].as_array().unwrap().iter().any(is_it), "it is not audited: {log}");
         }
     });
@@ -167,7 +169,9 @@ fn nothing_of_an_environment_is_found_through_another() {
     server.account("of-acme", "operator", &["acme"]).token(json!({"name": "for acme"}));
     let outsider = server.account("outsider", "administrator", &["globex"]);
     let mut found_at_home = 0;
-    for name in rights().keys().filter(|name| name.starts_with("GET") || name.contains("{id}") && name.contains("{env}")) {
+    for name in
+        rights().keys().filter(|name| name.starts_with("GET") || name.contains("{id}") && name.contains("{env}"))
+    {
         let answer = call(&outsider, &filled(name, "globex"));
         assert!(!answer.text().contains("acme") && !answer.text().contains("Phone call"), "{answer}");
         if name.contains("{id}") {
@@ -185,7 +189,10 @@ fn the_description_is_whole() {
     let (description, text, mut ids) = (answer.ok(), answer.text(), BTreeSet::new());
     let references = Regex::new(r##""\$ref":"#([^"]+)""##).unwrap();
     let targets = references.captures_iter(&text).map(|found| found[1].to_owned());
-    assert_eq!(targets.filter(|target| description.pointer(target).is_none()).collect::<BTreeSet<_>>(), BTreeSet::new());
+    assert_eq!(
+        targets.filter(|target| description.pointer(target).is_none()).collect::<BTreeSet<_>>(),
+        BTreeSet::new()
+    );
     for (name, operation) in operations(&description) {
         assert!(ids.insert(operation["operationId"].to_string()), "{name} has another's id");
         assert!(operation["summary"].is_string(), "{name} has no summary");
