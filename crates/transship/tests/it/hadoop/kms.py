@@ -25,7 +25,9 @@ class Keys(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         if "_metadata" in self.path:
-            self.reply({"cipher": "AES/CTR/NoPadding", "length": 128, "created": 2**40, "versions": 1, "attributes": {}})
+            self.reply(
+                {"cipher": "AES/CTR/NoPadding", "length": 128, "created": 2**40, "versions": 1, "attributes": {}}
+            )
         else:
             wrapped = {"versionName": "EEK", "material": text(os.urandom(16))}
             self.reply([{"versionName": "zone@0", "iv": text(os.urandom(16)), "encryptedKeyVersion": wrapped}] * 100)
