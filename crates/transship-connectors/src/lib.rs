@@ -28,6 +28,15 @@ pub use context::{Context, Store};
 pub use http::CLOCK_COLUMN;
 use transship_core::{Destination, Endless, Error, Result, Source};
 
+/// What several machines can do with a connection at once.
+#[derive(Clone, Copy, Default)]
+pub struct Sharing {
+    /// Read splits, and find the same rows in them.
+    pub reads: bool,
+    /// Stage parts, as [`transship_core::Guests`].
+    pub stages: bool,
+}
+
 /// One system. Adding one takes a folder and a line in [`CONNECTORS`].
 pub trait Connector: Sync {
     fn accepts(&self, url: &str) -> bool;
@@ -38,6 +47,15 @@ pub trait Connector: Sync {
     }
 
     fn source(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Source>>;
+
+    fn sharing(&self, _connection: &Connection) -> Sharing {
+        Sharing::default()
+    }
+
+    /// A source that reads another process's [`Source::snapshot`].
+    fn source_at(&self, _connection: &Connection, _context: &Context, _snapshot: &str) -> Result<Box<dyn Source>> {
+        Err(Error::system("the source has no snapshots"))
+    }
 
     /// For a connection that [`Connection::is_endless`], which has no other source.
     fn endless(&self, _connection: &Connection, _context: &Context) -> Result<Option<Box<dyn Endless>>> {

@@ -54,6 +54,11 @@ pub trait Destination: Send + Sync {
         None
     }
 
+    /// For one whose parts other processes can stage.
+    fn guests(&self) -> Option<&dyn crate::Guests> {
+        None
+    }
+
     /// For a queue, or a pipe of JSON lines.
     fn outlet(&self) -> Option<&dyn Outlet> {
         None
@@ -122,7 +127,7 @@ pub enum Mode {
     Merge,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Target {
     pub name: StreamName,
     /// `None` writes only where there are no rows.

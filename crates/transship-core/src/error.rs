@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Decides the exit code, and whether the engine tries again.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[schema(as = ErrorKind)]
 pub enum Kind {
@@ -77,10 +77,10 @@ impl Display for Place {
     }
 }
 
-#[derive(Debug, Clone, Serialize, ToSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Error(Box<Details>);
 
-#[derive(Debug, Clone, Serialize, ToSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[schema(as = ErrorDetails)]
 struct Details {
     kind: Kind,
@@ -180,6 +180,11 @@ impl Error {
             .chain(&mut at.column)
             .chain(hints)
             .for_each(|text| *text = rewrite(text));
+        self
+    }
+
+    pub fn prefixed(mut self, start: impl Display) -> Self {
+        self.0.message = format!("{start}{}", self.0.message);
         self
     }
 

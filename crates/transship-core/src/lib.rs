@@ -4,6 +4,7 @@ pub mod column_type;
 mod condition;
 mod destination;
 mod error;
+mod guests;
 pub mod id;
 mod ledger;
 pub mod limits;
@@ -29,13 +30,14 @@ pub use destination::{
     Abilities, Commit, Destination, Existing, Fence, Load, Mode, Opened, Position, Staged, Stager, Target,
 };
 pub use error::{Error, Kind, Place, Result, excerpt, set_flag};
+pub use guests::Guests;
 pub use ledger::{Fate, Finding, Ledger, Observer};
 pub use memory::{Journal, Memory, Table};
 pub use message::{Endless, Envelope, Message, Outlet, Start, Subscription};
 pub use resumable::{Finished, Resumable};
 pub use secret::{DataKey, Secret, without_passwords};
 pub use source::{
-    BadRow, Chunk, Emit, NativeRows, Nested, NewFiles, Reading, Source, SourceFile, Split, UNREAD, WHOLE_ROW,
+    BadRow, Chunk, Emit, NativeRows, Nested, NewFiles, Reading, Remark, Source, SourceFile, Split, UNREAD, WHOLE_ROW,
     WholeRows, Wishes,
 };
 pub use spool::{Blob, Spool, Spooled, Spools};

@@ -50,6 +50,11 @@ pub trait Source: Any + Send + Sync {
         None
     }
 
+    /// Names its view of a database, for other processes to read the same while it lives.
+    fn snapshot(&self) -> Option<String> {
+        None
+    }
+
     /// What was passed over in listing the streams.
     fn notices(&self) -> Vec<Notice> {
         Vec::new()
@@ -141,6 +146,27 @@ pub trait Reading: Send + Sync {
 
     fn notices(&self) -> Vec<Notice> {
         Vec::new()
+    }
+
+    /// Gives up what its reads have come across for the notices, to the same reading in another process.
+    fn take_remarks(&self) -> Vec<Remark> {
+        Vec::new()
+    }
+
+    fn add_remark(&self, _remark: Remark) {}
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Remark {
+    /// Each reading that it passes on its way out adds which of its parts it came from.
+    pub within: Vec<usize>,
+    pub text: String,
+}
+
+impl Remark {
+    pub fn out_of(mut self, part: usize) -> Self {
+        self.within.push(part);
+        self
     }
 }
 

@@ -40,6 +40,8 @@ pub struct Feed<'a> {
     /// The rules in `columns` that an input of SQL has used.
     pub used_by_sql: BTreeSet<String>,
     pub suspects: Vec<Arc<Suspects>>,
+    /// What the reading was told each time that it was settled.
+    pub settles: Vec<usize>,
     /// The destination's columns.
     existing: Option<SchemaRef>,
     shared: &'a Shared<'a>,
@@ -148,7 +150,7 @@ impl<'a> Feed<'a> {
             }
             (None, _) => return Err(Error::system("a stream without SQL has one input")),
         };
-        Ok(Self { chosen: chosen.clone(), reading, rules, used_by_sql, suspects: Vec::new(), existing, shared })
+        Ok(Self { chosen: chosen.clone(), reading, rules, used_by_sql, suspects: Vec::new(), settles: Vec::new(), existing, shared })
     }
 
     /// Whether `select` has gone before a query.
@@ -161,6 +163,7 @@ impl<'a> Feed<'a> {
     pub fn settle(&mut self, read_well: usize) -> Result<()> {
         if !self.reading.is_settled() {
             self.reading.settle(read_well)?;
+            self.settles.push(read_well);
             self.rules.cursor.iter().for_each(|cursor| cursor.restart());
         }
         Ok(())

@@ -14,6 +14,7 @@ mod checks;
 mod children;
 mod choose;
 mod claim;
+pub mod cluster;
 mod command;
 mod commit;
 mod cursor;

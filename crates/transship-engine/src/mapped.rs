@@ -2,7 +2,7 @@
 
 use arrow_array::RecordBatch;
 use arrow_schema::{Schema, SchemaRef};
-use transship_core::{Chunk, Emit, Notice, Place, Reading, Result, Split};
+use transship_core::{Remark, Chunk, Emit, Notice, Place, Reading, Result, Split};
 use transship_transform::Aligner;
 
 type Apply = Box<dyn Fn(&Split, &RecordBatch) -> Result<RecordBatch> + Send + Sync>;
@@ -62,6 +62,14 @@ impl<B: Fn(&Schema) -> Mapping + Send + Sync> Reading for Mapped<B> {
 
     fn locate_all(&self, split: &Split, rows: &[u64]) -> Vec<Place> {
         self.reading.locate_all(split, rows)
+    }
+
+    fn take_remarks(&self) -> Vec<Remark> {
+        self.reading.take_remarks()
+    }
+
+    fn add_remark(&self, remark: Remark) {
+        self.reading.add_remark(remark);
     }
 
     fn notices(&self) -> Vec<Notice> {

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use arrow_array::RecordBatch;
 use parking_lot::{Condvar, Mutex};
+use serde::{Deserialize, Serialize};
 use transship_connectors::fault::{self, Point};
 use transship_core::{
     Destination, Error, Kind, Load, Mode, NativeRows, Place, Reading, Result, Split, Staged, Stager, parallel, queue,
@@ -65,6 +66,7 @@ pub fn group(splits: &[Split], most_weight: u64, lanes: usize) -> Vec<Range<usiz
 }
 
 /// The earliest failure of an attempt. Every split before `split` was read without one.
+#[derive(Serialize, Deserialize)]
 pub struct Failure {
     pub error: Error,
     pub split: usize,
@@ -72,17 +74,16 @@ pub struct Failure {
     pub row: Option<u64>,
 }
 
+#[derive(Clone, Copy)]
 pub struct Attempt<'a> {
     pub reading: &'a dyn Reading,
-    pub splits: Vec<Split>,
+    pub splits: &'a [Split],
     pub shaper: &'a Shaper,
     pub plan: &'a Plan,
     pub destination: &'a dyn Destination,
     pub load: &'a Load,
     pub tally: &'a Tally<'a>,
     pub rejects: &'a Gathered,
-    pub lanes: &'a Lanes,
-    pub resumption: Option<&'a Resumption<'a>>,
 }
 
 /// Rows in the destination's types, and where they came from.
@@ -98,15 +99,22 @@ impl Failure {
     }
 }
 
+/// For one that is of no split in particular.
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { error, split: 0, row: None }
+    }
+}
+
 impl Attempt<'_> {
-    pub fn run(&self) -> Result<Vec<Staged>, Failure> {
+    pub fn run(&self, all_lanes: &Lanes, resumption: Option<&Resumption>) -> Result<Vec<Staged>, Failure> {
         let abilities = self.destination.abilities();
-        let lanes = if abilities.parallel { self.lanes.count } else { 1 };
+        let lanes = if abilities.parallel { all_lanes.count } else { 1 };
         let parts =
-            self.resumption.map_or_else(|| group(&self.splits, abilities.part_weight, lanes), |own| own.parts.clone());
+            resumption.map_or_else(|| group(self.splits, abilities.part_weight, lanes), |own| own.parts.clone());
         // With lanes to spare, reading and staging get a thread each.
         let is_queued =
-            parts.len() < self.lanes.count && self.splits.iter().any(|split| split.weight >= LEAST_PART_WEIGHT / 4);
+            parts.len() < all_lanes.count && self.splits.iter().any(|split| split.weight >= LEAST_PART_WEIGHT / 4);
         let (next, first_failed, outcomes) =
             (AtomicUsize::new(0), AtomicUsize::new(usize::MAX), Mutex::new(Vec::new()));
         // A part is numbered only once it has a lane, so the one that the others wait for is never without one.
@@ -115,7 +123,7 @@ impl Attempt<'_> {
             let is_wanted =
                 || if first_failed.load(SeqCst) < part { Err(Error::cancelled()) } else { self.tally.progress.check() };
             let splits = parts.get(part).filter(|_| first_failed.load(SeqCst) > part)?;
-            let guarded = parallel::guarded(|| Ok(self.run_part(part, splits.clone(), is_queued, &is_wanted)));
+            let guarded = parallel::guarded(|| Ok(self.run_part(resumption, (part, splits.clone()), is_queued, &is_wanted)));
             let outcome = guarded.unwrap_or_else(|error| Err(Failure::new(error, splits.start, 0)));
             if outcome.is_err() {
                 first_failed.fetch_min(part, SeqCst);
@@ -123,7 +131,7 @@ impl Attempt<'_> {
             outcomes.lock().push((part, outcome));
             Some(())
         };
-        let work = || while self.lanes.occupy(take_part).is_some() {};
+        let work = || while all_lanes.occupy(take_part).is_some() {};
         std::thread::scope(|scope| {
             (1..lanes.min(parts.len())).for_each(|_| drop(scope.spawn(work)));
             work();
@@ -133,19 +141,40 @@ impl Attempt<'_> {
         outcomes.into_iter().map(|(_, outcome)| outcome).collect()
     }
 
+    /// Counts a part that a killed run has finished.
+    pub fn inherited(&self, resumption: Option<&Resumption>, part: usize, splits: Range<usize>) -> Option<Staged> {
+        let staged = resumption?.finished.get(&part)?;
+        self.tally.add(self.splits[splits].iter().map(|split| split.weight).sum(), staged.rows);
+        Some(staged.clone())
+    }
+
     fn run_part(
         &self,
-        part: usize,
+        resumption: Option<&Resumption>,
+        (part, splits): (usize, Range<usize>),
+        is_queued: bool,
+        is_wanted: &(dyn Fn() -> Result<()> + Sync),
+    ) -> Result<Staged, Failure> {
+        if let Some(staged) = self.inherited(resumption, part, splits.clone()) {
+            return Ok(staged);
+        }
+        let at_start = |error| Failure::new(error, splits.start, 0);
+        let stager = self.destination.stage(self.load, part).map_err(at_start)?;
+        let staged = self.fill(stager, splits.clone(), is_queued, is_wanted)?;
+        resumption.map_or(Ok(()), |own| own.keep(part, &staged)).map_err(at_start)?;
+        fault::pass(Point::PartStaged);
+        Ok(staged)
+    }
+
+    /// Reads, shapes and stages one part, in a lane or on an executor.
+    pub fn fill(
+        &self,
+        mut stager: Box<dyn Stager + '_>,
         splits: Range<usize>,
         is_queued: bool,
         is_wanted: &(dyn Fn() -> Result<()> + Sync),
     ) -> Result<Staged, Failure> {
-        if let Some(staged) = self.resumption.and_then(|own| own.finished.get(&part)) {
-            self.tally.add(self.splits[splits].iter().map(|split| split.weight).sum(), staged.rows);
-            return Ok(staged.clone());
-        }
         let at_start = |error| Failure::new(error, splits.start, 0);
-        let mut stager = self.destination.stage(self.load, part).map_err(at_start)?;
         let may_pass = self.destination.abilities().takes_native_rows && !self.load.is(Mode::Merge);
         if may_pass && self.shaper.is_idle(&self.reading.schema()) && self.plan.passes_through(&self.shaper.schema) {
             self.splits[splits.clone()]
@@ -155,10 +184,7 @@ impl Attempt<'_> {
         } else {
             self.shape(splits.clone(), is_queued, is_wanted, &mut *stager)?;
         }
-        let staged = self.tally.timed(Side::Destination, || stager.finish()).map_err(at_start)?;
-        self.resumption.map_or(Ok(()), |own| own.keep(part, &staged)).map_err(at_start)?;
-        fault::pass(Point::PartStaged);
-        Ok(staged)
+        self.tally.timed(Side::Destination, || stager.finish()).map_err(at_start)
     }
 
     fn pass(&self, split: &Split, is_wanted: &dyn Fn() -> Result<()>, stager: &mut dyn Stager) -> Result<()> {

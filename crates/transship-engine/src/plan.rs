@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
-use transship_core::{Destination, Error, Existing, Mode, Notice, Result, names, tag, widen};
+use transship_core::{Destination, Error, Existing, Fence, Load, Mode, Notice, Result, Target, names, tag, widen};
 use transship_transform::Column;
 
 use crate::SchemaRule;
@@ -128,6 +128,25 @@ impl Planner<'_> {
             return Err(Error::usage("partition_by names every column, which leaves none for the files"));
         }
         Ok(found.unwrap_or(asked))
+    }
+
+    pub fn load(&self, (target, fence): (&Target, &Fence), shaper: &Shaper, plan: &Plan) -> Load {
+        let Chosen { options, child, refs, .. } = self.chosen;
+        Load {
+            target: target.clone(),
+            fence: fence.clone(),
+            existing: self.existing.cloned(),
+            schema: plan.schema.clone(),
+            yielded: plan.yielded(),
+            key: plan.key.clone(),
+            cursor: plan.cursor.clone(),
+            parent_key: shaper.parent_key,
+            removes: options.removes && child.is_none(),
+            rows_are_whole: options.tracer.is_some(),
+            rejects: shaper.rejects,
+            refs: if child.is_none() { refs.clone() } else { Vec::new() },
+            partition_by: plan.partition_by.clone(),
+        }
     }
 
     pub fn plan(&self, shaper: &Shaper, yielded: &Yielded) -> Result<Plan> {

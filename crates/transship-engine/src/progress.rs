@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use transship_connectors::singer::program::Log;
 use transship_core::{Error, Result, Split};
 
@@ -62,6 +63,10 @@ pub(crate) struct Tally<'a> {
     busy: [AtomicU64; 2],
 }
 
+/// A tally's figures at one moment.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Counts([u64; 5]);
+
 impl<'a> Tally<'a> {
     pub fn new(progress: &'a Progress) -> Self {
         Self {
@@ -88,6 +93,20 @@ impl<'a> Tally<'a> {
 
     pub fn rows(&self) -> u64 {
         self.rows.load(Relaxed)
+    }
+
+    pub fn counts(&self) -> Counts {
+        Counts([&self.done, &self.rows, &self.bytes, &self.busy[0], &self.busy[1]].map(|own| own.load(Relaxed)))
+    }
+
+    /// For a tally in another process, whose counts have gone from `before` to `now`. They may have gone back.
+    pub fn recount(&self, before: Counts, now: Counts) {
+        let [done, rows, bytes, busy @ ..]: [u64; 5] = std::array::from_fn(|at| now.0[at].wrapping_sub(before.0[at]));
+        self.add(done, rows);
+        self.bytes.fetch_add(bytes, Relaxed);
+        for (counter, more) in [&self.busy, &self.progress.busy].into_iter().flat_map(|sides| sides.iter().zip(busy)) {
+            counter.fetch_add(more, Relaxed);
+        }
     }
 
     /// Counts the time from `since` until now against one side, and starts `since` again.

@@ -15,6 +15,7 @@ use crate::checks::Survey;
 use crate::choose::{self, Chosen};
 pub use crate::claim::Membership;
 use crate::claim::Purpose;
+use crate::cluster::Link;
 use crate::feed::Shared;
 use crate::home::Home;
 use crate::job::Job;
@@ -217,6 +218,7 @@ impl<'a> Run<'a> {
         }
         let held = self.deal_files(destination, &mut jobs, staging)?;
         let pending = self.pending(to, &jobs)?;
+        let link = Link::open(self, &sources, &pending, &mut shared)?;
         let lanes = Lanes::new(self.context.threads);
         let transfer = Transfer {
             destination: held.as_ref().map_or(destination, |held| held as &dyn Destination),
@@ -225,6 +227,7 @@ impl<'a> Run<'a> {
             context: self.context,
             shared: &shared,
             lanes,
+            link: link.as_ref(),
             idle_notices: Mutex::default(),
         };
         let moved = jobs.iter().map(|job| (&job.chosen, job.target.mode)).collect();
@@ -310,7 +313,8 @@ impl<'a> Run<'a> {
         let prepare =
             |&(index, job)| Ok((index, job, Mutex::new(surveyed(job).map_err(|error| in_stream(job, error))?)));
         let prepared = pending.iter().map(prepare).collect::<Result<Vec<_>>>()?;
-        let ready = parallel::map(&prepared, self.context.threads, |(index, job, surveyed)| {
+        let at_once = transfer.link.map_or(0, Link::streams_at_once).max(self.context.threads);
+        let ready = parallel::map(&prepared, at_once, |(index, job, surveyed)| {
             let begun = surveyed.lock().take().map_or_else(|| transfer.begin(job), Ok);
             let ready = begun.and_then(|begun| begun.map_or(Ok(None), |begun| transfer.stage(job, begun)));
             Ok(ready.map_err(|error| in_stream(job, error))?.map(|ready| (*index, ready)))

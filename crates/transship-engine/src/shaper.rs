@@ -1,10 +1,11 @@
 //! What happens to a stream's rows between the source and the destination's types, in order.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow_array::RecordBatch;
 use arrow_schema::{Schema, SchemaRef};
+use parking_lot::Mutex;
 use transship_core::{Chunk, Error, Reading, Result, Split};
 use transship_transform::nested::Unnester;
 use transship_transform::{Column, ColumnRules, Columns, Patterns};
@@ -52,9 +53,9 @@ pub struct Shaper {
     pub schema: SchemaRef,
     /// The key of a child table.
     pub child_key: Vec<String>,
-    /// [`transship_core::Load::parent_key`], and how many rows have only stood for a parent.
+    /// [`transship_core::Load::parent_key`], and how many rows of each split have only stood for a parent.
     pub parent_key: Option<usize>,
-    pub parents: AtomicU64,
+    pub parents: Mutex<BTreeMap<usize, u64>>,
 }
 
 impl Shaper {
@@ -82,7 +83,7 @@ impl Shaper {
             schema,
             child_key: Vec::new(),
             parent_key: None,
-            parents: AtomicU64::new(0),
+            parents: Mutex::default(),
         })
     }
 
@@ -125,7 +126,7 @@ impl Shaper {
             .filter(|own| self.columns.kept.iter().all(|kept| kept.source != own.source));
         let hashed: Vec<&str> =
             self.columns.kept.iter().chain(unselected).map(|column| column.source_name.as_str()).collect();
-        let (mut first_row, mut checking) = (0, self.checks.begin(index));
+        let (mut first_row, mut parents, mut checking) = (0, 0, self.checks.begin(index));
         let mut read = |sift: &mut dyn FnMut(&mut Rows) -> Result<()>| {
             let mut shape = |chunk: Chunk| {
                 let (reached, count) = (chunk.reached, chunk.rows.num_rows() as u64);
@@ -138,7 +139,7 @@ impl Shaper {
                 self.additions.iter().try_for_each(|apply| apply(&mut rows))?;
                 checking.apply(&mut rows)?;
                 self.guarding.iter().try_for_each(|guarding| guarding.apply(split.piece, &mut rows))?;
-                self.parents.fetch_add(self.parent_key.map_or(0, |_| rows.len() as u64), Relaxed);
+                parents += rows.len() as u64;
                 self.unnester.iter().try_for_each(|unnester| unnest(unnester, &mut rows))?;
                 take(rows, first_row, reached)?;
                 first_row += count;
@@ -155,6 +156,7 @@ impl Shaper {
             }
             None => read(&mut |_| Ok(())),
         };
+        self.parent_key.inspect(|_| _ = self.parents.lock().insert(index, parents));
         outcome.map_err(|error| {
             let row = error.batch_row().map(|row| first_row + row as u64);
             (error, row)

@@ -93,11 +93,24 @@ impl Delivered {
     }
 }
 
+/// By connection's name. The step's own source has the empty one.
+#[derive(Default)]
+pub struct Connected {
+    listed: Mutex<HashMap<String, Arc<Listed>>>,
+    /// On an executor, those of the coordinator.
+    snapshots: HashMap<String, String>,
+}
+
+impl Connected {
+    pub fn to(snapshots: HashMap<String, String>) -> Self {
+        Self { snapshots, ..Self::default() }
+    }
+}
+
 pub struct Sources<'a> {
     step: &'a Step,
     pub context: &'a Context,
-    /// By connection's name. The step's own source has the empty one.
-    connected: Mutex<HashMap<String, Arc<Listed>>>,
+    connected: Arc<Connected>,
     /// Whether other rows have taken the place of the step's own source.
     pub is_replaced: bool,
 }
@@ -106,19 +119,39 @@ impl<'a> Sources<'a> {
     /// `rows` take the place of the step's own source.
     pub fn new(step: &'a Step, context: &'a Context, rows: Option<Box<dyn Source>>) -> Result<Self> {
         let own = rows.map(Listed::new).transpose()?.map(|own| (String::new(), Arc::new(own)));
-        Ok(Self { step, context, is_replaced: own.is_some(), connected: Mutex::new(own.into_iter().collect()) })
+        let is_replaced = own.is_some();
+        let connected = Connected { listed: Mutex::new(own.into_iter().collect()), ..Connected::default() };
+        Ok(Self { step, context, is_replaced, connected: connected.into() })
+    }
+
+    /// With connections that outlast it.
+    pub fn over(step: &'a Step, context: &'a Context, connected: Arc<Connected>) -> Self {
+        Self { step, context, connected, is_replaced: false }
+    }
+
+    /// Those of the connections that it has made.
+    pub fn names(&self) -> Vec<String> {
+        self.connected.listed.lock().keys().cloned().collect()
+    }
+
+    pub fn snapshots(&self) -> HashMap<String, String> {
+        let listed = self.connected.listed.lock();
+        listed.iter().filter_map(|(name, own)| Some((name.clone(), own.source.snapshot()?))).collect()
     }
 
     pub fn connected_own(&self) -> Option<Arc<Listed>> {
-        self.connected.lock().get("").cloned()
+        self.connected.listed.lock().get("").cloned()
     }
 
     fn listed(&self, name: &str, connection: &Connection) -> Result<Arc<Listed>> {
-        let mut connected = self.connected.lock();
+        let mut connected = self.connected.listed.lock();
         if let Some(listed) = connected.get(name) {
             return Ok(listed.clone());
         }
-        let listed = Arc::new(Listed::connect(connection, self.context)?);
+        let listed = Arc::new(match self.connected.snapshots.get(name) {
+            Some(snapshot) => Listed::new(transship_connectors::find(connection)?.source_at(connection, self.context, snapshot)?)?,
+            None => Listed::connect(connection, self.context)?,
+        });
         Ok(connected.entry(name.to_owned()).or_insert(listed).clone())
     }
 

@@ -1,7 +1,7 @@
 //! A stream as SQL sees it: after `cursor`, `select` and `columns`.
 
 use arrow_schema::SchemaRef;
-use transship_core::{Chunk, Emit, Notice, Place, Reading, Result, Split};
+use transship_core::{Remark, Chunk, Emit, Notice, Place, Reading, Result, Split};
 
 use crate::shaper::{self, Rules, Shaper};
 
@@ -52,6 +52,14 @@ impl Reading for Shaped {
     fn locate(&self, split: &Split, row: u64) -> Place {
         let place = self.reading.locate(split, row);
         if self.rules.cursor.is_some() { Place { source: place.source, ..Place::default() } } else { place }
+    }
+
+    fn take_remarks(&self) -> Vec<Remark> {
+        self.reading.take_remarks()
+    }
+
+    fn add_remark(&self, remark: Remark) {
+        self.reading.add_remark(remark);
     }
 
     fn notices(&self) -> Vec<Notice> {

@@ -54,6 +54,9 @@ pub struct Step {
     /// Set by the engine, for a step with `protect` or `reveal` and those that it makes of one.
     #[doc(hidden)]
     pub custody: Option<std::sync::Arc<crate::protect::Custody>>,
+    /// Set by the engine, for a step of a `run` or a `copy` that goes to a cluster.
+    #[doc(hidden)]
+    pub cluster: Option<std::sync::Arc<crate::cluster::Remote>>,
 }
 
 /// How one stream is moved.

@@ -6,15 +6,17 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use arrow_schema::{Fields, Schema, SchemaRef};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use transship_connectors::Context;
 use transship_core::{
-    Commit, Destination, Error, Kind, Load, Mode, Notice, Result, Secret, Staged, WholeRows, Wishes, names, set_flag,
+    Abilities, Commit, Destination, Error, Kind, Load, Mode, Notice, Result, Secret, Staged, WholeRows, Wishes, names, set_flag,
     tag,
 };
 use transship_transform::nested::Nesting;
 
 use crate::checks::Survey;
 use crate::claim::Purpose;
+use crate::cluster::{Columns, Dispatch, Link};
 use crate::cursor::Cursor;
 use crate::drift::{self, Outline};
 use crate::feed::{self, Feed, Shared};
@@ -28,7 +30,7 @@ use crate::record::Outcome;
 use crate::rejects::{Gathered, SetAside, Shape};
 use crate::resume::{self, Resumption};
 use crate::shape::Plan;
-use crate::{SchemaRule, StreamReport};
+use crate::{SchemaRule, StreamOptions, StreamReport};
 
 /// What all the streams of a run share.
 pub struct Transfer<'a> {
@@ -38,14 +40,43 @@ pub struct Transfer<'a> {
     pub context: &'a Context,
     pub shared: &'a Shared<'a>,
     pub lanes: Lanes,
+    /// If executors do some of the lanes' work.
+    pub link: Option<&'a Link<'a>>,
     /// Those of streams that have nothing to commit.
     pub idle_notices: Mutex<Vec<Notice>>,
+}
+
+/// What a stream's reading is told of the destination and of earlier runs.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Asked {
+    pub existing: Option<Columns>,
+    /// An append knows its delivered rows by their values, which a system's own encoding would tie to their types.
+    pub compares_rows: bool,
+    pub resumes: bool,
+    /// For an incremental read, the columns that the source has had.
+    pub known: Option<Outline>,
+}
+
+impl Asked {
+    pub fn wishes(&self, abilities: &Abilities, options: &StreamOptions) -> Wishes {
+        let compares_rows = self.compares_rows;
+        Wishes {
+            existing: self.existing.clone().map(|columns| columns.0),
+            inspects: Arc::new(move |_| compares_rows),
+            system: abilities.system,
+            whole_rows: options.whole_rows,
+            nested: abilities.nested,
+            resumes: self.resumes,
+            ..Wishes::default()
+        }
+    }
 }
 
 /// A stream whose source is open.
 pub struct Begun<'a> {
     feed: Feed<'a>,
     remainder: Remainder<'a>,
+    asked: Asked,
 }
 
 impl<'a> Begun<'a> {
@@ -136,31 +167,30 @@ impl<'a> Transfer<'a> {
         let existing = job.opened.existing.as_ref().and_then(|existing| existing.schema.clone());
         let existing = existing.or_else(|| job.frozen().map(|frozen| drift::frozen_fields(&frozen)));
         let is_shared = self.home.state.as_ref().is_some_and(|state| state.is_shared());
-        // An append knows its delivered rows by their values, which a system's own encoding would tie to their types.
-        let compares_rows = remainder.cursor.is_some() && job.chosen.mode() != Some(Mode::Merge);
-        let wishes = Wishes {
-            existing: if is_shared { job.with_earlier_text(existing) } else { existing },
-            inspects: Arc::new(move |_| compares_rows),
-            system: abilities.system,
-            whole_rows: job.chosen.options.whole_rows,
-            nested: abilities.nested,
+        let known = remainder.chosen.inputs.first().and_then(|(_, input)| input.known.as_ref());
+        let asked = Asked {
+            existing: if is_shared { job.with_earlier_text(existing) } else { existing }.map(Columns),
+            compares_rows: remainder.cursor.is_some() && job.chosen.mode() != Some(Mode::Merge),
             resumes: resume::is_possible(&job.chosen, self.destination),
-            ..Wishes::default()
+            known: known.map(|known| known.columns.lock().clone()),
         };
+        let wishes = asked.wishes(&abilities, job.chosen.options);
         let feed = Feed::open(&remainder.chosen, remainder.cursor.clone(), &wishes, self.shared)?;
-        Ok(Some(Begun { feed, remainder }))
+        Ok(Some(Begun { feed, remainder, asked }))
     }
 
     /// `None` if there is nothing to commit.
-    pub fn stage(&self, job: &Job, Begun { mut feed, remainder }: Begun) -> Result<Option<Ready>> {
+    pub fn stage(&self, job: &Job, Begun { mut feed, remainder, asked }: Begun) -> Result<Option<Ready>> {
         let progress = self.shared.progress;
         progress.total.fetch_add(feed.reading.splits().iter().map(|split| split.weight).sum(), Relaxed);
         progress.total.fetch_sub(job.chosen.stream.weight, Relaxed);
-        let mut staged = self.stage_feed(&mut feed, job, remainder.cursor.as_deref());
+        let cursor = remainder.cursor.as_deref();
+        let mut dispatch = self.link.and_then(|link| Dispatch::new(link, job, &asked, cursor));
+        let mut staged = self.stage_feed(&mut feed, job, cursor, &mut dispatch);
         if staged.is_ok() && remainder.must_repeat() {
             staged = staged.and_then(|(.., tally, _)| {
                 tally.take_back();
-                self.stage_feed(&mut feed, job, remainder.cursor.as_deref())
+                self.stage_feed(&mut feed, job, cursor, &mut dispatch)
             });
         }
         let (plan, load, parts, tally, set_aside) = staged.map_err(|error| {
@@ -179,7 +209,7 @@ impl<'a> Transfer<'a> {
         self.refuse_losses(job, &load, &parts, (written, rejected))?;
         let written = written - tally.parents.load(Relaxed);
         let mut notices = plan.notices(feed.reading.notices());
-        notices.extend(remainder.notices());
+        notices.extend(remainder.notices().into_iter().chain(dispatch.as_ref().and_then(Dispatch::notice)));
         let (increment, mut schema_changes) = (remainder.finish(job, written)?, job.changes(&plan));
         // Without records, the types are only those that a tap has announced.
         let is_announced = job.chosen.options.portion.is_some() && written == 0;
@@ -215,6 +245,7 @@ impl<'a> Transfer<'a> {
         feed: &mut Feed,
         job: &Job,
         cursor: Option<&Cursor>,
+        dispatch: &mut Option<Dispatch>,
     ) -> Result<(Plan, Load, Vec<Staged>, Tally<'a>, SetAside)> {
         let (destination, existing) = (self.destination, job.opened.existing.as_ref());
         let frozen = job.frozen().map(|frozen| drift::frozen_fields(&frozen));
@@ -240,38 +271,20 @@ impl<'a> Transfer<'a> {
             {
                 guard.look_ahead(feed, &shaper)?;
             }
-            let load = Load {
-                target: job.target.clone(),
-                fence: job.opened.fence.clone(),
-                existing: existing.cloned(),
-                schema: plan.schema.clone(),
-                yielded: plan.yielded(),
-                key: plan.key.clone(),
-                cursor: plan.cursor.clone(),
-                parent_key: shaper.parent_key,
-                removes: job.chosen.options.removes && job.chosen.child.is_none(),
-                rows_are_whole: job.chosen.options.tracer.is_some(),
-                rejects: shaper.rejects,
-                refs: if job.chosen.child.is_none() { job.chosen.refs.clone() } else { Vec::new() },
-                partition_by: plan.partition_by.clone(),
-            };
-            let resumption = Resumption::prepare(destination, (job, &load), (&mut *feed, cursor), self.lanes.count)?;
+            let load = planner.load((&job.target, &job.opened.fence), &shaper, &plan);
+            let lanes = dispatch.as_ref().and_then(Dispatch::slots).unwrap_or(self.lanes.count);
+            let resumption = Resumption::prepare(destination, (job, &load), (&mut *feed, cursor), lanes)?;
             plan.notices.extend(resumption.as_ref().and_then(Resumption::notice));
             let (tally, rejects) = (Tally::new(self.shared.progress), Gathered::new((self.context.spools)()));
-            let (reading, lanes) = (&*feed.reading, &self.lanes);
-            let attempt = Attempt {
-                reading,
-                splits: reading.splits(),
-                shaper: &shaper,
-                plan: &plan,
-                destination,
-                load: &load,
-                tally: &tally,
-                rejects: &rejects,
-                lanes,
-                resumption: resumption.as_ref(),
+            let reading = &*feed.reading;
+            let splits = &dispatch.as_mut().map_or_else(|| Ok(reading.splits()), |dispatch| dispatch.splits(feed))?;
+            let attempt =
+                Attempt { reading, splits, shaper: &shaper, plan: &plan, destination, load: &load, tally: &tally, rejects: &rejects };
+            let outcome = match dispatch {
+                Some(dispatch) => dispatch.run((&attempt, &*feed), (&planner, &yielded), (&self.lanes, resumption.as_ref())),
+                None => attempt.run(&self.lanes, resumption.as_ref()),
             };
-            let mut failure = match attempt.run() {
+            let mut failure = match outcome {
                 Ok(parts) => {
                     let shape = Shape {
                         columns: Shape::columns(&reading.schema()),
@@ -282,13 +295,14 @@ impl<'a> Transfer<'a> {
                         shaped: None,
                         is_protected: job.claim.custody.is_some(),
                     };
-                    let set_aside = rejects.locate(reading, &reading.splits(), &shape)?;
-                    tally.parents.store(shaper.parents.into_inner(), Relaxed);
+                    let set_aside = rejects.locate(reading, splits, &shape)?;
+                    tally.parents.store(shaper.parents.into_inner().into_values().sum(), Relaxed);
                     return Ok((plan, load, parts, tally, set_aside));
                 }
                 Err(failure) => failure,
             };
             match failure.error.kind() {
+                _ if dispatch.as_mut().is_some_and(|dispatch| dispatch.tries_again(&failure.error)) => {}
                 Kind::Surprise if !reading.is_settled() => {
                     // Splits that fitted one guess may not fit the next, so a second surprise examines them all.
                     feed.settle(if surprises == 0 { failure.split } else { 0 })?;

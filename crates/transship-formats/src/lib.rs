@@ -11,6 +11,7 @@ mod input;
 pub mod json;
 pub mod parquet;
 pub mod plugin;
+mod remarks;
 pub mod singer;
 mod text;
 pub mod value;

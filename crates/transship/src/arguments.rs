@@ -83,6 +83,9 @@ pub enum Command {
         /// Also read `vars_from` and try each connection. Nothing is written
         #[arg(long)]
         connect: bool,
+        /// With --explain, say where each stream would run on this cluster
+        #[arg(long, value_name = "URL")]
+        cluster: Option<String>,
         #[command(flatten)]
         variables: Variables,
     },
@@ -215,6 +218,9 @@ pub struct Run {
     /// Keep running, and take new files as they arrive
     #[arg(long, conflicts_with = "drain")]
     pub watch: bool,
+    /// Have this scheduler's executors read and stage the rows. `none` overrides the project's `cluster`
+    #[arg(long, value_name = "URL")]
+    pub cluster: Option<String>,
 }
 
 #[derive(Args, Clone)]
@@ -305,6 +311,9 @@ pub struct Copy {
     /// Add the copy to transship.yaml as a pipeline, and run it as that
     #[arg(long, value_name = "NAME")]
     pub save: Option<Option<String>>,
+    /// Have this scheduler's executors read and stage the rows. `none` overrides the project's `cluster`
+    #[arg(long, value_name = "URL", conflicts_with = "save")]
+    cluster: Option<String>,
     #[command(flatten)]
     pub variables: Variables,
 }
@@ -324,6 +333,7 @@ impl Copy {
             ("format", &self.format),
             ("cursor", &self.cursor),
             ("sql", &self.sql),
+            ("cluster.url", &self.cluster),
         ] {
             if let Some(value) = value {
                 settings.set(key, value);

@@ -7,15 +7,15 @@ use transship_engine::{Checked, Engine, Project, Tested, Tried};
 use crate::arguments::{Global, Variables};
 use crate::log;
 use crate::print::counted;
-use crate::project::{answer, confirm, open};
+use crate::project::{answer, confirm};
 use crate::watch::watched;
 
 fn status(code: i32) -> &'static str {
     if code == 0 { "done" } else { "failed" }
 }
 
-pub fn check(global: &Global, variables: &Variables, explain: bool, connect: Option<&Engine>) -> Result<i32> {
-    let Checked { mut options, connections, notices } = open(global, variables)?.check(connect)?;
+pub fn check(global: &Global, project: &Project, explain: bool, connect: Option<&Engine>) -> Result<i32> {
+    let Checked { mut options, connections, notices } = project.check(connect)?;
     notices.iter().for_each(|notice| log::notice(global, notice));
     if !explain && connect.is_none() {
         return confirm(global, &format!("The project is valid in the environment {}.", global.environment()))

@@ -102,15 +102,16 @@ fn dispatch(command: Command, global: &Global) -> Result<Outcome> {
             });
             return Ok(Some(report?).into());
         }
-        Command::Run(Run { pipeline, step, variables, dry_run, restart, drain, watch }) => {
-            let project = project::open(global, &variables)?;
+        Command::Run(Run { pipeline, step, variables, dry_run, restart, drain, watch, cluster }) => {
+            let project = project::open_on(global, &variables, cluster)?;
             let options = RunOptions { pipeline, steps: step, dry_run, restart, drain, watch, ..RunOptions::default() };
             return Ok(Some(watched(global, |progress| project.run(&engine, &options, progress, &listener))).into());
         }
         Command::Data(command) => return data::execute(command, global, &engine).map(Outcome::from),
         Command::State(StateCommand::Data(command)) => return data::state(command, global, &engine).map(Outcome::from),
-        Command::Check { explain, connect, variables } => {
-            return checking::check(global, &variables, explain, connect.then_some(&engine)).map(Outcome::Answered);
+        Command::Check { explain, connect, cluster, variables } => {
+            let project = project::open_on(global, &variables, cluster)?;
+            return checking::check(global, &project, explain, connect.then_some(&engine)).map(Outcome::Answered);
         }
         Command::Test { cases, update, variables } => {
             return checking::test(global, &variables, &engine, &cases, update).map(Outcome::Answered);

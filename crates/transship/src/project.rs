@@ -14,6 +14,13 @@ pub fn open(global: &Global, variables: &Variables) -> Result<Project> {
     Project::open(&global.surroundings(&variables.pairs()?))
 }
 
+/// `cluster` takes the place of the one that the project names.
+pub fn open_on(global: &Global, variables: &Variables, cluster: Option<String>) -> Result<Project> {
+    let mut project = open(global, variables)?;
+    cluster.inspect(|url| project.use_cluster(url));
+    Ok(project)
+}
+
 /// What was asked for goes to stdout, as lines or as JSON.
 pub fn answer(global: &Global, json: &Value, lines: impl IntoIterator<Item = String>) -> Result<()> {
     let lines = if global.json { vec![json.to_string()] } else { lines.into_iter().collect() };

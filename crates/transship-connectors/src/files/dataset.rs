@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow_array::BooleanArray;
 use arrow_schema::{Fields, Schema, SchemaRef};
 use transship_core::widen::{unite, widen_or_text};
-use transship_core::{
+use transship_core::{Remark, 
     BadRow, Chunk, Condition, Emit, Error, Notice, Place, Reading, Result, Split, UNREAD, Wishes, limits, parallel,
 };
 use transship_formats::csv::CsvOptions;
@@ -237,6 +237,17 @@ impl Reading for Dataset {
         let Some(Portion::Rows(ranges)) = &file.portion else { return reading.locate_all(&inner, rows) };
         let number = |row: &u64| ranges.iter().flat_map(Range::clone).nth(*row as usize).unwrap_or_default();
         rows.iter().map(|row| Place::row(&file.input.name, number(row) + 1)).collect()
+    }
+
+    fn take_remarks(&self) -> Vec<Remark> {
+        let of = |(at, member): (usize, &Member)| member.reading.take_remarks().into_iter().map(move |own| own.out_of(at));
+        self.members.iter().enumerate().flat_map(of).collect()
+    }
+
+    fn add_remark(&self, mut remark: Remark) {
+        if let Some(member) = remark.within.pop().and_then(|at| self.members.get(at)) {
+            member.reading.add_remark(remark);
+        }
     }
 
     fn notices(&self) -> Vec<Notice> {

@@ -53,6 +53,10 @@ fn path_of(connection: &Connection) -> &str {
     url.strip_prefix("file://").unwrap_or(url)
 }
 
+fn names_folder(path: &str) -> bool {
+    path.ends_with(std::path::is_separator) || Path::new(path).is_dir()
+}
+
 fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
@@ -128,6 +132,10 @@ impl Connector for Files {
         url.starts_with("file://") || !url.contains("://")
     }
 
+    fn sharing(&self, connection: &Connection) -> crate::Sharing {
+        crate::Sharing { reads: !is_pipe(connection), stages: names_folder(path_of(connection)) }
+    }
+
     fn source(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Source>> {
         let (text, path) = (path_of(connection), Path::new(path_of(connection)));
         if is_pipe(connection) {
@@ -145,7 +153,7 @@ impl Connector for Files {
             }
             return Ok(Box::new(pipe::Pipe::new((text != PIPE).then(|| path.to_owned()), output(format, connection)?)));
         }
-        let is_folder = text.ends_with(std::path::is_separator) || path.is_dir();
+        let is_folder = names_folder(text);
         let output = written_as(text, is_folder, connection)?;
         if is_folder {
             return crate::hive::folder(Location::local(path), output, connection, context);
@@ -168,6 +176,13 @@ impl Connector for Remote {
     fn label(&self, connection: &Connection) -> Result<String> {
         let system = file_system(connection)?;
         system.is_folder(connection).and_then(|_| system.label(connection))
+    }
+
+    fn sharing(&self, connection: &Connection) -> crate::Sharing {
+        let is_folder = file_system(connection).and_then(|system| system.is_folder(connection));
+        // SharePoint throttles a tenant, and its token may be one that the state renews.
+        let is_shared = !connection.url.expose().to_lowercase().starts_with("sharepoint:");
+        crate::Sharing { reads: is_shared, stages: is_shared && is_folder.unwrap_or(false) }
     }
 
     fn source(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Source>> {

@@ -53,6 +53,10 @@ impl Connector for Stores {
         store_name(url).is_some()
     }
 
+    fn sharing(&self, _: &Connection) -> crate::Sharing {
+        crate::Sharing { reads: true, stages: true }
+    }
+
     fn source(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Source>> {
         let Some((root, seal)) = locate(connection, context)? else {
             return as_file(connection).and_then(|(connector, file)| connector.source(&file, context));

@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use arrow_array::RecordBatch;
 use arrow_schema::Field;
 use parking_lot::Mutex;
-use transship_core::{
+use transship_core::{Guests, 
     Abilities, Commit, Destination, Error, Fence, Kind, Load, Mode, Notice, Opened, Result, Staged, Stager, StreamName,
     Target, id,
 };
@@ -231,6 +231,10 @@ impl Destination for Tables {
         Ok(Box::new(WithinCalendar(self.folder.stage(load, part)?)))
     }
 
+    fn guests(&self) -> Option<&dyn Guests> {
+        Some(self)
+    }
+
     fn commit(&self, commits: &[Commit]) -> Result<Vec<Notice>> {
         let notices = self.folder.commit(commits)?;
         let notice = self.describe(commits).map_err(|error| {
@@ -251,6 +255,20 @@ impl Destination for Tables {
 
     fn release(&self, owner: &str) -> Result<()> {
         self.folder.release(owner)
+    }
+}
+
+impl Guests for Tables {
+    fn sees(&self, target: &Target, fence: &Fence) -> Result<bool> {
+        self.folder.sees(target, fence)
+    }
+
+    fn invite(&self, load: &Load) -> Result<String> {
+        self.folder.invite(load)
+    }
+
+    fn stage_as_guest<'a>(&'a self, load: &'a Load, invitation: &str, part: usize) -> Result<Box<dyn Stager + 'a>> {
+        Ok(Box::new(WithinCalendar(self.folder.stage_as_guest(load, invitation, part)?)))
     }
 }
 

@@ -32,6 +32,10 @@ impl Connector for MongoDb {
         Ok(Address::parse(connection)?.label)
     }
 
+    fn sharing(&self, _: &Connection) -> crate::Sharing {
+        crate::Sharing { reads: false, stages: true }
+    }
+
     fn source(&self, connection: &Connection, _: &Context) -> Result<Box<dyn Source>> {
         Ok(Box::new(source::Collections(Server::for_reading(Address::parse(connection)?)?)))
     }

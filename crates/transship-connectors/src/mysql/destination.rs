@@ -11,6 +11,7 @@ use transship_core::{
 };
 
 use super::catalog::{self, Definition};
+use super::guests::Claim;
 use super::land::{self, Landing, MARK};
 use super::loader::Loader;
 use super::session::Session;
@@ -53,11 +54,14 @@ impl MySqlDestination {
         Ok(Self { settings, seats: Pool::of_seats(cap), server: OnceLock::new(), definitions: Mutex::default() })
     }
 
+    pub fn connect(&self) -> Result<Session> {
+        Session::connect(&self.settings).and_then(|mut own| own.execute(SETUP).map(|_| own))
+    }
+
     /// A connection whose work fails is closed, which undoes its transaction and frees its locks.
     pub fn with<T>(&self, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
-        let connect = || Session::connect(&self.settings).and_then(|mut own| own.execute(SETUP).map(|_| own));
         let mut seat = self.seats.take();
-        let mut session = seat.take().map_or_else(connect, Ok)?;
+        let mut session = seat.take().map_or_else(|| self.connect(), Ok)?;
         work(&mut session).inspect(|_| *seat = Some(session))
     }
 
@@ -81,6 +85,20 @@ impl MySqlDestination {
     fn landing<'a>(&self, load: &'a Load) -> Result<Landing<'a>> {
         let earlier = self.definitions.lock().get(&load.fence.0).cloned();
         Ok(Landing::new(load, earlier, self.server()?.exact_collation))
+    }
+
+    /// On a guest: learns what opening the table has told the host.
+    pub fn recall(&self, session: &mut Session, load: &Load) -> Result<()> {
+        if load.existing.is_some() && !self.definitions.lock().contains_key(&load.fence.0) {
+            let definition = catalog::definition(session, &quote(&land::table_name(&load.target.name)))?;
+            self.definitions.lock().extend(definition.map(|own| (load.fence.0.clone(), Arc::new(own))));
+        }
+        Ok(())
+    }
+
+    pub fn loader<'a>(&'a self, load: &'a Load, part: usize, claim: Option<Claim>) -> Result<Box<dyn Stager + 'a>> {
+        let (landing, longest_statement) = (self.landing(load)?, self.server()?.longest_statement);
+        Ok(Box::new(Loader { destination: self, landing, part, claim, longest_statement, rows: 0 }))
     }
 
     fn open_under(&self, session: &mut Session, target: &Target, fence: &Fence) -> Result<Opened> {
@@ -206,8 +224,11 @@ impl Destination for MySqlDestination {
     }
 
     fn stage<'a>(&'a self, load: &'a Load, part: usize) -> Result<Box<dyn Stager + 'a>> {
-        let (landing, longest_statement) = (self.landing(load)?, self.server()?.longest_statement);
-        Ok(Box::new(Loader { destination: self, landing, part, longest_statement, rows: 0 }))
+        self.loader(load, part, None)
+    }
+
+    fn guests(&self) -> Option<&dyn transship_core::Guests> {
+        Some(self)
     }
 
     fn commit(&self, commits: &[Commit]) -> Result<Vec<Notice>> {

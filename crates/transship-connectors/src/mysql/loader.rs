@@ -7,8 +7,9 @@ use transship_core::{Error, Load, Mode, Result, Staged, Stager};
 
 use super::destination::MySqlDestination;
 use super::encode::{self, Encoder};
+use super::guests::Claim;
 use super::land::Landing;
-use super::session::NO_SUCH_TABLE;
+use super::session::{NO_SUCH_TABLE, Session};
 use crate::sql;
 
 const STATEMENT_BYTES: usize = 512 << 10;
@@ -17,6 +18,8 @@ pub struct Loader<'a> {
     pub destination: &'a MySqlDestination,
     pub landing: Landing<'a>,
     pub part: usize,
+    /// Only a guest has one.
+    pub claim: Option<Claim>,
     /// The server's `max_allowed_packet`.
     pub longest_statement: usize,
     pub rows: u64,
@@ -64,15 +67,21 @@ impl Loader<'_> {
 impl Stager for Loader<'_> {
     fn write(&mut self, rows: &RecordBatch) -> Result<()> {
         let statements = self.statements(self.landing.load, rows)?;
-        self.rows += self.destination.with(|session| {
+        let send = |session: &mut Session| {
             let written: Result<u64> = statements.iter().map(|statement| session.write(statement)).sum();
             let is_gone = session.refusal == Some(NO_SUCH_TABLE);
             written.map_err(|error| if is_gone { self.destination.superseded(&self.landing.name) } else { error })
-        })?;
+        };
+        self.rows += match &mut self.claim {
+            None => self.destination.with(send)?,
+            Some(claim) if claim.is_won => send(&mut claim.session)?,
+            Some(_) => rows.num_rows() as u64,
+        };
         Ok(())
     }
 
     fn finish(self: Box<Self>) -> Result<Staged> {
+        self.claim.map_or(Ok(()), |claim| claim.finish(self.part, self.rows))?;
         Ok(Staged { rows: self.rows, files: Vec::new() })
     }
 }

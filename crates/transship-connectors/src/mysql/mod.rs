@@ -4,6 +4,7 @@ mod catalog;
 mod decode;
 mod destination;
 mod encode;
+mod guests;
 mod land;
 mod ledger;
 mod loader;
@@ -29,6 +30,10 @@ impl Connector for MySql {
 
     fn label(&self, connection: &Connection) -> Result<String> {
         Ok(Settings::new(connection)?.label)
+    }
+
+    fn sharing(&self, _: &Connection) -> crate::Sharing {
+        crate::Sharing { reads: false, stages: true }
     }
 
     fn source(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Source>> {

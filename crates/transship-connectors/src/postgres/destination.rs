@@ -56,12 +56,12 @@ impl PostgresDestination {
         Self { pool, seats: sql::pool::Pool::of_seats(cap), is_shared, default_schema, schemas, labels }
     }
 
-    fn with<T>(&self, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
+    pub fn with<T>(&self, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
         let _seat = self.seats.take();
         self.pool.with(work)
     }
 
-    fn table(&self, name: &StreamName) -> Result<Table> {
+    pub fn table(&self, name: &StreamName) -> Result<Table> {
         let default =
             self.default_schema.get_or_init(|| self.with(catalog::default_schema)).as_ref().map_err(Error::clone)?;
         Ok(Table::new(name.schema.as_ref().unwrap_or(default), &name.table))
@@ -69,6 +69,38 @@ impl PostgresDestination {
 
     fn superseded(&self, table: &Table) -> Error {
         Error::superseded(format!("{}, table {}", self.pool.label(), table.quoted()))
+    }
+
+    /// For each of the load's columns, those of its enum.
+    pub fn labels(&self, load: &Load) -> Vec<Vec<String>> {
+        let all = self.labels.lock();
+        let own = |name: &String| {
+            let labels = all.get(&(load.target.name.clone(), name.clone()));
+            labels.filter(|_| !load.yielded.contains(name)).cloned().unwrap_or_default()
+        };
+        load.schema.fields().iter().map(|field| own(field.name())).collect()
+    }
+
+    /// `claims` is the table in which a guest must claim the part.
+    pub fn loader<'a>(
+        &'a self,
+        load: &'a Load,
+        part: usize,
+        labels: Vec<Vec<String>>,
+        claims: Option<String>,
+    ) -> Result<Box<dyn Stager + 'a>> {
+        let (table, seat) = (self.table(&load.target.name)?, self.seats.take());
+        let (session, staging) = (self.pool.take()?, table.staging(&load.fence));
+        // The lock shows the host that this guest is at work.
+        claims.iter().try_for_each(|claims| session.execute(&format!("begin; select from {claims} limit 0")))?;
+        let sink = session
+            .wait(session.client.copy_in(&format!("copy {staging} from stdin (format binary)")))
+            .map_err(|error| {
+                let is_gone = session.exists("select where to_regclass($1) is null", &[&staging]).unwrap_or(false);
+                if is_gone { self.superseded(&table) } else { error }
+            })?;
+        let targets = land::storage(load).into_iter().zip(labels).map(|(own, labels)| encode::Target::new(&own, labels));
+        Ok(Box::new(Loader::new((&self.pool, session, sink), seat, load, targets.collect(), (part, claims))))
     }
 
     /// Waits for a commit that is under way, since that holds the fence's row.
@@ -244,29 +276,11 @@ impl Destination for PostgresDestination {
     }
 
     fn stage<'a>(&'a self, load: &'a Load, part: usize) -> Result<Box<dyn Stager + 'a>> {
-        let (table, seat) = (self.table(&load.target.name)?, self.seats.take());
-        let session = self.pool.take()?;
-        let staging = table.staging(&load.fence);
-        let sink = session
-            .wait(session.client.copy_in(&format!("copy {staging} from stdin (format binary)")))
-            .map_err(|error| {
-                let is_gone = session.exists("select where to_regclass($1) is null", &[&staging]).unwrap_or(false);
-                if is_gone { self.superseded(&table) } else { error }
-            })?;
-        let labels = |field: &Field| {
-            self.labels
-                .lock()
-                .get(&(load.target.name.clone(), field.name().clone()))
-                .filter(|_| !load.yielded.contains(field.name()))
-                .cloned()
-        };
-        let targets = load
-            .schema
-            .fields()
-            .iter()
-            .zip(land::storage(load))
-            .map(|(field, storage)| encode::Target::new(&storage, labels(field).unwrap_or_default()));
-        Ok(Box::new(Loader::new((&self.pool, session, sink), seat, load, targets.collect(), part)))
+        self.loader(load, part, self.labels(load), None)
+    }
+
+    fn guests(&self) -> Option<&dyn transship_core::Guests> {
+        Some(self)
     }
 
     fn commit(&self, commits: &[Commit]) -> Result<Vec<Notice>> {

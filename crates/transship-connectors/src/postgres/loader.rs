@@ -24,6 +24,8 @@ pub struct Loader<'a> {
     load: &'a Load,
     targets: Vec<encode::Target>,
     part: usize,
+    /// For a guest, the table in which it claims the part.
+    claims: Option<String>,
     rows: u64,
     buffer: Vec<u8>,
 }
@@ -34,7 +36,7 @@ impl<'a> Loader<'a> {
         seat: Lease<'a, ()>,
         load: &'a Load,
         targets: Vec<encode::Target>,
-        part: usize,
+        (part, claims): (usize, Option<String>),
     ) -> Self {
         Self {
             sink: Box::pin(sink),
@@ -44,6 +46,7 @@ impl<'a> Loader<'a> {
             load,
             targets,
             part,
+            claims,
             rows: 0,
             buffer: decode::HEADER.to_vec(),
         }
@@ -91,6 +94,10 @@ impl Stager for Loader<'_> {
         self.buffer.extend(decode::TRAILER);
         self.send()?;
         let rows = self.session.wait(self.sink.as_mut().finish())?;
+        if let Some(claims) = &self.claims {
+            let claim = format!("insert into {claims} values ({}, {rows}) on conflict do nothing returning 1", self.part);
+            self.session.execute(if self.session.query(&claim, &[])?.is_empty() { "rollback" } else { "commit" })?;
+        }
         self.pool.give_back(self.session);
         Ok(Staged { rows, files: Vec::new() })
     }

@@ -5,6 +5,7 @@ mod decode;
 mod destination;
 mod encode;
 mod filter;
+mod guests;
 mod land;
 mod loader;
 mod numeric;
@@ -45,8 +46,16 @@ impl Connector for Postgres {
         Ok(Settings::new(connection)?.label)
     }
 
+    fn sharing(&self, _: &Connection) -> crate::Sharing {
+        crate::Sharing { reads: true, stages: true }
+    }
+
     fn source(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Source>> {
-        Ok(Box::new(source::PostgresSource::new(Settings::new(connection)?, pool::cap(connection), context)?))
+        Ok(Box::new(source::PostgresSource::new(Settings::new(connection)?, pool::cap(connection), None, context)?))
+    }
+
+    fn source_at(&self, connection: &Connection, context: &Context, snapshot: &str) -> Result<Box<dyn Source>> {
+        Ok(Box::new(source::PostgresSource::new(Settings::new(connection)?, usize::MAX, Some(snapshot), context)?))
     }
 
     fn destination(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Destination>> {

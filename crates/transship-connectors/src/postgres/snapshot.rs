@@ -27,6 +27,9 @@ pub struct Snapshot {
     /// A snapshot can be imported only while the transaction that exported it is open. Under a cap of one
     /// connection, that is the one in the pool.
     exporter: Option<Session>,
+    pub name: String,
+    /// Whether another process holds it.
+    is_joined: bool,
     seats: sql::pool::Pool<()>,
     /// Only under a cap.
     spools: Option<Spools>,
@@ -34,10 +37,10 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// `first` is work for the connection that takes the snapshot.
+    /// `first` is work for the connection that takes the snapshot. `joined` names one that another process has taken.
     pub fn take<T>(
         settings: Settings,
-        cap: usize,
+        (cap, joined): (usize, Option<&str>),
         spools: Spools,
         first: impl FnOnce(&Session) -> Result<T>,
     ) -> Result<(Self, T)> {
@@ -45,14 +48,22 @@ impl Snapshot {
         let exporter = pool.take()?;
         // Asked afterwards, it would miss a transaction that commits in between. The time zone is still the server's.
         let oldest_open_transaction = exporter.column(OLDEST_OPEN, &[]).ok().and_then(|mut oldest| oldest.pop()?);
-        exporter.execute(SETUP)?;
-        let name: String = exporter.column("select pg_export_snapshot()", &[])?.pop().unwrap_or_default();
-        pool.setup += &format!("{SETUP}; set transaction snapshot '{}'", name.replace('\'', "''"));
+        let join = |name: &str| format!("{SETUP}; set transaction snapshot {}", sql::literal(name));
+        let name = match joined {
+            Some(name) => exporter.execute(&join(name)).map(|()| name.to_owned()).map_err(|error| {
+                error.hint("every machine must reach the same server, with no pooler or replica in between")
+            })?,
+            None => {
+                exporter.execute(SETUP)?;
+                exporter.column("select pg_export_snapshot()", &[])?.pop().unwrap_or_default()
+            }
+        };
+        pool.setup += &join(&name);
         let found = first(&exporter)?;
         let mut exporter = Some(exporter);
-        exporter.take_if(|_| cap == 1).into_iter().for_each(|only| pool.give_back(only));
+        exporter.take_if(|_| cap == 1 || joined.is_some()).into_iter().for_each(|only| pool.give_back(only));
         let (seats, spools) = (sql::pool::Pool::of_seats(cap - 1), (cap < usize::MAX).then_some(spools));
-        Ok((Self { pool, exporter, seats, spools, oldest_open_transaction }, found))
+        Ok((Self { pool, exporter, name, is_joined: joined.is_some(), seats, spools, oldest_open_transaction }, found))
     }
 
     pub fn read(&self, read: &(dyn Fn(Emit) -> Result<()> + Sync), emit: Emit) -> Result<()> {
@@ -73,7 +84,7 @@ impl Snapshot {
             session.execute("savepoint unlocked")?;
             match work(session) {
                 // Closing is the quick way to end a failed read, but the last connection would take the snapshot along.
-                Err(error) if self.exporter.is_some() => Err(error),
+                Err(error) if self.exporter.is_some() || self.is_joined => Err(error),
                 result => session.execute("rollback to unlocked; release unlocked").map(|()| result),
             }
         })?

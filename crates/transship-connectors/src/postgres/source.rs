@@ -18,8 +18,8 @@ pub struct PostgresSource {
 }
 
 impl PostgresSource {
-    pub fn new(settings: Settings, cap: usize, context: &Context) -> Result<Self> {
-        let (snapshot, catalog) = Snapshot::take(settings, cap, context.spools.clone(), catalog::read)?;
+    pub fn new(settings: Settings, cap: usize, joined: Option<&str>, context: &Context) -> Result<Self> {
+        let (snapshot, catalog) = Snapshot::take(settings, (cap, joined), context.spools.clone(), catalog::read)?;
         Ok(Self { snapshot: Arc::new(snapshot), catalog })
     }
 }
@@ -49,6 +49,10 @@ impl Source for PostgresSource {
             let rows = Rows { from, table: None, name: "the query".to_owned(), key: None };
             Selection::open((&self.snapshot, session), &rows, columns, wishes)
         })
+    }
+
+    fn snapshot(&self) -> Option<String> {
+        Some(self.snapshot.name.clone())
     }
 
     fn oldest_open_transaction(&self) -> Option<i64> {

@@ -2,6 +2,7 @@
 
 pub mod address;
 pub mod catalog;
+pub mod claims;
 pub mod filter;
 mod fit;
 pub mod pool;

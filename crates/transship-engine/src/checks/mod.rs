@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::{Schema, SchemaRef};
+use serde::{Deserialize, Serialize};
 pub use survey::Survey;
 use transship_core::{Error, Result, Sql, excerpt, names};
 use transship_formats::value::{Renderer, Style};
@@ -52,6 +53,7 @@ impl<'a> Check<'a> {
 }
 
 /// The values of some columns that a survey found to be repeated, or to have no parent.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Suspects {
     columns: Vec<String>,
     /// Whether `"42"` is the same as 42.
@@ -59,9 +61,16 @@ pub struct Suspects {
     /// Each one's hash, with its one row that may stay: that row's split, and how many such rows come before it there.
     found: HashMap<u128, Option<(u32, u32)>>,
     /// What makes the values comparable with the destination's, if they were compared with those.
-    guard: Option<Arc<Guard>>,
+    #[serde(skip)]
+    pub guard: Option<Arc<Guard>>,
     /// Ends the sentence that starts with the values. Without it, the other rows are only older versions, and are dropped.
     fault: Option<String>,
+}
+
+impl Suspects {
+    pub fn are_none(&self) -> bool {
+        self.found.is_empty()
+    }
 }
 
 /// A hash of each row's values in `columns`. `None` where one of them is null.
@@ -132,7 +141,7 @@ impl Checks {
                 Check::Unique(_) | Check::NoOrphans(_) => {}
             }
         }
-        for suspects in suspects.iter().filter(|suspects| !suspects.found.is_empty()) {
+        for suspects in suspects.iter().filter(|suspects| !suspects.are_none()) {
             tests.push((Test::Survey(suspects.clone()), places(&suspects.columns, schema)?));
         }
         Ok(Self(tests))

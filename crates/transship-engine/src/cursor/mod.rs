@@ -2,6 +2,7 @@
 //!
 //! A row whose cursor is null, or neither a number nor a moment, is always beyond the bound.
 
+mod lent;
 mod lookback;
 mod order;
 mod veiled;
@@ -15,6 +16,7 @@ use std::time::SystemTime;
 
 use arrow_array::RecordBatch;
 use arrow_select::filter::filter_record_batch;
+pub use lent::{Lent, Returned};
 pub use lookback::Lookback;
 pub use order::{Order, parts};
 use parking_lot::Mutex;
@@ -99,7 +101,7 @@ pub struct Hold {
 }
 
 /// One reading of one split.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Pass {
     number: u32,
     claims: Vec<u32>,
@@ -109,6 +111,9 @@ pub struct Pass {
     passed_over: u64,
     /// Whether a new row is older than one that was delivered.
     is_late: bool,
+    /// A borrowed cursor keeps those of each pass apart.
+    #[serde(skip)]
+    records: Option<Sorter<RECORD_BYTES>>,
 }
 
 /// What the passes have found.
@@ -132,6 +137,8 @@ pub struct Cursor {
     repeats_known: AtomicBool,
     /// Set when a load is resumed. `None` within has the next read start at the beginning.
     held: OnceLock<Option<Hold>>,
+    /// Whether it is an executor's.
+    is_borrowed: bool,
 }
 
 fn mark(value: i128) -> i64 {
@@ -174,6 +181,7 @@ impl Cursor {
             next_pass: AtomicU32::new(0),
             repeats_known: AtomicBool::new(false),
             held: OnceLock::new(),
+            is_borrowed: false,
             setup,
         })
     }
@@ -215,7 +223,8 @@ impl Cursor {
     pub fn pass<T>(&self, split: &Split, read: impl FnOnce(&mut Pass) -> T) -> T {
         let earlier = self.found.lock().passes.remove(&(split.piece, split.start));
         earlier.inspect(|earlier| self.window.release(&earlier.claims));
-        let mut pass = Pass { number: self.next_pass.fetch_add(1, Relaxed), ..Pass::default() };
+        let records = self.is_borrowed.then(|| Sorter::new(self.setup.spool.clone()));
+        let mut pass = Pass { number: self.next_number(), records, ..Pass::default() };
         let outcome = read(&mut pass);
         self.found.lock().passes.insert((split.piece, split.start), pass);
         outcome
@@ -298,7 +307,7 @@ impl Cursor {
         for (row, hash) in places.iter().zip(hashes).filter(|(row, _)| values[**row].is_none_or(|value| value >= bound))
         {
             let mark = values[*row].map_or(i64::MAX, mark).to_be_bytes();
-            found.records.push(&[&short(hash), &mark, &1u32.to_be_bytes(), &pass.number.to_be_bytes()])?;
+            pass.records.as_mut().unwrap_or(&mut found.records).push(&[&short(hash), &mark, &1u32.to_be_bytes(), &pass.number.to_be_bytes()])?;
         }
         drop(found);
         let repeats = |value: &Option<i128>| value.is_some() && is_read(value) && self.repeats_known.load(Relaxed);

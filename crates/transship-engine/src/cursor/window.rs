@@ -25,6 +25,8 @@ const ENTRY_BYTES: usize = HASH_BYTES + 8 + 4;
 const INLINE_BYTES: usize = 20_000 * ENTRY_BYTES;
 /// So much of a file is held in memory. The rest is read a block at a time.
 const HELD_BYTES: usize = (2 << 20) * ENTRY_BYTES;
+/// The most that is sent to executors.
+const LENT_BYTES: usize = 16 << 20;
 const BLOCK_ENTRIES: usize = 64;
 
 #[derive(Clone, Copy)]
@@ -136,6 +138,24 @@ impl Window {
         let claimed =
             self.claimed[first + at].fetch_update(Relaxed, Relaxed, |taken| (taken < count).then_some(taken + 1));
         Ok(claimed.ok().map(|_| (first + at) as u32))
+    }
+
+    pub fn is_small(&self) -> bool {
+        self.claimed.len() * ENTRY_BYTES <= LENT_BYTES
+    }
+
+    /// For one that [`Self::is_small`].
+    pub fn inline(&self) -> Saved {
+        Saved::Inline(BASE64_STANDARD.encode(&self.held))
+    }
+
+    /// Repeats the claims that were made on a copy of a small one. False if an entry has fewer rows than are now claimed.
+    pub fn claim_again(&self, claims: &[u32]) -> bool {
+        let is_excess = |entry: &&u32| {
+            let at = **entry as usize;
+            self.claimed[at].fetch_add(1, Relaxed) >= Entry::parse(&self.held[at * ENTRY_BYTES..]).count
+        };
+        claims.iter().filter(is_excess).count() == 0
     }
 
     pub fn release(&self, claims: &[u32]) {

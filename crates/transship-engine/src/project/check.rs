@@ -82,6 +82,7 @@ impl Project {
             ("master_key", &file.master_key),
             ("secrets", &file.secrets),
             ("vault", &file.vault),
+            ("cluster", &file.cluster),
             ("server", &file.server),
         ];
         leaves.extend(sections.iter().flat_map(|(key, node)| node.iter().flat_map(|node| node.leaves(key))));
@@ -113,6 +114,7 @@ impl Project {
             }
         }
         checked.options = explain(leaves);
+        checked.options.extend(self.placements(steps.iter().zip(&paths), scope)?);
         self.check_clusters(steps.iter().zip(&paths), scope, &mut checked)?;
         if file.vars_from.is_some() && connect.is_none() {
             let skipped = if unread.is_empty() {

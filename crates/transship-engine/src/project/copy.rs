@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use transship_core::{Error, Result};
 
 use super::file::ProjectFile;
+use super::recipe::Ingredients;
+use super::remote::{overlay, remote};
 use super::resolve::{mentions, naming_texts};
 use super::{Project, Surroundings};
 use crate::home::Home;
@@ -90,7 +92,7 @@ impl Call {
 impl Engine {
     /// Runs a copy that is given as flags. It may name the connections, variables and secrets of a project.
     pub fn copy_with(&self, settings: &Settings, around: &Surroundings, progress: &Progress) -> Result<Report> {
-        self.with_flags(settings.node(), around, |step, home| Ok(self.copy_in(&step, home, progress)))
+        self.with_flags(settings.node(), around, |step, home| step.reach_cluster().map(|()| self.copy_in(&step, home, progress)))
     }
 
     /// Hands `work` the step that the flags make, and masks its report.
@@ -100,17 +102,30 @@ impl Engine {
         around: &Surroundings,
         work: impl FnOnce(Step, &Home) -> Result<Report>,
     ) -> Result<Report> {
+        let mut step = step.clone();
+        let (cluster, step) = (step.take("cluster"), &step);
         let masked = |made: Result<Step>, home: &Home, scope: &Scope| {
             let report = made.and_then(|made| work(Step { call: Some(Call::here(step)?.into()), ..made }, home));
             Ok(report.unwrap_or_else(Report::failed).rewritten(|text| scope.mask(text)))
         };
         let is_needed = plainly_needs_project(step);
         let file = Project::exists(around.folder).then(|| ProjectFile::read(around));
+        let named = file.as_ref().and_then(|file| file.as_ref().ok()?.cluster.clone());
+        // A cluster that the project names may need its variables.
+        let is_needed = is_needed || named.is_some();
+        let folder = if named.is_some() { around.folder } else { Path::new("") };
+        let cluster = overlay(named.into_iter().chain(cluster));
+        let sent = |made: Step, ingredients: Ingredients, scope: &mut Scope| {
+            Ok(Step { cluster: remote((cluster.as_ref(), folder), ingredients, &made, scope)?, ..made })
+        };
         match file {
             Some(Ok(file)) if is_needed || file.is_needed_by(step) => {
                 let project = Project::of(file)?;
                 let mut scope = project.scope();
-                let step = project.step_of_flags(step, &mut scope);
+                let step = project.step_of_flags(step, &mut scope).and_then(|made| {
+                    let (written, is_placed) = (&project.with_named(step)?, SIDES.map(|own| project.file.is_named(step, own)));
+                    sent(made, Ingredients { file: Some(&project.file), written, is_placed }, &mut scope)
+                });
                 masked(step, &project.home(), &scope)
             }
             Some(Err(error)) if is_needed => Err(error),
@@ -120,7 +135,8 @@ impl Engine {
                 let home =
                     keys.map_or_else(Home::outside_project, |keys| Ok(Home { keys: Arc::new(keys), state: None }))?;
                 let mut scope = Scope::default();
-                let step = settings::step(step, &mut scope);
+                let ingredients = Ingredients { file: None, written: step, is_placed: [false; 2] };
+                let step = settings::step(step, &mut scope).and_then(|made| sent(made, ingredients, &mut scope));
                 masked(step, &home, &scope)
             }
         }
@@ -128,14 +144,19 @@ impl Engine {
 }
 
 impl Project {
-    pub(super) fn step_of_flags(&self, flags: &Node, scope: &mut Scope) -> Result<Step> {
+    /// The flags, with each connection's name replaced by its options.
+    fn with_named(&self, flags: &Node) -> Result<Node> {
         let mut entries = flags.entries("a step")?;
         for side in SIDES.into_iter().filter(|side| self.file.is_named(flags, side)) {
             let own = entries.entry(side.to_owned()).or_default();
             own.take("url");
             *own = self.file.named(url(flags, side))?.merge(own.clone());
         }
-        let mut step = settings::step(&Value::Map(entries).into(), scope)?;
+        Ok(Value::Map(entries).into())
+    }
+
+    pub(super) fn step_of_flags(&self, flags: &Node, scope: &mut Scope) -> Result<Step> {
+        let mut step = settings::step(&self.with_named(flags)?, scope)?;
         // A path that was typed starts from the working folder.
         let sides = [&mut step.from, &mut step.to].into_iter().zip(SIDES);
         for (connection, _) in sides.filter(|(_, side)| self.file.is_named(flags, side)) {

@@ -14,8 +14,7 @@ use crate::settings::yaml;
 pub const FILE: &str = "transship.yaml";
 
 /// What an environment may set anew.
-const SECTIONS: [&str; 10] =
-    ["vars", "vars_from", "connections", "mappings", "pipelines", "state", "master_key", "secrets", "vault", "server"];
+const SECTIONS: [&str; 11] = ["vars", "vars_from", "connections", "mappings", "pipelines", "state", "master_key", "secrets", "vault", "cluster", "server"];
 
 const ALLOWING: [&str; 2] = ["allowed", ALLOWED_FROM];
 
@@ -35,6 +34,7 @@ pub struct ProjectFile {
     pub master_key: Option<Node>,
     pub secrets: Option<Node>,
     pub vault: Option<Node>,
+    pub cluster: Option<Node>,
     pub server: Option<Node>,
     pub connections: Map,
     pub mappings: Section,
@@ -154,6 +154,7 @@ impl ProjectFile {
             state: options("state"),
             secrets: options("secrets"),
             vault: options("vault"),
+            cluster: super::remote::overlay(layers("cluster")),
             server: options("server"),
             connections: names("connections")?,
             mappings: Section::of(&options("mappings").unwrap_or_default())?,

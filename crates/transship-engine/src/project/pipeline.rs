@@ -181,7 +181,11 @@ impl<'a> PipelineRun<'a> {
         if steps.iter().any(|(_, resolved)| resolved.step.keeps_records()) {
             self.project.refuse_parted_records(&mut self.scope)?;
         }
+        for (_, resolved) in &mut steps {
+            resolved.step.cluster = self.project.remote(resolved, &mut self.scope)?;
+        }
         let Some(gates) = self.gates else {
+            steps.iter().try_for_each(|(_, resolved)| resolved.step.reach_cluster())?;
             self.watchers = watch::watchers(&steps, options)?;
             self.progress.is_endless.fetch_or(!self.watchers.is_empty(), Relaxed);
             return if self.watchers.is_empty() {

@@ -112,6 +112,7 @@ pub fn schema() -> Value {
         "master_key": defined("master_key"),
         "secrets": defined("secrets"),
         "vault": defined("vault"),
+        "cluster": {"anyOf": [{"type": "string"}, defined("cluster")]},
         "server": defined("server"),
     });
     let mut project = object(sections.clone());
@@ -143,6 +144,7 @@ pub fn schema() -> Value {
         "secrets": with_keys::<SecretsOptions>(Value::Null),
         "vault": with_keys::<VaultOptions>(Value::Null),
         "server": with_keys::<super::ServerOptions>(Value::Null),
+        "cluster": with_keys::<crate::cluster::ClusterOptions>(Value::Null),
         "step": step,
         "stream": with_keys::<StreamOptions>(json!({"use": file, "when": when})),
     });

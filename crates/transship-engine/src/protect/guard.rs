@@ -1,5 +1,6 @@
 //! One stream's rules: they are applied after its checks, and it may commit only if its rows had all that they name.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -7,10 +8,11 @@ use arrow_array::builder::BinaryBuilder;
 use arrow_array::{Array, BinaryArray, RecordBatch};
 use arrow_schema::SchemaRef;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use transship_core::{Error, Place, Result, names};
 use transship_sql::ORIGIN_COLUMN;
 use transship_store::Asker;
-use transship_transform::protect::{Keyring, Listed, Protect, Protector, Rule, Sightings, Tree};
+use transship_transform::protect::{Keyring, Listed, Protect, Protector, Rule, Sensor, Sightings, Tree};
 
 use super::Custody;
 use crate::Report;
@@ -48,6 +50,15 @@ pub struct Guarding {
     guard: Arc<Guard>,
     pub protector: Protector,
     sightings: Arc<Mutex<Sightings>>,
+}
+
+/// What the rows on an executor have shown its guard, which the coordinator's must know before the commit.
+#[derive(Serialize, Deserialize)]
+pub struct Witnessed {
+    has_rows: bool,
+    marks: Vec<bool>,
+    sightings: HashMap<usize, Vec<bool>>,
+    sensor: Sensor,
 }
 
 impl Guard {
@@ -155,6 +166,20 @@ impl Guard {
         let sightings = Arc::new(Mutex::new(sightings));
         *self.sightings.lock() = sightings.clone();
         Ok(Guarding { guard: self.clone(), protector, sightings })
+    }
+
+    /// After a task that has read in these files.
+    pub fn witnessed(&self, files: impl Iterator<Item = usize>) -> Witnessed {
+        let sightings = self.sightings.lock().lock().of_files(files);
+        let sensor = self.custody.account(&self.stream, |account| std::mem::take(&mut account.sensor));
+        Witnessed { has_rows: self.has_rows.load(Relaxed), marks: self.tree.marks(), sightings, sensor }
+    }
+
+    pub fn take_in(&self, Witnessed { has_rows, marks, sightings, sensor }: Witnessed) {
+        self.has_rows.fetch_or(has_rows, Relaxed);
+        self.tree.add_marks(&marks);
+        self.sightings.lock().lock().absorb(sightings);
+        self.custody.account(&self.stream, |account| account.sensor.absorb(sensor));
     }
 
     /// What only all the rows can show.

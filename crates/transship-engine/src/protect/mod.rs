@@ -15,7 +15,7 @@ use transship_transform::protect::{Protect, Reveal, Rule, Sensor, Tree};
 pub use self::censor::Censor;
 pub use self::custody::{Custody, WITHHELD_ERROR, in_custody};
 pub use self::gather::read_gathered;
-pub use self::guard::{Guard, Guarding};
+pub use self::guard::{Guard, Guarding, Witnessed};
 pub use self::verdict::Protected;
 use crate::choose::Chosen;
 use crate::run::Run;
@@ -47,7 +47,7 @@ impl StreamOptions {
 
 impl Step {
     /// The options that some stream may get, each with its name or pattern.
-    fn effective_options(&self) -> Vec<(&str, &StreamOptions)> {
+    pub(crate) fn effective_options(&self) -> Vec<(&str, &StreamOptions)> {
         let named = self.streams.iter().filter(|(name, _)| !name.starts_with('!'));
         let named: Vec<_> = named.map(|(name, own)| (name.as_str(), own)).collect();
         if named.is_empty() { vec![("*", &self.options)] } else { named }

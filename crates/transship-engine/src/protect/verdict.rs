@@ -23,7 +23,7 @@ pub struct Account {
     tree: Option<Arc<Tree>>,
     columns: IndexMap<String, String>,
     concerns: IndexSet<String>,
-    sensor: Sensor,
+    pub sensor: Sensor,
 }
 
 fn concern(Listed { path, rule, .. }: &Listed) -> Option<String> {

@@ -128,7 +128,9 @@ impl Gathered {
     }
 
     pub fn add(&self, split: usize, first_row: u64, bad: Vec<BadRow>) -> Result<()> {
-        let Some(cause) = bad.first().map(|first| first.error.message().to_owned()) else { return Ok(()) };
+        if bad.is_empty() {
+            return Ok(());
+        }
         let rows: Vec<u64> = bad.iter().map(|bad| first_row + bad.row as u64).collect();
         let reject = |BadRow { json, error, .. }| Reject {
             row: find(json.as_bytes(), &[WHOLE_ROW])
@@ -138,12 +140,27 @@ impl Gathered {
             column: error.place().column.clone(),
             ..Reject::default()
         };
-        let blob = put(&*self.spool, &bad.into_iter().map(reject).collect::<Vec<_>>())?;
+        let rejects: Vec<Reject> = bad.into_iter().map(reject).collect();
+        self.add_batch(split, rows, serde_json::to_vec(&rejects).map_err(Error::system)?)
+    }
+
+    /// Visits what [`Self::add_batch`] takes.
+    pub fn each_batch(&self, mut visit: impl FnMut(usize, Vec<u64>, &[u8]) -> Result<()>) -> Result<()> {
+        self.waiting.lock().0.iter().try_for_each(|own| visit(own.split, own.rows.clone(), &self.spool.get(own.blob)?))
+    }
+
+    /// `rejects` are those of these `rows` of the split, as JSON.
+    pub fn add_batch(&self, split: usize, rows: Vec<u64>, rejects: Vec<u8>) -> Result<()> {
+        let blob = self.spool.put(rejects)?;
         let (waiting, count) = &mut *self.waiting.lock();
         *count += rows.len() as u64;
         waiting.push(Waiting { split, rows, blob });
-        let too_many = || Error::data(format!("more than {MOST_ROWS} rows are bad, one because {cause}"));
-        if *count > MOST_ROWS { Err(too_many().hint("correct the source or the step's options")) } else { Ok(()) }
+        if *count <= MOST_ROWS {
+            return Ok(());
+        }
+        let cause = get(&*self.spool, blob)?.into_iter().next().unwrap_or_default().error;
+        Err(Error::data(format!("more than {MOST_ROWS} rows are bad, one because {cause}"))
+            .hint("correct the source or the step's options"))
     }
 
     /// Finds each row's place in the source, while that is still open.

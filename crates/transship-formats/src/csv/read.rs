@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_schema::{Field, Schema, SchemaRef};
 use parking_lot::Mutex;
-use transship_core::{
+use transship_core::{Remark, 
     BadRow, Chunk, Emit, Error, Notice, Reading, Result, Split, Wishes, limits, names, parallel, set_flag, tag,
 };
 
@@ -313,6 +313,14 @@ impl RowSyntax for Csv {
 
     fn offsets(&self, split: &Split, visit: &mut dyn FnMut(u64) -> Result<()>) {
         let _ = self.walk(split, None, |table, rows| rows.iter().try_for_each(|row| visit(table.offset(*row))));
+    }
+
+    fn take_remarks(&self) -> Vec<Remark> {
+        crate::remarks::take(0, &self.passed)
+    }
+
+    fn add_remark(&self, remark: Remark) {
+        crate::remarks::add(0, &self.passed, &remark);
     }
 
     fn notices(&self) -> Vec<Notice> {

@@ -27,7 +27,7 @@ pub struct Table<'a> {
 }
 
 /// What a walk came across, for the notices.
-#[derive(Debug, Default, Clone, Copy)]
+#[derive(Debug, Default, Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub struct Passed {
     pub delimiter_rows: u64,
     pub ends_in_total: bool,

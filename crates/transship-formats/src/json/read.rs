@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use parking_lot::Mutex;
-use transship_core::{Emit, Error, Notice, Place, Reading, Result, Split, WholeRows, Wishes, limits, parallel};
+use transship_core::{Remark, Emit, Error, Notice, Place, Reading, Result, Split, WholeRows, Wishes, limits, parallel};
 
 use super::columns::Columns;
 use super::cursor::{Cursor, Step};
@@ -201,6 +201,15 @@ impl RowSyntax for Json {
 
     fn offsets(&self, split: &Split, visit: &mut dyn FnMut(u64) -> Result<()>) {
         let _ = self.walk(split, None, Finder { visit, offset: 0 });
+    }
+
+    fn take_remarks(&self) -> Vec<Remark> {
+        crate::remarks::take(0, &self.barren.0).into_iter().chain(crate::remarks::take(1, &self.superseded)).collect()
+    }
+
+    fn add_remark(&self, remark: Remark) {
+        crate::remarks::add(0, &self.barren.0, &remark);
+        crate::remarks::add(1, &self.superseded, &remark);
     }
 
     fn notices(&self) -> Vec<Notice> {

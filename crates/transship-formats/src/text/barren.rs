@@ -9,7 +9,7 @@ use transship_core::{Notice, Split, names};
 use super::TextFile;
 
 #[derive(Default)]
-pub struct Barren(Mutex<BTreeSet<usize>>);
+pub struct Barren(pub Mutex<BTreeSet<usize>>);
 
 impl Barren {
     pub fn note(&self, split: &Split, has_rows: bool) {

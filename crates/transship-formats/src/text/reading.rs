@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use arrow_schema::SchemaRef;
-use transship_core::{Emit, Error, Kind, Notice, Place, Reading, Result, Split, parallel};
+use transship_core::{Remark, Emit, Error, Kind, Notice, Place, Reading, Result, Split, parallel};
 
 use super::TextFile;
 use crate::Syntax;
@@ -53,6 +53,10 @@ pub trait RowSyntax: Send + Sync {
     fn offsets(&self, split: &Split, visit: &mut dyn FnMut(u64) -> Result<()>);
 
     fn notices(&self) -> Vec<Notice>;
+
+    fn take_remarks(&self) -> Vec<Remark>;
+
+    fn add_remark(&self, remark: Remark);
 }
 
 pub fn may_be_cut(file: &TextFile) -> bool {
@@ -210,6 +214,14 @@ impl<S: RowSyntax> Reading for TextReading<S> {
             if offsets.len() < rows.len() { Ok(()) } else { Err(Error::cancelled()) }
         });
         file.places(&offsets).chain(std::iter::repeat(Place::source(&file.input.name))).take(rows.len()).collect()
+    }
+
+    fn take_remarks(&self) -> Vec<Remark> {
+        self.syntax.take_remarks()
+    }
+
+    fn add_remark(&self, remark: Remark) {
+        self.syntax.add_remark(remark);
     }
 
     fn notices(&self) -> Vec<Notice> {

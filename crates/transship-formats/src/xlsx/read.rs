@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_schema::{Schema, SchemaRef};
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
-use transship_core::{
+use transship_core::{Remark, 
     Chunk, Emit, Error, Notice, Place, Reading, Result, Split, Wishes, excerpt, limits, names, parallel, set_flag,
 };
 
@@ -44,7 +44,7 @@ struct Piece {
 }
 
 /// What reading a sheet came across, for the notices.
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 struct Passed {
     errors: u64,
     first_error: Option<(String, Place)>,
@@ -283,6 +283,14 @@ impl Reading for Sheets {
         });
         places.resize(rows.len(), Place::source(table.sheet.shown()));
         places
+    }
+
+    fn take_remarks(&self) -> Vec<Remark> {
+        crate::remarks::take(0, &self.passed)
+    }
+
+    fn add_remark(&self, remark: Remark) {
+        crate::remarks::add(0, &self.passed, &remark);
     }
 
     fn notices(&self) -> Vec<Notice> {

@@ -8,7 +8,7 @@ use super::cell::{Kind, Row};
 use crate::csv::{self, Grid};
 
 /// What a table ends in, apart from the notes that stop a copy.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
 pub enum Ending {
     #[default]
     Rows,

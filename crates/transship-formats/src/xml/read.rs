@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use arrow_schema::Schema;
 use quick_xml::events::Event;
-use transship_core::{
+use transship_core::{Remark, 
     Chunk, Emit, Error, Notice, Place, Reading, Result, Split, WholeRows, Wishes, parallel, set_flag,
 };
 
@@ -189,6 +189,14 @@ impl RowSyntax for Xml {
         let _ = self
             .walk(split.piece, Cow::Borrowed(&self.layout))
             .run(split, None, |met, _, offset, _| if matches!(met, Met::Row(_)) { visit(offset) } else { Ok(()) });
+    }
+
+    fn take_remarks(&self) -> Vec<Remark> {
+        crate::remarks::take(0, &self.barren.0)
+    }
+
+    fn add_remark(&self, remark: Remark) {
+        crate::remarks::add(0, &self.barren.0, &remark);
     }
 
     fn notices(&self) -> Vec<Notice> {

@@ -66,6 +66,18 @@ impl Sightings {
         });
     }
 
+    /// What was seen in some files, for the same sightings in another process.
+    pub fn of_files(&self, files: impl Iterator<Item = usize>) -> HashMap<usize, Vec<bool>> {
+        files.filter_map(|file| Some((file, self.files.get(&file)?.clone()))).collect()
+    }
+
+    pub fn absorb(&mut self, files: HashMap<usize, Vec<bool>>) {
+        for (file, more) in files {
+            let seen = self.files.entry(file).or_insert_with(|| vec![false; self.watched.len()]);
+            seen.iter_mut().zip(more).for_each(|(seen, more)| *seen |= more);
+        }
+    }
+
     /// A protected column that has values, none of them in the files where some unlisted one has its own.
     pub fn displaced(&self) -> Option<&str> {
         let files: HashSet<&Vec<bool>> = self.files.values().collect();

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use arrow_array::RecordBatch;
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use transship_core::Result;
 use transship_formats::value::Renderer;
@@ -17,14 +18,14 @@ const MOST_VALUES: usize = 200;
 /// An object with more keys is taken to have data in them.
 const MOST_KEYS: usize = 60;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Seen {
     values: Vec<String>,
     keys: HashSet<String>,
     has_data_in_keys: bool,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Sensor {
     paths: IndexMap<String, Seen>,
     rows: usize,
@@ -74,6 +75,21 @@ impl Sensor {
             }
         }
         Ok(())
+    }
+
+    /// Adds what another has observed, unless this one has seen enough.
+    pub fn absorb(&mut self, other: Self) {
+        if self.is_full() {
+            return;
+        }
+        (self.rows, self.bytes) = (self.rows + other.rows, self.bytes + other.bytes);
+        for (path, Seen { values, keys, has_data_in_keys }) in other.paths {
+            let seen = self.paths.entry(path).or_default();
+            let room = MOST_VALUES.saturating_sub(seen.values.len());
+            seen.values.extend(values.into_iter().take(room));
+            seen.keys.extend(keys);
+            seen.has_data_in_keys |= has_data_in_keys || seen.keys.len() > MOST_KEYS;
+        }
     }
 
     fn take(&mut self, path: &str, value: Value) {

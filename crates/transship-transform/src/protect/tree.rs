@@ -98,6 +98,11 @@ impl Node {
         if is_twin && found.rule == Rule::Keep && all.contains(&found.name.as_str()) { self.others() } else { found }
     }
 
+    fn flags(&self) -> Vec<&AtomicBool> {
+        let own = [&self.is_seen, &self.is_open, &self.has_old_year];
+        own.into_iter().chain(self.listed.iter().flat_map(Self::flags)).collect()
+    }
+
     pub fn open(&self) {
         raise(&self.is_open);
     }
@@ -150,6 +155,15 @@ impl Tree {
         let mut visit = |entry, node, is_within_text| found.extend(is_meant(node, is_within_text).then_some(entry));
         self.root.each(false, &mut visit);
         found.into_iter().map(|entry: usize| &self.listed[entry]).collect()
+    }
+
+    /// What the rows have shown of each name, for the same tree in another process.
+    pub fn marks(&self) -> Vec<bool> {
+        self.root.flags().into_iter().map(|flag| flag.load(Relaxed)).collect()
+    }
+
+    pub fn add_marks(&self, marks: &[bool]) {
+        self.root.flags().into_iter().zip(marks).filter(|(_, mark)| **mark).for_each(|(flag, _)| raise(flag));
     }
 
     pub fn seen(&self) -> Vec<&Listed> {

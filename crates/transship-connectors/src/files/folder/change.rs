@@ -101,10 +101,10 @@ impl Change<'_> {
             let lost = || Error::system(format!("a staged file in {stage} has gone")).hint("run the command again");
             found.get(Path::new(name)).cloned().ok_or_else(lost)
         };
-        for (part, staged) in parts.iter().enumerate() {
-            let ages = found.get(Path::new(&stage::ages_name(part)));
-            let (ages, mut before) =
-                (ages.map(|stat| stage.storage.open(&stage.path.join(stage::ages_name(part)), stat)), 0);
+        for staged in parts {
+            let Some(first) = staged.files.first() else { continue };
+            let (ages, mut before) = (stage::ages_name(&first.parse::<Receipt>()?.name), 0);
+            let ages = found.get(Path::new(&ages)).map(|stat| stage.storage.open(&stage.path.join(&ages), stat));
             for receipt in &staged.files {
                 let Receipt { rows, name, folder } = receipt.parse()?;
                 if rows > 0 {

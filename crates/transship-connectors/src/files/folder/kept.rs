@@ -55,7 +55,8 @@ pub fn inherit(stage: &Location, rivals: &[Location]) -> Result<()> {
         let Some(finished) = read::<Finished>(&rival.join(name))? else { continue };
         let found = |names: Vec<String>| names.iter().map(|name| present.get(name.as_str()).copied()).collect();
         let Some(mut own): Option<Vec<&String>> = files(&finished).and_then(found) else { continue };
-        own.extend(present.get(ages_name(finished.part).as_str()));
+        let ages = own.first().and_then(|first| present.get(ages_name(first).as_str()));
+        own.extend(ages);
         // A note never stands beside only some of its files.
         rival.join(name).remove()?;
         if !parallel::map(&own, stage.storage.width(), move_over)?.contains(&false) {
@@ -78,8 +79,8 @@ impl Resumable for Folder {
 
     fn keep_part(&self, load: &Load, finished: &Finished) -> Result<()> {
         let (stage, mut names) = (self.stage_of(load), files(finished).unwrap_or_default());
-        let ages = ages_name(finished.part);
-        names.extend((!load.partition_by.is_empty() && load.is(Mode::Merge)).then_some(ages));
+        let ages = names.first().map(|first| ages_name(first));
+        names.extend(ages.filter(|_| !load.partition_by.is_empty() && load.is(Mode::Merge)));
         stage.storage.sync(&names.iter().map(|name| stage.path.join(name)).collect::<Vec<_>>())?;
         write(&stage.join(format!("{FINISHED}{}", finished.part)), finished)
     }

@@ -3,6 +3,7 @@
 mod change;
 mod compact;
 mod contents;
+mod guests;
 mod kept;
 mod manifest;
 mod stage;
@@ -82,6 +83,13 @@ impl Folder {
     /// The store has no partition folders, since their names would show values.
     fn as_stored(&self, load: &Load) -> Load {
         Load { partition_by: if self.seal.is_some() { Vec::new() } else { load.partition_by.clone() }, ..load.clone() }
+    }
+
+    /// `part` comes with what tells the names of its files from those of another try at it.
+    fn writer(&self, load: &Load, part: (usize, String), output: Output) -> Result<Box<dyn Stager>> {
+        let (folder, spool) = (self.folder(&load.target.name), (self.context.spools)());
+        folder.check(&load.fence.0)?;
+        Ok(Box::new(stage::PartWriter::new(self.as_stored(load), part, folder, (output, self.file_bytes), spool)))
     }
 
     fn counts(&self, owner: &str, kept: &Kept) -> Result<bool> {
@@ -204,15 +212,11 @@ impl Destination for Folder {
     }
 
     fn stage<'a>(&'a self, load: &'a Load, part: usize) -> Result<Box<dyn Stager + 'a>> {
-        let (folder, output) = (self.folder(&load.target.name), self.output(load));
-        folder.check(&load.fence.0)?;
-        Ok(Box::new(stage::PartWriter::new(
-            self.as_stored(load),
-            part,
-            folder,
-            (output, self.file_bytes),
-            (self.context.spools)(),
-        )))
+        self.writer(load, (part, String::new()), self.output(load))
+    }
+
+    fn guests(&self) -> Option<&dyn transship_core::Guests> {
+        Some(self)
     }
 
     fn commit(&self, commits: &[Commit]) -> Result<Vec<Notice>> {

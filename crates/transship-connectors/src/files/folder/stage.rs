@@ -60,6 +60,7 @@ struct Files {
     schema: SchemaRef,
     spool: Arc<dyn Spool>,
     part: usize,
+    try_mark: String,
 }
 
 /// What [`Staged::files`] says of one file.
@@ -80,24 +81,25 @@ impl FromStr for Receipt {
     }
 }
 
-/// The name under which a file of a part's `index`th partition is staged. It is of no format, so that no glob finds it.
-fn staged_name(part: usize, index: usize, file: usize) -> String {
-    format!("{part}-{index}-{file}.part")
-}
-
 /// Partitioning reorders the rows, so for a merge this file has the places in the source of all the part's rows.
-pub fn ages_name(part: usize) -> String {
-    format!("{part}.ages")
+/// It is named after the part's first file.
+pub fn ages_name(first: &str) -> String {
+    format!("{first}.ages")
 }
 
 impl Files {
+    /// The name under which a file of the `index`th partition is staged. It is of no format, so that no glob finds it.
+    fn name(&self, index: usize, file: usize) -> String {
+        format!("{}-{index}-{file}{}.part", self.part, self.try_mark)
+    }
+
     /// The partition's open file, which is a new one if the last is full.
     fn unfilled<'p>(&self, index: usize, partition: &'p mut Partition) -> Result<&'p mut FileWriter> {
         if let Some(full) = partition.writer.take_if(|writer| writer.bytes >= self.file_bytes) {
             partition.full_files.push(full.rows);
             full.finish()?;
         }
-        let name = || staged_name(self.part, index, partition.full_files.len());
+        let name = || self.name(index, partition.full_files.len());
         let create = || self.folder.create(&self.load.fence.0, &name(), &self.output, &self.schema).map(Box::new);
         let writer = partition.writer.take().map_or_else(create, Ok)?;
         Ok(&mut **partition.writer.insert(writer))
@@ -127,7 +129,7 @@ impl Files {
     fn write_ages<'p>(&self, partitions: impl Iterator<Item = &'p Partition>) -> Result<()> {
         let shown = &self.folder.at;
         let mut file =
-            self.folder.stage(&self.load.fence.0).join(ages_name(self.part)).create(None).on("write", shown)?;
+            self.folder.stage(&self.load.fence.0).join(ages_name(&self.name(0, 0))).create(None).on("write", shown)?;
         for partition in partitions {
             for blob in &partition.spilled_ages {
                 file.write_all(&self.spool.get(*blob)?).on("write", shown)?;
@@ -141,7 +143,7 @@ impl Files {
 impl PartWriter {
     pub fn new(
         load: Load,
-        part: usize,
+        (part, try_mark): (usize, String),
         folder: StreamFolder,
         (output, file_bytes): (Output, u64),
         spool: Arc<dyn Spool>,
@@ -149,7 +151,7 @@ impl PartWriter {
         let schema = earlier::file_schema(&load, &output);
         Self {
             aligner: Aligner::new(&load.schema, &schema),
-            files: Files { load, folder, output, file_bytes, schema, spool, part },
+            files: Files { load, folder, output, file_bytes, schema, spool, part, try_mark },
             partitions: IndexMap::default(),
             waiting: Vec::new(),
             waiting_bytes: 0,
@@ -275,7 +277,7 @@ impl Stager for PartWriter {
         for (index, Partition { folder, rows, full_files, .. }) in self.partitions.values().enumerate() {
             let all = full_files.iter().copied().chain([rows - full_files.iter().sum::<u64>()]).enumerate();
             files.extend(
-                all.map(|(file, rows)| format!("{rows} {} {folder}", staged_name(self.files.part, index, file))),
+                all.map(|(file, rows)| format!("{rows} {} {folder}", self.files.name(index, file))),
             );
         }
         Ok(Staged { rows: self.rows, files })

@@ -129,6 +129,6 @@ impl Stager for Loader<'_> {
     }
 
     fn finish(self: Box<Self>) -> Result<Staged> {
-        Ok(Staged { rows: self.rows, files: Vec::new() })
+        Ok(Staged { rows: self.rows, files: vec![self.staging] })
     }
 }

@@ -5,6 +5,7 @@
 mod bytes;
 mod collection;
 mod document;
+mod guests;
 mod json;
 mod land;
 mod ledger;
@@ -48,6 +49,23 @@ fn check_name(name: &str) -> Result<()> {
 impl Collections {
     pub fn new(server: Server, reads_extended_json: bool) -> Self {
         Self { server, reads_extended_json, first_ids: Mutex::default() }
+    }
+
+    fn first_id(&self, load: &Load) -> Result<u128> {
+        self.first_ids.lock().get(&load.fence.0).copied().ok_or_else(Error::cancelled)
+    }
+
+    fn create_staging(&self, load: &Load, name: &str) -> Result<()> {
+        let collection = Collection::find(&self.server, &load.target.name.to_string())?;
+        match load.is(Mode::Merge) {
+            true => collection.create_plain(name),
+            false => collection.create_strict(name, load.is(Mode::Replace)),
+        }
+    }
+
+    fn loader<'a>(&'a self, load: &'a Load, part: usize, staging: String, first_id: u128) -> Box<dyn Stager + 'a> {
+        let (server, reads_extended_json) = (&self.server, self.reads_extended_json);
+        Box::new(Loader { server, load, staging, reads_extended_json, first_id, part, rows: 0, buffer: Vec::new() })
     }
 
     fn make_ready(&self, commit: &Commit, notices: &mut Vec<Notice>) -> Result<(Entry<'_>, Decision)> {
@@ -94,26 +112,17 @@ impl Destination for Collections {
 
     fn prepare(&self, load: &Load) -> Result<()> {
         let entry = Entry::new(&self.server, &load.target);
-        let (collection, staging) = (Collection::find(&self.server, &entry.collection)?, entry.staging(&load.fence));
         entry.discard(&load.fence)?;
         self.first_ids.lock().insert(load.fence.0.clone(), loader::first_id()?);
-        match load.is(Mode::Merge) {
-            true => collection.create_plain(&staging),
-            false => collection.create_strict(&staging, load.is(Mode::Replace)),
-        }
+        self.create_staging(load, &entry.staging(&load.fence))
     }
 
     fn stage<'a>(&'a self, load: &'a Load, part: usize) -> Result<Box<dyn Stager + 'a>> {
-        Ok(Box::new(Loader {
-            server: &self.server,
-            load,
-            staging: Entry::new(&self.server, &load.target).staging(&load.fence),
-            reads_extended_json: self.reads_extended_json,
-            first_id: self.first_ids.lock().get(&load.fence.0).copied().ok_or_else(Error::cancelled)?,
-            part,
-            rows: 0,
-            buffer: Vec::new(),
-        }))
+        Ok(self.loader(load, part, Entry::new(&self.server, &load.target).staging(&load.fence), self.first_id(load)?))
+    }
+
+    fn guests(&self) -> Option<&dyn transship_core::Guests> {
+        Some(self)
     }
 
     fn commit(&self, commits: &[Commit]) -> Result<Vec<Notice>> {
