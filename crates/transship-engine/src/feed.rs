@@ -150,7 +150,16 @@ impl<'a> Feed<'a> {
             }
             (None, _) => return Err(Error::system("a stream without SQL has one input")),
         };
-        Ok(Self { chosen: chosen.clone(), reading, rules, used_by_sql, suspects: Vec::new(), settles: Vec::new(), existing, shared })
+        Ok(Self {
+            chosen: chosen.clone(),
+            reading,
+            rules,
+            used_by_sql,
+            suspects: Vec::new(),
+            settles: Vec::new(),
+            existing,
+            shared,
+        })
     }
 
     /// Whether `select` has gone before a query.

@@ -2,7 +2,7 @@
 
 use arrow_array::RecordBatch;
 use arrow_schema::{Schema, SchemaRef};
-use transship_core::{Remark, Chunk, Emit, Notice, Place, Reading, Result, Split};
+use transship_core::{Chunk, Emit, Notice, Place, Reading, Remark, Result, Split};
 use transship_transform::Aligner;
 
 type Apply = Box<dyn Fn(&Split, &RecordBatch) -> Result<RecordBatch> + Send + Sync>;

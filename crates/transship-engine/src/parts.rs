@@ -123,7 +123,8 @@ impl Attempt<'_> {
             let is_wanted =
                 || if first_failed.load(SeqCst) < part { Err(Error::cancelled()) } else { self.tally.progress.check() };
             let splits = parts.get(part).filter(|_| first_failed.load(SeqCst) > part)?;
-            let guarded = parallel::guarded(|| Ok(self.run_part(resumption, (part, splits.clone()), is_queued, &is_wanted)));
+            let guarded =
+                parallel::guarded(|| Ok(self.run_part(resumption, (part, splits.clone()), is_queued, &is_wanted)));
             let outcome = guarded.unwrap_or_else(|error| Err(Failure::new(error, splits.start, 0)));
             if outcome.is_err() {
                 first_failed.fetch_min(part, SeqCst);

@@ -149,7 +149,9 @@ impl<'a> Sources<'a> {
             return Ok(listed.clone());
         }
         let listed = Arc::new(match self.connected.snapshots.get(name) {
-            Some(snapshot) => Listed::new(transship_connectors::find(connection)?.source_at(connection, self.context, snapshot)?)?,
+            Some(snapshot) => {
+                Listed::new(transship_connectors::find(connection)?.source_at(connection, self.context, snapshot)?)?
+            }
             None => Listed::connect(connection, self.context)?,
         });
         Ok(connected.entry(name.to_owned()).or_insert(listed).clone())

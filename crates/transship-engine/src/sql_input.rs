@@ -1,7 +1,7 @@
 //! A stream as SQL sees it: after `cursor`, `select` and `columns`.
 
 use arrow_schema::SchemaRef;
-use transship_core::{Remark, Chunk, Emit, Notice, Place, Reading, Result, Split};
+use transship_core::{Chunk, Emit, Notice, Place, Reading, Remark, Result, Split};
 
 use crate::shaper::{self, Rules, Shaper};
 

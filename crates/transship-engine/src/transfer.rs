@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use transship_connectors::Context;
 use transship_core::{
-    Abilities, Commit, Destination, Error, Kind, Load, Mode, Notice, Result, Secret, Staged, WholeRows, Wishes, names, set_flag,
-    tag,
+    Abilities, Commit, Destination, Error, Kind, Load, Mode, Notice, Result, Secret, Staged, WholeRows, Wishes, names,
+    set_flag, tag,
 };
 use transship_transform::nested::Nesting;
 
@@ -278,10 +278,20 @@ impl<'a> Transfer<'a> {
             let (tally, rejects) = (Tally::new(self.shared.progress), Gathered::new((self.context.spools)()));
             let reading = &*feed.reading;
             let splits = &dispatch.as_mut().map_or_else(|| Ok(reading.splits()), |dispatch| dispatch.splits(feed))?;
-            let attempt =
-                Attempt { reading, splits, shaper: &shaper, plan: &plan, destination, load: &load, tally: &tally, rejects: &rejects };
+            let attempt = Attempt {
+                reading,
+                splits,
+                shaper: &shaper,
+                plan: &plan,
+                destination,
+                load: &load,
+                tally: &tally,
+                rejects: &rejects,
+            };
             let outcome = match dispatch {
-                Some(dispatch) => dispatch.run((&attempt, &*feed), (&planner, &yielded), (&self.lanes, resumption.as_ref())),
+                Some(dispatch) => {
+                    dispatch.run((&attempt, &*feed), (&planner, &yielded), (&self.lanes, resumption.as_ref()))
+                }
                 None => attempt.run(&self.lanes, resumption.as_ref()),
             };
             let mut failure = match outcome {

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use arrow_array::BooleanArray;
 use arrow_schema::{Fields, Schema, SchemaRef};
 use transship_core::widen::{unite, widen_or_text};
-use transship_core::{Remark, 
-    BadRow, Chunk, Condition, Emit, Error, Notice, Place, Reading, Result, Split, UNREAD, Wishes, limits, parallel,
+use transship_core::{
+    BadRow, Chunk, Condition, Emit, Error, Notice, Place, Reading, Remark, Result, Split, UNREAD, Wishes, limits,
+    parallel,
 };
 use transship_formats::csv::CsvOptions;
 use transship_formats::xlsx::{self, XlsxOptions};
@@ -240,7 +241,8 @@ impl Reading for Dataset {
     }
 
     fn take_remarks(&self) -> Vec<Remark> {
-        let of = |(at, member): (usize, &Member)| member.reading.take_remarks().into_iter().map(move |own| own.out_of(at));
+        let of =
+            |(at, member): (usize, &Member)| member.reading.take_remarks().into_iter().map(move |own| own.out_of(at));
         self.members.iter().enumerate().flat_map(of).collect()
     }
 

@@ -9,9 +9,9 @@ use std::sync::OnceLock;
 use arrow_array::RecordBatch;
 use arrow_schema::Field;
 use parking_lot::Mutex;
-use transship_core::{Guests, 
-    Abilities, Commit, Destination, Error, Fence, Kind, Load, Mode, Notice, Opened, Result, Staged, Stager, StreamName,
-    Target, id,
+use transship_core::{
+    Abilities, Commit, Destination, Error, Fence, Guests, Kind, Load, Mode, Notice, Opened, Result, Staged, Stager,
+    StreamName, Target, id,
 };
 
 use super::metastore::Metastore;

@@ -99,7 +99,8 @@ impl PostgresDestination {
                 let is_gone = session.exists("select where to_regclass($1) is null", &[&staging]).unwrap_or(false);
                 if is_gone { self.superseded(&table) } else { error }
             })?;
-        let targets = land::storage(load).into_iter().zip(labels).map(|(own, labels)| encode::Target::new(&own, labels));
+        let targets =
+            land::storage(load).into_iter().zip(labels).map(|(own, labels)| encode::Target::new(&own, labels));
         Ok(Box::new(Loader::new((&self.pool, session, sink), seat, load, targets.collect(), (part, claims))))
     }
 

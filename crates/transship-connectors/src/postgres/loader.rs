@@ -95,7 +95,8 @@ impl Stager for Loader<'_> {
         self.send()?;
         let rows = self.session.wait(self.sink.as_mut().finish())?;
         if let Some(claims) = &self.claims {
-            let claim = format!("insert into {claims} values ({}, {rows}) on conflict do nothing returning 1", self.part);
+            let claim =
+                format!("insert into {claims} values ({}, {rows}) on conflict do nothing returning 1", self.part);
             self.session.execute(if self.session.query(&claim, &[])?.is_empty() { "rollback" } else { "commit" })?;
         }
         self.pool.give_back(self.session);

@@ -87,7 +87,11 @@ impl<'a> Dispatch<'a> {
     ) -> Result<Vec<Staged>, Failure> {
         let (load, guests) = (attempt.load, attempt.destination.guests());
         let Some(guests) = guests.filter(|_| self.placement == Placement::Executors) else {
-            return if self.spread.is_some() { self.fetch(attempt, feed, lanes) } else { attempt.run(lanes, resumption) };
+            return if self.spread.is_some() {
+                self.fetch(attempt, feed, lanes)
+            } else {
+                attempt.run(lanes, resumption)
+            };
         };
         let columns = |schema: &Option<SchemaRef>| schema.clone().map(Columns);
         let existing = load.existing.as_ref();
@@ -95,7 +99,8 @@ impl<'a> Dispatch<'a> {
         let staging = Staging {
             target: load.target.clone(),
             fence: load.fence.clone(),
-            existing: existing.map(|own| (columns(&own.schema), own.has_rows, own.key.clone(), own.partition_by.clone())),
+            existing: existing
+                .map(|own| (columns(&own.schema), own.has_rows, own.key.clone(), own.partition_by.clone())),
             frozen: columns(&planner.frozen),
             yielded: yielded.clone(),
             columns: wire::digest(&load.schema),

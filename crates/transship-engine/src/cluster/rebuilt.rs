@@ -112,8 +112,10 @@ impl Guest {
         for (name, revision) in &self.brief.streams {
             if !chosen.iter().any(|own| own.stream.name == *name && own.stream.revision == *revision) {
                 let (name, from) = (name.to_string(), &self.brief.places[0]);
-                return Err(unshared(format!("the files of {name:?} in {from} are not those that the coordinator sees"))
-                    .hint("if they were being written, run the same command again"));
+                return Err(unshared(format!(
+                    "the files of {name:?} in {from} are not those that the coordinator sees"
+                ))
+                .hint("if they were being written, run the same command again"));
             }
         }
         crate::plugin::transform::add(&mut chosen)?;
@@ -192,7 +194,11 @@ impl Guest {
         let shaper = feed.shaper(target.mode == Some(Mode::Merge))?;
         let plan = planner.plan(&shaper, &yielded)?;
         let load = planner.load((&target, &fence), &shaper, &plan);
-        if wire::digest(&load.schema) == columns { Ok((shaper, plan, load, invitation)) } else { Err(unlike(&target.name)) }
+        if wire::digest(&load.schema) == columns {
+            Ok((shaper, plan, load, invitation))
+        } else {
+            Err(unlike(&target.name))
+        }
     }
 }
 

@@ -307,7 +307,12 @@ impl Cursor {
         for (row, hash) in places.iter().zip(hashes).filter(|(row, _)| values[**row].is_none_or(|value| value >= bound))
         {
             let mark = values[*row].map_or(i64::MAX, mark).to_be_bytes();
-            pass.records.as_mut().unwrap_or(&mut found.records).push(&[&short(hash), &mark, &1u32.to_be_bytes(), &pass.number.to_be_bytes()])?;
+            pass.records.as_mut().unwrap_or(&mut found.records).push(&[
+                &short(hash),
+                &mark,
+                &1u32.to_be_bytes(),
+                &pass.number.to_be_bytes(),
+            ])?;
         }
         drop(found);
         let repeats = |value: &Option<i128>| value.is_some() && is_read(value) && self.repeats_known.load(Relaxed);

@@ -92,7 +92,9 @@ impl Call {
 impl Engine {
     /// Runs a copy that is given as flags. It may name the connections, variables and secrets of a project.
     pub fn copy_with(&self, settings: &Settings, around: &Surroundings, progress: &Progress) -> Result<Report> {
-        self.with_flags(settings.node(), around, |step, home| step.reach_cluster().map(|()| self.copy_in(&step, home, progress)))
+        self.with_flags(settings.node(), around, |step, home| {
+            step.reach_cluster().map(|()| self.copy_in(&step, home, progress))
+        })
     }
 
     /// Hands `work` the step that the flags make, and masks its report.
@@ -123,7 +125,8 @@ impl Engine {
                 let project = Project::of(file)?;
                 let mut scope = project.scope();
                 let step = project.step_of_flags(step, &mut scope).and_then(|made| {
-                    let (written, is_placed) = (&project.with_named(step)?, SIDES.map(|own| project.file.is_named(step, own)));
+                    let (written, is_placed) =
+                        (&project.with_named(step)?, SIDES.map(|own| project.file.is_named(step, own)));
                     sent(made, Ingredients { file: Some(&project.file), written, is_placed }, &mut scope)
                 });
                 masked(step, &project.home(), &scope)

@@ -14,7 +14,19 @@ use crate::settings::yaml;
 pub const FILE: &str = "transship.yaml";
 
 /// What an environment may set anew.
-const SECTIONS: [&str; 11] = ["vars", "vars_from", "connections", "mappings", "pipelines", "state", "master_key", "secrets", "vault", "cluster", "server"];
+const SECTIONS: [&str; 11] = [
+    "vars",
+    "vars_from",
+    "connections",
+    "mappings",
+    "pipelines",
+    "state",
+    "master_key",
+    "secrets",
+    "vault",
+    "cluster",
+    "server",
+];
 
 const ALLOWING: [&str; 2] = ["allowed", ALLOWED_FROM];
 

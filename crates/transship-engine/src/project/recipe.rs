@@ -225,7 +225,9 @@ impl Recipe {
         };
         let mut nodes: Vec<Node> = recipe.nodes().into_iter().map(|(_, node)| node).chain(state.clone()).collect();
         while let Some(node) = nodes.pop() {
-            for (name, (own, is_data)) in variables_in(&node).into_iter().filter_map(|name| Some((name, variable(name)?))) {
+            for (name, (own, is_data)) in
+                variables_in(&node).into_iter().filter_map(|name| Some((name, variable(name)?)))
+            {
                 let is_new = recipe.variables.insert(name.to_owned(), (Written::of(&own), is_data)).is_none();
                 nodes.extend((is_new && !is_data).then_some(own));
             }
@@ -234,7 +236,8 @@ impl Recipe {
         recipe.uses_secrets = options.iter().any(|(_, _, spelt)| spelt.contains("${secret:"));
         recipe.terms = recipe.terms(scope);
         let typed = options.iter().find(|(path, _, spelt)| has_typed_credential(path, spelt));
-        let typed = typed.map(|(path, ..)| format!("`{path}` has a credential that is not `${{env:}}` or `${{secret:}}`"));
+        let typed =
+            typed.map(|(path, ..)| format!("`{path}` has a credential that is not `${{env:}}` or `${{secret:}}`"));
         let shapes = recipe.terms.as_ref().map(|_| "a secret or an environment variable shapes the rows".to_owned());
         Ok((keys, Self { why_sealed: typed.or(shapes), ..recipe }))
     }
@@ -300,8 +303,10 @@ impl Recipe {
             step.connections.insert(name.clone(), connection);
         }
         if self.terms(scope) != self.terms {
-            return Err(Error::usage("a `${env:}` or `${secret:}` in the step has another value than on the coordinator")
-                .hint("give it the same value everywhere, or make it a `${var:}`, whose value is sent along"));
+            return Err(Error::usage(
+                "a `${env:}` or `${secret:}` in the step has another value than on the coordinator",
+            )
+            .hint("give it the same value everywhere, or make it a `${var:}`, whose value is sent along"));
         }
         Ok(Step { mask: scope.masks(), ..step })
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use arrow_schema::{Field, Schema, SchemaRef};
 use parking_lot::Mutex;
-use transship_core::{Remark, 
-    BadRow, Chunk, Emit, Error, Notice, Reading, Result, Split, Wishes, limits, names, parallel, set_flag, tag,
+use transship_core::{
+    BadRow, Chunk, Emit, Error, Notice, Reading, Remark, Result, Split, Wishes, limits, names, parallel, set_flag, tag,
 };
 
 use super::evidence::{Context, Evidence};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use parking_lot::Mutex;
-use transship_core::{Remark, Emit, Error, Notice, Place, Reading, Result, Split, WholeRows, Wishes, limits, parallel};
+use transship_core::{Emit, Error, Notice, Place, Reading, Remark, Result, Split, WholeRows, Wishes, limits, parallel};
 
 use super::columns::Columns;
 use super::cursor::{Cursor, Step};

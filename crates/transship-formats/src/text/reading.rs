@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use arrow_schema::SchemaRef;
-use transship_core::{Remark, Emit, Error, Kind, Notice, Place, Reading, Result, Split, parallel};
+use transship_core::{Emit, Error, Kind, Notice, Place, Reading, Remark, Result, Split, parallel};
 
 use super::TextFile;
 use crate::Syntax;

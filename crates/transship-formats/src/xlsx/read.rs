@@ -6,8 +6,9 @@ use std::sync::Arc;
 use arrow_schema::{Schema, SchemaRef};
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
-use transship_core::{Remark, 
-    Chunk, Emit, Error, Notice, Place, Reading, Result, Split, Wishes, excerpt, limits, names, parallel, set_flag,
+use transship_core::{
+    Chunk, Emit, Error, Notice, Place, Reading, Remark, Result, Split, Wishes, excerpt, limits, names, parallel,
+    set_flag,
 };
 
 use super::cell::{Cell, Kind, Row};

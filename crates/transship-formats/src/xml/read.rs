@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use arrow_schema::Schema;
 use quick_xml::events::Event;
-use transship_core::{Remark, 
-    Chunk, Emit, Error, Notice, Place, Reading, Result, Split, WholeRows, Wishes, parallel, set_flag,
+use transship_core::{
+    Chunk, Emit, Error, Notice, Place, Reading, Remark, Result, Split, WholeRows, Wishes, parallel, set_flag,
 };
 
 use super::layout::{Layout, ROW};

@@ -276,9 +276,7 @@ impl Stager for PartWriter {
         let mut files = Vec::new();
         for (index, Partition { folder, rows, full_files, .. }) in self.partitions.values().enumerate() {
             let all = full_files.iter().copied().chain([rows - full_files.iter().sum::<u64>()]).enumerate();
-            files.extend(
-                all.map(|(file, rows)| format!("{rows} {} {folder}", self.files.name(index, file))),
-            );
+            files.extend(all.map(|(file, rows)| format!("{rows} {} {folder}", self.files.name(index, file))));
         }
         Ok(Staged { rows: self.rows, files })
     }

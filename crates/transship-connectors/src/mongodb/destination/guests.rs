@@ -30,7 +30,8 @@ impl Guests for Collections {
         let staging = Entry::new(&self.server, &load.target).staging(&load.fence);
         for own in parts.into_iter().flatten().flat_map(|part| &part.files) {
             let merge = doc! { "$merge": { "into": &staging, "whenMatched": "fail" } };
-            self.server.run(doc! { "aggregate": own, "pipeline": [merge], "cursor": {}, "writeConcern": { "w": 1 } })?;
+            self.server
+                .run(doc! { "aggregate": own, "pipeline": [merge], "cursor": {}, "writeConcern": { "w": 1 } })?;
             self.server.drop_collection(own)?;
         }
         Ok(())
