@@ -8,7 +8,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use parking_lot::RwLock;
 use transship_core::{
-    Chunk, Emit, Error, Exchange, Kind, Notice, Place, Reading, Result, Split, Spread, Sql, Task, Wishes, names,
+    Chunk, Emit, Error, Exchange, Kind, Notice, Place, Reading, Remark, Result, Split, Spread, Sql, Task, Wishes, names,
 };
 
 use crate::feed::Shared;
@@ -277,6 +277,20 @@ impl Reading for Query {
         match self.row_source().filter(|_| !self.prepared.plan.shape.changes_row_count) {
             Some(reading) => reading.read_recursive().locate_all(split, rows),
             None => vec![Place::default(); rows.len()],
+        }
+    }
+
+    fn take_remarks(&self) -> Vec<Remark> {
+        let of = |(at, reading): (usize, &Shared)| {
+            let remarks = reading.read_recursive().take_remarks();
+            remarks.into_iter().map(move |remark| remark.out_of(at))
+        };
+        self.prepared.readings.iter().enumerate().flat_map(of).collect()
+    }
+
+    fn add_remark(&self, mut remark: Remark) {
+        if let Some(reading) = remark.within.pop().and_then(|at| self.prepared.readings.get(at)) {
+            reading.read_recursive().add_remark(remark);
         }
     }
 

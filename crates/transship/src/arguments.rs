@@ -60,6 +60,9 @@ pub enum Command {
     /// Runs SQL for the server, within its limits
     #[command(hide = true)]
     AnswerQuery,
+    /// Starts the scheduler or an executor of a cluster
+    #[command(subcommand)]
+    Cluster(crate::cluster::ClusterCommand),
     /// Prints a hardened systemd unit that runs a pipeline
     Service(crate::service::Service),
     /// Does one of a server's jobs

@@ -3,6 +3,7 @@
 mod arguments;
 mod bar;
 mod checking;
+mod cluster;
 mod data;
 mod demo;
 mod init;
@@ -92,6 +93,7 @@ impl From<Option<Report>> for Outcome {
 fn dispatch(command: Command, global: &Global) -> Result<Outcome> {
     let engine = Engine { threads: global.threads.map(|count| count.get().into()), memory: global.memory.as_u64() };
     let listener = |event: Event| log::event(global, event);
+    cluster::install();
     match command {
         Command::Copy(copy) => {
             let (settings, variables) = (copy.settings()?, copy.variables.pairs()?);
@@ -130,6 +132,7 @@ fn dispatch(command: Command, global: &Global) -> Result<Outcome> {
         Command::Discover { connection, variables, .. } => {
             data::changes(global, &variables, &engine, connection.as_deref())
         }
+        Command::Cluster(command) => cluster::execute(command, global, engine),
         Command::Records(command) => records::execute(command, global),
         Command::AnswerQuery => transship_server::answer_query(&global.surroundings(&[]), memory::resident_bytes),
         Command::Job(job) => job::attend(&job, global, &engine),

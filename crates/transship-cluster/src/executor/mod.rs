@@ -100,7 +100,7 @@ async fn probe(process: Arc<Process>, _: Parcel<Probe>, _: Option<SocketAddr>) -
 async fn serve(options: &Options, log: &Log) -> Result<()> {
     let scheduler = Address::parse(&options.scheduler)?;
     let process = Arc::new(Process {
-        worker: Worker::new(options.engine),
+        worker: Worker::new(options.engine)?,
         network: Network::new(&options.tls)?,
         runtime: Handle::current(),
         name: Mutex::default(),
