@@ -118,7 +118,7 @@ fn complete(operation: &mut Value, method: &str, path: &str, role: Option<Role>)
     let segments: Vec<&str> = path.split('/').filter(|segment| !["", "api"].contains(segment)).collect();
     let area = segments.get(2).filter(|_| segments.get(1) == Some(&"{env}")).or(segments.first());
     operation["tags"] = json!([area]);
-    let id = format!("{method}_{}", segments.join("_")).replace("environments_{env}_", "");
+    let id = format!("{method}_{}", segments.join("_")).replace("environments_{env}", "environment");
     operation["operationId"] = id.replace(['{', '}'], "").replace(['-', '.'], "_").into();
 
     let mut parameters = operation["parameters"].as_array().cloned().unwrap_or_default();

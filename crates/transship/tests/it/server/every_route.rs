@@ -32,6 +32,7 @@ const RIGHTS: &str = "
 
     viewer        *GET E/rejects, *GET E/rejects/summary, *GET E/rejects/{id}, *GET E/rejects/file
     operator      PATCH E/rejects/{id}, PUT E/rejects/file, POST E/rejects/{id}/settle, POST E/rejects/discard
+    operator      POST E/rejects/retry
     viewer        GET E/schema-changes, GET E/streams, *GET E/streams/{stream}, POST E/query
     viewer        GET E/records, *GET E/records/{stream}, *GET E/records/{stream}/record
     operator      POST E/records/{stream}/fix, POST E/records/{stream}/retract, POST E/records/{stream}/reprocess
