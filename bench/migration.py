@@ -28,7 +28,7 @@ RECORDS_PER_CANDIDATE = 3.25
 
 @contextmanager
 def serving(binary: Path, folder: Path) -> Iterator[None]:
-    with subprocess.Popen([binary, "demo", "--serve"], cwd=folder, stderr=subprocess.PIPE, text=True) as services:
+    with subprocess.Popen([binary, "demo", "--services"], cwd=folder, stderr=subprocess.PIPE, text=True) as services:
         try:
             started = any("services are at" in line for line in services.stderr or [])
             expect("that the services have started", started, True)

@@ -63,9 +63,10 @@ mod views;
 pub use cursor::Lookback;
 pub use discover::Discovered;
 pub use engine::Engine;
-pub use load::approval::Approved;
+pub use load::approval::{Approval, ApprovalState, Approved, Approver};
 pub use load::reconciliation::{Difference, Reconciliation};
 pub use load::undo::Undone;
+pub use load::verification::{ListedDifference, Verification};
 pub use progress::{Awaited, Progress, Side, StepFigures, StepState};
 pub use project::{
     Checked, DEFAULT_ENVIRONMENT, Event, Explained, Listener, Needs, PastRun, Project, RunOptions, Surroundings,
@@ -73,6 +74,7 @@ pub use project::{
 };
 pub use project::{Clearance, Preview, RecordStream, StoredStream};
 pub use project::{Entering, Inventory, ListedConnection, ListedEnvironment, ListedSecret, ListedVariable};
+pub use project::{EntryFilter, ListedFlag, ListedMapping, MappingOverview, MappingPage, Undoing};
 pub use project::{
     Job, JobLine, PipelineOverview, Roster, ScheduleOverview, Timetable, Waiting, Work, crashed, interrupted,
 };

@@ -1,7 +1,7 @@
 //! Values and rows as a page shows them: as text with every digit, and cut where they are huge.
 
 use arrow_array::RecordBatch;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use transship_core::{Error, Reading, Result};
 use transship_formats::value::{Renderer, Style};
 use utoipa::ToSchema;
@@ -15,7 +15,7 @@ pub(crate) const FULL_BYTES: usize = 1 << 20;
 pub(crate) const PAGE_BYTES: usize = 4 << 20;
 
 /// A value as text. One that is too long has only its `start`, and says how many `bytes` it has.
-#[derive(Debug, Clone, Serialize, ToSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(untagged)]
 pub enum ShownValue {
     Whole(String),
@@ -44,14 +44,14 @@ impl ShownValue {
     }
 }
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct ShownColumn {
     pub name: String,
     #[serde(rename = "type")]
     pub kind: String,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct ShownRows {
     pub columns: Vec<ShownColumn>,
     pub rows: Vec<Vec<Option<ShownValue>>>,
@@ -65,14 +65,18 @@ pub(crate) struct Spot {
 }
 
 impl ShownRows {
+    pub(crate) fn new(schema: &arrow_schema::Schema) -> Self {
+        let columns =
+            schema.fields().iter().map(|field| ShownColumn { name: field.name().clone(), kind: type_name(field) });
+        Self { columns: columns.collect(), rows: Vec::new() }
+    }
+
     /// Reads no more than it shows. Also gives the place of the next row, if there is one.
     pub(crate) fn read(mut reading: Box<dyn Reading>, from: Spot, most: usize) -> Result<(Self, Option<Spot>)> {
         if !reading.is_settled() {
             reading.settle(0)?;
         }
-        let columns = reading.schema().fields().clone();
-        let columns = columns.iter().map(|field| ShownColumn { name: field.name().clone(), kind: type_name(field) });
-        let (mut shown, mut bytes) = (Self { columns: columns.collect(), rows: Vec::new() }, 0);
+        let (mut shown, mut bytes) = (Self::new(&reading.schema()), 0);
         for (number, split) in reading.splits().iter().enumerate().skip(from.split) {
             let (start, mut passed, mut next) = (if number == from.split { from.row } else { 0 }, 0, None);
             let outcome = reading.read(split, &mut |chunk| {
@@ -90,7 +94,13 @@ impl ShownRows {
     }
 
     /// Gives the first row for which there is no room.
-    fn take(&mut self, batch: &RecordBatch, start: usize, most: usize, bytes: &mut usize) -> Result<Option<usize>> {
+    pub(crate) fn take(
+        &mut self,
+        batch: &RecordBatch,
+        start: usize,
+        most: usize,
+        bytes: &mut usize,
+    ) -> Result<Option<usize>> {
         let columns = batch.schema_ref().fields().iter().zip(batch.columns());
         let columns = columns.map(|(field, array)| Renderer::new(field, array, Style::Plain));
         let (columns, mut buffer) = (columns.collect::<Result<Vec<_>>>()?, Vec::new());

@@ -4,6 +4,7 @@ mod access;
 mod address;
 mod api;
 mod app;
+mod download;
 mod environment;
 mod extract;
 mod jobs;

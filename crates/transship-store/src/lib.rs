@@ -40,6 +40,7 @@ pub use lease::{Holding, Lease, POLL};
 pub use lock::Lock;
 pub use options::{KeyOptions, MasterKeyOptions, SecretsOptions, VaultOptions};
 pub use parcel::{ParcelKey, WrappedKey};
+pub use protection::own_user;
 pub use protection::{Asker, AuditEntry, Protection};
 pub use rejects::{KeptReject, NewReject, OTHER_CAUSES};
 pub use server::{Account, AccountChange, Credential, CredentialKind, Grant, Role, ServerState};

@@ -120,7 +120,7 @@ fn dispatch(command: Command, global: &Global) -> Result<Outcome> {
         }
         Command::Load(command) => return loads::execute(command, global, &engine).map(Outcome::from),
         Command::Singer(command) => return singer::execute(command, global, &engine).map(Outcome::from),
-        Command::Demo(demo) => demo::run(&demo, global),
+        Command::Demo(demo) => demo::run(&demo, global, engine),
         Command::Init(init) => init::run(&init, global),
         Command::Protection(command) => return protection::execute(command, global).map(Outcome::Answered),
         Command::Discover { connection: Some(connection), sensitive: true, variables, .. } => {

@@ -14,7 +14,7 @@ use crate::arguments::Global;
 use crate::project::answer;
 use crate::{log, memory};
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Serve {
     /// Where to listen. Any address but loopback needs TLS, or --behind-proxy [default: 127.0.0.1:8080]
     #[arg(long, value_name = "ADDRESS")]
@@ -40,6 +40,10 @@ pub struct Serve {
 }
 
 impl Serve {
+    pub fn at(listen: &str) -> Self {
+        Self { listen: Some(listen.to_owned()), ..Self::default() }
+    }
+
     /// Flags come before the project's `server`.
     fn over(&self, mut options: ServerOptions) -> ServerOptions {
         options.listen = self.listen.clone().or(options.listen);

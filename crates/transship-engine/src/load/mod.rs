@@ -2,7 +2,9 @@
 
 pub mod approval;
 pub mod delivery;
+pub mod notes;
 mod page;
 pub mod reconciliation;
 pub mod undo;
+pub mod verification;
 mod workbook;

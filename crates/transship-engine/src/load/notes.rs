@@ -19,7 +19,8 @@ pub trait Note: Serialize + DeserializeOwned {
     /// `change` is given what is kept for the step of `owner`, and gives what is to be kept instead.
     fn change(state: &State, owner: &str, mut change: impl FnMut(Option<Self>) -> Option<Self>) -> Result<()> {
         state.change(&format!("{} {owner}", Self::NAME), &mut |kept| {
-            let kept = kept.map(|json| serde_json::from_str::<Self>(json.expose())).transpose().map_err(Error::system)?;
+            let kept =
+                kept.map(|json| serde_json::from_str::<Self>(json.expose())).transpose().map_err(Error::system)?;
             change(kept).map(|new| serde_json::to_string(&new).map(Secret::from)).transpose().map_err(Error::system)
         })
     }

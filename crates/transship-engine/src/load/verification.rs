@@ -72,10 +72,17 @@ impl Kept {
         Ok(Self { verification, files: reports.iter().map(file).collect::<Result<_>>()? })
     }
 
+    pub fn undone(mut self) -> Self {
+        self.verification.is_undone = true;
+        self
+    }
+
     /// Only the very bytes that the verification wrote are given, whatever has its file's name now.
     pub fn report(&self, format: &str) -> Result<Vec<u8>> {
         let file = self.verification.formats.iter().zip(&self.files).find(|(own, _)| *own == format);
         let bytes = file.and_then(|(_, (path, kept))| std::fs::read(path).ok().filter(|bytes| digest(bytes) == *kept));
-        bytes.ok_or_else(|| Error::absent("the report's file is not on this server as it was written").hint("verify the step again"))
+        bytes.ok_or_else(|| {
+            Error::absent("the report's file is not on this server as it was written").hint("verify the step again")
+        })
     }
 }

@@ -73,6 +73,19 @@ impl Choices {
         }
     }
 
+    /// A value's choice as its list spells it, or as its cell has it if that is wrong.
+    pub fn said(&self, value: &Value) -> Option<String> {
+        let listed = self.values.get(value)?;
+        match listed.answer.as_ref()? {
+            Ok((_, chosen)) => Some(label::of(chosen.as_deref())),
+            Err(_) => listed
+                .rows
+                .iter()
+                .find_map(|row| self.sheet.cell((*row, self.sheet.answer)))
+                .map(|own| own.text.clone()),
+        }
+    }
+
     /// The rows of a value, of which one is added if it has none.
     pub fn rows_of(&mut self, page: &mut Page, value: Option<&str>) -> &[u32] {
         let listed = self.values.entry(value.map(str::to_owned)).or_default();

@@ -17,7 +17,7 @@ use crate::choose::Chosen;
 use crate::feed::{Feed, Shared};
 
 /// The longest value that is mapped, and the most that all of a list's values may take.
-const VALUE_BYTES: usize = 4_000;
+pub const VALUE_BYTES: usize = 4_000;
 const LIST_BYTES: usize = 8 << 20;
 
 pub type Counts = BTreeMap<String, u64>;

@@ -87,7 +87,8 @@ impl Mappings {
     }
 
     fn edit_flags(&self, editor: &mut Editor, edits: &Edits, conflicts: &mut Vec<String>) -> Result<usize> {
-        let Some(Flags { sheet, answers }) = (!edits.flags.is_empty()).then(|| Flags::open(editor, &self.flags)).transpose()?
+        let Some(Flags { sheet, answers }) =
+            (!edits.flags.is_empty()).then(|| Flags::open(editor, &self.flags)).transpose()?
         else {
             return Ok(0);
         };
@@ -111,11 +112,17 @@ impl Mappings {
             for list in &edits.lists {
                 changed += self.edit_list(editor, list, &mut conflicts)?;
             }
-            let count = if conflicts.len() == 1 { "1 choice".to_owned() } else { format!("{} choices", conflicts.len()) };
-            let lost = Error::new(Kind::Superseded, format!("someone else has changed {count} meanwhile, so nothing was saved"));
+            let count =
+                if conflicts.len() == 1 { "1 choice".to_owned() } else { format!("{} choices", conflicts.len()) };
+            let lost = Error::new(
+                Kind::Superseded,
+                format!("someone else has changed {count} meanwhile, so nothing was saved"),
+            );
             match conflicts.is_empty() {
                 true => Ok(changed),
-                false => Err(conflicts.iter().take(NAMED).fold(lost, Error::hint).hint("start again from what is there now")),
+                false => {
+                    Err(conflicts.iter().take(NAMED).fold(lost, Error::hint).hint("start again from what is there now"))
+                }
             }
         })?;
         saved.map(|()| changed)

@@ -22,9 +22,11 @@ type Base = HashMap<[String; 2], String>;
 /// `None` unless it was downloaded with this `stamp`.
 fn read_base(editor: &Editor, stamp: &str) -> Result<Option<Base>> {
     let grid = editor.cells(SHEET)?;
-    let row = |row: u32| [0, 1, 2].map(|column| grid.get(&(row, column)).map(|cell| cell.text.clone()).unwrap_or_default());
+    let row =
+        |row: u32| [0, 1, 2].map(|column| grid.get(&(row, column)).map(|cell| cell.text.clone()).unwrap_or_default());
     let [format, own, count] = row(1);
-    let count = count.parse::<u32>().ok().filter(|count| format == FORMAT && own == stamp && *count as usize <= grid.len());
+    let count =
+        count.parse::<u32>().ok().filter(|count| format == FORMAT && own == stamp && *count as usize <= grid.len());
     Ok(count.map(|count| (2..2 + count).map(row).map(|[sheet, name, said]| ([sheet, name], said)).collect()))
 }
 
@@ -36,7 +38,9 @@ impl Mappings {
         let mut rows = Vec::new();
         for name in self.lists.keys() {
             // A list that cannot be read must not keep people from the workbook, in which they may mend it.
-            let Ok(choices) = self.definition(name).and_then(|list| self.choices(&mut editor, name, &list)) else { continue };
+            let Ok(choices) = self.definition(name).and_then(|list| self.choices(&mut editor, name, &list)) else {
+                continue;
+            };
             let said = |value: &Option<String>| Some([name.clone(), label::of(value.as_deref()), choices.said(value)?]);
             rows.extend(choices.values.keys().filter_map(said));
         }
@@ -62,7 +66,8 @@ impl Mappings {
         let names: Vec<&String> = self.lists.keys().filter(|name| theirs.has(&sheet_name(name))).collect();
         let has_flags = !self.flags.is_empty() && theirs.has(flags::SHEET);
         if names.is_empty() && !has_flags {
-            return Err(Error::data("it has none of the mapping workbook's sheets").hint("download the workbook, and fill that in"));
+            return Err(Error::data("it has none of the mapping workbook's sheets")
+                .hint("download the workbook, and fill that in"));
         }
         for name in names {
             let list = self.definition(name)?;
@@ -91,7 +96,10 @@ impl Mappings {
     /// Takes the choices and flags that were changed in a copy, and nothing else of it. Gives their number.
     pub fn upload(&self, bytes: Vec<u8>, stamp: &str) -> Result<usize> {
         if bytes.len() > UPLOAD_BYTES {
-            return Err(Error::data(format!("the workbook is larger than {} MiB, which is the limit", UPLOAD_BYTES >> 20)));
+            return Err(Error::data(format!(
+                "the workbook is larger than {} MiB, which is the limit",
+                UPLOAD_BYTES >> 20
+            )));
         }
         let edits = parallel::guarded(|| self.edits_in(&mut Editor::open(UPLOAD, Some(bytes))?, stamp));
         // Nothing is waited for: it is the upload that lacks its headings.

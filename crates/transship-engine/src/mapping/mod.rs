@@ -3,6 +3,8 @@
 mod choices;
 mod counts;
 mod drop_down;
+mod edit;
+mod exchange;
 mod flags;
 mod label;
 mod list;
@@ -13,6 +15,7 @@ mod translate;
 mod values;
 mod workbook;
 
+pub use self::edit::Edit;
 pub(crate) use self::options::{Allowed, AllowedRows, ListOptions};
 pub(crate) use self::survey::add;
 pub(crate) use self::values::as_written;
@@ -25,7 +28,7 @@ const MOST_VALUES: usize = 20_000;
 const SHOWN: usize = 8;
 
 /// The sheets that no list can be named after.
-pub(crate) const OWN_SHEETS: [&str; 2] = [flags::SHEET, drop_down::SHEET];
+pub(crate) const OWN_SHEETS: [&str; 3] = [flags::SHEET, drop_down::SHEET, exchange::SHEET];
 
 fn unmapped(count: usize) -> String {
     if count == 1 { "1 value is unmapped".to_owned() } else { format!("{count} values are unmapped") }

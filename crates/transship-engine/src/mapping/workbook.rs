@@ -18,8 +18,8 @@ use super::sheet::{self, Sheet};
 use super::{ListOptions, label};
 
 const FILE_BYTES: u64 = 64 << 20;
-/// How often a change starts again because a person has saved meanwhile.
-const MOST_TRIES: usize = 5;
+/// How often a change starts again because someone has saved meanwhile. Each time, one of them gets through.
+const MOST_TRIES: usize = 40;
 
 /// Gives a list's options when they are needed, since a connection may hold its allowed values.
 pub type Definition = Arc<dyn Fn() -> Result<ListOptions> + Send + Sync>;
@@ -54,18 +54,26 @@ pub struct ListSheet {
     pub entries: Vec<Entry>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, utoipa::ToSchema)]
+#[schema(as = MappingEntry)]
 pub struct Entry {
     /// `None` is null.
     pub source_value: Option<String>,
     pub rows: Option<u64>,
     pub suggestion: Option<String>,
-    /// As the cell has it.
+    /// As the list spells it, or as the cell has it if it is wrong.
     pub map_to: Option<String>,
     /// Whether it stops a step that meets it.
     pub is_waiting: bool,
     /// What is wrong with the choice, with its sheet and cell.
     pub fault: Option<String>,
+}
+
+impl Entry {
+    /// Whether it is waiting, and some row may have it.
+    pub fn is_unmapped(&self) -> bool {
+        self.is_waiting && self.rows != Some(0)
+    }
 }
 
 /// What a change has given, and whether the workbook could be saved.
@@ -98,7 +106,7 @@ impl Mappings {
         self.file.url.expose()
     }
 
-    fn fetch(&self) -> Result<(Location, Option<files::Stat>, Editor)> {
+    pub(super) fn fetch(&self) -> Result<(Location, Option<files::Stat>, Editor)> {
         let location = files::locate(&self.file, &self.context)?;
         let (stat, bytes) = location.read_revision(FILE_BYTES)?.unzip();
         Ok((location, stat, Editor::open(self.file(), bytes)?))
@@ -109,20 +117,22 @@ impl Mappings {
         work(&mut self.fetch()?.2).map_err(|error| error.at(Place::source(self.file())))
     }
 
-    /// Gives every list and flag its place too. If a person saves meanwhile, it starts again from what they saved.
+    /// Gives every list and flag its place.
+    pub(super) fn furnish(&self, editor: &mut Editor) -> Result<()> {
+        for name in self.lists.keys() {
+            if !editor.has(&transship_formats::xlsx::sheet_name(name)) {
+                Sheet::open(editor, name, sheet::LIST)?;
+            }
+        }
+        (!self.flags.is_empty()).then(|| Flags::open(editor, &self.flags)).transpose().map(drop)
+    }
+
+    /// Furnishes it too. If a person saves meanwhile, it starts again from what they saved.
     pub(super) fn change<T>(&self, mut work: impl FnMut(&mut Editor) -> Result<T>) -> Result<Changed<T>> {
         for _ in 0..MOST_TRIES {
             let (location, stat, mut editor) = self.fetch()?;
-            let mut complete = || {
-                for name in self.lists.keys() {
-                    if !editor.has(&transship_formats::xlsx::sheet_name(name)) {
-                        Sheet::open(&mut editor, name, sheet::LIST)?;
-                    }
-                }
-                (!self.flags.is_empty()).then(|| Flags::open(&mut editor, &self.flags)).transpose()?;
-                work(&mut editor)
-            };
-            let done = complete().map_err(|error| error.at(Place::source(self.file())))?;
+            let done = self.furnish(&mut editor).and_then(|()| work(&mut editor));
+            let done = done.map_err(|error| error.at(Place::source(self.file())))?;
             let save = |bytes: Vec<u8>| location.replace(&bytes, stat.as_ref());
             match editor.finish().and_then(|bytes| bytes.map_or(Ok(true), save)) {
                 Ok(false) => {}
@@ -158,7 +168,7 @@ impl Mappings {
                 source_value: value.clone(),
                 rows: shown(1).and_then(|count| count.parse().ok()),
                 suggestion: shown(2),
-                map_to: shown(3),
+                map_to: choices.said(value),
                 is_waiting: choices.lacks(value).is_some(),
                 fault: choices.lacks(value).flatten().cloned(),
             }
@@ -175,7 +185,7 @@ impl Mappings {
             for (value, to) in chosen {
                 let to = list.chosen(&Typed { kind: Kind::Text, text: label::of(*to) }).map_err(Error::usage)?;
                 let rows = choices.rows_of(editor.page(&choices.sheet.name)?, *value).to_vec();
-                answer(editor, &choices.sheet, &rows, &label::of(to.as_deref()))?;
+                answer(editor, &choices.sheet, &rows, Some(&label::of(to.as_deref())))?;
             }
             choices.offer(editor)
         };
@@ -200,7 +210,7 @@ impl Mappings {
         }
         let work = |editor: &mut Editor| {
             let Flags { sheet, answers } = Flags::open(editor, &self.flags)?;
-            answer(editor, &sheet, &answers[name].0, flags::label(is_set))
+            answer(editor, &sheet, &answers[name].0, Some(flags::label(is_set)))
         };
         self.change(work)?.1
     }
@@ -219,7 +229,7 @@ impl Mappings {
                 Err(error) if error.is_absent() => continue,
                 list => list?.entries,
             };
-            entries.retain(|entry| entry.is_waiting && entry.rows != Some(0));
+            entries.retain(Entry::is_unmapped);
             let faults = entries.iter().filter_map(|entry| entry.fault.as_ref()).take(super::SHOWN);
             notices.extend(faults.map(|fault| Notice::warning(format!("{}, {fault}", self.file()))));
             if !entries.is_empty() {
@@ -231,10 +241,13 @@ impl Mappings {
     }
 }
 
-fn answer(editor: &mut Editor, sheet: &Sheet, rows: &[u32], text: &str) -> Result<()> {
+pub(super) fn answer(editor: &mut Editor, sheet: &Sheet, rows: &[u32], text: Option<&str>) -> Result<()> {
     let page = editor.page(&sheet.name)?;
-    rows.iter().map(|row| (*row, sheet.answer)).find(|at| !page.set(*at, Content::Text(text))).map_or(Ok(()), |at| {
-        Err(Error::usage(format!("the cell {} of the sheet {:?} has a formula", cell_name(at), sheet.name))
-            .hint("change it in a spreadsheet program"))
-    })
+    rows.iter()
+        .map(|row| (*row, sheet.answer))
+        .find(|at| !page.set(*at, text.map_or(Content::Nothing, Content::Text)))
+        .map_or(Ok(()), |at| {
+            Err(Error::usage(format!("the cell {} of the sheet {:?} has a formula", cell_name(at), sheet.name))
+                .hint("change it in a spreadsheet program"))
+        })
 }

@@ -5,16 +5,18 @@ use std::path::PathBuf;
 use transship_connectors::Connector;
 use transship_connectors::http::Http;
 use transship_core::{Error, Mode, Result};
-use transship_store::Begun;
+use transship_store::{Begun, own_user};
 
 use super::Project;
 use super::resolve::Found;
 use crate::home::Home;
+use crate::load::notes::Note;
+use crate::load::verification::Kept;
 use crate::run::Run;
 use crate::{Approved, Engine, Progress, Reconciliation, Step, StreamOptions, Undone};
 
 /// Where the reports of loads into APIs go, in the project's folder.
-const REPORTS: &str = "reports";
+pub(super) const REPORTS: &str = "reports";
 
 #[derive(Debug, Clone, Default)]
 pub struct VerifyOptions {
@@ -49,16 +51,27 @@ fn reading_all(mut step: Step) -> Step {
 }
 
 impl Project {
-    fn with_step<T>(&self, step: &str, work: impl FnOnce(Found) -> Result<T>) -> Result<T> {
+    pub(super) fn with_step<T>(&self, step: &str, work: impl FnOnce(Found) -> Result<T>) -> Result<T> {
         let mut scope = self.scope();
         self.find_step(step, &mut scope).and_then(work).map_err(|error| error.rewritten(|text| scope.mask(text)))
     }
 
     /// Lets a step with `approve` write the rows that it has now, to the place that it names now.
     pub fn approve(&self, engine: &Engine, step: &str, progress: &Progress) -> Result<Approved> {
+        self.approve_as(engine, step, (&own_user(), None), progress)
+    }
+
+    /// With the digest that they have `seen`, it fails if that is no longer the step's.
+    pub fn approve_as(
+        &self,
+        engine: &Engine,
+        step: &str,
+        (by, seen): (&str, Option<&str>),
+        progress: &Progress,
+    ) -> Result<Approved> {
         self.with_step(step, |Found { step, pipeline, name, owner }| match step.approve {
             true => engine
-                .answer(&step, &self.home(), progress, |run| run.approve(&owner))
+                .answer(&step, &self.home(), progress, |run| run.approve(&owner, by, seen))
                 .and_then(|approved| self.note_approved(&pipeline, &name).map(|()| approved)),
             false => Err(Error::usage(format!("the step {name:?} needs no approval"))
                 .hint("`approve: true` makes it wait for one")),
@@ -91,9 +104,10 @@ impl Project {
                 folder.map(|folder| folder.join(file)),
             );
             let step = if is_api { reading_all(step) } else { step };
-            engine.answer(&step, &self.home(), progress, |run| {
+            let found = engine.answer(&step, &self.home(), progress, |run| {
                 run.reconcile(&owner, &title, report.as_deref(), options.forget_missing)
-            })
+            })?;
+            Kept::of(&found)?.keep(&self.state, &owner).map(|()| found)
         })
     }
 
@@ -112,6 +126,7 @@ impl Project {
                 self.state.reject_counts()?.into_iter().filter(|(id, _)| id.pipeline == pipeline && id.step == name);
             own.filter(|_| undone.iter().all(|stream| stream.left == 0))
                 .try_for_each(|(id, _)| self.state.discard_rejects(&id))?;
+            Kept::change(&self.state, &owner, |kept| kept.map(Kept::undone))?;
             self.note_undone(&pipeline, &name).map(|()| undone)
         })
     }

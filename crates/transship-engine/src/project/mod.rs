@@ -46,6 +46,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use check::{Checked, Explained, Tried};
 pub use console::{Entering, Inventory, ListedConnection, ListedEnvironment, ListedSecret, ListedVariable};
+pub use console::{EntryFilter, ListedFlag, ListedMapping, MappingOverview, MappingPage, Undoing};
 pub use data::{LoggedChange, Selection, StreamState};
 pub use event::{Event, Listener};
 pub use fixtures::Tested;

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
-use transship_core::{Error, Result};
+use transship_core::{Error, Notice, Result};
 use transship_store::NewJob;
 
-use super::{Listener, Project, RunOptions, VerifyOptions};
+use super::{Event, Listener, Project, RunOptions, VerifyOptions};
 use crate::{Engine, Progress, Report, Status, Verified};
 
 /// The state keeps it unsealed, so it holds names and numbers, and never a row's values.
@@ -14,7 +14,9 @@ use crate::{Engine, Progress, Report, Status, Verified};
 pub enum Work {
     Run(RunOptions),
     Retry(super::RejectFilter),
-    Approve { step: String },
+    Sample { step: String },
+    Examine { step: String },
+    Approve { step: String, digest: String, by: String },
     Verify { step: String, forget_missing: bool },
     Undo { step: String, gone: bool },
 }
@@ -72,7 +74,9 @@ impl Project {
                     if options.dry_run { ("dry_run", format!("dry run {name}")) } else { ("run", String::new()) };
                 Ok(NewJob { lane, ..work.job(environment, kind, name, name.clone())? })
             }
-            Work::Approve { step } => of_step("approve", step),
+            Work::Sample { step } => self.require_option(step, "sample").and_then(|()| of_step("sample", step)),
+            Work::Examine { step } => self.require_option(step, "approve").and_then(|()| of_step("examine", step)),
+            Work::Approve { step, .. } => of_step("approve", step),
             Work::Verify { step, .. } => of_step("verify", step),
             Work::Undo { step, .. } => of_step("undo", step),
         }
@@ -87,10 +91,25 @@ impl Project {
     ) -> Result<Outcome> {
         match work {
             Work::Retry(filter) => self.retry_rejects(engine, filter, progress).map(Outcome::of_report),
-            Work::Run(options) => Ok(Outcome::of_report(self.run(engine, options, progress, listener))),
-            Work::Approve { step } => self.approve(engine, step, progress).map(|approved| Outcome::of(&approved, true)),
+            Work::Run(options) => {
+                let report = self.run(engine, options, progress, listener);
+                if let Err(error) = self.keep_samples(engine, &report, progress) {
+                    let message = format!("the sample was not kept to be looked through: {}", error.message());
+                    listener(Event::Notice(&Notice::warning(message)));
+                }
+                Ok(Outcome::of_report(report))
+            }
+            Work::Sample { step } => self.draw_sample(engine, step, progress).map(|drawn| Outcome::of(&drawn, true)),
+            Work::Examine { step } => self.examine(engine, step, progress).map(|covers| Outcome::of(&covers, true)),
+            Work::Approve { step, digest, by } => {
+                let approved = self.approve_as(engine, step, (by.as_str(), Some(digest.as_str())), progress)?;
+                Ok(Outcome::of(&approved, true))
+            }
             Work::Verify { step, forget_missing } => {
-                let options = VerifyOptions { forget_missing: *forget_missing, ..VerifyOptions::default() };
+                let options = VerifyOptions {
+                    forget_missing: *forget_missing,
+                    report: Some(self.file.folder.join(super::loads::REPORTS)),
+                };
                 let found = self.verify(engine, step, &options, progress)?;
                 Ok(Outcome::of(&found, found.streams.iter().all(Verified::agrees)))
             }

@@ -8,6 +8,7 @@ mod graph;
 mod links;
 mod options;
 mod roots;
+mod view;
 mod weights;
 
 use std::sync::Arc;
@@ -22,6 +23,8 @@ use self::graph::{Direction, Room, Walk};
 pub use self::options::{Sample, Score};
 use self::roots::Roots;
 pub use self::roots::Scored;
+pub(crate) use self::view::View;
+pub use self::view::{RelatedRows, SampleFamily, SamplePage, SampleRoot, SampleSummary};
 use self::weights::Weigher;
 use crate::StreamOptions;
 use crate::choose::Chosen;

@@ -117,7 +117,8 @@ fn named_keys(key: Vec<String>) -> Vec<Vec<String>> {
         [only] => serde_json::from_str::<Vec<&RawValue>>(only).unwrap_or_default(),
         _ => Vec::new(),
     };
-    let plain = |item: &RawValue| vec![serde_json::from_str::<String>(item.get()).unwrap_or_else(|_| item.get().to_owned())];
+    let plain =
+        |item: &RawValue| vec![serde_json::from_str::<String>(item.get()).unwrap_or_else(|_| item.get().to_owned())];
     let items: Vec<_> = items.into_iter().map(plain).collect();
     items.into_iter().chain([key]).collect()
 }
@@ -231,7 +232,8 @@ impl View {
             let itself = usize::from(table == self.root && at.is_some());
             (own.name.clone(), family.range((table, 0)..(table + 1, 0)).count() - itself)
         };
-        let related = self.tables.iter().enumerate().map(count).filter(|(name, count)| *count > 0 || *name != self.summary.root);
+        let related =
+            self.tables.iter().enumerate().map(count).filter(|(name, count)| *count > 0 || *name != self.summary.root);
         let row = at.map(|at| self.tables[self.root].shown.rows[at].clone()).unwrap_or_default();
         Some((SampleRoot { rank, key, score, row, related: related.collect() }, family))
     }

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 
 use arrow_schema::{Field, Schema};
 use parking_lot::Mutex;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use transship_core::sorter::{Sorter, part};
 use transship_core::{Destination, Error, Mode, Result, Wishes, names, tag};
 use transship_formats::TEXT_SYSTEM;
@@ -23,7 +23,7 @@ const NAMED: usize = 100;
 
 type Record = [u8; RECORD_BYTES];
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Differences {
     pub count: u64,
     /// The first of their keys.
@@ -32,7 +32,7 @@ pub struct Differences {
     examples: Vec<[Option<(u128, u128)>; 2]>,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Verified {
     pub name: String,
     pub source_rows: u64,
@@ -48,7 +48,7 @@ pub struct Verified {
     /// The source's columns that the destination lacks.
     pub missing_columns: Vec<String>,
     /// Whether only an API's ledger was asked, and not the API.
-    #[serde(rename = "ledger_only", skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, rename = "ledger_only", skip_serializing_if = "std::ops::Not::not")]
     pub is_by_ledger: bool,
 }
 

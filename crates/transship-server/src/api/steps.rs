@@ -160,7 +160,10 @@ async fn verification(
     Path((_env, step)): Path<(String, String)>,
 ) -> Reply<Json<StepVerification>> {
     let read = move |project: &Project| {
-        Ok(StepVerification { job: latest_job(project, &["verify"], &step)?, verification: project.verification(&step)? })
+        Ok(StepVerification {
+            job: latest_job(project, &["verify"], &step)?,
+            verification: project.verification(&step)?,
+        })
     };
     environment.with(read).await.map(Json)
 }
@@ -231,8 +234,9 @@ struct StepUndo {
 #[utoipa::path(get, path = "/api/environments/{env}/steps/{step}/undo",
     responses((status = 200, description = "With what must be typed", body = StepUndo)))]
 async fn undoing(environment: Environment, Path((_env, step)): Path<(String, String)>) -> Reply<Json<StepUndo>> {
-    let read =
-        move |project: &Project| Ok(StepUndo { job: latest_job(project, &["undo"], &step)?, undoing: project.undoing(&step)? });
+    let read = move |project: &Project| {
+        Ok(StepUndo { job: latest_job(project, &["undo"], &step)?, undoing: project.undoing(&step)? })
+    };
     environment.with(read).await.map(Json)
 }
 
@@ -257,7 +261,8 @@ async fn undo(
     Path((_env, step)): Path<(String, String)>,
     Json(UndoRequest { confirm, gone }): Json<UndoRequest>,
 ) -> Started {
-    let (step, own) = environment.with(move |project| Ok((project.full_step_name(&step)?, project.undoing(&step)?))).await?;
+    let (step, own) =
+        environment.with(move |project| Ok((project.full_step_name(&step)?, project.undoing(&step)?))).await?;
     if !own.is_possible {
         return Err(Problem::invalid(format!("{} is no API, and only what was sent to an API can be undone", own.to)));
     }

@@ -45,7 +45,8 @@ impl AuditEntry {
     }
 }
 
-fn own_user() -> String {
+/// The user that the process runs as.
+pub fn own_user() -> String {
     let user = whoami::username().unwrap_or_else(|_| "unknown".to_owned());
     std::env::var("SUDO_USER").map_or_else(|_| user.clone(), |caller| format!("{user} (sudo by {caller})"))
 }

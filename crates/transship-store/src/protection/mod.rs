@@ -18,7 +18,7 @@ use hkdf::hmac::{Hmac, Mac};
 use sha2::Sha256;
 use transship_core::{DataKey, Error, Memory, Result, Table};
 
-pub use self::audit::{Asker, AuditEntry};
+pub use self::audit::{Asker, AuditEntry, own_user};
 use self::tokens::{Token, Tokens};
 use crate::State;
 use crate::key::{cipher, derive};

@@ -6,13 +6,15 @@ mod tour;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use transship_core::{Error, Result};
+use transship_core::{Error, Notice, Result};
+use transship_engine::Engine;
 
 use self::services::{SETTINGS, Services, Settings};
 use self::tour::Tour;
 use crate::arguments::Global;
-use crate::init;
 use crate::project::confirm;
+use crate::serve::{self, Serve};
+use crate::{init, log};
 
 const PROJECT: &str = include_str!("../../../../examples/demo/transship.yaml");
 /// The address in that file, which makes way for a free one.
@@ -21,9 +23,15 @@ const FOLDER: &str = "transship-demo";
 
 #[derive(Args)]
 pub struct Demo {
-    /// Only runs the services, until it is stopped, so that you can give the commands yourself
+    /// Opens it in the console, waiting at the mapping, and prints the link
     #[arg(long)]
     serve: bool,
+    /// Where the console listens [default: a free port of 127.0.0.1]
+    #[arg(long, value_name = "ADDRESS", requires = "serve")]
+    listen: Option<String>,
+    /// Only runs the services, until it is stopped, so that you can give the commands yourself
+    #[arg(long, conflicts_with = "serve")]
+    services: bool,
 }
 
 /// The project folder if nothing is in it, and otherwise a new one there.
@@ -51,16 +59,26 @@ fn make_project(within: &Path) -> Result<PathBuf> {
     Ok(folder)
 }
 
-pub fn run(demo: &Demo, global: &Global) -> Result<()> {
+pub fn run(demo: &Demo, global: &Global, engine: Engine) -> Result<()> {
     if global.env.is_some() {
         return Err(Error::usage("the demo has only the default environment").hint("leave `--env` out"));
     }
     let mut earlier = [global.project.clone(), global.project.join(FOLDER)].into_iter();
-    let earlier = earlier.find(|folder| demo.serve && folder.join(SETTINGS).exists());
+    let earlier = earlier.find(|folder| (demo.serve || demo.services) && folder.join(SETTINGS).exists());
     let folder = earlier.map_or_else(|| make_project(&global.project), Ok)?;
     let (services, server) = Services::start(&folder)?;
     let folder = std::path::absolute(&folder).map_err(|cause| Error::io("find", folder.display(), cause))?;
-    if !demo.serve {
+    if demo.serve {
+        tour::run_to_mapping(&folder)?;
+        let place = format!(
+            "The demo is in {}, and its services are at {} until Ctrl-C.",
+            folder.display(),
+            services.settings.url()
+        );
+        log::notice(global, &Notice::note(place));
+        return serve::run(&Serve::at(demo.listen.as_deref().unwrap_or("127.0.0.1:0")), &folder, global, engine);
+    }
+    if !demo.services {
         return Tour::new(&folder, &services, global).run();
     }
     let (url, folder) = (services.settings.url(), folder.display());

@@ -17,6 +17,7 @@ use crate::project::answer;
 
 const DONE: i32 = 0;
 const WAITING: i32 = 4;
+const WORKBOOK: &str = "mappings/default.xlsx";
 const LIST: &str = "stages";
 /// What a person would choose for the stages that the new system does not have.
 const CHOICES: [(&str, &str); 3] =
@@ -51,6 +52,11 @@ pub fn set_secret(folder: &Path, name: &str, value: &str) -> Result<()> {
     let warnings = transship(folder, &format!("secret set {name} --quiet"), value, DONE)?;
     let _ = std::io::stderr().write_all(warnings.as_bytes());
     Ok(())
+}
+
+/// A demo that has a workbook has come that far, and is left as it is.
+pub fn run_to_mapping(folder: &Path) -> Result<()> {
+    if folder.join(WORKBOOK).exists() { Ok(()) } else { transship(folder, "run", "", WAITING).map(drop) }
 }
 
 fn listed(totals: &Totals) -> String {
@@ -155,7 +161,8 @@ impl<'a> Tour<'a> {
         let seconds = started.elapsed().as_secs_f64();
         self.print(&format!(
             "\nDone in {seconds:.1} s. The project is in {folder}\n\
-             Start with its transship.yaml. To run the commands yourself, leave `transship demo --serve` running there.\n\
+             Start with its transship.yaml. To run the commands yourself, leave `transship demo --services` running there.\n\
+             To do it all in a browser, run `transship demo --serve` in an empty folder.\n\
              For a migration of your own, run `transship init migration` in an empty folder."
         ));
         let stages: Value = self.stages.iter().map(|(name, lines)| json!({"name": name, "lines": lines})).collect();

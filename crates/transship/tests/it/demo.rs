@@ -7,7 +7,7 @@ use crate::support::{Sandbox, names_in};
 /// Runs `script` while the services do.
 fn served(script: &str) -> String {
     format!(
-        "transship demo --serve 2> ../served & trap \"kill $!\" EXIT
+        "transship demo --services 2> ../served & trap \"kill $!\" EXIT
          until grep -qs 'services are at' ../served; do kill -0 $! || exit 9; sleep 0.05; done; {script}"
     )
 }
@@ -30,7 +30,7 @@ fn it_tells_each_stage_and_leaves_a_project_that_goes_on() {
     let live = sandbox.read("services/live.jsonl");
     sandbox.run(&served("transship run && transship verify load")).succeeds().says(&["822 there already"]);
     assert_eq!(sandbox.read("services/live.jsonl"), live);
-    sandbox.run(&served("transship demo --serve")).fails(1, &["may be running already"]);
+    sandbox.run(&served("transship demo --services")).fails(1, &["may be running already"]);
 }
 
 #[test]

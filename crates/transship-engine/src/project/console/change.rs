@@ -1,7 +1,6 @@
 //! Enters variables and secrets, if they stay within bounds and take no credential where it was not entered for.
 
 use std::collections::BTreeSet;
-use std::time::SystemTime;
 
 use indexmap::IndexMap;
 use transship_core::{Error, Kind, Result, Secret, id};
@@ -63,7 +62,7 @@ struct Change<'a> {
 
 impl Change<'_> {
     fn put(&mut self, reference: String, value: Option<String>) {
-        let at = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+        let at = crate::load::notes::now();
         let entry = value.map(|value| Entry { value, by: self.entering.by.clone(), at, is_placed: false });
         self.after.entries.values.remove(&reference);
         self.after.entries.values.extend(entry.map(|entry| (reference.clone(), entry)));

@@ -80,7 +80,9 @@ impl Project {
 
     fn with_flags<T>(&self, work: impl FnOnce(Mappings) -> Result<T>) -> Result<T> {
         let mut scope = self.scope();
-        self.mappings_with(|_| false, &mut scope).and_then(work).map_err(|error| error.rewritten(|text| scope.mask(text)))
+        self.mappings_with(|_| false, &mut scope)
+            .and_then(work)
+            .map_err(|error| error.rewritten(|text| scope.mask(text)))
     }
 
     pub fn flags(&self) -> Result<Vec<ListedFlag>> {
@@ -105,11 +107,17 @@ impl Project {
 
     pub fn mapping_overview(&self) -> Result<MappingOverview> {
         let listed = |name: &String| {
-            let counted = self.with_mappings(Some(name), |mappings| mappings.list(name)).map(|ListSheet { entries, .. }| {
-                (entries.len(), entries.iter().filter(|entry| entry.is_unmapped()).count())
-            });
+            let counted =
+                self.with_mappings(Some(name), |mappings| mappings.list(name)).map(|ListSheet { entries, .. }| {
+                    (entries.len(), entries.iter().filter(|entry| entry.is_unmapped()).count())
+                });
             let (values, unmapped) = counted.clone().unwrap_or_default();
-            ListedMapping { name: name.clone(), values, unmapped, error: counted.err().map(|own| own.message().to_owned()) }
+            ListedMapping {
+                name: name.clone(),
+                values,
+                unmapped,
+                error: counted.err().map(|own| own.message().to_owned()),
+            }
         };
         Ok(MappingOverview { lists: self.file.mappings.lists.keys().map(listed).collect(), flags: self.flags()? })
     }
@@ -124,7 +132,8 @@ impl Project {
                 && (search.is_empty() || texts.any(|text| text.to_lowercase().contains(&search)))
         };
         let mut found: Vec<(usize, Entry)> = (1..).zip(entries).filter(|(_, entry)| is_wanted(entry)).collect();
-        let (matches, limit) = (found.len(), filter.limit.map_or(USUAL_ENTRIES, |own| own as usize).clamp(1, MOST_ENTRIES));
+        let (matches, limit) =
+            (found.len(), filter.limit.map_or(USUAL_ENTRIES, |own| own as usize).clamp(1, MOST_ENTRIES));
         found.retain(|(place, _)| *place > filter.after.unwrap_or(0) as usize);
         let next = (found.len() > limit).then(|| found[limit - 1].0);
         let entries = found.into_iter().take(limit).map(|(_, entry)| entry).collect();

@@ -3,12 +3,14 @@
 //! Whoever writes the project file or has a shell is trusted with the machine. Whoever enters a value is not.
 
 mod change;
+mod choosing;
 mod confine;
 mod connections;
 mod environments;
 mod inventory;
 mod routes;
 mod shape;
+mod steps;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -18,9 +20,11 @@ use transship_core::{Error, Place, Result, Secret, id};
 use transship_store::{Entered, State};
 
 pub use self::change::Entering;
+pub use self::choosing::{EntryFilter, ListedFlag, ListedMapping, MappingOverview, MappingPage};
 pub use self::connections::ListedConnection;
 pub use self::environments::ListedEnvironment;
 pub use self::inventory::{Inventory, ListedSecret, ListedVariable};
+pub use self::steps::Undoing;
 use super::file::ProjectFile;
 use crate::settings::filled::{Filled, Warden};
 use crate::settings::node::Node;

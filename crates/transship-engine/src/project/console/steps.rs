@@ -55,7 +55,9 @@ impl Project {
 
     /// Finds what an approval would cover now.
     pub fn examine(&self, engine: &Engine, step: &str, progress: &Progress) -> Result<Approved> {
-        self.with_step(step, |Found { step, owner, .. }| engine.answer(&step, &self.home(), progress, |run| run.examine(&owner)))
+        self.with_step(step, |Found { step, owner, .. }| {
+            engine.answer(&step, &self.home(), progress, |run| run.examine(&owner))
+        })
     }
 
     /// Draws a step's sample, and keeps its rows to be looked through.
@@ -74,9 +76,12 @@ impl Project {
     /// After a run, keeps those of its samples that cost no more than reading the store again.
     pub(in crate::project) fn keep_samples(&self, engine: &Engine, report: &Report, progress: &Progress) -> Result<()> {
         let progress = Progress { stop: progress.stop.clone(), ..Progress::default() };
-        for (pipeline, step) in report.samples.iter().filter_map(|own| report.pipeline.as_ref().zip(own.step.as_ref())) {
+        for (pipeline, step) in report.samples.iter().filter_map(|own| report.pipeline.as_ref().zip(own.step.as_ref()))
+        {
             let name = format!("{pipeline}.{step}");
-            if self.with_step(&name, |Found { step, .. }| Ok(store_name(step.from.url.expose()).is_some() && !protects(&step)))? {
+            if self.with_step(&name, |Found { step, .. }| {
+                Ok(store_name(step.from.url.expose()).is_some() && !protects(&step))
+            })? {
                 self.draw_sample(engine, &name, &progress)?;
             }
         }
