@@ -67,6 +67,13 @@ async fn environment_in(parts: &mut Parts) -> Reply<Option<String>> {
     Ok(environment)
 }
 
+/// Without a record's `key`, which may be a protected value. Its operation notes one that is not.
+fn audited_target(parts: &Parts) -> String {
+    let is_key = |pair: &str| url::form_urlencoded::parse(pair.as_bytes()).any(|(name, _)| name == "key");
+    let query: Vec<&str> = parts.uri.query().unwrap_or_default().split('&').filter(|pair| !is_key(pair)).collect();
+    format!("{} {}?{}", parts.method, parts.uri.path(), query.join("&")).trim_end_matches('?').to_owned()
+}
+
 pub async fn gate(State((app, rule)): State<(App, Arc<Rule>)>, request: Request, next: Next) -> Reply<Response> {
     let (mut parts, body) = request.into_parts();
     let caller = Caller::of(&app, &parts.headers).await?;
@@ -74,7 +81,7 @@ pub async fn gate(State((app, rule)): State<(App, Arc<Rule>)>, request: Request,
     let environment = environment_in(&mut parts).await?;
 
     let (action, by) = (rule.action(&parts.method), caller.clone());
-    let target = format!("{} {}", parts.method, parts.uri.path_and_query().map_or("", |target| target.as_str()));
+    let target = audited_target(&parts);
     let deed = move |status: StatusCode| {
         let cut = |text: String| text.chars().take(AUDITED_CHARACTERS).collect::<String>();
         Deed::new(&by.name, &action, [target].into_iter().chain(by.notes()).map(cut).collect(), status)

@@ -101,10 +101,8 @@ async fn list(
     Query(which): Query<Which>,
     Query(Paging { after, limit }): Query<Paging>,
 ) -> Reply<Json<RejectPage>> {
-    let (filter, work) =
-        (RejectFilter::from(which), move |rejects: Rejects| rejects.page(after.unwrap_or(0), limited(limit)));
-    note(&caller, &filter);
-    with_rejects(&environment, (&caller, None), filter, work).await.map(Json)
+    let work = move |rejects: Rejects| rejects.page(after.unwrap_or(0), limited(limit));
+    with_rejects(&environment, (&caller, None), which.into(), work).await.map(Json)
 }
 
 /// Shows a reject.
@@ -190,7 +188,6 @@ async fn download(
     Query(Downloading { format }): Query<Downloading>,
 ) -> Reply<Response> {
     let (filter, format) = (RejectFilter::from(which), format.unwrap_or_default());
-    note(&caller, &filter);
     let file = with_rejects(&environment, (&caller, None), filter, move |rejects| rejects.download(format)).await?;
     let headers = [
         (CONTENT_TYPE, "application/octet-stream".to_owned()),
