@@ -11,6 +11,7 @@ use super::command::{Command, Edit, Operation, usual_key};
 use super::keeper::{Keeper, Receipt};
 use super::kept::Kept;
 use super::record::{Flag, Record, Shown, moment};
+use super::rules::Rules;
 use super::sweep::Swept;
 use super::view::Wanted;
 use crate::Clearance;
@@ -240,7 +241,7 @@ impl Records {
     pub fn edit_for(&self, key: &str, wanted: &Wanted, version: Option<&str>) -> Result<Edit> {
         let shown = self.look_up(key)?.ok_or_else(|| unknown(key))?;
         version.map_or(Ok(()), |version| shown.require_version(version))?;
-        shown.edit_for(wanted)
+        shown.edit_for(wanted, &Rules::new(&self.kept.key(), &self.kept.records)?)
     }
 
     /// The fix that a retraction means: that whose id follows the first key, and is taken from them, or else its latest.

@@ -7,6 +7,7 @@ use transship_core::{Error, Kind, Result, id, names};
 use transship_transform::patch::{Json, difference};
 use utoipa::ToSchema;
 
+use super::rules::Rules;
 use super::{Edit, Flag, Shown, ShownFix, Signature};
 use crate::shown::{FULL_BYTES, ShownValue};
 
@@ -146,7 +147,7 @@ impl Shown {
     }
 
     /// A merge where one can say it, and else a patch.
-    pub(super) fn edit_for(&self, wanted: &Wanted) -> Result<Edit> {
+    pub(super) fn edit_for(&self, wanted: &Wanted, rules: &Rules) -> Result<Edit> {
         let waits = || Error::usage("the record has not been scraped yet").hint("give the fix as a merge or a patch");
         let result = Json::parse(self.result.as_ref().ok_or_else(waits)?.get().as_bytes())?;
         let wanted = match wanted {
@@ -155,6 +156,9 @@ impl Shown {
         };
         if !matches!(wanted, Json::Object(_)) {
             return Err(Error::usage("the result is not a JSON object").hint("write it like {\"name\": value}"));
+        }
+        if !rules.key.is_empty() && rules.key_of(wanted.to_string().as_bytes()).ok().as_ref() != Some(&self.key) {
+            return Err(Error::usage("a fix cannot change a record's key").hint("leave that as it is"));
         }
         if wanted == result {
             return Err(Error::usage("the record is like that already"));

@@ -5,10 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use transship_core::{Envelope, Error, Kind, Nested, Result, UNREAD, WHOLE_ROW, Wishes};
 use transship_formats::value::{self, Renderer, number::Number};
-use transship_store::{KeptReject, State};
+use transship_store::{KeptReject, State, StreamId};
 
 use super::{Held, Reject};
-use crate::Clearance;
 use crate::sources::Listed;
 
 /// The columns that an export puts before a row's own.
@@ -162,7 +161,12 @@ fn without_notes(row: Row) -> Row {
 }
 
 /// Puts the rows of a mended export in the place of the rejects that they name, all or none.
-pub fn take_back(state: &State, listed: &Listed, by: Option<&str>, clearance: &Clearance) -> Result<TakenBack> {
+pub fn take_back(
+    state: &State,
+    listed: &Listed,
+    by: Option<&str>,
+    mut admit: impl FnMut(&StreamId, &Reject) -> Result<()>,
+) -> Result<TakenBack> {
     let (mut ids, mut mended) = (Vec::new(), IndexMap::new());
     let mut take = |line: &[u8], is_text: bool| {
         let row: Row = serde_json::from_slice(line).map_err(Error::data)?;
@@ -175,9 +179,7 @@ pub fn take_back(state: &State, listed: &Listed, by: Option<&str>, clearance: &C
             || Error::usage(format!("there is no reject {id}")).hint("it may have been retried; export them again");
         let mut kept = state.reject(id)?.ok_or_else(unknown)?;
         let (mut reject, version) = (Reject::of(&kept)?, number(&row, VERSION).unwrap_or(0u32));
-        if reject.shape.is_protected {
-            clearance.require()?;
-        }
+        admit(&kept.stream, &reject)?;
         ids.push(id);
         // The retry that follows finishes an interrupted one first, whose rows may have landed as they are.
         let is_fixed = kept.is_being_retried && by.is_none();

@@ -1,5 +1,6 @@
 //! Mending without a shell: one reject's values, or a file that is handed out and taken back. It lasts until the retry.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::sync::Arc;
 
@@ -9,9 +10,11 @@ use transship_connectors::files;
 use transship_core::{Error, Kind, Nested, Result, Source, Spooled, UNREAD, Wishes};
 use transship_formats::csv::CsvOptions;
 use transship_formats::{Assembler, Encoder, Output, Piece, Syntax, TEXT_SYSTEM};
+use transship_store::StreamId;
 use utoipa::ToSchema;
 
 use super::{Rejects, ShownReject, as_source};
+use crate::records::kept::{COMMANDS, SCRAPES};
 use crate::rejects::Reject;
 use crate::rejects::mend::{self, Row, TakenBack};
 use crate::sources::Listed;
@@ -83,12 +86,31 @@ impl Rejects<'_> {
         file.finish().map(|Spooling(file)| file.into()).map_err(failed)
     }
 
+    /// Refuses a reject that the asker may not mend, or whose retry would not look at its values.
+    fn admission(&self) -> impl FnMut(&StreamId, &Reject) -> Result<()> {
+        let mut mendable = BTreeSet::<StreamId>::new();
+        move |id: &StreamId, reject: &Reject| {
+            if reject.shape.is_protected {
+                self.clearance.require()?;
+            }
+            if mendable.contains(id) || [SCRAPES, COMMANDS].iter().any(|end| id.stream.ends_with(end)) {
+                return Ok(());
+            }
+            if self.project.is_some_and(|project| self.are_of_records(id, &mut project.scope())) {
+                return Err(Error::usage(format!("the rejects of {} are the results of kept records", id.stream))
+                    .hint("correct each record with a fix, and its reject goes by itself"));
+            }
+            mendable.insert(id.clone());
+            Ok(())
+        }
+    }
+
     /// Takes the values of a mended download, all or none. Its format is found from its content.
     pub fn upload(&self, file: Bytes, by: &str) -> Result<TakenBack> {
         let (context, name) =
             (self.home.context(1), format!("upload.{}", RejectsFormat::of_content(&file).extension()));
         let listed = Listed::new(files::in_memory(&name, file, &context)?)?;
-        let taken = mend::take_back(&*self.home.state_or_new()?, &listed, Some(by), &self.clearance)?;
+        let taken = mend::take_back(&*self.home.state_or_new()?, &listed, Some(by), self.admission())?;
         if taken.ids.is_empty() {
             return Err(Error::usage("the file has no rejects").hint("start from a download of them"));
         }
@@ -99,9 +121,7 @@ impl Rejects<'_> {
     pub fn mend(&self, id: i64, version: u32, mut values: Row, by: &str) -> Result<ShownReject> {
         let mut kept = self.kept(id)?;
         let mut reject = Reject::of(&kept)?;
-        if reject.shape.is_protected {
-            self.clearance.require()?;
-        }
+        self.admission()(&kept.stream, &reject)?;
         if version != reject.version() {
             let who = reject.mended.as_ref().map_or("somebody", |mended| &mended.by);
             return Err(Error::new(Kind::Superseded, format!("{who} has mended the reject {id} meanwhile"))

@@ -63,6 +63,7 @@ fn a_fix_is_worked_out_from_what_is_wanted_and_changes_nothing_else() {
         (json!({"key": "hr/1", "merge": {}, "patch": []}), 422, "only one"),
         (json!({"key": "hr/1", "merge": {}, "author": "another"}), 422, "author"),
         (json!({"key": "hr/1", "values": {"/titel": "x"}}), 422, "/title"),
+        (json!({"key": "hr/1", "values": {"/id": "x"}}), 422, "cannot change a record's key"),
         (json!({"key": "absent", "values": {"/title": "x"}}), 404, "no record"),
     ] {
         command(&editor, "fix", body).fails(status, &[words]);
@@ -96,6 +97,18 @@ fn records_are_browsed_reprocessed_and_forgotten() {
     command(&server, "forget", json!({"key": "hr-3"})).ok();
     show(&server, "hr-3").fails(404, &["no record"]);
     assert_eq!(leaving(&sandbox).trim(), r#"{"id":"hr-3","_deleted":true}"#);
+}
+
+#[test]
+fn a_rejected_result_is_corrected_by_a_fix_and_not_by_mending() {
+    let stream = "{key: id, records: true, on_error: reject, checks: [n > 0]}";
+    let sandbox = project(&format!("{{from: in/, to: out.jsonl, streams: {{bills: {stream}}}}}"));
+    sandbox.write("in/bills.jsonl", r#"{"id":"k","n":0}"#).run("transship run").fails(3, &[]);
+    let server = Server::start(&sandbox);
+    server.patch(&format!("{E}/rejects/1"), json!({"values": {"n": "1"}})).fails(422, &["with a fix"]);
+    command(&server, "fix", json!({"key": "k", "values": {"n": "1"}})).ok();
+    leaving(&sandbox);
+    assert_eq!(server.get(&format!("{E}/rejects/summary")).ok()["count"], 0);
 }
 
 #[test]
