@@ -10,7 +10,11 @@ fn audited(sandbox: &Sandbox) -> Vec<String> {
     let log = sandbox.run("transship audit --json").succeeds();
     assert!(!log.stdout.contains("Family"), "{log}");
     let entries = log.report()["entries"].take();
-    let own = entries.as_array().unwrap().iter().filter(|entry| entry["action"].as_str().unwrap().starts_with(char::is_lowercase));
+    let own = entries
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|entry| entry["action"].as_str().unwrap().starts_with(char::is_lowercase));
     own.map(|entry| format!("{} by {}", entry["action"], entry["user"]).replace('"', "")).collect()
 }
 
