@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from console import MARKUP, Console, button, link, says, tab_to
+from console import MARKUP, Console, button, link, press, says, tab_to
 from playwright.sync_api import expect
 
 TOKEN = "s3cret-of-the-shop"
@@ -106,7 +106,7 @@ def test_a_new_customer_is_set_up_and_run(shop: Shop, console: Console) -> None:
     assert TOKEN not in page.content()
 
     page.goto("/environments/acme/pipelines/nightly")
-    page.get_by_role("main").get_by_role("button", name="Resume").or_(button(page, "Run again")).click()
+    press(button(page, "Resume").or_(button(page, "Run again")))
     says(page, "Time so far")
     # The figures move while the focus stays.
     tab_to(button(page, "Stop"))

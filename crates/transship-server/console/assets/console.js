@@ -295,6 +295,11 @@ document.addEventListener("click", async ({ target }) => {
   if (open && named instanceof HTMLDialogElement) named.showModal();
   for (const field of /** @type {Field[]} */ (suggest ? all(suggest) : [])) field.value ||= field.dataset.suggestion ?? "";
   if (suggest) markChanges();
+  const discarded = target.closest("[type=reset]")?.closest("form");
+  if (discarded) {
+    show(discarded, null);
+    await refresh();
+  }
   if (copy && named) {
     getSelection()?.selectAllChildren(named);
     await navigator.clipboard?.writeText(named.textContent ?? "");
