@@ -5,6 +5,19 @@ use serde_json::json;
 use crate::server::Server;
 use crate::server::every_route::{NAMES, under_way};
 
+/// It must not do away with its own token, account or environment.
+const SPARED: &str = r#"
+[[operations]]
+include-name = "DELETE /api/tokens/{id}"
+parameters = {"path.id" = 0}
+[[operations]]
+include-path = "/api/accounts/{name}"
+parameters = {"path.name" = "spare"}
+[[operations]]
+include-name = "DELETE /api/environments/{env}"
+parameters = {"path.env" = "globex"}
+"#;
+
 #[test]
 #[ignore = "needs Schemathesis"]
 fn no_request_gets_a_500_or_an_answer_that_is_not_described() {
@@ -12,11 +25,12 @@ fn no_request_gets_a_500_or_an_answer_that_is_not_described() {
     let examples = std::env::var("TRANSSHIP_TEST_EXAMPLES").unwrap_or_else(|_| "8".to_owned());
     let sandbox = under_way();
     let server = Server::start(&sandbox);
+    server.account("spare", "viewer", &[]);
     let token = server.token(json!({"name": "fuzzing"}));
     // Names that exist get the requests past the first 404.
     let known = NAMES.iter().filter(|(parameter, _)| !["id", "name"].contains(parameter));
     let known: String = known.map(|(parameter, name)| format!("\"path.{parameter}\" = \"{name}\"\n")).collect();
-    sandbox.write("schemathesis.toml", format!("[parameters]\n{known}"));
+    sandbox.write("schemathesis.toml", format!("[parameters]\n{known}{SPARED}"));
     let sandbox = sandbox.with("AUTHORIZATION", token.credentials["authorization"].to_str().unwrap());
     let outcome = sandbox.run(&format!(
         "{program} run {}/api/openapi.json --header \"Authorization: $AUTHORIZATION\" --seed 1 --max-examples {examples} \

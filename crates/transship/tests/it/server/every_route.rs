@@ -24,6 +24,13 @@ const RIGHTS: &str = "
     administrator DELETE E
     all           POST /api/environments
 
+    viewer        *GET E/mappings/{list}, *GET E/workbook, GET E/mappings, GET E/flags
+    operator      PATCH E/mappings/{list}, PUT E/workbook, PUT E/flags/{name}
+    viewer        *GET E/steps/{step}/sample, *GET E/steps/{step}/sample/{rank}, GET E/steps/{step}/approval
+    viewer        *GET E/steps/{step}/verification, *GET E/steps/{step}/report, GET E/steps/{step}/undo
+    operator      POST E/steps/{step}/sample, POST E/steps/{step}/approval, POST E/steps/{step}/approval/examine
+    operator      POST E/steps/{step}/verification, POST E/steps/{step}/undo
+
     viewer        GET /metrics, GET /api/waiting, GET /api/jobs, GET E/pipelines, GET E/pipelines/{pipeline}
     viewer        GET E/pipelines/{pipeline}/schedule, GET E/runs, GET E/runs/{id}
     viewer        GET E/jobs, GET E/jobs/{id}, GET E/jobs/{id}/log
@@ -68,7 +75,7 @@ environments: {acme: {}, globex: {}}
 }
 
 /// Names in [`under_way`], for the parameters of paths.
-pub const NAMES: [(&str, &str); 7] = [
+pub const NAMES: [(&str, &str); 8] = [
     ("env", "acme"),
     ("pipeline", "migrate"),
     ("step", "load"),
@@ -76,6 +83,7 @@ pub const NAMES: [(&str, &str); 7] = [
     ("stream", "people"),
     ("name", "region"),
     ("id", "1"),
+    ("rank", "1"),
 ];
 
 fn rank(name: &str) -> usize {
