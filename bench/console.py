@@ -130,6 +130,10 @@ def kind_of(url: str) -> str:
     return re.sub(r"\d+", "N", parts.path) + "".join(f" {key}" for key in sorted(parse_qs(parts.query)))
 
 
+def links(page: str) -> Iterator[str]:
+    return map(html.unescape, re.findall(r'<a [^>]*href="([^"]*)', page))
+
+
 def pages(client: Client) -> list[str]:
     """One address of each kind that links lead to, in the environment that has the data."""
     found, queue = {}, ["/"]
@@ -141,7 +145,7 @@ def pages(client: Client) -> list[str]:
             sys.exit(f"{url} answers {response.status}")
         if response.status == 200:
             found[kind_of(url)] = url
-            queue.extend(html.unescape(link) for link in re.findall(r'<a [^>]*href="(/[^"#]*)', text))
+            queue.extend(link.split("#")[0] for link in links(text) if link.startswith("/"))
     for template in TEMPLATES.rglob("*.html"):
         path = re.sub(r"\{\w+\}", "[^/]+", str(template.relative_to(TEMPLATES).with_suffix("")))
         if path != "home" and not any(re.fullmatch(f"/{path}", urlsplit(url).path) for url in found.values()):

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use indexmap::IndexMap;
 use transship_core::{DataKey, Memory, Result, Spools};
@@ -22,12 +23,14 @@ pub struct Context {
     pub programs: Host,
     /// Whether other instances write to the destination too. No lock may then outlast a pause of this one.
     pub is_shared: bool,
+    /// Counts the rows of a source that must be fetched whole before it is read.
+    pub fetched_rows: Arc<AtomicU64>,
 }
 
 impl Context {
     /// For a connector that is used apart from any project.
     pub fn new(spools: Spools, threads: usize) -> Self {
-        Self { spools, threads, store: None, connections: Arc::default(), programs: Host::default(), is_shared: false }
+        Self { spools, threads, store: None, connections: Arc::default(), programs: Host::default(), is_shared: false, fetched_rows: Arc::default() }
     }
 
     /// Without the lock, the writers of a folder keep each other out as they do in a bucket.

@@ -101,6 +101,7 @@ impl Engine {
         };
         let mut context = Context { connections: step.connections.clone().into(), ..home.context(self.threads()) };
         (context.programs.log, context.programs.stop) = (progress.log.clone(), progress.stop.clone());
+        context.fetched_rows = progress.fetched_rows.clone();
         if let Some(custody) = &step.custody {
             context.programs.log = progress.log.clone().map(|log| custody.censored(log));
         }

@@ -70,6 +70,7 @@ impl Home {
             connections: Arc::default(),
             programs: self.host(),
             is_shared: false,
+            fetched_rows: Arc::default(),
         }
     }
 

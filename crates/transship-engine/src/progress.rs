@@ -31,6 +31,8 @@ pub struct Progress {
     pub(crate) failed: AtomicBool,
     /// Set once the run is known to go on until it is stopped.
     pub(crate) is_endless: AtomicBool,
+    /// The rows that an API has sent, which are read only once it has sent all.
+    pub(crate) fetched_rows: Arc<AtomicU64>,
     /// Set while staged rows are sent to an API.
     pub(crate) is_delivering: AtomicBool,
     /// The nanoseconds that this step has spent on each [`Side`].
@@ -41,7 +43,7 @@ pub struct Progress {
 impl Progress {
     /// For the next step.
     pub(crate) fn reset(&self) {
-        [&self.total, &self.done, &self.rows].into_iter().for_each(|counter| counter.store(0, Relaxed));
+        [&self.total, &self.done, &self.rows, &*self.fetched_rows].into_iter().for_each(|counter| counter.store(0, Relaxed));
         self.busy.iter().for_each(|nanos| nanos.store(0, Relaxed));
         [&self.committing, &self.is_delivering].into_iter().for_each(|flag| flag.store(false, Relaxed));
     }

@@ -2,7 +2,7 @@
 
 use transship_core::{Result, id};
 
-use crate::database::{Row, params};
+use crate::database::{Link, Row, params};
 use crate::{Board, State};
 
 pub struct RunRecord {
@@ -51,6 +51,14 @@ pub(crate) fn run_record(row: &Row) -> Result<RunRecord> {
 /// The condition on an environment, and on a pipeline or else an empty text. Each form has its index.
 pub(crate) fn of(pipeline: Option<&str>) -> &'static str {
     if pipeline.is_some() { OF_PIPELINE } else { "environment = ?1 and ?2 = ''" }
+}
+
+pub(crate) fn add_to_totals(link: &dyn Link, environment: &str, pipeline: &str, run: &RunTotals) -> Result<()> {
+    let RunTotals { status, read, written, rejected, millis, .. } = run;
+    let add = "insert into @run_totals as sums values (?1, ?2, ?3, 1, ?4, ?5, ?6, ?7, @now) on conflict (environment, \
+               pipeline, status) do update set runs = sums.runs + 1, rows_read = sums.rows_read + ?4, rows_written = \
+               sums.rows_written + ?5, rows_rejected = sums.rows_rejected + ?6, millis = sums.millis + ?7, latest = @now";
+    link.execute(add, params![environment, pipeline, status, read, written, rejected, millis]).map(drop)
 }
 
 impl Board {
@@ -115,15 +123,10 @@ impl State {
 
     /// The next run starts afresh if none of the `awaited` steps is unfinished. Without any, it continues this one.
     pub fn end_run(&self, run: &Begun, awaited: Option<&[&str]>, own: &RunTotals, summary: &str) -> Result<()> {
-        let RunTotals { status, read, written, rejected, millis, .. } = own;
         self.database.transaction(|link| {
             link.serialize()?;
-            link.execute("update @runs set status = ?1, summary = ?2 where id = ?3", params![status, summary, run.id])?;
-            let add = "insert into @run_totals as sums values (?1, ?2, ?3, 1, ?4, ?5, ?6, ?7, @now) on conflict \
-                       (environment, pipeline, status) do update set runs = sums.runs + 1, rows_read = sums.rows_read \
-                       + ?4, rows_written = sums.rows_written + ?5, rows_rejected = sums.rows_rejected + ?6, millis = \
-                       sums.millis + ?7, latest = @now";
-            link.execute(add, params![self.environment, run.pipeline, status, read, written, rejected, millis])?;
+            link.execute("update @runs set status = ?1, summary = ?2 where id = ?3", params![own.status, summary, run.id])?;
+            add_to_totals(link, &self.environment, &run.pipeline, own)?;
             let which = params![self.environment, run.pipeline, run.token];
             let unfinished = format!("select step from @open_steps where {OF_RUN} and attempt is null");
             let unfinished: Vec<String> = link.rows(&unfinished, which, |row| row.get(0))?;

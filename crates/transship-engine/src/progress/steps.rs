@@ -142,7 +142,8 @@ impl Progress {
         let Steps { ended, running, samples } = &mut *self.steps.lock();
         let Some((name, started)) = running else { return ended.clone() };
         let [rows, done, total] = [&self.rows, &self.done, &self.total].map(|counter| counter.load(Relaxed));
-        let at = Instant::now();
+        let (at, fetched) = (Instant::now(), self.fetched_rows.load(Relaxed));
+        let (is_fetching, rows) = (fetched > rows, rows.max(fetched));
         // The counts start again when a stream does, and when sending begins.
         if samples.back().is_some_and(|last| last.rows > rows || last.done > done) {
             samples.clear();
@@ -155,7 +156,7 @@ impl Progress {
             .front()
             .map(|first| ((at - first.at).as_secs_f64(), rows - first.rows, done - first.done))
             .unwrap_or_default();
-        let has_end = done > 0 && total > 0;
+        let has_end = done > 0 && total > 0 && !is_fetching;
         let left = || total.saturating_sub(done) as f64 * span / newly_done as f64;
         let busy = self.busy.each_ref().map(|nanos| nanos.load(Relaxed) as f64);
         let live = StepFigures {
@@ -166,7 +167,11 @@ impl Progress {
             rows_per_second: new_rows as f64 / span.max(1e-6),
             fraction: has_end.then(|| (done as f64 / total as f64).min(1.0)),
             seconds_left: (has_end && newly_done > 0).then(left),
-            slow_side: if self.is_delivering.load(Relaxed) { Some(Side::Destination) } else { Side::slower(busy) },
+            slow_side: match (self.is_delivering.load(Relaxed), is_fetching) {
+                (true, _) => Some(Side::Destination),
+                (_, true) => Some(Side::Source),
+                _ => Side::slower(busy),
+            },
             is_committing: self.committing.load(Relaxed),
             ..StepFigures::default()
         };

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use transship_core::{Notice, Result, Secret, names};
+use transship_core::{Kind, Notice, Result, Secret, names};
 use transship_store::http::Server;
 
 use super::file::Pipeline;
@@ -28,6 +28,8 @@ pub struct About<'a> {
     pub environment: &'a str,
     pub run: Option<i64>,
     pub failed_step: Option<&'a str>,
+    /// A server's run is stopped only on purpose, or to be resumed.
+    pub is_unattended: bool,
 }
 
 impl Pipeline {
@@ -41,7 +43,7 @@ impl Pipeline {
     }
 }
 
-fn messages(report: &Report, About { environment, run, failed_step }: &About) -> Vec<Value> {
+fn messages(report: &Report, About { environment, run, failed_step, is_unattended }: &About) -> Vec<Value> {
     let pipeline = report.pipeline.as_deref().unwrap_or_default();
     let message = |event: &str, what: String, (key, details): (&str, Value)| {
         // Chat tools take `<...>` for a mention or a link.
@@ -69,7 +71,8 @@ fn messages(report: &Report, About { environment, run, failed_step }: &About) ->
             ("changes", changes.into()),
         )
     });
-    let failed = report.error.as_ref().map(|error| {
+    let failure = report.error.as_ref().filter(|error| !(*is_unattended && error.kind() == Kind::Cancelled));
+    let failed = failure.map(|error| {
         let what = failed_step.map_or_else(|| "failed".to_owned(), |step| format!("failed in the step {step}"));
         message("run_failed", what, ("error", json!({"step": failed_step, "kind": error.kind()})))
     });

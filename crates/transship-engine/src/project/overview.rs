@@ -147,7 +147,7 @@ impl Project {
         let (open, run) = (self.state.open_steps(name)?, self.runs_before(Some(name), None, 1)?.pop());
         // A run that goes on, or was killed, has left no figures in the history.
         let is_live =
-            |job: &&Job| run.as_ref().is_some_and(|run| run.status == "unfinished" && job.run == Some(run.id));
+            |job: &&Job| run.as_ref().is_some_and(|run| run.steps.is_empty() && job.run == Some(run.id));
         let live = standing.run_job().filter(is_live).map(|job| &job.steps);
         let known = live.or(run.as_ref().map(|run| &run.steps));
         let step = |(name, node): (&String, &Node)| {

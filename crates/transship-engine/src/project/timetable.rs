@@ -1,6 +1,6 @@
 //! The pipelines of all environments, as the project file had them at one moment, and queueing those that are due.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -12,7 +12,7 @@ use transship_store::{Board, JobRecord, JobStatus, NewJob, PipelineRecord, Serve
 use super::file::ProjectFile;
 use super::overview::has_option;
 use super::schedule::{Missed, Schedule};
-use super::{DEFAULT_ENVIRONMENT, Job, RunOptions, Surroundings, Work};
+use super::{DEFAULT_ENVIRONMENT, Job, ListedEnvironment, Project, RunOptions, Surroundings, Work};
 use crate::settings::node::Node;
 
 /// With `missed: skip`, a run may start so many milliseconds late.
@@ -27,6 +27,8 @@ pub struct Timetable {
     /// Why environments or schedules are left out.
     pub problems: Vec<Error>,
     read: Instant,
+    /// The environments that had been added in the console.
+    added: HashSet<String>,
 }
 
 pub struct Roster {
@@ -56,21 +58,32 @@ impl ProjectFile {
 
 impl Timetable {
     /// `served` is the environment that the server was started for.
-    pub fn read(folder: &Path, environments: &[String], served: &str) -> Result<Self> {
+    pub fn read(folder: &Path, served: &str) -> Result<Self> {
         let common = ProjectFile::read(&Surroundings { folder, environment: DEFAULT_ENVIRONMENT, variables: &[] })?;
-        let mut timetable = Self { rosters: Vec::new(), problems: Vec::new(), read: Instant::now() };
-        for name in environments {
-            if let Err(error) = common.in_environment(name, &[]).and_then(|file| timetable.add(&file, served)) {
+        let added = common.added_environments()?.into_iter().map(|(name, _)| name).collect();
+        let listed = Project::listed_environments(folder)?;
+        let mut timetable = Self { added, rosters: Vec::new(), problems: Vec::new(), read: Instant::now() };
+        for ListedEnvironment { name, like, .. } in &listed {
+            let file = common.in_environment(like.as_ref().unwrap_or(name), &[]);
+            let file = file.map(|file| ProjectFile { environment: name.clone(), ..file });
+            if let Err(error) = file.and_then(|file| timetable.add(&file, served)) {
                 timetable.problems.push(error.hint(format!("nothing is started in the environment {name}")));
             }
         }
+        let names: Vec<String> = listed.into_iter().map(|own| own.name).collect();
         let own = timetable.rosters.iter().filter_map(|roster| roster.entries.get(served)).flat_map(IndexMap::values);
-        timetable.problems.extend(own.filter_map(|entry| entry.schedule.as_ref()?.unknown_environment(environments)));
+        timetable.problems.extend(own.filter_map(|entry| entry.schedule.as_ref()?.unknown_environment(&names)));
         Ok(timetable)
     }
 
-    pub fn is_stale(&self) -> bool {
-        self.read.elapsed() > SECOND_CHANCE && self.problems.iter().any(|error| error.kind() == Kind::System)
+    /// Whether it must be read again although the file is the same. Asking takes no lock.
+    pub fn is_stale(&self) -> Result<bool> {
+        for (_, board) in self.boards(|environment| environment == DEFAULT_ENVIRONMENT)? {
+            if board.added_environments()? != self.added {
+                return Ok(true);
+            }
+        }
+        Ok(self.read.elapsed() > SECOND_CHANCE && self.problems.iter().any(|error| error.kind() == Kind::System))
     }
 
     /// In the environments that one `sees`: the open jobs, and the latest of those that are their pipeline's last.

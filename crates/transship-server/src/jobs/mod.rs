@@ -30,8 +30,8 @@ pub struct Jobs {
 }
 
 struct Known {
-    /// The project file's text, and the environments.
-    of: (Vec<u8>, Vec<String>),
+    /// The project file's text.
+    file: Vec<u8>,
     timetable: Arc<Timetable>,
 }
 
@@ -72,24 +72,28 @@ impl Jobs {
 impl App {
     /// Blocks. It is read again once the project file or the list of environments has changed.
     pub fn timetable(&self) -> Result<Arc<Timetable>> {
-        let of = (fs::read(self.folder.join("transship.yaml")).unwrap_or_default(), self.environments()?);
         let mut known = self.jobs.timetable.lock();
-        if let Some(known) = known.as_ref().filter(|known| known.of == of && !known.timetable.is_stale()) {
+        let file = fs::read(self.folder.join("transship.yaml")).unwrap_or_default();
+        if let Some(known) = known.as_ref()
+            && known.file == file
+            && !known.timetable.is_stale()?
+        {
             return Ok(known.timetable.clone());
         }
-        let timetable = Arc::new(Timetable::read(&self.folder, &of.1, &self.home)?);
+        let timetable = Arc::new(Timetable::read(&self.folder, &self.home)?);
         let is_told = |problem: &&Error| {
             let earlier = known.iter().flat_map(|known| &known.timetable.problems);
             earlier.map(Error::to_string).any(|earlier| earlier == problem.to_string())
         };
         timetable.problems.iter().filter(|own| !is_told(own)).for_each(|own| self.tell(&Notice::warning(own)));
-        *known = Some(Known { of, timetable: timetable.clone() });
+        *known = Some(Known { file, timetable: timetable.clone() });
         Ok(timetable)
     }
 }
 
 pub async fn start(app: &App) -> Result<()> {
-    let scheduler = Scheduler::new(app.clone())?;
+    let own = app.clone();
+    let scheduler = tokio::task::spawn_blocking(move || Scheduler::new(own)).await.map_err(Error::system)??;
     let thread = thread::Builder::new().spawn(move || scheduler.run()).map_err(Error::system)?;
     *app.jobs.scheduler.lock() = Some(thread);
     Ok(())

@@ -54,7 +54,7 @@ impl Scheduler {
         self.children.retain(|child| !child.has_ended());
         let (timetable, mut errors) = match self.app.timetable() {
             Ok(timetable) => (Some(timetable), Vec::new()),
-            // Due runs then fail where people see it, and are retried.
+            // If the file is at fault, due runs then fail where people see it, and are retried.
             Err(error) => (self.app.jobs.last_timetable(), vec![error.hint("the schedules stay as they were")]),
         };
         for roster in timetable.iter().flat_map(|timetable| &timetable.rosters) {

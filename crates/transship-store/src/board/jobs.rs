@@ -5,6 +5,7 @@ use transship_core::{Error, Result, id};
 use utoipa::ToSchema;
 
 use super::Board;
+use crate::history::{RunTotals, add_to_totals};
 use crate::database::{Link, Params, Row, params};
 
 /// A running job that is silent for so many milliseconds is taken over.
@@ -189,6 +190,15 @@ fn end_as_stopped(link: &dyn Link, job: &JobRecord) -> Result<()> {
     Ok(())
 }
 
+/// For a process that has ended in the middle of its run.
+fn close_run(link: &dyn Link, job: &JobRecord, status: JobStatus) -> Result<()> {
+    let close = "update @runs set status = ?2 where id = ?1 and status = 'unfinished'";
+    if link.execute(close, params![job.run.unwrap_or(0), status.name()])? == 0 {
+        return Ok(());
+    }
+    add_to_totals(link, &job.environment, &job.pipeline, &RunTotals { status: status.name(), ..RunTotals::default() })
+}
+
 impl Board {
     pub(super) fn change<T>(&self, change: impl FnOnce(&dyn Link) -> Result<T>) -> Result<T> {
         self.database.transaction(|link| link.serialize().and_then(|()| change(link)))
@@ -276,6 +286,7 @@ impl Board {
             let Some(job) = held else { return Ok(()) };
             let release = "update @jobs set holder = null, sealed = ?2, trouble = ?3 where id = ?1";
             link.execute(release, params![id, sealed, trouble])?;
+            close_run(link, &job, if trouble.is_some() { JobStatus::Failed } else { JobStatus::Stopped })?;
             match decide(&job) {
                 Conclusion::Again { .. } if job.stopped_by.is_some() => end_as_stopped(link, &job),
                 Conclusion::Again { delay, failures } => {

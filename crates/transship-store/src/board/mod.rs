@@ -4,6 +4,7 @@ mod jobs;
 mod pipelines;
 mod sealed;
 
+use std::collections::HashSet;
 use std::fs::{File, TryLockError};
 use std::path::PathBuf;
 
@@ -31,6 +32,11 @@ impl Board {
     /// In milliseconds from 1970, by the database's clock, which all servers share.
     pub fn now(&self) -> Result<i64> {
         self.database.value("select @now", &[]).map(Option::unwrap_or_default)
+    }
+
+    /// The names of those that were added in the console.
+    pub fn added_environments(&self) -> Result<HashSet<String>> {
+        self.database.rows("select environment from @environments", &[], |row| row.get(0)).map(HashSet::from_iter)
     }
 
     /// Whether any process, from a shell or a server, has the pipeline's lock.

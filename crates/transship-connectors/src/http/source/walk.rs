@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
 
 use chrono::{DateTime, Utc};
 use reqwest::Method;
@@ -162,6 +163,7 @@ impl Walk<'_> {
                         .hint("check that `paginate` names the parameters that this API knows")
                         .into());
                 }
+                self.api.context.fetched_rows.fetch_add(received.rows, Relaxed);
                 (even, last_rows) =
                     (if received.rows == last_rows && last_rows > 0 { even + 1 } else { 0 }, received.rows);
                 let guess = |next| self.plan.paging.guesses((at, next), received.last.as_ref(), even, width - 1);

@@ -94,6 +94,7 @@ fn a_crash_fails_only_its_job() {
     assert_eq!(failed["status"], "failed");
     assert!(failed["error"]["message"].as_str().unwrap().contains("ended unexpectedly"), "{failed}");
     assert_eq!(each(&server.get("/api/waiting").ok()["waiting"], "job"), [&job["id"]]);
+    assert_eq!(each(&server.get(&format!("{E}/runs")).ok()["runs"], "status"), ["failed"]);
 }
 
 #[test]
@@ -159,4 +160,28 @@ fn a_running_step_shows_its_rate_and_time_left() {
         server.get("/metrics").text().contains(r#"transship_step_rows{environment="default",pipeline="p",step="s"}"#)
     );
     assert_eq!(stop(&server, &job)["status"], "stopped");
+}
+
+#[test]
+fn an_apis_rows_count_as_its_pages_arrive_and_a_stop_is_no_failure() {
+    let api = Mock::new(|asked| match asked.path() {
+        "/hook" => ok(""),
+        _ => ok(json!([{"id": asked.number("page", 1)}])),
+    });
+    let file = format!(
+        "pipelines:
+  p:
+    notify: {{webhook: '{0}/hook'}}
+    steps:
+      s: {{to: store.raw, from: {{url: '{0}', rate: 20/s, paginate: {{page: page}}, streams: {{t: {{get: t}}}}}}}}",
+        api.url.trim_end_matches('/')
+    );
+    let sandbox = Sandbox::new();
+    let server = Server::start(sandbox.write("transship.yaml", file));
+    let job = start(&server, json!({}));
+    let step = until(&server, &path_of(&job), |job| job["steps"][0]["rows"].as_u64() > Some(0))["steps"][0].take();
+    assert_eq!((&step["slow_side"], &step["seconds_left"]), (&json!("source"), &json!(null)));
+    assert_eq!(stop(&server, &job)["steps"][0]["state"], "stopped");
+    assert_eq!(each(&server.get(&format!("{E}/runs")).ok()["runs"], "status"), ["stopped"]);
+    assert_eq!(api.asked("/hook").len(), 0);
 }
