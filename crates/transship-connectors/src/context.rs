@@ -30,7 +30,15 @@ pub struct Context {
 impl Context {
     /// For a connector that is used apart from any project.
     pub fn new(spools: Spools, threads: usize) -> Self {
-        Self { spools, threads, store: None, connections: Arc::default(), programs: Host::default(), is_shared: false, fetched_rows: Arc::default() }
+        Self {
+            spools,
+            threads,
+            store: None,
+            connections: Arc::default(),
+            programs: Host::default(),
+            is_shared: false,
+            fetched_rows: Arc::default(),
+        }
     }
 
     /// Without the lock, the writers of a folder keep each other out as they do in a bucket.

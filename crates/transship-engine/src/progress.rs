@@ -43,7 +43,9 @@ pub struct Progress {
 impl Progress {
     /// For the next step.
     pub(crate) fn reset(&self) {
-        [&self.total, &self.done, &self.rows, &*self.fetched_rows].into_iter().for_each(|counter| counter.store(0, Relaxed));
+        [&self.total, &self.done, &self.rows, &*self.fetched_rows]
+            .into_iter()
+            .for_each(|counter| counter.store(0, Relaxed));
         self.busy.iter().for_each(|nanos| nanos.store(0, Relaxed));
         [&self.committing, &self.is_delivering].into_iter().for_each(|flag| flag.store(false, Relaxed));
     }

@@ -125,7 +125,10 @@ impl State {
     pub fn end_run(&self, run: &Begun, awaited: Option<&[&str]>, own: &RunTotals, summary: &str) -> Result<()> {
         self.database.transaction(|link| {
             link.serialize()?;
-            link.execute("update @runs set status = ?1, summary = ?2 where id = ?3", params![own.status, summary, run.id])?;
+            link.execute(
+                "update @runs set status = ?1, summary = ?2 where id = ?3",
+                params![own.status, summary, run.id],
+            )?;
             add_to_totals(link, &self.environment, &run.pipeline, own)?;
             let which = params![self.environment, run.pipeline, run.token];
             let unfinished = format!("select step from @open_steps where {OF_RUN} and attempt is null");

@@ -146,8 +146,7 @@ impl Project {
     fn overview_of(&self, name: &str, standing: Standing, served: &str, now: i64) -> Result<PipelineOverview> {
         let (open, run) = (self.state.open_steps(name)?, self.runs_before(Some(name), None, 1)?.pop());
         // A run that goes on, or was killed, has left no figures in the history.
-        let is_live =
-            |job: &&Job| run.as_ref().is_some_and(|run| run.steps.is_empty() && job.run == Some(run.id));
+        let is_live = |job: &&Job| run.as_ref().is_some_and(|run| run.steps.is_empty() && job.run == Some(run.id));
         let live = standing.run_job().filter(is_live).map(|job| &job.steps);
         let known = live.or(run.as_ref().map(|run| &run.steps));
         let step = |(name, node): (&String, &Node)| {

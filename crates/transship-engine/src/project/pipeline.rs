@@ -80,7 +80,12 @@ impl Project {
     ) -> Report {
         let (started, report) =
             (Instant::now(), Report { is_dry_run: options.dry_run, is_untouched: true, ..Report::default() });
-        let about = About { environment: &self.file.environment, run: None, failed_step: None, is_unattended: options.is_unattended };
+        let about = About {
+            environment: &self.file.environment,
+            run: None,
+            failed_step: None,
+            is_unattended: options.is_unattended,
+        };
         let (scope, written) = (self.scope(), Vec::new());
         let mut run = PipelineRun {
             project: self,

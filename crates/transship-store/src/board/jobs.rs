@@ -5,8 +5,8 @@ use transship_core::{Error, Result, id};
 use utoipa::ToSchema;
 
 use super::Board;
-use crate::history::{RunTotals, add_to_totals};
 use crate::database::{Link, Params, Row, params};
+use crate::history::{RunTotals, add_to_totals};
 
 /// A running job that is silent for so many milliseconds is taken over.
 const SILENCE: i64 = 10_000;

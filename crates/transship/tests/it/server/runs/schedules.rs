@@ -90,7 +90,9 @@ environments:
     assert_eq!(server.get(schedule).ok()["is_paused"], true);
     assert!(server.post(&format!("{schedule}/resume"), json!({})).ok()["next"].is_string());
     server.post("/api/environments", json!({"name": "cust2", "like": "own"})).ok();
-    eventually("two more", || (written() == "p-dev.csv p-own.csv p-prod.csv q-cust2.csv q-customer.csv\n").then_some(()));
+    eventually("two more", || {
+        (written() == "p-dev.csv p-own.csv p-prod.csv q-cust2.csv q-customer.csv\n").then_some(())
+    });
 }
 
 #[test]
