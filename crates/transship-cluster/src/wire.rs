@@ -1,5 +1,6 @@
 //! Our own calls, on the ports and in the protocol (gRPC) that Ballista's have. Each is JSON beside raw bytes.
 
+use std::io::ErrorKind::{BrokenPipe, UnexpectedEof};
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -54,7 +55,11 @@ impl<T: Serialize + DeserializeOwned> Parcel<T> {
 }
 
 pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
+    let root = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
+    match root.downcast_ref::<std::io::Error>().map(std::io::Error::kind) {
+        Some(UnexpectedEof | BrokenPipe) => "the other side closed it".to_owned(),
+        _ => root.to_string(),
+    }
 }
 
 /// A refusal is an answer. Any other failure is the connection's.

@@ -78,11 +78,11 @@ impl Resources {
         self.pool() / self.0.threads
     }
 
-    pub(crate) fn environment(&self, pool: usize) -> datafusion::common::Result<Arc<RuntimeEnv>> {
+    pub(crate) fn environment(&self, pool: usize) -> Result<Arc<RuntimeEnv>> {
         let disk = DiskManager::builder()
             .with_mode(DiskManagerMode::Custom(Arc::new(Spills(self.0.spools.clone()))))
             .with_max_temp_directory_size(u64::MAX)
             .with_max_spill_merge_fan_in(MERGED_AT_ONCE);
-        RuntimeEnvBuilder::new().with_memory_pool(Arc::new(Pool::new(pool))).with_disk_manager_builder(disk).build_arc()
+        RuntimeEnvBuilder::new().with_memory_pool(Arc::new(Pool::new(pool))).with_disk_manager_builder(disk).build_arc().map_err(crate::errors::running)
     }
 }

@@ -77,6 +77,11 @@ pub struct Executable {
     pub physical: Arc<dyn ExecutionPlan>,
 }
 
+fn physical(plan: &Plan, resources: &Resources, planner: SessionStateBuilder) -> Result<Arc<dyn ExecutionPlan>> {
+    let state = planner.build();
+    resources.runtime()?.block_on(state.query_planner().create_physical_plan(&plan.logical, &state)).map_err(errors::planning)
+}
+
 impl Executable {
     pub fn new(plan: &Plan, resources: &Resources) -> Result<Self> {
         Self::in_gear(plan, resources, Gear::FIRST)
@@ -87,8 +92,14 @@ impl Executable {
         let config = gear.config(plan).with_target_partitions(partitions);
         // DataFusion plans a merge join only for several partitions, though it runs in one.
         let drafting = config.clone().with_target_partitions(if gear.is_fast { partitions } else { 2 });
-        let drafting = drafting.with_extension(Arc::new(Partitions(partitions)));
-        Self::planned(plan, resources, (drafting, config), resources.pool())
+        let drafter = SessionStateBuilder::new_from_existing(plan.state.clone())
+            .with_config(drafting.with_extension(Arc::new(Partitions(partitions))))
+            .with_physical_optimizer_rules(Vec::new());
+        let mut rules = plan.state.physical_optimizers().iter();
+        let physical = rules
+            .try_fold(physical(plan, resources, drafter)?, |physical, rule| rule.optimize(physical, config.options()))
+            .map_err(errors::planning)?;
+        Ok(Self { physical, config, environment: resources.environment(resources.pool())? })
     }
 
     /// With the same plan on every machine.
@@ -98,30 +109,10 @@ impl Executable {
         optimizer.enable_round_robin_repartition = false;
         optimizer.hash_join_single_partition_threshold = layout.broadcast_bytes;
         optimizer.hash_join_single_partition_threshold_rows = layout.broadcast_bytes / BROADCAST_ROW_BYTES;
-        let drafting = config.clone().with_extension(Arc::new(layout.clone()));
-        Self::planned(plan, resources, (drafting, config), resources.pool_per_thread())
-    }
-
-    fn planned(
-        plan: &Plan,
-        resources: &Resources,
-        (drafting, config): (SessionConfig, SessionConfig),
-        pool: usize,
-    ) -> Result<Self> {
-        let drafter = SessionStateBuilder::new_from_existing(plan.state.clone())
-            .with_config(drafting)
-            .with_physical_optimizer_rules(Vec::new())
-            .build();
-        let draft =
-            resources.runtime()?.block_on(drafter.query_planner().create_physical_plan(&plan.logical, &drafter));
-        let optimize = |draft| {
-            plan.state
-                .physical_optimizers()
-                .iter()
-                .try_fold(draft, |physical, rule| rule.optimize(physical, config.options()))
-        };
-        let physical = draft.and_then(optimize).map_err(errors::planning)?;
-        Ok(Self { physical, config, environment: resources.environment(pool).map_err(errors::running)? })
+        let planner = SessionStateBuilder::new_from_existing(plan.state.clone())
+            .with_config(config.clone().with_extension(Arc::new(layout.clone())));
+        let physical = physical(plan, resources, planner)?;
+        Ok(Self { physical, config, environment: resources.environment(resources.pool_per_thread())? })
     }
 
     fn context(&self, feed: Feed) -> Arc<TaskContext> {

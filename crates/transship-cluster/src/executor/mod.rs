@@ -159,7 +159,7 @@ async fn work(process: &Arc<Process>, scheduler: &Peer, port: u16, mut words: Re
         _ => return scheduler.lost("it has stopped"),
     };
     let (slots, wake) = (process.worker.threads(), Arc::new(Notify::new()));
-    log(Notice::note(format!("joined {} as {}, for {slots} tasks at once", scheduler.name, Address::new(&host, port))));
+    log(Notice::note(format!("joined {} as {} (tasks at once: {slots})", scheduler.name, Address::new(&host, port))));
     let vcores = ExecutorResource { resource: Some(Resource::Vcores(slots as u32)) };
     let registration = ExecutorRegistration {
         id: process.name.lock().clone(),

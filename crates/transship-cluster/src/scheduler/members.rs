@@ -57,7 +57,7 @@ pub(super) async fn join(hub: Arc<Hub>, call: Parcel<Join>, caller: Option<Socke
     let (words, mut receiver) = unbounded_channel();
     let _ = words.send(Word::Joined { host: address.host.clone() });
     hub.members.joined.lock().insert(executor.clone(), Member { slots, words: words.clone() });
-    (hub.log)(Notice::note(format!("the executor at {address} has joined, for {slots} tasks at once")));
+    (hub.log)(Notice::note(format!("the executor at {address} has joined (tasks at once: {slots})")));
     tokio::spawn(async move {
         words.closed().await;
         hub.members.joined.lock().remove(&executor);

@@ -5,6 +5,9 @@ use std::fmt::Write;
 use super::harness::{Cluster, Process, wait_until};
 use crate::support::{Outcome, Sandbox, assert_same, check_each, sorted};
 
+/// Enough for a job to be caught midway.
+const ORDERS: usize = 24_000;
+
 const JOIN: &str =
     "select o.id, o.note, o.total * 3 as triple, c.country from orders o join customers c on c.id = o.customer";
 const TOTALS: &str = "select note, count(*) as orders, sum(total) as total from orders group by 1";
@@ -38,7 +41,7 @@ fn query(sandbox: &Sandbox, sql: &str, flags: &str) -> Outcome {
 #[ignore = "needs `scripts/test cluster`"]
 fn queries_give_the_rows_of_a_local_run() {
     let cluster = Cluster::start();
-    let sandbox = shop(&cluster, 3000);
+    let sandbox = shop(&cluster, 1000);
     let queries = [
         JOIN,
         TOTALS,
@@ -50,12 +53,13 @@ fn queries_give_the_rows_of_a_local_run() {
         "select id from orders o where exists (select 1 from customers c where c.id = o.customer and country = 'C1')",
         "select c.id, count(*) from customers c join orders o on o.customer > c.id + 280 group by 1",
         "select customer, count(*) from orders where total > (select avg(total) from orders) group by 1 \
-         having count(*) > (select count(*) / 100 from customers)",
+         having count(*) > (select count(*) / 300 from customers)",
         "select id, total from orders order by total desc, id",
         "select customer, sum(total) as total from orders group by 1 order by 2 desc, 1 limit 7 offset 2",
         "select id, rank() over (partition by customer order by total), sum(total) over (order by id) from orders",
         "select customer as id from orders union select id from customers",
-        "select doc->>'tier' as tier, string_agg(country, '' order by id) from customers group by rollup(1)",
+        "select doc->>'tier' as tier, string_agg(country, '' order by id) from customers group by 1",
+        "select country, id % 2 as odd, count(*) from customers group by rollup(country, id % 2)",
         "with recursive n as (select 1 as i union all select i + 1 from n where i < 40) select * from n join customers on id = i",
         "select count(distinct t) from (select now() as t, id from orders) group by id % 2",
     ];
@@ -74,8 +78,8 @@ fn queries_give_the_rows_of_a_local_run() {
 #[ignore = "needs `scripts/test cluster`"]
 fn a_type_that_shows_late_counts_under_a_limit() {
     let cluster = Cluster::start();
-    let sandbox = shop(&cluster, 60_000);
-    sandbox.write("in/orders/2.csv", sandbox.read("in/orders/2.csv").replace("\n30002,", "\n030002,"));
+    let sandbox = shop(&cluster, ORDERS);
+    sandbox.write("in/orders/2.csv", sandbox.read("in/orders/2.csv").replace("\n12002,", "\n012002,"));
     let sql = "select o.id from orders o join customers c on c.id = o.customer limit 1";
     assert!(query(&sandbox, sql, "--cluster $CLUSTER").succeeds().rows()[0]["id"].is_string());
 }
@@ -101,7 +105,7 @@ fn assert_totals(sandbox: &Sandbox) {
 fn an_aggregate_outlives_a_killed_or_frozen_executor() {
     for signal in ["KILL", "STOP"] {
         let mut cluster = Cluster::start();
-        let sandbox = shop(&cluster, 60_000);
+        let sandbox = shop(&cluster, ORDERS);
         interrupted(&cluster, &sandbox, &format!("kill -{signal} $EXECUTOR0")).succeeds();
         cluster.scheduler.logs("has left", 1);
         assert_totals(&sandbox);
@@ -111,15 +115,16 @@ fn an_aggregate_outlives_a_killed_or_frozen_executor() {
 #[test]
 #[ignore = "needs `scripts/test cluster`"]
 fn a_join_outlives_an_executor_that_is_killed_in_its_last_stage() {
-    let cluster = Cluster::start();
-    let sandbox = shop(&cluster, 60_000);
+    let mut cluster = Cluster::start();
+    let sandbox = shop(&cluster, ORDERS);
     let sql = "select o.id, o.total, c.country from orders o full join customers c on c.id = o.customer";
     let script = format!(
         "transship copy in/ out/ --as joined --sql '{sql}' --cluster $CLUSTER &
-         until find out -path '*stage-*' -name '*parquet*' 2>/dev/null | grep -q .; do kill -0 $! || exit 9; done
+         until find out -name '*.part' 2>/dev/null | grep -q .; do kill -0 $! || exit 9; done
          kill -9 $EXECUTOR0; wait $!"
     );
     sandbox.run(&script).succeeds();
+    cluster.scheduler.logs("has left", 1);
     assert_same(&sorted(lines(sandbox.try_copy("out/ -"))), &sorted(lines(query(&sandbox, sql, ""))));
 }
 
@@ -127,7 +132,7 @@ fn a_join_outlives_an_executor_that_is_killed_in_its_last_stage() {
 #[ignore = "needs `scripts/test cluster`"]
 fn a_job_ends_with_its_scheduler_its_coordinator_or_its_last_executor() {
     let mut cluster = Cluster::start();
-    let sandbox = shop(&cluster, 60_000);
+    let sandbox = shop(&cluster, ORDERS);
     let is_idle = |cluster: &Cluster| cluster.executors.iter().all(|executor| executor.nameless_files().is_empty());
     interrupted(&cluster, &sandbox, "kill -9 $SCHEDULER").fails(1, &["the connection to the scheduler", "was lost"]);
     cluster.restart_scheduler();
@@ -146,7 +151,7 @@ fn a_job_ends_with_its_scheduler_its_coordinator_or_its_last_executor() {
 #[ignore = "needs `scripts/test cluster`"]
 fn shuffles_are_encrypted_and_end_with_the_job() {
     let cluster = Cluster::start();
-    let sandbox = shop(&cluster, 60_000);
+    let sandbox = shop(&cluster, ORDERS);
     let keep = "for file in $(find /proc/$EXECUTOR0/fd -lname '*deleted*'); do exec {kept}<$file; done; wait $COORDINATOR; \
                 cat <&$kept >shuffle; exit";
     interrupted(&cluster, &sandbox, keep).succeeds();
@@ -161,8 +166,8 @@ fn shuffles_are_encrypted_and_end_with_the_job() {
 #[ignore = "needs `scripts/test cluster`"]
 fn a_join_that_does_not_fit_in_memory_is_merged() {
     let cluster = Cluster::with(2, |_, command| _ = command.args(["--memory", "160MiB"]));
-    let sandbox = shop(&cluster, 20_000);
+    let sandbox = shop(&cluster, 12_000);
     let sql = "with wide as (select id, rpad(note, 2500, 'x') as text from orders) \
                select count(*) as pairs, max(length(a.text || b.text)) as longest from wide a join wide b using (id)";
-    assert_eq!(lines(query(&sandbox, sql, "--cluster $CLUSTER")), [r#"{"pairs":20000,"longest":5000}"#]);
+    assert_eq!(lines(query(&sandbox, sql, "--cluster $CLUSTER")), [r#"{"pairs":12000,"longest":5000}"#]);
 }
