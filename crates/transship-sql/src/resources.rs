@@ -83,6 +83,10 @@ impl Resources {
             .with_mode(DiskManagerMode::Custom(Arc::new(Spills(self.0.spools.clone()))))
             .with_max_temp_directory_size(u64::MAX)
             .with_max_spill_merge_fan_in(MERGED_AT_ONCE);
-        RuntimeEnvBuilder::new().with_memory_pool(Arc::new(Pool::new(pool))).with_disk_manager_builder(disk).build_arc().map_err(crate::errors::running)
+        RuntimeEnvBuilder::new()
+            .with_memory_pool(Arc::new(Pool::new(pool)))
+            .with_disk_manager_builder(disk)
+            .build_arc()
+            .map_err(crate::errors::running)
     }
 }

@@ -79,7 +79,10 @@ pub struct Executable {
 
 fn physical(plan: &Plan, resources: &Resources, planner: SessionStateBuilder) -> Result<Arc<dyn ExecutionPlan>> {
     let state = planner.build();
-    resources.runtime()?.block_on(state.query_planner().create_physical_plan(&plan.logical, &state)).map_err(errors::planning)
+    resources
+        .runtime()?
+        .block_on(state.query_planner().create_physical_plan(&plan.logical, &state))
+        .map_err(errors::planning)
 }
 
 impl Executable {
