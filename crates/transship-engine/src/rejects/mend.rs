@@ -6,6 +6,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use transship_core::{Envelope, Error, Kind, Nested, Result, UNREAD, WHOLE_ROW, Wishes};
 use transship_formats::value::{self, Renderer, number::Number};
 use transship_store::{KeptReject, State, StreamId};
+use transship_transform::patch::Json;
 
 use super::{Held, Reject};
 use crate::sources::Listed;
@@ -62,6 +63,12 @@ fn spelt(text: String) -> Option<Box<RawValue>> {
         }
         None => None,
     }
+}
+
+/// A spreadsheet gives the number 1.50 back as 1.5.
+fn is_respelt(earlier: &RawValue, text: &str) -> bool {
+    let number = |text: &str| Number::parse(text.as_bytes()).and_then(|_| Json::parse(text.as_bytes()).ok());
+    number(earlier.get()).zip(number(text)).is_some_and(|(earlier, now)| earlier.has_value_of(&now))
 }
 
 impl Reject {
@@ -127,7 +134,8 @@ impl Reject {
         for (name, value) in row {
             let plain = |value: &RawValue| text(value).unwrap_or_else(|| value.get().to_owned());
             let is_same = |earlier: &RawValue| {
-                is_text && [plain(earlier), earlier.get().to_owned()].contains(&plain(&value)) && value.get() != "null"
+                let is_spelt_alike = [plain(earlier), earlier.get().to_owned()].contains(&plain(&value));
+                is_text && value.get() != "null" && (is_spelt_alike || is_respelt(earlier, &plain(&value)))
             };
             match (values.get(&name), self.shape.columns.get(&name)) {
                 // An export has the columns of all its rejects.

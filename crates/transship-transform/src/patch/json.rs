@@ -176,7 +176,7 @@ impl Json {
     }
 
     /// Like `==`, but `1.0` is `1` too.
-    pub(super) fn has_value_of(&self, other: &Self) -> bool {
+    pub fn has_value_of(&self, other: &Self) -> bool {
         let digits = |text: &str| {
             let mantissa = text.split(['e', 'E']).next().unwrap_or_default();
             mantissa.replace(['-', '.'], "").trim_matches('0').to_owned()

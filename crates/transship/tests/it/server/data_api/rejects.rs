@@ -97,11 +97,6 @@ fn a_file_comes_back_as_it_went_and_overwrites_nobody() {
     let sandbox = project(STEP);
     let server = serve(&sandbox);
     let download = |format: &str| server.get(&format!("{E}/rejects/file?format={format}"));
-    check_each(["xlsx", "csv", "jsonl"].map(|format| (format, ())), |format, ()| {
-        let taken = upload(&server, download(format).bytes).ok();
-        assert_eq!((taken["ids"].as_array().unwrap().len(), &taken["mended"]), (6, &json!(0)));
-    });
-
     let (file, ids) = (download("csv").text(), each(&listed(&server, ""), "/id"));
     mend(&server.account("second", "operator", &[]), &ids[2], 0, json!({"n": "6"})).ok();
     upload(&server, file.replace(",five,", ",5,")).fails(409, &["second has mended"]);
@@ -117,6 +112,19 @@ fn a_file_comes_back_as_it_went_and_overwrites_nobody() {
     }
     sandbox.run("transship rejects retry").fails(3, &[]);
     assert_eq!(sandbox.read("out.csv"), "id,n,zip\n1,5,0042\n2,50,0043\n4,6,0045\n7,7,0048\n");
+}
+
+#[test]
+fn no_format_changes_a_value_that_nobody_has_touched() {
+    let sandbox = project("{from: t.jsonl, to: out.jsonl, on_error: reject, checks: [n > 0]}");
+    let first = r#"{"n":0,"long":123456789012345678901234,"d":1.50,"o":{"a":[2.0]},"e":"","m":"12","s":" a\r\nb ","_mended":3}"#;
+    sandbox.write("t.jsonl", format!("{first}\n{{\"n\":0,\"d\":2.125,\"m\":12}}\nnot JSON\n"));
+    sandbox.run("transship run").fails(3, &[]);
+    let server = Server::start(&sandbox);
+    check_each(["xlsx", "csv", "jsonl"].map(|format| (format, ())), |format, ()| {
+        let file = server.get(&format!("{E}/rejects/file?format={format}")).bytes;
+        assert_eq!(upload(&server, file).ok(), json!({"ids": [1, 2, 3], "mended": 0}));
+    });
 }
 
 #[test]
