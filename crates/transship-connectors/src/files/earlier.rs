@@ -81,7 +81,8 @@ fn has_rows(file: &DataFile, output: &Output, mode: Option<Mode>) -> bool {
 /// The key columns, in lower case, whose values are not all of one kind as transship spells it.
 /// New keys match theirs only if they arrive as they were written.
 fn text_keys(listing: &Listing, output: &Output, key: &[String]) -> Result<Vec<String>> {
-    let is_ours = listing.files.iter().all(|file| file.written.is_some());
+    let filled = || listing.files.iter().filter(|file| file.input.bytes.size() > 0);
+    let is_ours = filled().all(|file| file.written.is_some());
     let is_known =
         |name: &&String| is_ours && listing.manifest.key_kinds.keys().any(|known| known.eq_ignore_ascii_case(name));
     let key: Vec<String> = key.iter().filter(|name| !is_known(name)).cloned().collect();
@@ -101,7 +102,7 @@ fn text_keys(listing: &Listing, output: &Output, key: &[String]) -> Result<Vec<S
         // Further rows can change nothing.
         if kinds.iter().all(Vec::is_empty) { Err(Error::cancelled()) } else { Ok(()) }
     };
-    let mut files = listing.files.iter().filter(|_| !key.is_empty());
+    let mut files = filled().filter(|_| !key.is_empty());
     match files.try_for_each(|file| scan(file, output, Some(&key), &mut narrow)) {
         Err(error) if error.kind() != Kind::Cancelled => return Err(error),
         _ => {}
@@ -129,21 +130,18 @@ pub fn describe(listing: &Listing, output: &Output, target: &Target) -> Result<O
             Error::usage(format!("rows cannot be merged into {} files", output.format)).hint("use `--mode append`")
         );
     }
-    let mut filled = Listing {
-        files: listing.files.iter().filter(|file| file.input.bytes.size() > 0).cloned().collect(),
-        ..listing.clone()
-    };
-    let Some(first) = filled.files.first() else { return Ok(None) };
+    let filled = || listing.files.iter().filter(|file| file.input.bytes.size() > 0);
+    let Some(first) = filled().next() else { return Ok(None) };
     let mut existing = Existing {
         schema: None,
-        has_rows: filled.files.iter().any(|file| has_rows(file, output, mode)),
+        has_rows: filled().any(|file| has_rows(file, output, mode)),
         key: listing.manifest.key.clone(),
         partition_by: Vec::new(),
     };
     if !keeps_rows(mode) {
         return Ok(Some(existing));
     }
-    if let Some(other) = filled.files.iter().find(|file| file.input.format.syntax != output.format.syntax) {
+    if let Some(other) = filled().find(|file| file.input.format.syntax != output.format.syntax) {
         let error =
             Error::usage(format!("{} is not in the format that is to be added, {}", other.input.name, output.format));
         return Err(error.hint(format!("use `--format {}`, or `--mode replace`", other.input.format)));
@@ -152,13 +150,15 @@ pub fn describe(listing: &Listing, output: &Output, target: &Target) -> Result<O
     if names_columns(output) {
         let is_text_merge = mode == Some(Mode::Merge) && !output.format.syntax.is_typed();
         let key = if target.key.is_empty() { &existing.key } else { &target.key };
-        let text_keys = if is_text_merge { text_keys(&filled, output, key)? } else { Vec::new() };
+        let text_keys = if is_text_merge { text_keys(listing, output, key)? } else { Vec::new() };
         // One file can stand for all with the same columns. A JSON row has keys of its own.
         let mut known = HashSet::new();
-        filled.files.retain(|file| {
+        let typical = filled().filter(|file| {
             let written = file.written.as_ref().filter(|_| output.format.syntax.nested() != Nested::Json);
             written.is_none_or(|written| known.insert((written.columns.clone(), file.partitions.len())))
         });
+        let (is_ours, manifest, base) = (listing.is_ours, listing.manifest.clone(), listing.base.clone());
+        let filled = Listing { files: typical.cloned().collect(), is_ours, manifest, base, ..Listing::default() };
         let field = |field: &Arc<Field>| match output.format.syntax {
             Syntax::Parquet | Syntax::Avro => field.as_ref().clone().with_nullable(true),
             _ if text_keys.contains(&field.name().to_lowercase()) => tag::text(field.name()),

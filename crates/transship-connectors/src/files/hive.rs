@@ -77,5 +77,9 @@ pub fn refuse_unregistrable<'a>(files: impl Iterator<Item = &'a Path>) -> Result
 /// The partitions that a file's folders name.
 pub fn partitions(relative: &Path) -> Vec<Partition> {
     let folders = relative.parent().into_iter().flatten().filter_map(|folder| folder.to_str()?.split_once('='));
-    folders.map(|(column, value)| (unescape(column), (value != NULL).then(|| unescape(value)))).collect()
+    let mut partitions: Vec<Partition> =
+        folders.map(|(column, value)| (unescape(column), (value != NULL).then(|| unescape(value)))).collect();
+    // Each of very many files has these.
+    partitions.shrink_to_fit();
+    partitions
 }

@@ -171,18 +171,18 @@ impl Listing {
     /// `manifest` must be the latest.
     pub fn of_commit(folder: &StreamFolder, manifest: Manifest, stated: Option<Format>) -> Result<Self> {
         // The staged files first, since they move from there.
-        let mut found: BTreeMap<PathBuf, (Location, Stat)> = folder.unpublished(&manifest)?.into_iter().collect();
+        let staged = folder.unpublished(&manifest)?.into_iter().map(|(relative, (at, stat))| (relative, (Some(at), stat)));
+        let mut found: BTreeMap<PathBuf, (Option<Location>, Stat)> = staged.collect();
         let removed: HashSet<&PathBuf> = manifest.removed.iter().filter(|_| manifest.is_pending).collect();
         for (relative, stat) in folder.at.storage.walk(&folder.at.path, &is_visible)? {
             if !removed.contains(&relative) {
-                let at = folder.at.join(&relative);
-                found.insert(relative, (at, stat));
+                found.insert(relative, (None, stat));
             }
         }
         let written: HashMap<&PathBuf, &Written> = manifest.files.iter().map(|file| (&file.path, file)).collect();
         if folder.is_sealed() {
-            if let Some((at, _)) = found.values().next().filter(|_| manifest.number == 0) {
-                return Err(altered("the manifest is missing", at));
+            if let Some(relative) = found.keys().next().filter(|_| manifest.number == 0) {
+                return Err(altered("the manifest is missing", &folder.at.join(relative)));
             }
             found.retain(|relative, _| written.contains_key(relative));
             let is_whole = |file: &&Written| found.get(&file.path).is_some_and(|(_, stat)| stat.size == file.bytes);
@@ -192,7 +192,10 @@ impl Listing {
         }
         let is_ours = found.keys().all(|relative| written.contains_key(relative));
         let mut listing = Self { is_ours, base: Some(folder.at.clone()), ..Self::default() };
-        found.into_iter().for_each(|(relative, (at, stat))| listing.add(&at, stat, &relative, stated));
+        listing.files.reserve_exact(found.len());
+        for (relative, (staged, stat)) in found {
+            listing.add(&staged.unwrap_or_else(|| folder.at.join(&relative)), stat, &relative, stated);
+        }
         for file in &mut listing.files {
             if let Some(written) = written.get(&file.relative).filter(|written| written.bytes == file.size()) {
                 (file.key, file.written) = (folder.key(&written.fence, &written.staged)?, Some((*written).clone()));

@@ -1,12 +1,13 @@
 //! Works out which files a commit adds and removes, and writes again those that a merge, a wider type or a fold affects.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
+use std::sync::Arc;
 
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::{Schema, SchemaRef};
 use transship_core::{ColumnType, Error, Load, Mode, Result, Staged, id, tag};
-use transship_formats::Output;
+use transship_formats::{Format, Output};
 
 use super::manifest::{REMEMBERED_COMMITS, part_name};
 use super::stage::{self, Receipt};
@@ -91,38 +92,35 @@ impl Change<'_> {
         }
         Ok(())
     }
+}
 
-    /// The staged files that have rows, each with its rows' places in the source.
-    fn staged(&self, parts: &[Staged]) -> Result<Vec<Merged>> {
-        let (mut files, stage) = (Vec::new(), self.folder.stage(&self.load.fence.0));
-        let found: BTreeMap<_, _> =
-            stage.children()?.into_iter().filter_map(|(name, stat)| Some((name, stat?))).collect();
-        let find = |name: &str| {
-            let lost = || Error::system(format!("a staged file in {stage} has gone")).hint("run the command again");
-            found.get(Path::new(name)).cloned().ok_or_else(lost)
-        };
-        for staged in parts {
-            let Some(first) = staged.files.first() else { continue };
-            let (ages, mut before) = (stage::ages_name(&first.parse::<Receipt>()?.name), 0);
-            let ages = found.get(Path::new(&ages)).map(|stat| stage.storage.open(&stage.path.join(&ages), stat));
-            for receipt in &staged.files {
-                let Receipt { rows, name, folder } = receipt.parse()?;
-                if rows > 0 {
-                    let mut file = DataFile::new(
-                        &stage.join(&name),
-                        find(&name)?,
-                        &Path::new(&folder).join(&name),
-                        self.output.format,
-                    );
-                    file.key = self.folder.key(&self.load.fence.0, &name)?;
-                    file.written = Some(self.written(name, file.size(), vec![(self.manifest.number, rows)]));
-                    files.push(Merged { file, is_earlier: false, ages: ages.clone().map(|ages| (ages, before)) });
-                }
-                before += rows;
+/// Visits the staged files that have rows, each with its rows' places in the source. `blank` is what they all share.
+fn each_staged(
+    (folder, format): (&StreamFolder, Format),
+    (blank, commit): (&Written, u64),
+    parts: &[Staged],
+    mut visit: impl FnMut(Merged),
+) -> Result<()> {
+    let stage = folder.stage(&blank.fence);
+    let mut found: HashMap<_, _> = stage.children()?.into_iter().filter_map(|(name, stat)| Some((name, stat?))).collect();
+    let lost = || Error::system(format!("a staged file in {stage} has gone")).hint("run the command again");
+    for staged in parts {
+        let Some(first) = staged.files.first() else { continue };
+        let (ages, mut before) = (stage::ages_name(&first.parse::<Receipt>()?.name), 0);
+        let ages = found.get(Path::new(&ages)).map(|stat| stage.storage.open(&stage.path.join(&ages), stat));
+        for receipt in &staged.files {
+            let Receipt { rows, name, folder: partition } = receipt.parse()?;
+            if rows > 0 {
+                let stat = found.remove(Path::new(&name)).ok_or_else(lost)?;
+                let mut file = DataFile::new(&stage.join(&name), stat, &Path::new(&partition).join(&name), format);
+                file.key = folder.key(&blank.fence, &name)?;
+                file.written = Some(Written { staged: name, bytes: file.size(), runs: vec![(commit, rows)], ..blank.clone() });
+                visit(Merged { file, is_earlier: false, ages: ages.clone().map(|ages| (ages, before)) });
             }
+            before += rows;
         }
-        Ok(files)
     }
+    Ok(())
 }
 
 fn changes_a_type(load: &Load) -> bool {
@@ -185,49 +183,60 @@ pub fn plan(
                 && (file.size() == 0 || !load.existing.as_ref().is_some_and(|existing| existing.has_rows)))
     };
     let removed = kept.extract_if(.., is_spent).map(|file| file.relative).collect();
+    kept.shrink_to_fit();
+    // There may be 100,000 files, so what is known of them is moved and never copied.
+    let mut last = Manifest { removed: Vec::new(), ..Arc::unwrap_or_clone(last) };
+    let mut files = Vec::from_iter(std::mem::take(&mut last.files).into_iter().filter(|_| !kept.is_empty()));
+    files.shrink_to_fit();
     let manifest = Manifest { removed, ..successor(&last, load, &kept, output)? };
     let schema = earlier::file_schema(load, output);
     let mut change = Change { folder, load, output, schema, manifest, added: Vec::new() };
 
-    let earlier = kept.iter().map(|file| Merged { file: file.clone(), is_earlier: true, ages: None });
-    let all: Vec<Merged> = earlier.chain(change.staged(parts)?).collect();
-    let survivors = match load.is(Mode::Merge) && new_rows > 0 {
-        true => merge::survivors(&all, load, new_rows, output, &(context.spools)())?,
-        false => Vec::new(),
-    };
-    let rows = |index: usize| {
-        (&all[index].file, survivors.get(index).filter(|survives| survives.count_set_bits() < survives.len()))
-    };
     // Without a header, nothing lines up the columns of two files.
     let may_fold = new_rows > 0 && earlier::names_columns(output);
     let mut groups = if may_fold { compact::groups(&kept, file_bytes) } else { Vec::new() };
+    let (count, merges) = (kept.len(), load.is(Mode::Merge) && new_rows > 0);
+    let mut all: Vec<Merged> = kept.into_iter().map(|file| Merged { file, is_earlier: true, ages: None }).collect();
+    let (blank, number) = (change.written(String::new(), 0, Vec::new()), change.manifest.number);
+    let mut survivors = Vec::new();
+    if merges {
+        all.reserve_exact(parts.iter().map(|part| part.files.len()).sum());
+        each_staged((folder, output.format), (&blank, number), parts, |file| all.push(file))?;
+        survivors = merge::survivors(&all, load, new_rows, output, &(context.spools)())?;
+    }
+    let rows = |index: usize| {
+        (&all[index].file, survivors.get(index).filter(|survives| survives.count_set_bits() < survives.len()))
+    };
     let (folded, widens): (HashSet<usize>, _) =
         (groups.iter().flatten().copied().collect(), output.format.syntax.is_typed() && changes_a_type(load));
     let is_affected = |index: &usize| !folded.contains(index) && (widens || rows(*index).1.is_some());
-    groups.extend((0..kept.len()).filter(is_affected).map(|index| vec![index]));
+    groups.extend((0..count).filter(is_affected).map(|index| vec![index]));
     groups.sort();
     for group in groups {
         change.write_again(&group.iter().map(|index| rows(*index)).collect::<Vec<_>>())?;
-        change.manifest.removed.extend(group.iter().map(|index| kept[*index].relative.clone()));
+        change.manifest.removed.extend(group.iter().map(|index| all[*index].file.relative.clone()));
     }
-    for (file, survives) in (kept.len()..all.len()).map(rows) {
+    for (file, survives) in (count..all.len()).map(rows) {
         match file.written.clone().filter(|_| survives.is_none()) {
             Some(written) => change.add(written, file.partition_folder()),
             None => change.write_again(&[(file, survives)])?,
         }
     }
-    let removed: HashSet<_> = change.manifest.removed.iter().collect();
-    if kept.iter().all(|file| removed.contains(&file.relative))
-        && change.added.is_empty()
-        && !load.schema.fields().is_empty()
-    {
+    all.truncate(count);
+    let mut staying: HashSet<_> = all.into_iter().map(|own| own.file.relative).collect();
+    change.manifest.removed.iter().for_each(|path| _ = staying.remove(path));
+    if !merges {
+        each_staged((folder, output.format), (&blank, number), parts, |Merged { mut file, .. }| {
+            file.written.take().into_iter().for_each(|written| change.add(written, file.partition_folder()));
+        })?;
+    }
+    if staying.is_empty() && change.added.is_empty() && !load.schema.fields().is_empty() {
         change.schema = earlier::file_schema(&Load { partition_by: Vec::new(), ..load.clone() }, output);
         let bytes = folder.create(&load.fence.0, "empty.part", output, &change.schema)?.finish()?;
         change.add(change.written("empty.part".to_owned(), bytes, Vec::new()), Path::new(""));
     }
     let Change { manifest, added, .. } = change;
-    let gone: HashSet<_> = manifest.removed.iter().collect();
-    let staying: HashSet<_> = kept.iter().map(|file| &file.relative).filter(|path| !gone.contains(path)).collect();
-    let files = last.files.iter().filter(|file| staying.contains(&file.path)).cloned().chain(added).collect();
+    files.retain(|file| staying.contains(&file.path));
+    files.extend(added);
     Ok(Manifest { files, ..manifest })
 }

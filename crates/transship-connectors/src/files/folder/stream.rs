@@ -1,6 +1,6 @@
 //! One stream's folder, and the writes by which a commit is fenced, decided and published there.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use arrow_schema::SchemaRef;
@@ -209,6 +209,7 @@ impl StreamFolder {
             fault::pass(Point::FilePublished);
             Ok(())
         })?;
-        Ok(manifest.added().map(|file| &file.path).chain(&manifest.removed).flat_map(|path| folders(path)).collect())
+        let changed: HashSet<&Path> = manifest.changed_folders().flat_map(Path::ancestors).collect();
+        Ok(changed.into_iter().map(|relative| self.at.path.join(relative)).collect())
     }
 }
