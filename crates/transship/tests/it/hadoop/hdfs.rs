@@ -148,3 +148,10 @@ fn files_in_an_encryption_zone_are_encrypted_as_hadoop_does_it() {
     let raw = both.strip_prefix(&sandbox.read("t.csv")).unwrap();
     assert!(raw.len() > 500_000 && !raw.contains("in the clear"));
 }
+
+#[cfg(all(feature = "cluster", debug_assertions))]
+#[test]
+#[ignore = "needs Hadoop"]
+fn executors_stage_each_part_once() {
+    crate::cluster::engine::assert_a_part_counts_once(System::Hdfs(None));
+}

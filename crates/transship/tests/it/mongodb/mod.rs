@@ -38,3 +38,10 @@ mod kill {
         check_changed_input(MongoDb);
     }
 }
+
+#[cfg(all(feature = "cluster", debug_assertions))]
+#[test]
+#[ignore = "needs MongoDB"]
+fn executors_stage_each_part_once() {
+    crate::cluster::engine::assert_a_part_counts_once(System::MongoDb);
+}

@@ -38,3 +38,10 @@ fn a_killed_load_resumes_at_its_unfinished_ranges() {
     ));
     crate::resuming::check(&sandbox.with("FROM", database.url()), |sql| drop(database.query(sql)));
 }
+
+#[cfg(all(feature = "cluster", debug_assertions))]
+#[test]
+#[ignore = "needs MariaDB"]
+fn executors_stage_each_part_once() {
+    crate::cluster::engine::assert_a_part_counts_once(System::MySql);
+}
