@@ -171,7 +171,8 @@ impl Listing {
     /// `manifest` must be the latest.
     pub fn of_commit(folder: &StreamFolder, manifest: Manifest, stated: Option<Format>) -> Result<Self> {
         // The staged files first, since they move from there.
-        let staged = folder.unpublished(&manifest)?.into_iter().map(|(relative, (at, stat))| (relative, (Some(at), stat)));
+        let staged =
+            folder.unpublished(&manifest)?.into_iter().map(|(relative, (at, stat))| (relative, (Some(at), stat)));
         let mut found: BTreeMap<PathBuf, (Option<Location>, Stat)> = staged.collect();
         let removed: HashSet<&PathBuf> = manifest.removed.iter().filter(|_| manifest.is_pending).collect();
         for (relative, stat) in folder.at.storage.walk(&folder.at.path, &is_visible)? {

@@ -102,7 +102,8 @@ fn each_staged(
     mut visit: impl FnMut(Merged),
 ) -> Result<()> {
     let stage = folder.stage(&blank.fence);
-    let mut found: HashMap<_, _> = stage.children()?.into_iter().filter_map(|(name, stat)| Some((name, stat?))).collect();
+    let mut found: HashMap<_, _> =
+        stage.children()?.into_iter().filter_map(|(name, stat)| Some((name, stat?))).collect();
     let lost = || Error::system(format!("a staged file in {stage} has gone")).hint("run the command again");
     for staged in parts {
         let Some(first) = staged.files.first() else { continue };
@@ -114,7 +115,8 @@ fn each_staged(
                 let stat = found.remove(Path::new(&name)).ok_or_else(lost)?;
                 let mut file = DataFile::new(&stage.join(&name), stat, &Path::new(&partition).join(&name), format);
                 file.key = folder.key(&blank.fence, &name)?;
-                file.written = Some(Written { staged: name, bytes: file.size(), runs: vec![(commit, rows)], ..blank.clone() });
+                file.written =
+                    Some(Written { staged: name, bytes: file.size(), runs: vec![(commit, rows)], ..blank.clone() });
                 visit(Merged { file, is_earlier: false, ages: ages.clone().map(|ages| (ages, before)) });
             }
             before += rows;

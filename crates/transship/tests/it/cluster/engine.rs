@@ -122,7 +122,8 @@ fn types_settle_across_executors() {
     assert_eq!(twins.rows("wider/").len(), ROWS + 1);
 
     // Quoted line ends make the guessed start of a split wrong.
-    let quoted = table(|id| if id == ROWS / 2 - 200 { format!("\"{}\"", "1,2,3,4\n".repeat(40_000)) } else { "x".into() });
+    let quoted =
+        table(|id| if id == ROWS / 2 - 200 { format!("\"{}\"", "1,2,3,4\n".repeat(40_000)) } else { "x".into() });
     assert_eq!(twins.write("in.csv", &quoted).agree("copy in.csv quoted/")["streams"][0]["written"], ROWS);
 
     let report = twins.write("in.csv", &plain().replace("\n9000,", "\n,,,\n9000,")).agree("copy in.csv blank/");
@@ -140,7 +141,8 @@ fn the_earliest_error_is_reported_and_rejects_keep_their_lines() {
     assert_eq!((&report["error"]["at"]["source"], &report["error"]["at"]["line"]), (&"in.csv".into(), &5902.into()));
     assert!(!twins.0[1].path("out").exists());
 
-    let step = "{from: in.csv, to: out/, on_error: reject, columns: {code: integer}, checks: ['code >= 0', 'unique(id)']}";
+    let step =
+        "{from: in.csv, to: out/, on_error: reject, columns: {code: integer}, checks: ['code >= 0', 'unique(id)']}";
     twins.write("transship.yaml", &format!("pipelines: {{p: {{steps: {{s: {step}}}}}}}"));
     twins.0.iter().for_each(|own| _ = own.write("in.csv", own.read("in.csv") + "7,7,R1,again\n"));
     assert_eq!(twins.agree("run")["streams"][0]["rejected"], 4);
@@ -170,7 +172,8 @@ fn merges_cursors_and_child_tables_hold() {
     }
     assert_eq!(twins.rows("log/").len(), ROWS + 2);
 
-    let order = |id: usize| format!("{{\"id\":{id},\"note\":\"{}\",\"items\":[{}]}}\n", "n".repeat(190), ["", "1,2"][id % 2]);
+    let order =
+        |id: usize| format!("{{\"id\":{id},\"note\":\"{}\",\"items\":[{}]}}\n", "n".repeat(190), ["", "1,2"][id % 2]);
     twins.write("orders.jsonl", &(0..ROWS).map(order).collect::<String>());
     for _ in 0..2 {
         let report = twins.agree("copy orders.jsonl nested/ --mode merge --key id --set nested=tables");
@@ -196,7 +199,8 @@ pipelines:
 ";
     twins.write("transship.yaml", project).write("in.csv", &with_codes(&[(LATE, "Surname1")]));
     assert_eq!(twins.agree("run p")["streams"][1]["protection"]["columns"]["code"], "token");
-    let tokens = twins.print("transship copy out/ - --format csv --sql 'select count(distinct code) from \"in\"' | tail -1");
+    let tokens =
+        twins.print("transship copy out/ - --format csv --sql 'select count(distinct code) from \"in\"' | tail -1");
     assert_eq!(tokens, ["101"]);
     let report = twins.agree("run typo");
     assert!(report["status"] == "failed" && !report.to_string().contains("Surname1"), "{report}");
@@ -220,10 +224,16 @@ pub fn assert_a_part_counts_once(system: System) {
             "--set to.endpoint=$AWS_ENDPOINT_URL --set to.access_key_id=$AWS_ACCESS_KEY_ID \
              --set to.secret_access_key=$AWS_SECRET_ACCESS_KEY"
         });
-        let copy = format!("transship copy t.csv \"$TO\" --mode {mode} --key id --select id,code {secrets} --cluster {}", cluster.url);
+        let copy = format!(
+            "transship copy t.csv \"$TO\" --mode {mode} --key id --select id,code {secrets} --cluster {}",
+            cluster.url
+        );
         place.sandbox.write("t.csv", &rows).run(&format!("TRANSSHIP_KEY={KEY} {copy}")).succeeds();
         cluster.executors[0].logs("aborted at PartStaged", 1);
-        assert_same(&place.rows("t"), &crate::support::sorted((0..ROWS).map(|id| format!("{id}|{}", id % 100)).collect()));
+        assert_same(
+            &place.rows("t"),
+            &crate::support::sorted((0..ROWS).map(|id| format!("{id}|{}", id % 100)).collect()),
+        );
         assert_eq!(place.leftovers(&["t"]), [""; 0]);
     }
 }
@@ -273,8 +283,10 @@ fn a_table_goes_to_a_bucket_by_its_cursor() {
     let ((from, _), bucket) = (Database::prepared(ORDERS), Bucket::new());
     // The executors have these in their own environments, and need no master key.
     let variables = bucket.admit(Sandbox::new().with("DB", from.url())).command("");
-    let variables: Vec<_> = variables.get_envs().filter(|(name, _)| *name == "DB" || name.to_string_lossy().starts_with("AWS")).collect();
-    let cluster = Cluster::with(2, |_, command| _ = command.envs(variables.iter().map(|(name, own)| (name, own.unwrap()))));
+    let variables: Vec<_> =
+        variables.get_envs().filter(|(name, _)| *name == "DB" || name.to_string_lossy().starts_with("AWS")).collect();
+    let cluster =
+        Cluster::with(2, |_, command| _ = command.envs(variables.iter().map(|(name, own)| (name, own.unwrap()))));
     let sandbox = bucket.admit(cluster.sandbox().with("DB", from.url()));
     let copy = || sandbox.copy("'${env:DB}' $S3/ --cursor id --cluster $CLUSTER --json").report();
     assert_eq!(copy()["streams"][0]["written"], 40_000);
