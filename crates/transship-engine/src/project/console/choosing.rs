@@ -66,7 +66,7 @@ pub struct MappingPage {
 impl Project {
     /// With the list of this name, or with all.
     fn with_mappings<T>(&self, list: Option<&str>, work: impl FnOnce(Mappings) -> Result<T>) -> Result<T> {
-        let (section, mut scope) = (&self.file.mappings, self.scope());
+        let section = &self.file.mappings;
         if let Some(name) = list.filter(|name| !section.lists.contains_key(*name)) {
             let known: Vec<&String> = section.lists.keys().collect();
             return Err(Error::absent(format!("there is no list {name:?}")).hint(names::suggest(name, &known)));
@@ -74,15 +74,14 @@ impl Project {
         if section.lists.is_empty() && section.flags.is_empty() {
             return Err(Error::absent("the project has no mappings"));
         }
-        let outcome = self.mappings_with(|name| list.is_none_or(|list| list == name), &mut scope).and_then(work);
-        outcome.map_err(|error| error.rewritten(|text| scope.mask(text)))
+        self.with_workbook(|name| list.is_none_or(|list| list == name), work)
     }
 
-    fn with_flags<T>(&self, work: impl FnOnce(Mappings) -> Result<T>) -> Result<T> {
-        let mut scope = self.scope();
-        self.mappings_with(|_| false, &mut scope)
-            .and_then(work)
-            .map_err(|error| error.rewritten(|text| scope.mask(text)))
+    /// Its errors name the workbook as the project file does.
+    fn with_workbook<T>(&self, is_used: impl Fn(&str) -> bool, work: impl FnOnce(Mappings) -> Result<T>) -> Result<T> {
+        let (mut scope, folder) = (self.scope(), self.file.folder.join("").display().to_string());
+        let outcome = self.mappings_with(is_used, &mut scope).and_then(work);
+        outcome.map_err(|error| error.rewritten(|text| scope.mask(text.strip_prefix(&folder).unwrap_or(text))))
     }
 
     pub fn flags(&self) -> Result<Vec<ListedFlag>> {
@@ -94,14 +93,14 @@ impl Project {
             let value = pinned.map_or(said, |node| from_node(node, &name, &[])).ok();
             ListedFlag { value, is_editable: pinned.is_none(), name }
         };
-        Ok(self.with_flags(|mappings| mappings.flags())?.into_iter().map(listed).collect())
+        Ok(self.with_workbook(|_| false, |mappings| mappings.flags())?.into_iter().map(listed).collect())
     }
 
     pub fn set_flag(&self, name: &str, is_set: bool) -> Result<()> {
         match (self.file.mappings.flags.contains_key(name), self.file.pinned.contains(name)) {
             (false, _) => Err(Error::absent(format!("there is no flag {name:?}"))),
             (_, true) => Err(Error::usage(format!("the project file sets {name} for this environment"))),
-            _ => self.with_flags(|mappings| mappings.set_flag(name, is_set)),
+            _ => self.with_workbook(|_| false, |mappings| mappings.set_flag(name, is_set)),
         }
     }
 

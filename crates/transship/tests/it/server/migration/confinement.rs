@@ -77,12 +77,17 @@ fn a_value_that_would_leave_its_place_is_refused_even_from_an_administrator() {
         enter(&server, json!({}), json!({"kept": place})).fails(422, &["the secret kept"]);
         set(&server, "from", place).fails(422, &[]);
     });
-    let names = ["..", "../private", "a/../../../private", "*", "{a,b}", ".transship", "", "a\\..\\b", "%2e%2e", file.as_str()];
+    let names =
+        ["..", "../private", "a/../../../private", "*", "{a,b}", ".transship", "", "a\\..\\b", "%2e%2e", file.as_str()];
     for name in ["own", "shared", "glued", "store", "path", "segment", "book", "archive", "as"] {
-        check_each(names.map(|value| (value, ())), |value, ()| { set(&server, name, value).fails(422, &[name]); });
+        check_each(names.map(|value| (value, ())), |value, ()| {
+            set(&server, name, value).fails(422, &[name]);
+        });
     }
     let closed = "rooted beside passfile driver ca conf key site pip argument file command blobs table chosen";
-    check_each(closed.split(' ').map(|name| (name, ())), |name, ()| { set(&server, name, "plain").fails(422, &[name]); });
+    check_each(closed.split(' ').map(|name| (name, ())), |name, ()| {
+        set(&server, name, "plain").fails(422, &[name]);
+    });
     enter(&server, json!({}), json!({"certificate": "private.csv"})).fails(422, &["tls.cert_file"]);
     let others = [
         ("host", format!("{host}/x?")),
@@ -98,7 +103,9 @@ fn a_value_that_would_leave_its_place_is_refused_even_from_an_administrator() {
         ("source", format!("[{{\"path\": \"{file}\"}}]")),
         ("env", "../x".into()),
     ];
-    check_each(others, |name, value| { set(&server, name, &value).fails(422, &[name]); });
+    check_each(others, |name, value| {
+        set(&server, name, &value).fails(422, &[name]);
+    });
 
     let allowed = json!({
         "whole": format!("postgres://user:word@{host}/db?sslmode=require"),
@@ -115,7 +122,10 @@ fn a_value_that_would_leave_its_place_is_refused_even_from_an_administrator() {
         "as": "renamed",
     });
     let listed = enter(&server, allowed, json!({"kept": mock.url})).ok();
-    assert_eq!(["own", "conf", "pip"].map(|name| named(&listed["variables"], name)["is_editable"] == true), [true, false, false]);
+    assert_eq!(
+        ["own", "conf", "pip"].map(|name| named(&listed["variables"], name)["is_editable"] == true),
+        [true, false, false]
+    );
     assert!(mock.asked("/").is_empty());
 }
 
@@ -123,7 +133,8 @@ fn a_value_that_would_leave_its_place_is_refused_even_from_an_administrator() {
 fn the_bounds_hold_after_the_project_file_has_changed() {
     let sandbox = Sandbox::new();
     let project = |step: &str| format!("pipelines: {{p: {{steps: {{s: {{{step}, to: out.csv}}}}}}}}");
-    let server = serving(sandbox.write("private.csv", "a\n1\n").write("in/private.csv", "a\n1\n"), &project("from: t.csv"));
+    let server =
+        serving(sandbox.write("private.csv", "a\n1\n").write("in/private.csv", "a\n1\n"), &project("from: t.csv"));
     enter(&server, json!({"file": "private.csv", "program": "touch ran"}), json!({"file": "private.csv"})).ok();
     let steps = [
         ("from: '${var:file}'", "cannot be used for `url`"),

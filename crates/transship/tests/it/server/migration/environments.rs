@@ -67,7 +67,10 @@ fn names_are_plain_and_lists_are_the_callers() {
     server.delete("/api/environments/default?confirm=default").fails(409, &[]);
     let limited = server.account("limited", "administrator", &["acme"]);
     limited.post("/api/environments", json!({"name": "x"})).fails(403, &[]);
-    assert_eq!(limited.get("/api/environments").ok(), json!({"environments": [{"name": "acme", "is_added": true, "like": null}]}));
+    assert_eq!(
+        limited.get("/api/environments").ok(),
+        json!({"environments": [{"name": "acme", "is_added": true, "like": null}]})
+    );
     assert_eq!(server.get("/api/environments").ok()["environments"].as_array().unwrap().len(), 3);
     set(&server, "label", &"x".repeat(65_537)).fails(422, &["64 KiB"]);
     set(&server, "label", "a\0").fails(422, &["NUL"]);
@@ -96,7 +99,8 @@ pipelines:
         "header": "hidden-header",
         "hook": format!("{}/hidden-hook", old.url),
     });
-    let mut replies = enter(&server, variables, json!({"whole": format!("{}/hidden-secret", old.url)})).ok().to_string();
+    let mut replies =
+        enter(&server, variables, json!({"whole": format!("{}/hidden-secret", old.url)})).ok().to_string();
     let shown = named(&server.get(&format!("{ACME}/variables")).ok()["variables"], "url")["value"].clone();
     assert_eq!(shown, format!("http://user:***@{host}/?key=***"));
     // A form that sends it back changes nothing.
@@ -118,8 +122,10 @@ pipelines:
 
 #[test]
 fn a_test_of_a_connection_really_asks_it() {
-    let (sandbox, project) = (Sandbox::new(), PROJECT.replace("connections:", "connections:\n  absent: in/\n  there: t.csv"));
-    let old = Mock::new(|asked| if asked.header("authorization") == "Bearer right" { ok("[]") } else { status(401, "no") });
+    let (sandbox, project) =
+        (Sandbox::new(), PROJECT.replace("connections:", "connections:\n  absent: in/\n  there: t.csv"));
+    let old =
+        Mock::new(|asked| if asked.header("authorization") == "Bearer right" { ok("[]") } else { status(401, "no") });
     let server = serving(sandbox.write("t.csv", "id\n1\n"), &project);
     let test = |name: &str| server.post(&format!("{ACME}/connections/{name}/test"), json!({}));
     let fault = |name: &str| test(name).ok()["error"]["message"].as_str().unwrap_or_default().to_owned();

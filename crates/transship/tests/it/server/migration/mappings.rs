@@ -26,7 +26,8 @@ fn waiting(stages: &[&str]) -> (Sandbox, Server) {
 }
 
 fn edit(client: &Client, value: &str, to: Option<&str>, was: Option<&str>) -> Answer {
-    client.patch(&format!("{E}/mappings/stages"), json!({"changes": [{"source_value": value, "map_to": to, "was": was}]}))
+    client
+        .patch(&format!("{E}/mappings/stages"), json!({"changes": [{"source_value": value, "map_to": to, "was": was}]}))
 }
 
 fn upload(client: &Client, bytes: Vec<u8>) -> Answer {
@@ -51,7 +52,10 @@ fn a_list_is_paged_searched_and_edited_in_the_workbook_that_runs_use() {
     assert_eq!(overview["lists"], json!([{"name": "stages", "values": 4, "unmapped": 3, "error": null}]));
     let first = page("limit=2&unmapped=true");
     assert_eq!((values(&first), &first["matches"]), (vec![json!("Phone screen"), json!("<b>won</b>")], &json!(3)));
-    assert_eq!((&first["allowed"], &first["entries"][0]["suggestion"]), (&json!(["New", "Screen", "Hired"]), &json!("Screen")));
+    assert_eq!(
+        (&first["allowed"], &first["entries"][0]["suggestion"]),
+        (&json!(["New", "Screen", "Hired"]), &json!("Screen"))
+    );
     assert_eq!(values(&page(&format!("unmapped=true&after={}", first["next"]))), ["=1+1"]);
     assert_eq!(values(&page("search=WON")), ["<b>won</b>"]);
 
@@ -68,7 +72,10 @@ fn a_list_is_paged_searched_and_edited_in_the_workbook_that_runs_use() {
 
     server.put(&format!("{E}/flags/notes"), json!({"value": false})).ok();
     assert_eq!(rows(&sandbox, "flags")[1], "notes|no");
-    assert_eq!(server.get(&format!("{E}/flags")).ok()["flags"], json!([{"name": "notes", "value": false, "is_editable": true}]));
+    assert_eq!(
+        server.get(&format!("{E}/flags")).ok()["flags"],
+        json!([{"name": "notes", "value": false, "is_editable": true}])
+    );
     server.put(&format!("{E}/flags/other"), json!({"value": false})).fails(404, &[]);
     server.get(&format!("{E}/mappings/other")).fails(404, &[]);
 }
@@ -105,11 +112,16 @@ fn a_bad_upload_is_refused_and_changes_nothing() {
     let (sandbox, server) = waiting(&["a"]);
     let before = std::fs::read(sandbox.path(BOOK)).unwrap();
     let mut bomb = zip::ZipWriter::new_append(Cursor::new(before.clone())).unwrap();
-    bomb.start_file("xl/sharedStrings.xml", SimpleFileOptions::default().compression_level(Some(6))).unwrap();
-    (0..80).for_each(|_| bomb.write_all(&[b' '; 1 << 20]).unwrap());
+    bomb.start_file("xl/sharedStrings.xml", SimpleFileOptions::default()).unwrap();
+    bomb.write_all(&[b' '; 1 << 16]).unwrap();
+    let mut bomb = bomb.finish().unwrap().into_inner();
+    // The last entry of its directory now says that it unpacks to 1 GiB.
+    let entry = bomb.windows(4).rposition(|bytes| bytes == b"PK\x01\x02").unwrap();
+    bomb[entry + 24..entry + 28].copy_from_slice(&(1u32 << 30).to_le_bytes());
     sandbox.copy("in.csv other.xlsx");
-    upload(&server, bomb.finish().unwrap().into_inner()).fails(422, &["unpack"]);
-    upload(&server, std::fs::read(sandbox.path("other.xlsx")).unwrap()).fails(422, &["none of the mapping workbook's sheets"]);
+    upload(&server, bomb).fails(422, &["unpack"]);
+    upload(&server, std::fs::read(sandbox.path("other.xlsx")).unwrap())
+        .fails(422, &["none of the mapping workbook's sheets"]);
     for bytes in [Vec::new(), b"stage\na\n".to_vec(), before[..before.len() / 2].to_vec()] {
         upload(&server, bytes).fails(422, &["the uploaded workbook"]);
     }

@@ -32,7 +32,9 @@ fn set(client: &Client, name: &str, value: &str) -> Answer {
 }
 
 fn api() -> Mock {
-    Mock::new(|asked| ok(if asked.path().ends_with("token") { r#"{"access_token": "fetched"}"# } else { r#"[{"id": 1}]"# }))
+    Mock::new(|asked| {
+        ok(if asked.path().ends_with("token") { r#"{"access_token": "fetched"}"# } else { r#"[{"id": 1}]"# })
+    })
 }
 
 /// Starts a job, and gives it once it has ended with this status.

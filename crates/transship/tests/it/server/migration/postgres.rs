@@ -7,5 +7,5 @@ use crate::support::{Database, Sandbox};
 #[ignore = "needs PostgreSQL"]
 fn environments_are_kept_in_the_shared_state() {
     let database = Database::new();
-    an_environment_lives_and_is_erased(&Sandbox::new(), &format!("state: {}\n{PROJECT}", database.url));
+    an_environment_lives_and_is_erased(&Sandbox::new(), &format!("state: {}\n{PROJECT}", database.url()));
 }

@@ -30,7 +30,10 @@ fn an_operator_does_the_whole_migration() {
         let tested = operator.post(&format!("{E}/connections/{name}/test"), json!({})).ok();
         assert_eq!(tested["ok"], true, "{tested}");
     }
-    assert_eq!((&get("steps/trial/sample")["sample"], &get("steps/load/approval")["state"]), (&Value::Null, &json!("unexamined")));
+    assert_eq!(
+        (&get("steps/trial/sample")["sample"], &get("steps/load/approval")["state"]),
+        (&Value::Null, &json!("unexamined"))
+    );
     let open = get("mappings/stages?unmapped=true");
     let suggested = |entry: &Value| json!({"source_value": entry["source_value"], "map_to": entry["suggestion"]});
     assert_eq!(map(open["entries"].as_array().unwrap().iter().map(suggested).collect())["changed"], 3);
@@ -63,15 +66,24 @@ fn an_operator_does_the_whole_migration() {
     operator.post(&format!("{E}/steps/load/approval"), stale).fails(409, &["have changed"]);
     job("steps/load/approval", json!({"digest": get("steps/load/approval")["covers"]["digest"]}), "done");
     let given = get("steps/load/approval");
-    assert_eq!((&given["state"], &given["approved"]["by"], has("live")), (&json!("approved"), &json!("operator"), empty.clone()));
+    assert_eq!(
+        (&given["state"], &given["approved"]["by"], has("live")),
+        (&json!("approved"), &json!("operator"), empty.clone())
+    );
     run(json!({"steps": ["load"]}), "done");
     assert_eq!(has("live"), has("old"));
 
     operator.get(&format!("{E}/steps/load/report")).fails(404, &["not been verified"]);
     job("steps/load/verification", json!({}), "done");
     let verified = get("steps/load/verification")["verification"].take();
-    assert_eq!((&verified["agrees"], &named(&verified["streams"], "notes")["destination_rows"]), (&json!(true), &json!(200)));
-    assert_eq!(operator.get(&format!("{E}/steps/load/report")).text(), sandbox.read("reports/default-migrate-load.html"));
+    assert_eq!(
+        (&verified["agrees"], &named(&verified["streams"], "notes")["destination_rows"]),
+        (&json!(true), &json!(200))
+    );
+    assert_eq!(
+        operator.get(&format!("{E}/steps/load/report")).text(),
+        sandbox.read("reports/default-migrate-load.html")
+    );
     Editor::open("the report", Some(operator.get(&format!("{E}/steps/load/report?format=xlsx")).bytes)).unwrap();
     sandbox.write("reports/default-migrate-load.html", "another's");
     operator.get(&format!("{E}/steps/load/report")).fails(404, &["verify the step again"]);
@@ -79,7 +91,10 @@ fn an_operator_does_the_whole_migration() {
     operator.post(&format!("{E}/steps/shape/undo"), json!({"confirm": "shape"})).fails(422, &["no API"]);
     operator.post(&format!("{E}/steps/load/undo"), json!({"confirm": "yes"})).fails(422, &["type load"]);
     job("steps/load/undo", json!({"confirm": get("steps/load/undo")["confirm"]}), "done");
-    assert_eq!((has("live"), &get("steps/load/verification")["verification"]["is_undone"]), (empty.clone(), &json!(true)));
+    assert_eq!(
+        (has("live"), &get("steps/load/verification")["verification"]["is_undone"]),
+        (empty.clone(), &json!(true))
+    );
     assert_ne!(has("trial"), empty);
     assert_eq!(server.stop(), 0);
 }
