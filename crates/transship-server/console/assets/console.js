@@ -109,19 +109,28 @@ const filled = (path, form, reply) =>
     encodeURIComponent(fieldsIn(form).find((field) => field.name === name)?.value ?? pick(reply, name)),
   );
 
+/** @type {(path: string, request?: RequestInit) => Promise<{ response: Response, reply: any }>} */
+async function ask(path, request) {
+  const response = await fetch(path, request).catch(() => {
+    throw new Refusal({ message: "the server cannot be reached", hints: ["check your connection, and try again"] });
+  });
+  return { response, reply: await response.json().catch(() => null) };
+}
+
+/** Asked for each time, so that a form outlives its session. */
+async function csrfToken() {
+  if (!document.getElementById("page")) return "";
+  const { response, reply } = await ask("/api/session");
+  if (response.status !== 401) return reply?.csrf_token ?? "";
+  throw new Refusal({ message: "you have been signed out", hints: ["sign in again in another tab, and then try again here"] });
+}
+
 /** @type {(form: HTMLFormElement, operation: string) => Promise<unknown>} */
 async function call(form, operation) {
   const [method, path = ""] = operation.split(" ");
-  const headers = { "X-CSRF-Token": document.body.dataset.csrf ?? "" };
-  const request = { method, headers, body: method === "GET" ? null : bodyOf(form) };
-  const response = await fetch(filled(path, form), request).catch(() => {
-    throw new Refusal({ message: "the server cannot be reached", hints: ["check your connection, and try again"] });
-  });
-  const reply = await response.json().catch(() => null);
+  const body = bodyOf(form);
+  const { response, reply } = await ask(filled(path, form), { method, body, headers: { "X-CSRF-Token": await csrfToken() } });
   if (response.ok) return reply;
-  if (response.status === 401 && "csrf" in document.body.dataset) {
-    throw new Refusal({ message: "you have been signed out", hints: ["sign in again in another tab, and then reload this one"] });
-  }
   throw new Refusal(reply?.error ?? { message: `the server answered ${response.status} ${response.statusText}` });
 }
 
