@@ -332,7 +332,7 @@ impl Destination for PostgresDestination {
     fn release(&self, owner: &str) -> Result<()> {
         let default = self.table(&StreamName::plain(""))?.schema;
         self.schemas.lock().0.insert(default);
-        self.pool.shrink();
+        self.pool.shrink(1);
         self.with(|session| self.tidy(session, Some(owner)))
     }
 }

@@ -147,9 +147,9 @@ impl Pool {
         session.execute(&self.setup).map(|()| session)
     }
 
-    /// Closes every idle connection but one.
-    pub fn shrink(&self) {
-        self.idle.lock().truncate(1);
+    /// Closes the idle connections beyond so many.
+    pub fn shrink(&self, kept: usize) {
+        self.idle.lock().truncate(kept);
     }
 
     pub fn give_back(&self, session: Session) {

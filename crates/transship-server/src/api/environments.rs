@@ -92,7 +92,13 @@ async fn erase(environment: Environment, Query(Erasing { confirm }): Query<Erasi
         return Err(Problem::conflict("this environment holds the server's own records, so it cannot be erased here"));
     }
     require_typed(&confirm, &[environment.name()])?;
-    environment.around(Project::erase).await.map(|_| StatusCode::NO_CONTENT).map_err(|problem| {
+    let app = environment.app().clone();
+    let erased = environment.around(move |around| {
+        Project::erase(around)?;
+        let is_left = app.environments()?.iter().any(|name| name == around.environment);
+        if is_left { Ok(()) } else { app.state.withdraw(around.environment) }
+    });
+    erased.await.map(|()| StatusCode::NO_CONTENT).map_err(|problem| {
         let is_in_use = problem.message().starts_with("a command is running");
         if is_in_use { problem.with_status(StatusCode::CONFLICT) } else { problem }
     })

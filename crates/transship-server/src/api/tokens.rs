@@ -44,7 +44,7 @@ struct ApiTokens {
 async fn visible(app: &App, caller: &Caller) -> Reply<Vec<Credential>> {
     let mut tokens = app.with_state(|state| state.api_tokens()).await?;
     tokens.retain(|token| match token.owner.id == caller.credential.owner.id {
-        true => caller.grant().covers(&token.grant),
+        true => caller.csrf_token.is_some() || caller.grant().covers(&token.grant),
         false => caller.role() == Role::Administrator && caller.grant().covers(&token.owner.grant),
     });
     Ok(tokens)

@@ -93,7 +93,7 @@ impl Database {
     }
 
     pub fn postgres(connection: &Connection) -> Result<Self> {
-        Postgres::new(connection).map(|postgres| Self::Postgres(postgres.into()))
+        Postgres::shared(connection).map(Self::Postgres)
     }
 
     /// Whether instances on several machines may be using it.

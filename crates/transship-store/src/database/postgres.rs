@@ -1,18 +1,22 @@
 //! A state in PostgreSQL. Its tables are in the default schema, under names that are never streams.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::error::Error as StdError;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
 use futures_util::TryStreamExt;
 use futures_util::future::try_join_all;
+use parking_lot::Mutex;
 use rusqlite::types::Value;
+use sha2::{Digest, Sha256};
 use tokio_postgres::types::{FromSql, IsNull, ToSql, Type};
 use transship_connectors::Connection;
 use transship_connectors::postgres::{self, Pool, Session};
-use transship_core::{Error, Kind, Result};
+use transship_core::{Error, Kind, Result, Secret};
 
 use super::{Access, Link, Params, Row, translated};
 
@@ -36,6 +40,10 @@ const SNAPSHOT: &str = "begin isolation level repeatable read; set local idle_in
 /// How long a server that has answered before may be away, as for a restart.
 const PATIENCE: Duration = Duration::from_secs(15);
 const PIPELINED: usize = 1000;
+const IDLE_CONNECTIONS: usize = 8;
+
+/// Those in use, by a digest of their options.
+static IN_USE: Mutex<BTreeMap<Vec<u8>, Weak<Postgres>>> = Mutex::new(BTreeMap::new());
 
 pub struct Postgres {
     pool: Pool,
@@ -54,8 +62,23 @@ fn failed(error: Error) -> Error {
 }
 
 impl Postgres {
-    pub fn new(connection: &Connection) -> Result<Self> {
-        Ok(Self { pool: postgres::connections(connection, SETUP)?, has_answered: AtomicBool::new(false) })
+    /// A server opens the state several times for each request, and must not connect each time.
+    pub fn shared(connection: &Connection) -> Result<Arc<Self>> {
+        let options = (connection.url.expose(), connection.password.as_ref().map(Secret::expose), connection);
+        let mut in_use = IN_USE.lock();
+        let known = in_use.entry(Sha256::digest(format!("{options:?}")).to_vec()).or_default();
+        if let Some(postgres) = known.upgrade() {
+            return Ok(postgres);
+        }
+        let pool = postgres::connections(connection, SETUP)?;
+        let postgres = Arc::new(Self { pool, has_answered: AtomicBool::new(false) });
+        *known = Arc::downgrade(&postgres);
+        Ok(postgres)
+    }
+
+    fn give_back(&self, open: Open) {
+        self.pool.give_back(open.session);
+        self.pool.shrink(IDLE_CONNECTIONS);
     }
 
     /// Finds a connection on which `first` gets an answer.
@@ -83,7 +106,7 @@ impl Postgres {
 
     pub fn with<T>(&self, work: impl Fn(&dyn Link) -> Result<T>) -> Result<T> {
         let (open, result) = self.start(work)?;
-        self.pool.give_back(open.session);
+        self.give_back(open);
         Ok(result)
     }
 
@@ -93,7 +116,7 @@ impl Postgres {
         let (open, ()) = self.start(|link| link.script(begin))?;
         let result = work(&open)?;
         open.script("commit")?;
-        self.pool.give_back(open.session);
+        self.give_back(open);
         Ok(result)
     }
 }

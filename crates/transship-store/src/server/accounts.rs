@@ -134,6 +134,22 @@ impl ServerState {
         self.manage(manager, name, |link, account| delete(link, &account))
     }
 
+    /// Takes an environment from every account and token, so that nobody has a later one of the same name.
+    pub fn withdraw(&self, environment: &str) -> Result<()> {
+        self.in_turn(|link| {
+            for table in ["@accounts", "@credentials"] {
+                let query = format!("select id, role, environments from {table} where environments is not null");
+                let update = format!("update {table} set environments = ?2 where id = ?1");
+                for (id, mut grant) in link.rows(&query, &[], |row| Ok((row.get::<i64>(0)?, Grant::read(row, 1)?)))? {
+                    if grant.environments.as_mut().is_some_and(|names| names.remove(environment)) {
+                        link.execute(&update, params![id, grant.environments_json()])?;
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+
     /// Makes the account of an identity provider's `subject` have that grant. Without one, it is removed.
     pub fn admit(&self, subject: &str, name: &str, grant: Option<Grant>) -> Result<Option<Account>> {
         self.in_turn(|link| match (select(link, "a.subject = ?1", params![subject])?.pop(), grant) {

@@ -54,7 +54,9 @@ impl Grant {
     }
 
     pub fn covers(&self, other: &Self) -> bool {
-        other.within(self) == *other
+        // One that is left with no environment is no concern of those who have only some.
+        let is_nowhere = other.environments.as_ref().is_some_and(BTreeSet::is_empty);
+        other.within(self) == *other && (!is_nowhere || self.environments.is_none())
     }
 
     pub(super) fn environments_json(&self) -> Option<String> {

@@ -201,6 +201,22 @@ fn an_administrator_of_some_environments_stays_within_them() {
 }
 
 #[test]
+fn nobody_inherits_a_new_environment_with_an_erased_ones_name() {
+    let sandbox = customers();
+    let server = Server::start(&sandbox);
+    let add = || server.post("/api/environments", json!({"name": "pilot"})).ok();
+    add();
+    let former = server.account("former", "administrator", &["pilot"]);
+    let token = server.token(json!({"name": "of the pilot", "environments": ["acme", "pilot"]}));
+    server.delete("/api/environments/pilot?confirm=pilot").ok();
+    assert_eq!(server.get("/api/audit?limit=1").ok()["entries"][0]["action"], "Erases an environment");
+    add();
+    former.get("/api/environments/pilot").fails(403, &[]);
+    assert_eq!(rights(&token), json!(["administrator", ["acme"]]));
+    assert_eq!(token.get("/api/accounts").ok()["accounts"], json!([]));
+}
+
+#[test]
 fn the_last_administrator_stays() {
     let sandbox = customers();
     let server = Server::start(&sandbox);
@@ -265,6 +281,10 @@ mod postgres {
         assert_eq!(rights(&token), json!(["operator", ["acme"]]));
         one.patch("/api/accounts/person", json!({"environments": "all", "password": OTHER_PASSWORD})).ok();
         session.get("/api/session").fails(401, &[]);
+        let connections = || database.query("select sessions from pg_stat_database where datname = current_database()");
+        let before: u32 = connections()[0].parse().unwrap();
+        (0..30).for_each(|_| drop(token.get("/api/environments/acme/rejects").ok()));
+        assert!(connections()[0].parse::<u32>().unwrap() < before + 20, "requests share their connections");
         one.try_sign_in("per\0son", PASSWORD).fails(401, &[]);
         one.delete("/api/accounts/admin").fails(409, &["last administrator"]);
         one.delete("/api/accounts/person").ok();
