@@ -115,7 +115,8 @@ impl Progress {
         let steps = &mut *self.steps.lock();
         let Some((name, started)) = steps.running.take() else { return };
         let own = || streams.iter().filter(|stream| stream.step.as_ref() == Some(&name));
-        let rows = own().map(|stream| stream.read).reduce(|sum, read| sum + read).unwrap_or(self.rows.load(Relaxed));
+        let counted = self.rows.load(Relaxed).max(self.fetched_rows.load(Relaxed));
+        let rows = own().map(|stream| stream.read).reduce(|sum, read| sum + read).unwrap_or(counted);
         let (seconds, rejected) = (started.elapsed().as_secs_f64(), own().map(|stream| stream.rejected).sum::<u64>());
         let state = error.map_or(if rejected > 0 { StepState::Flagged } else { StepState::Done }, StepState::after);
         let awaited = |error: &Error| match error.message().starts_with(&format!("the step {name:?} needs")) {

@@ -80,6 +80,15 @@ impl Project {
         self.state.amend_run(run.id, &serde_json::to_string(&run).map_err(Error::system)?)
     }
 
+    /// Gives a run that will not come to its own end the figures that it has.
+    pub(super) fn note_cut_short(&self, id: i64, steps: Vec<StepFigures>) -> Result<()> {
+        let Some(run) = self.runs(Some(id))?.pop().filter(|run| run.status == "unfinished") else { return Ok(()) };
+        let sum = |count: fn(&StepFigures) -> u64| steps.iter().map(count).sum();
+        let (read, written, rejected) = (sum(|own| own.rows), sum(|own| own.written), sum(|own| own.rejected));
+        let run = PastRun { seconds: steps.iter().map(|own| own.seconds).sum(), read, written, rejected, steps, ..run };
+        self.state.amend_run(id, &serde_json::to_string(&run).map_err(Error::system)?)
+    }
+
     pub(super) fn note_approved(&self, pipeline: &str, step: &str) -> Result<()> {
         self.amend_step(pipeline, step, |step| step.waits_for = step.waits_for.and(Some(Awaited::Resume)))
     }

@@ -91,9 +91,17 @@ impl Try<'_> {
             // A state that is away for long fails the work itself.
             self.progress.stop.fetch_or(self.report().is_ok_and(|heard| heard == Heard::Stop), Relaxed);
             if self.progress.stop.load(Relaxed) && stopped.get_or_insert_with(Instant::now).elapsed() >= PATIENCE {
-                std::process::exit(self.conclude(Outcome::failed(Error::cancelled())).map_or(1, |()| 0));
+                std::process::exit(self.give_up().map_or(1, |()| 0));
             }
         }
+    }
+
+    fn give_up(&self) -> Result<()> {
+        self.progress.end_step(&[], Some(&Error::cancelled()));
+        if let Some(run) = self.project.job_record(self.held.0)?.run {
+            self.project.note_cut_short(run, self.progress.steps())?;
+        }
+        self.conclude(Outcome::failed(Error::cancelled()))
     }
 
     fn conclude(&self, Outcome { status, error, result }: Outcome) -> Result<()> {

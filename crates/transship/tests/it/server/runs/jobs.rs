@@ -182,6 +182,7 @@ fn an_apis_rows_count_as_its_pages_arrive_and_a_stop_is_no_failure() {
     let step = until(&server, &path_of(&job), |job| job["steps"][0]["rows"].as_u64() > Some(0))["steps"][0].take();
     assert_eq!((&step["slow_side"], &step["seconds_left"]), (&json!("source"), &json!(null)));
     assert_eq!(stop(&server, &job)["steps"][0]["state"], "stopped");
-    assert_eq!(each(&server.get(&format!("{E}/runs")).ok()["runs"], "status"), ["stopped"]);
+    let run = server.get(&format!("{E}/runs/1")).ok();
+    assert!(run["status"] == "stopped" && run["seconds"].as_f64() > Some(0.0), "{run}");
     assert_eq!(api.asked("/hook").len(), 0);
 }
