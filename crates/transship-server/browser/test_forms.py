@@ -37,9 +37,9 @@ def test_odd_values_are_mapped_exactly_and_outlive_a_session(console: Console) -
     other = page.context.request.post("/api/session", data={"name": "admin", "password": PASSWORD})
     assert other.ok
     button(page, "Save").click()
-    says(page, "5 of 5 values mapped")
+    # The next list that needs a choice takes its place.
+    says(page, "0 of 1 value mapped")
 
-    page.get_by_role("link", name="teams").click()
     button(page, "Upload").click()
     large = console.folder / "large.xlsx"
     large.write_bytes(bytes(33 << 20))

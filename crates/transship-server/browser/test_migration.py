@@ -89,8 +89,9 @@ def test_the_whole_migration(console: Console) -> None:
     expect(step(page, "load")).to_contain_text("Done")
     loaded = changes(console, "live")
     expect(step(page, "load")).to_contain_text(f"{loaded:,} rows")
+    console.look(page, "pipeline-loaded")
 
-    press(link(step(page, "load"), "Report"))
+    press(link(page, "Go to the report"))
     says(page, "No report yet")
     console.look(page, "report-empty")
     press(button(page, "Compare now"))

@@ -1,5 +1,6 @@
 """A new customer's settings, and a run that is followed, stopped and resumed."""
 
+import contextlib
 import json
 import threading
 from collections.abc import Iterator
@@ -51,6 +52,11 @@ class Orders(BaseHTTPRequestHandler):
         self.end_headers()
         rows = [{"id": page * 100 + row, "note": MARKUP} for row in range(100)]
         self.wfile.write(json.dumps(rows).encode() if is_known else MARKUP.encode())
+
+    def handle(self) -> None:
+        # A run that is stopped hangs up.
+        with contextlib.suppress(ConnectionError):
+            super().handle()
 
     def log_message(self, format: str, *args: object) -> None:
         pass
