@@ -68,6 +68,7 @@ pub use load::reconciliation::{Difference, Reconciliation};
 pub use load::undo::Undone;
 pub use load::verification::{ListedDifference, Verification};
 pub use progress::{Awaited, Progress, Side, StepFigures, StepState};
+pub use project::JobError;
 pub use project::{
     Checked, DEFAULT_ENVIRONMENT, Event, Explained, Listener, Needs, PastRun, Project, RunOptions, Surroundings,
     Tested, Tried, schema,

@@ -52,6 +52,7 @@ pub use event::{Event, Listener};
 pub use fixtures::Tested;
 pub(crate) use fixtures::entries;
 pub use history::PastRun;
+pub use jobs::JobError;
 pub use jobs::{Job, JobLine, crashed, interrupted};
 pub use loads::VerifyOptions;
 pub use needs::Needs;

@@ -65,6 +65,7 @@ impl Project {
     pub(super) fn step(&self, node: &Node, scope: &mut Scope) -> Result<Option<Resolved>> {
         let Some(composed) = self.file.compose(node, scope)? else { return Ok(None) };
         let mut step = settings::step(&composed, scope)?;
+        self.file.with_their_connections(&composed).iter().try_for_each(|own| scope.fill(own).map(drop))?;
         let left_out = turned_off::leave_out(&self.file, node, &mut step, scope)?;
         let mut place =
             |connection: &mut Connection| self.place(connection).map_err(|error| error.at(node.origin.clone()));

@@ -1,7 +1,6 @@
 //! An environment's connections.
 
-use transship_core::Error;
-use transship_engine::{ListedConnection, Project, Tried};
+use transship_engine::{JobError, ListedConnection, Project, Tried};
 
 use crate::prelude::*;
 
@@ -29,7 +28,7 @@ struct TestedConnection {
     /// How many it has, where that can be told.
     streams: Option<usize>,
     /// Why not.
-    error: Option<Error>,
+    error: Option<JobError>,
 }
 
 /// Tests a connection.
@@ -39,5 +38,5 @@ struct TestedConnection {
     responses((status = 200, description = "Whether it works", body = TestedConnection)))]
 async fn test(environment: Environment, Path((_env, name)): Path<(String, String)>) -> Reply<Json<TestedConnection>> {
     let Tried { name, streams, error } = environment.with(move |project| project.test_connection(&name)).await?;
-    Ok(Json(TestedConnection { name, ok: error.is_none(), streams, error }))
+    Ok(Json(TestedConnection { name, ok: error.is_none(), streams, error: error.as_ref().map(JobError::from) }))
 }

@@ -77,11 +77,10 @@ impl Project {
         self.with_workbook(|name| list.is_none_or(|list| list == name), work)
     }
 
-    /// Its errors name the workbook as the project file does.
     fn with_workbook<T>(&self, is_used: impl Fn(&str) -> bool, work: impl FnOnce(Mappings) -> Result<T>) -> Result<T> {
-        let (mut scope, folder) = (self.scope(), self.file.folder.join("").display().to_string());
+        let mut scope = self.scope();
         let outcome = self.mappings_with(is_used, &mut scope).and_then(work);
-        outcome.map_err(|error| error.rewritten(|text| scope.mask(text.strip_prefix(&folder).unwrap_or(text))))
+        outcome.map_err(|error| error.rewritten(|text| self.as_shown(text, &scope)))
     }
 
     pub fn flags(&self) -> Result<Vec<ListedFlag>> {

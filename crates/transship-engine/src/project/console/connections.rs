@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::Serialize;
-use transship_connectors::files::store_name;
+use transship_connectors::files::{self, store_name};
 use transship_connectors::http::{self, Http, Span};
 use transship_connectors::{Connection, Connector};
 use transship_core::{Error, Place, Result, names, parallel};
@@ -96,7 +96,12 @@ impl Project {
         if connection.target.is_some() && connection.tap.is_none() {
             return transship_connectors::find(&connection)?.destination(&connection, &context).map(|_| None);
         }
-        count_streams(&connection, &context, self.is_written(name))
+        let is_written = self.is_written(name);
+        // What is written to a folder need not be streams.
+        if is_written && connection.url.expose().ends_with('/') && files::check(&connection).is_ok() {
+            return files::locate(&connection, &context)?.names("").map(|_| None);
+        }
+        count_streams(&connection, &context, is_written)
     }
 
     /// Reaches a named connection with its credentials, and changes nothing there. A failure is in the answer.
@@ -107,7 +112,7 @@ impl Project {
         }
         let mut scope = self.scope();
         let outcome = parallel::guarded(|| self.reach(name, &mut scope));
-        let error = outcome.as_ref().err().map(|error| error.clone().rewritten(|text| scope.mask(text)));
+        let error = outcome.as_ref().err().map(|error| error.clone().rewritten(|text| self.as_shown(text, &scope)));
         Ok(Tried { name: name.to_owned(), streams: outcome.unwrap_or_default(), error })
     }
 }

@@ -68,6 +68,28 @@ pub(super) struct Group {
 }
 
 impl ProjectFile {
+    /// Each of a step's lookups and attachments that has references, laid over the connection that it asks. So its
+    /// credentials are judged with that connection's address.
+    pub(in crate::project) fn with_their_connections(&self, step: &Node) -> Vec<Node> {
+        let entries = |node: &Node, key: &str| node.get(key).and_then(|own| own.entries(key).ok()).unwrap_or_default();
+        let (step, mut all) = (self.with_files(step, 0).unwrap_or_default(), Vec::new());
+        let streams = entries(&step, "streams").into_values().filter_map(|stream| self.with_files(&stream, 0).ok());
+        for (owner, key) in
+            streams.chain([step.clone()]).flat_map(|own| [(own.clone(), "lookup"), (own, "attachments")])
+        {
+            for (column, mut own) in entries(&owner, key) {
+                own.take("to");
+                let shared = entries(&step, key).get(&column).and_then(|shared| shared.get("from").cloned());
+                let from = own.take("from").or(shared).or_else(|| step.get("from").cloned());
+                if own.leaves("").iter().any(|(_, text, _)| text.contains("${")) {
+                    let connection = from.and_then(|from| self.connection(&from, 0).ok());
+                    all.extend(connection.map(|connection| connection.merge(own.under(&column).under(key))));
+                }
+            }
+        }
+        all
+    }
+
     /// Every option that is ever filled in with entered values, as its owner, its key and its value. What is wrong with
     /// the file is left for `check` to find.
     fn fillable(&self) -> Vec<(String, String, Node)> {
@@ -79,6 +101,7 @@ impl ProjectFile {
         let options = |node: &Node| self.with_files(node, 0).and_then(|node| node.entries("")).unwrap_or_default();
         for (pipeline, name, step) in self.steps() {
             let owner = format!("{pipeline}.{name}");
+            self.with_their_connections(step).into_iter().for_each(|node| add(&owner, "", node));
             for (key, option) in options(step) {
                 match (key.as_str(), &option.value) {
                     (_, Value::Text(name)) if ["from", "to"].contains(&&*key) && self.has_connection(name) => {}

@@ -25,7 +25,9 @@ pub use self::connections::ListedConnection;
 pub use self::environments::ListedEnvironment;
 pub use self::inventory::{Inventory, ListedSecret, ListedVariable};
 pub use self::steps::Undoing;
+use super::Project;
 use super::file::ProjectFile;
+use crate::settings::Scope;
 use crate::settings::filled::{Filled, Warden};
 use crate::settings::node::Node;
 
@@ -103,6 +105,14 @@ impl Console {
     /// `None` if Vault keeps them.
     pub fn secret(&self, name: &str) -> Option<Result<Option<Secret>>> {
         Some(self.kept.secrets.as_ref()?.get(name).cloned().transpose())
+    }
+}
+
+impl Project {
+    /// A message's text without secrets, and with paths as the project file has them.
+    fn as_shown(&self, text: &str, scope: &Scope) -> String {
+        let (folder, masked) = (&self.file.folder, scope.mask(text));
+        if folder.is_absolute() { masked.replace(&folder.join("").display().to_string(), "") } else { masked }
     }
 }
 

@@ -118,37 +118,46 @@ fn is_ambient(option: &Filled, shape: &Shape, beside: &[Filled]) -> bool {
     }
 }
 
-fn credentials(option: &Filled, shape: &Shape, beside: &[Filled]) -> BTreeSet<String> {
-    let ranges = shape::credentials(option, beside);
-    let mut found = BTreeSet::new();
-    for piece in &option.pieces {
-        match piece.source {
-            Source::Machine if !matches!(shape::keys(option)[..], ["tls", "ca_file"]) => {
-                found.insert(SERVERS.to_owned())
+/// The credentials in a connection's options.
+#[derive(Default)]
+struct Credentials {
+    /// The references of those that can be entered afresh.
+    stored: BTreeSet<String>,
+    /// What tells the others apart, so that the right to send one is no right to send another.
+    of_server: BTreeSet<String>,
+}
+
+impl Credentials {
+    fn add(&mut self, option: &Filled, shape: &Shape, beside: &[Filled]) {
+        let (ranges, keys) = (shape::credentials(option, beside), shape::keys(option));
+        for piece in &option.pieces {
+            let is_credential = piece.is_entered && ranges.iter().any(|range| piece.touches(range));
+            match piece.source {
+                Source::Machine if keys != ["tls", "ca_file"] => drop(self.of_server.insert(piece.reference.clone())),
+                source if source == Source::Secret || is_credential => {
+                    drop(self.stored.insert(piece.reference.clone()))
+                }
+                _ => {}
             }
-            Source::Secret => found.insert(piece.reference.clone()),
-            _ if piece.is_entered && ranges.iter().any(|own| piece.touches(own)) => {
-                found.insert(piece.reference.clone())
+        }
+        for range in ranges {
+            let pieces = || option.pieces.iter().filter(|piece| piece.touches(&range));
+            let given = pieces().filter(|piece| piece.is_entered || piece.is_hidden() || !piece.is_known);
+            let given: usize = given.map(|piece| piece.range.len()).sum();
+            if range.len() > if given > 0 { given + FRAMING_BYTES } else { 0 } {
+                // One from a variable stays the same credential when its value is renewed.
+                let whole = pieces().find(|piece| piece.range == range).map(|piece| piece.reference.as_str());
+                self.of_server.insert(whole.unwrap_or(&option.text[range.clone()]).to_owned());
             }
+        }
+        let is_file = match keys[..] {
+            ["key_file" | "private_key" | "identity_file"] | ["tls", "cert_file"] | ["kerberos", ..] => true,
+            ["config", ..] | [_, "env", _] => matches!(shape, Shape::Local) && option.entered().next().is_none(),
             _ => false,
         };
+        self.of_server.extend(is_file.then(|| option.text.clone()));
+        self.of_server.extend(is_ambient(option, shape, beside).then(|| "ambient".to_owned()));
     }
-    let is_given = |piece: &Piece| piece.is_entered || piece.is_hidden() || !piece.is_known;
-    let is_written = |range: &Range<usize>| {
-        let given = option.pieces.iter().filter(|piece| is_given(piece) && piece.touches(range));
-        let given: usize = given.map(|piece| piece.range.len()).sum();
-        range.len() > if given > 0 { given + FRAMING_BYTES } else { 0 }
-    };
-    let is_key_file = matches!(
-        shape::keys(option)[..],
-        ["key_file" | "private_key" | "identity_file"] | ["tls", "cert_file"] | ["kerberos", ..]
-    );
-    let is_handed_file =
-        matches!(shape, Shape::Local) && option.keys.iter().any(|key| ["config", "env"].contains(&key.as_str()));
-    if ranges.iter().any(is_written) || is_key_file || is_handed_file || is_ambient(option, shape, beside) {
-        found.insert(SERVERS.to_owned());
-    }
-    found
 }
 
 /// `options` are those of one connection, or one option of a step. A route that is not yet complete is left out.
@@ -157,7 +166,7 @@ fn credentials(option: &Filled, shape: &Shape, beside: &[Filled]) -> BTreeSet<St
 /// too, so it is also bound to the user, database or path that it is used for.
 pub fn of(options: &[Filled]) -> Vec<Route> {
     let (mut servers, mut all, mut paths, mut routes) =
-        (Aim::default(), BTreeSet::<String>::new(), Vec::new(), Vec::new());
+        (Aim::default(), Credentials::default(), Vec::new(), Vec::new());
     for option in options {
         let (shape, mut path) = (shape::of(option), Aim::default());
         let whole = [Range { start: 0, end: option.text.len() }];
@@ -185,13 +194,15 @@ pub fn of(options: &[Filled]) -> Vec<Route> {
         match shape {
             _ if path.steered_by.is_empty() => {}
             Shape::Named(_) | Shape::Local | Shape::Below => routes.extend(path.route(FOLDER)),
-            // The lookup's connection, and so its credential, is not among these options.
-            _ if shape::keys(option).first() == Some(&"lookup") => routes.extend(path.route(FOLDER)),
             _ => paths.push(path),
         }
-        all.extend(credentials(option, &shape, options));
+        all.add(option, &shape, options);
     }
-    routes.extend(all.iter().filter_map(|credential| servers.route(credential)));
-    routes.extend(paths.iter().filter(|_| all.contains(SERVERS)).filter_map(|path| path.route(SERVERS)));
+    routes.extend(all.stored.iter().filter_map(|credential| servers.route(credential)));
+    if !all.of_server.is_empty() && !servers.is_unknown {
+        let context = format!("{:?} {:?}", all.of_server, servers.destination);
+        let own = paths.iter().chain([&servers]).filter_map(|aim| aim.route(SERVERS));
+        routes.extend(own.map(|route| Route { destination: format!("{context} {}", route.destination), ..route }));
+    }
     routes
 }

@@ -23,17 +23,20 @@ connections:
   endpoint: {url: "s3://bucket/", endpoint: "${var:endpoint}", access_key_id: i, secret_access_key: "${secret:endpoint}"}
   tap: {tap: {command: [tap]}, config: {api: "${var:tap}", token: "${secret:tap}"}}
   port: {url: "http://127.0.0.1:${var:port}/", auth: {bearer: "${secret:port}"}}
+  lookup: ${var:lookup}
   inner: {url: "${var:inner}", auth: {bearer: "${var:word}"}}
   kept: {url: "${secret:address}", auth: {bearer: "${secret:kept}"}}
 pipelines:
   p:
     notify: {webhook: "${var:webhook}/${secret:webhook}"}
-    steps: {s: {from: url, to: store.raw, command: {run: cat, env: {API: "${var:command}", TOKEN: "${secret:command}"}}}}
+    steps:
+      l: {from: url, to: store.l, lookup: {a: {from: lookup, get: "?q={value}&key=${secret:lookup}", take: $.a}}}
+      s: {from: url, to: store.raw, command: {run: cat, env: {API: "${var:command}", TOKEN: "${secret:command}"}}}
 "#;
     let server = serving(&sandbox, &project.replace("OWN", &own.url).replace("OTHER", &other.url));
     let operator = server.account("operator", "operator", &["acme"]);
     let port = |url: &str| url.rsplit(':').next().unwrap().to_owned();
-    let names = ["url", "token_url", "origins", "proxy", "endpoint", "tap", "webhook", "command"];
+    let names = ["url", "token_url", "origins", "proxy", "endpoint", "tap", "webhook", "command", "lookup"];
     let cases = names.map(|name| (name, [own.url.clone(), other.url.clone()]));
     check_each(cases.into_iter().chain([("port", [port(&own.url), port(&other.url)])]), |name, [own, other]| {
         enter(&operator, json!({name: own}), json!({name: "first"})).ok();
@@ -110,6 +113,9 @@ fn a_change_of_the_project_file_sends_no_secret_to_an_entered_address() {
     sandbox.run("transship run --env acme").fails(2, &["the secret token was not entered"]);
     set(&server, "unrelated", "x").ok();
     sandbox.run("transship run --env acme").fails(2, &["the secret token was not entered"]);
+    let lookup = "rate: 9/s}, lookup: {id: {get: 'x?q={value}&key=${secret:token}', take: $.a}";
+    sandbox.write("transship.yaml", project(lookup)).run("transship run --env acme").fails(2, &["was not entered"]);
+    sandbox.write("transship.yaml", project("auth: {bearer: '${secret:token}'}"));
     assert!(mock.asked("").is_empty());
     enter(&server, json!({}), json!({"token": "for here"})).ok();
     sandbox.run("transship run --env acme").succeeds();
