@@ -136,7 +136,7 @@ def links(page: str) -> Iterator[str]:
 
 def pages(client: Client) -> list[str]:
     """One address of each kind that links lead to, in the environment that has the data."""
-    found, queue = {}, ["/"]
+    found, queue = {}, ["/", *(f"/environments/default/steps/migrate.load/{page}" for page in ["report", "undo"])]
     for url in queue:
         if kind_of(url) in found or NOT_PAGES.search(url) or "/customer" in url or url.startswith("/api/"):
             continue
@@ -148,7 +148,7 @@ def pages(client: Client) -> list[str]:
             queue.extend(link.split("#")[0] for link in links(text) if link.startswith("/"))
     for template in TEMPLATES.rglob("*.html"):
         path = re.sub(r"\{\w+\}", "[^/]+", str(template.relative_to(TEMPLATES).with_suffix("")))
-        if path != "home" and not any(re.fullmatch(f"/{path}", urlsplit(url).path) for url in found.values()):
+        if path not in ["home", "setup", "sign-in"] and not any(re.fullmatch(f"/{path}", urlsplit(url).path) for url in found.values()):
             print(f"no link leads to {template.relative_to(TEMPLATES)}", file=sys.stderr)
     return list(found.values())
 

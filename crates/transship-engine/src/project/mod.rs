@@ -66,7 +66,7 @@ pub use sensitive::Proposal;
 pub use server::{OidcOptions, RoleRule, ServerOptions};
 pub use site::{Clearance, Site};
 pub use stored::{Preview, StoredStream};
-pub use timetable::{Roster, Timetable};
+pub use timetable::{Roster, ScheduledPipeline, Timetable};
 use transship_core::{Error, Notice, Result};
 use transship_store::{Keys, State};
 pub use waiting::Waiting;

@@ -72,7 +72,7 @@ pub struct ScheduleOverview {
 }
 
 impl ScheduleOverview {
-    fn of(schedule: &Schedule, record: &PipelineRecord, after: i64) -> Self {
+    pub(super) fn of(schedule: &Schedule, record: &PipelineRecord, after: i64) -> Self {
         let is_paused = record.is_paused.unwrap_or(!schedule.is_on);
         let times = std::iter::successors(schedule.cron().and(schedule.after(after)), |time| schedule.after(*time));
         let upcoming: Vec<String> = times.take(SHOWN_TIMES).map(iso_time).collect();

@@ -6,11 +6,14 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
+use serde::Serialize;
+use utoipa::ToSchema;
 use transship_core::{Error, Kind, Result};
 use transship_store::{Board, JobRecord, JobStatus, NewJob, PipelineRecord, ServerState, State};
 
 use super::file::ProjectFile;
-use super::overview::has_option;
+use super::overview::{ScheduleOverview, has_option};
+use super::standing::{PipelineState, Standing};
 use super::schedule::{Missed, Schedule};
 use super::{DEFAULT_ENVIRONMENT, Job, ListedEnvironment, Project, RunOptions, Surroundings, Work};
 use crate::settings::node::Node;
@@ -42,8 +45,20 @@ pub struct Roster {
 
 struct Entry {
     schedule: Option<Schedule>,
+    /// Why it has none, although one is written.
+    fault: Option<String>,
     /// Whether it uses the store or records, which are in one project folder.
     stays_home: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct ScheduledPipeline {
+    pub environment: String,
+    pub name: String,
+    pub state: PipelineState,
+    pub schedule: Option<ScheduleOverview>,
+    /// Why its schedule starts nothing.
+    pub schedule_error: Option<String>,
 }
 
 impl ProjectFile {
@@ -98,6 +113,31 @@ impl Timetable {
         Ok((open, ended.into_iter().take(RECENT_JOBS).map(Job::from).collect()))
     }
 
+    /// In the environments that one `sees`. Those that are paused come last.
+    pub fn schedules(&self, sees: impl Fn(&str) -> bool) -> Result<Vec<ScheduledPipeline>> {
+        let mut all = Vec::new();
+        for (roster, board) in self.boards(&sees)? {
+            let (now, unknown) = (board.now()?, Standing::default());
+            let standings = Standing::all(&board, |record| sees(&record.environment))?;
+            let standings: HashMap<_, _> =
+                standings.iter().map(|own| ((&own.record.environment, &own.record.pipeline), own)).collect();
+            for (environment, entries) in roster.entries.iter().filter(|(environment, _)| sees(environment)) {
+                for (name, entry) in entries.iter().filter(|(_, own)| own.schedule.is_some() || own.fault.is_some()) {
+                    let standing = standings.get(&(environment, name)).copied().unwrap_or(&unknown);
+                    all.push(ScheduledPipeline {
+                        environment: environment.clone(),
+                        name: name.clone(),
+                        state: standing.state,
+                        schedule: entry.schedule.as_ref().map(|own| ScheduleOverview::of(own, &standing.record, now)),
+                        schedule_error: entry.fault.clone(),
+                    });
+                }
+            }
+        }
+        all.sort_by_key(|own| own.schedule.as_ref().is_some_and(|schedule| schedule.is_paused));
+        Ok(all)
+    }
+
     /// The states of the environments that one `sees`.
     pub fn boards(&self, sees: impl Fn(&str) -> bool) -> Result<Vec<(&Roster, Board)>> {
         let seen = self.rosters.iter().filter(|roster| roster.entries.keys().any(|environment| sees(environment)));
@@ -107,12 +147,14 @@ impl Timetable {
     fn add(&mut self, file: &ProjectFile, served: &str) -> Result<()> {
         let (place, mut entries) = (file.state_place()?, IndexMap::new());
         for (name, pipeline) in &file.pipelines {
+            let mut fault = None;
             let schedule = file.schedule(name, served).unwrap_or_else(|error| {
+                fault = Some(error.message().to_owned());
                 self.problems.push(error.hint(format!("{name} is not scheduled in {}", file.environment)));
                 None
             });
             let stays_home = pipeline.steps.values().any(|step| file.stays_home(step));
-            entries.insert(name.clone(), Entry { schedule, stays_home });
+            entries.insert(name.clone(), Entry { schedule, fault, stays_home });
         }
         let own = (file.environment.clone(), entries);
         match self.rosters.iter_mut().find(|roster| roster.state.is_at(&place)) {

@@ -1,7 +1,7 @@
 //! Pipelines: how they stand, starting them, and their schedules.
 
 use chrono::DateTime;
-use transship_engine::{PipelineOverview, RunOptions, ScheduleOverview, Work};
+use transship_engine::{PipelineOverview, RunOptions, ScheduleOverview, ScheduledPipeline, Work};
 
 use crate::jobs::Job;
 use crate::prelude::*;
@@ -10,6 +10,7 @@ pub fn routes(api: Api) -> Api {
     api.viewer(routes!(list))
         .viewer(routes!(show))
         .operator(routes!(start))
+        .viewer(routes!(schedules))
         .viewer(routes!(schedule))
         .operator(routes!(pause))
         .operator(routes!(resume))
@@ -18,6 +19,11 @@ pub fn routes(api: Api) -> Api {
 #[derive(Serialize, ToSchema)]
 struct PipelineList {
     pipelines: Vec<PipelineOverview>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ScheduleList {
+    pipelines: Vec<ScheduledPipeline>,
 }
 
 #[derive(Default, Deserialize, ToSchema)]
@@ -80,6 +86,14 @@ async fn start(
     let options = RunOptions { pipeline: Some(pipeline), steps, restart, dry_run, drain, watch, is_unattended: true };
     let job = environment.app().jobs.start(&environment, Work::Run(options), &caller).await?;
     Ok((StatusCode::ACCEPTED, Json(job)))
+}
+
+/// Lists the pipelines that have a schedule, in all the caller's environments
+#[utoipa::path(get, path = "/api/schedules",
+    responses((status = 200, description = "Those that are paused come last", body = ScheduleList)))]
+async fn schedules(State(app): State<App>, caller: Caller) -> Reply<Json<ScheduleList>> {
+    let pipelines = blocking(move || app.timetable()?.schedules(|environment| caller.sees(environment))).await?;
+    Ok(Json(ScheduleList { pipelines }))
 }
 
 /// Shows a pipeline's schedule

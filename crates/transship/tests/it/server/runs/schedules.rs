@@ -86,6 +86,9 @@ environments:
     let written = || sandbox.run("echo [pq]-*.csv").stdout;
     eventually("three runs", || (written() == "p-own.csv p-prod.csv q-customer.csv\n").then_some(()));
     assert!(server.log().contains("no environment \"prd\""), "{}", server.log());
+    let seen = server.account("other", "viewer", &["customer"]).get("/api/schedules").ok()["pipelines"].take();
+    assert_eq!(each(&seen, "name"), ["q", "p"]);
+    assert_eq!(each(&seen, "environment"), ["customer"; 2]);
     let schedule = "/api/environments/dev/pipelines/p/schedule";
     assert_eq!(server.get(schedule).ok()["is_paused"], true);
     assert!(server.post(&format!("{schedule}/resume"), json!({})).ok()["next"].is_string());
