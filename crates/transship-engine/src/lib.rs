@@ -77,7 +77,8 @@ pub use project::{Clearance, Preview, RecordStream, StoredStream};
 pub use project::{Entering, Inventory, ListedConnection, ListedEnvironment, ListedSecret, ListedVariable};
 pub use project::{EntryFilter, ListedFlag, ListedMapping, MappingOverview, MappingPage, Undoing};
 pub use project::{
-    Job, JobLine, PipelineOverview, Roster, ScheduleOverview, ScheduledPipeline, Timetable, Waiting, Work, crashed, interrupted,
+    Job, JobLine, PipelineOverview, Roster, ScheduleOverview, ScheduledPipeline, Timetable, Waiting, Work, crashed,
+    interrupted,
 };
 pub use project::{ListedReject, LoggedChange, Rejects, RejectsOfStream, Selection, StreamState, VerifyOptions};
 pub use project::{OidcOptions, RoleRule, ServerOptions};

@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
 use serde::Serialize;
-use utoipa::ToSchema;
 use transship_core::{Error, Kind, Result};
 use transship_store::{Board, JobRecord, JobStatus, NewJob, PipelineRecord, ServerState, State};
+use utoipa::ToSchema;
 
 use super::file::ProjectFile;
 use super::overview::{ScheduleOverview, has_option};
-use super::standing::{PipelineState, Standing};
 use super::schedule::{Missed, Schedule};
+use super::standing::{PipelineState, Standing};
 use super::{DEFAULT_ENVIRONMENT, Job, ListedEnvironment, Project, RunOptions, Surroundings, Work};
 use crate::settings::node::Node;
 
