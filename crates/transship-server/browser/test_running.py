@@ -116,7 +116,7 @@ def test_a_new_customer_is_set_up_and_run(shop: Shop, console: Console) -> None:
     says(page, "Time so far")
     # The figures move while the focus stays.
     tab_to(button(page, "Stop"))
-    figures = page.locator("#progress")
+    figures = page.locator("#progress dd").first
     expect(figures).not_to_have_text(figures.text_content() or "")
     expect(button(page, "Stop")).to_be_focused()
     console.look(page, "pipeline-running")
@@ -144,6 +144,13 @@ def test_a_new_customer_is_set_up_and_run(shop: Shop, console: Console) -> None:
     console.look(page, "run")
     link(page, "Pipelines").click()
     console.look(page, "pipelines")
+    link(page, "weekly").click()
+    button(page, "More ways to run").click()
+    page.get_by_label("Only rehearse").check()
+    button(page, "Run").click()
+    says(page, "The rehearsal has written nothing")
+    expect(page.get_by_role("rowheader", name="orders")).to_be_visible()
+    console.look(page, "rehearsal")
 
     link(page, "Schedules").click()
     row = page.get_by_role("row").filter(has_text="default")
@@ -157,3 +164,8 @@ def test_a_new_customer_is_set_up_and_run(shop: Shop, console: Console) -> None:
     button(page, "Erase").click()
     says(page, "Nothing is waiting")
     expect(link(page, "acme")).to_have_count(0)
+
+    console.write("transship.yaml", "pipelines: [")
+    page.goto("/environments/default")
+    says(page, "transship.yaml")
+    console.look(page, "project-broken")
