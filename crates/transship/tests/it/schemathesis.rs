@@ -1,10 +1,13 @@
-//! Requests that Schemathesis makes up from the OpenAPI file. `TRANSSHIP_TEST_EXAMPLES` sets how many for each operation.
+//! Requests that Schemathesis makes up from the OpenAPI file.
+//!
+//! For a longer search, put other flags than [`BRIEF`] in `TRANSSHIP_TEST_FUZZING`.
 
 use serde_json::json;
 
 use crate::server::Server;
 use crate::server::every_route::{NAMES, under_way};
 
+const BRIEF: &str = "--phases fuzzing --max-examples 8 --seed 1";
 /// It must not do away with its own token, account or environment.
 const SPARED: &str = r#"
 [[operations]]
@@ -22,7 +25,7 @@ parameters = {"path.env" = "globex"}
 #[ignore = "needs Schemathesis"]
 fn no_request_gets_a_500_or_an_answer_that_is_not_described() {
     let program = std::env::var("TRANSSHIP_TEST_SCHEMATHESIS").expect("run this with `scripts/test schemathesis`");
-    let examples = std::env::var("TRANSSHIP_TEST_EXAMPLES").unwrap_or_else(|_| "8".to_owned());
+    let flags = std::env::var("TRANSSHIP_TEST_FUZZING").unwrap_or_else(|_| BRIEF.to_owned());
     let sandbox = under_way();
     let server = Server::start(&sandbox);
     server.account("spare", "viewer", &[]);
@@ -33,8 +36,8 @@ fn no_request_gets_a_500_or_an_answer_that_is_not_described() {
     sandbox.write("schemathesis.toml", format!("[parameters]\n{known}{SPARED}"));
     let sandbox = sandbox.with("AUTHORIZATION", token.credentials["authorization"].to_str().unwrap());
     let outcome = sandbox.run(&format!(
-        "{program} run {}/api/openapi.json --header \"Authorization: $AUTHORIZATION\" --seed 1 --max-examples {examples} \
-         --phases fuzzing --no-shrink --no-color --generation-database none --suppress-health-check all \
+        "{program} run {}/api/openapi.json --header \"Authorization: $AUTHORIZATION\" {flags} \
+         --no-shrink --no-color --generation-database none --suppress-health-check all \
          --checks not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance",
         server.url
     ));
