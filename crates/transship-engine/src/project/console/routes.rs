@@ -132,13 +132,9 @@ impl Credentials {
         let (ranges, keys) = (shape::credentials(option, beside), shape::keys(option));
         for piece in &option.pieces {
             let is_credential = piece.is_entered && ranges.iter().any(|range| piece.touches(range));
-            match piece.source {
-                Source::Machine if keys != ["tls", "ca_file"] => drop(self.of_server.insert(piece.reference.clone())),
-                source if source == Source::Secret || is_credential => {
-                    drop(self.stored.insert(piece.reference.clone()))
-                }
-                _ => {}
-            }
+            let is_of_machine = piece.source == Source::Machine && keys != ["tls", "ca_file"];
+            self.of_server.extend(is_of_machine.then(|| piece.reference.clone()));
+            self.stored.extend((piece.source == Source::Secret || is_credential).then(|| piece.reference.clone()));
         }
         for range in ranges {
             let pieces = || option.pieces.iter().filter(|piece| piece.touches(&range));
