@@ -73,6 +73,12 @@ impl Try<'_> {
             self.progress.end_step(&[], outcome.error.as_ref());
             return Ok(outcome);
         };
+        // Its last try may have died just after the run's end, and another run would append the rows again.
+        let earlier = job.run.filter(|_| !job.is_endless).map(|run| self.project.runs(Some(run))).transpose()?;
+        if let Some(run) = earlier.iter().flatten().find(|run| run.status == "done") {
+            let status = if run.rejected > 0 { Status::Flagged } else { Status::Done };
+            return Ok(Outcome { status, ..Outcome::default() });
+        }
         // A later try continues the run that the first has begun.
         let options = RunOptions { restart: options.restart && job.run.is_none(), is_unattended: true, ..options };
         self.project.work(engine, &Work::Run(options), &self.progress, &listener)

@@ -189,3 +189,14 @@ fn an_endless_run_is_kept_alive_until_a_person_stops_it() {
     arrives(4);
     assert_eq!(server.stop(), 0);
 }
+
+#[test]
+fn a_run_that_was_done_when_its_job_died_is_not_repeated() {
+    let sandbox = gated("null", "");
+    let server = Server::start(sandbox.write("open", ""));
+    let job = finish(&server, &start(&server, json!({})));
+    change_state(&sandbox, "update jobs set status = 'running', ended = null, holder = 'dead', due = 0");
+    let again = finish(&server, &job);
+    assert_eq!((&again["status"], &again["tries"]), (&json!("done"), &json!(2)));
+    assert_eq!(super::rows(&sandbox, "first.sqlite"), "3");
+}
