@@ -1,11 +1,20 @@
 //! The mapping workbook: its lists and flags, and the file itself.
 
 use axum::response::Response;
+use parking_lot::Mutex;
 use transship_engine::mapping::Edit;
 use transship_engine::{EntryFilter, ListedFlag, MappingOverview, MappingPage, Project};
 
 use crate::download::{XLSX, attachment};
 use crate::prelude::*;
+
+/// A whole workbook may take much memory, so one is worked on at a time.
+static TURN: Mutex<()> = Mutex::new(());
+
+fn in_turn<T>(work: impl FnOnce() -> T) -> T {
+    let _turn = TURN.lock();
+    work()
+}
 
 pub fn routes(api: Api) -> Api {
     api.viewer(routes!(overview))
@@ -74,7 +83,7 @@ pub(super) struct FileBytes(#[expect(dead_code, reason = "it only describes a bo
 #[utoipa::path(get, path = "/api/environments/{env}/workbook", responses((status = 200, description = "An xlsx file",
     body = FileBytes, content_type = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet")))]
 async fn download(environment: Environment) -> Reply<Response> {
-    let bytes = environment.with(Project::download_workbook).await?;
+    let bytes = environment.with(|project| in_turn(|| project.download_workbook())).await?;
     Ok(attachment(&format!("{}.xlsx", environment.name()), XLSX, bytes))
 }
 
@@ -86,7 +95,7 @@ async fn download(environment: Environment) -> Reply<Response> {
     request_body(content = FileBytes, content_type = "application/octet-stream", description = "An xlsx file"),
     responses((status = 200, description = "All are saved", body = SavedChoices)))]
 async fn upload(environment: Environment, caller: Caller, Upload(bytes): Upload) -> Reply<Json<SavedChoices>> {
-    Ok(saved(environment.with(move |project| project.upload_workbook(bytes.into())).await?, &caller))
+    Ok(saved(environment.with(move |project| in_turn(|| project.upload_workbook(bytes.into()))).await?, &caller))
 }
 
 #[derive(Serialize, ToSchema)]

@@ -59,10 +59,24 @@ fn make_project(within: &Path) -> Result<PathBuf> {
     Ok(folder)
 }
 
+/// A proxy cannot reach the services. So that the console and its jobs go round it, the program starts again.
+#[cfg(unix)]
+fn bypass_proxy() -> Result<()> {
+    use std::os::unix::process::CommandExt;
+    if std::env::var_os(tour::DIRECT.0).is_some_and(|hosts| hosts == tour::DIRECT.1) {
+        return Ok(());
+    }
+    let mut command = std::process::Command::new(std::env::current_exe().map_err(Error::system)?);
+    let cause = command.args(std::env::args_os().skip(1)).envs([tour::DIRECT]).exec();
+    Err(Error::io("run", "transship", cause))
+}
+
 pub fn run(demo: &Demo, global: &Global, engine: Engine) -> Result<()> {
     if global.env.is_some() {
         return Err(Error::usage("the demo has only the default environment").hint("leave `--env` out"));
     }
+    #[cfg(unix)]
+    demo.serve.then(bypass_proxy).transpose()?;
     let mut earlier = [global.project.clone(), global.project.join(FOLDER)].into_iter();
     let earlier = earlier.find(|folder| (demo.serve || demo.services) && folder.join(SETTINGS).exists());
     let folder = earlier.map_or_else(|| make_project(&global.project), Ok)?;

@@ -15,6 +15,8 @@ use crate::log;
 use crate::print::counted;
 use crate::project::answer;
 
+/// The variable that keeps requests for the services away from a proxy.
+pub const DIRECT: (&str, &str) = ("NO_PROXY", "127.0.0.1");
 const DONE: i32 = 0;
 const WAITING: i32 = 4;
 const WORKBOOK: &str = "mappings/default.xlsx";
@@ -27,11 +29,7 @@ const CHOICES: [(&str, &str); 3] =
 fn transship(folder: &Path, arguments: &str, input: &str, code: i32) -> Result<String> {
     let run = || {
         let mut command = Command::new(std::env::current_exe()?);
-        command
-            .args(arguments.split(' '))
-            .current_dir(folder)
-            .env("NO_PROXY", "127.0.0.1")
-            .env_remove("TRANSSHIP_LOG_FORMAT");
+        command.args(arguments.split(' ')).current_dir(folder).envs([DIRECT]).env_remove("TRANSSHIP_LOG_FORMAT");
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         child.stdin.take().map_or(Ok(()), |mut stdin| stdin.write_all(input.as_bytes()))?;
         child.wait_with_output()

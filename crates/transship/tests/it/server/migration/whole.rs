@@ -4,7 +4,7 @@ use reqwest::blocking::ClientBuilder;
 use serde_json::{Value, json};
 use transship_formats::xlsx::Editor;
 
-use super::{done, named};
+use super::{api, done, named};
 use crate::server::{Client, Server};
 use crate::support::Sandbox;
 
@@ -12,7 +12,8 @@ const E: &str = "/api/environments/default";
 
 #[test]
 fn an_operator_does_the_whole_migration() {
-    let sandbox = Sandbox::new();
+    let proxy = api();
+    let sandbox = Sandbox::new().with("HTTP_PROXY", &proxy.url);
     let server = Server::launch(&sandbox, "demo --serve").entered();
     let operator = server.account("operator", "operator", &["default"]);
     let get = |path: &str| operator.get(&format!("{E}/{path}")).ok();
@@ -96,5 +97,5 @@ fn an_operator_does_the_whole_migration() {
         (empty.clone(), &json!(true))
     );
     assert_ne!(has("trial"), empty);
-    assert_eq!(server.stop(), 0);
+    assert_eq!((server.stop(), proxy.asked("").len()), (0, 0));
 }
