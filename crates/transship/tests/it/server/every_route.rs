@@ -33,7 +33,7 @@ const RIGHTS: &str = "
 
     viewer        GET /metrics, GET /api/waiting, GET /api/jobs, GET E/pipelines, GET E/pipelines/{pipeline}
     viewer        GET E/pipelines/{pipeline}/schedule, GET E/runs, GET E/runs/{id}
-    viewer        GET E/jobs, GET E/jobs/{id}, GET E/jobs/{id}/log
+    viewer        GET E/jobs, GET E/jobs/{id}, GET E/jobs/{id}/log, GET /api/schedules
     operator      POST E/pipelines/{pipeline}/runs, POST E/jobs/{id}/stop
     operator      POST E/pipelines/{pipeline}/schedule/pause, POST E/pipelines/{pipeline}/schedule/resume
 
