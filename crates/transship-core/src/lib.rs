@@ -4,6 +4,7 @@ pub mod column_type;
 mod condition;
 mod destination;
 mod error;
+mod examiner;
 mod guests;
 pub mod id;
 mod ledger;
@@ -30,6 +31,7 @@ pub use destination::{
     Abilities, Commit, Destination, Existing, Fence, Load, Mode, Opened, Position, Staged, Stager, Target,
 };
 pub use error::{Error, Kind, Place, Result, excerpt, set_flag};
+pub use examiner::{Examinable, Examiner};
 pub use guests::Guests;
 pub use ledger::{Fate, Finding, Ledger, Observer};
 pub use memory::{Journal, Memory, Table};

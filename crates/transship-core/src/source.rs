@@ -267,6 +267,8 @@ pub struct Wishes {
     pub system: &'static str,
     pub nested: Nested,
     pub threads: usize,
+    /// Looks at every row in the place of those threads, for a reading that can say what it finds.
+    pub examiner: Option<Arc<dyn crate::Examiner>>,
     /// Whether [`Reading::cuts`] would be of use.
     pub resumes: bool,
     /// The columns that `protect` requires.
@@ -289,6 +291,7 @@ impl Default for Wishes {
             system: "",
             nested: Nested::Typed,
             threads: 1,
+            examiner: None,
             resumes: false,
             guarded: Vec::new(),
             keeps_unguarded: false,

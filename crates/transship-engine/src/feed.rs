@@ -40,8 +40,8 @@ pub struct Feed<'a> {
     /// The rules in `columns` that an input of SQL has used.
     pub used_by_sql: BTreeSet<String>,
     pub suspects: Vec<Arc<Suspects>>,
-    /// What the reading was told each time that it was settled.
-    pub settles: Vec<usize>,
+    /// What the reading was told each time that it was settled, the time that is under way included.
+    pub settles: Arc<Mutex<Vec<usize>>>,
     /// The destination's columns.
     existing: Option<SchemaRef>,
     shared: &'a Shared<'a>,
@@ -156,7 +156,7 @@ impl<'a> Feed<'a> {
             rules,
             used_by_sql,
             suspects: Vec::new(),
-            settles: Vec::new(),
+            settles: Arc::default(),
             existing,
             shared,
         })
@@ -171,8 +171,8 @@ impl<'a> Feed<'a> {
     /// Does nothing if the reading is settled.
     pub fn settle(&mut self, read_well: usize) -> Result<()> {
         if !self.reading.is_settled() {
+            self.settles.lock().push(read_well);
             self.reading.settle(read_well)?;
-            self.settles.push(read_well);
             self.rules.cursor.iter().for_each(|cursor| cursor.restart());
         }
         Ok(())

@@ -313,7 +313,7 @@ impl<'a> Run<'a> {
         let prepare =
             |&(index, job)| Ok((index, job, Mutex::new(surveyed(job).map_err(|error| in_stream(job, error))?)));
         let prepared = pending.iter().map(prepare).collect::<Result<Vec<_>>>()?;
-        let at_once = transfer.link.map_or(0, Link::streams_at_once).max(self.context.threads);
+        let at_once = transfer.link.map_or(0, |link| link.streams_at_once()).max(self.context.threads);
         let ready = parallel::map(&prepared, at_once, |(index, job, surveyed)| {
             let begun = surveyed.lock().take().map_or_else(|| transfer.begin(job), Ok);
             let ready = begun.and_then(|begun| begun.map_or(Ok(None), |begun| transfer.stage(job, begun)));

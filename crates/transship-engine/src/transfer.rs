@@ -16,7 +16,7 @@ use transship_transform::nested::Nesting;
 
 use crate::checks::Survey;
 use crate::claim::Purpose;
-use crate::cluster::{Columns, Dispatch, Link};
+use crate::cluster::{Columns, Dispatch, Link, Opener};
 use crate::cursor::Cursor;
 use crate::drift::{self, Outline};
 use crate::feed::{self, Feed, Shared};
@@ -41,7 +41,7 @@ pub struct Transfer<'a> {
     pub shared: &'a Shared<'a>,
     pub lanes: Lanes,
     /// If executors do some of the lanes' work.
-    pub link: Option<&'a Link<'a>>,
+    pub link: Option<&'a Arc<Link>>,
     /// Those of streams that have nothing to commit.
     pub idle_notices: Mutex<Vec<Notice>>,
 }
@@ -76,7 +76,7 @@ impl Asked {
 pub struct Begun<'a> {
     feed: Feed<'a>,
     remainder: Remainder<'a>,
-    asked: Asked,
+    opener: Option<Arc<Opener>>,
 }
 
 impl<'a> Begun<'a> {
@@ -175,17 +175,21 @@ impl<'a> Transfer<'a> {
             known: known.map(|known| known.columns.lock().clone()),
         };
         let wishes = asked.wishes(&abilities, job.chosen.options);
-        let feed = Feed::open(&remainder.chosen, remainder.cursor.clone(), &wishes, self.shared)?;
-        Ok(Some(Begun { feed, remainder, asked }))
+        let opener = self.link.and_then(|link| Opener::new(link, job, asked, remainder.cursor.clone()));
+        let feed = match &opener {
+            Some(opener) => opener.open(&remainder.chosen, wishes, self.shared)?,
+            None => Feed::open(&remainder.chosen, remainder.cursor.clone(), &wishes, self.shared)?,
+        };
+        Ok(Some(Begun { feed, remainder, opener }))
     }
 
     /// `None` if there is nothing to commit.
-    pub fn stage(&self, job: &Job, Begun { mut feed, remainder, asked }: Begun) -> Result<Option<Ready>> {
+    pub fn stage(&self, job: &Job, Begun { mut feed, remainder, opener }: Begun) -> Result<Option<Ready>> {
         let progress = self.shared.progress;
         progress.total.fetch_add(feed.reading.splits().iter().map(|split| split.weight).sum(), Relaxed);
         progress.total.fetch_sub(job.chosen.stream.weight, Relaxed);
         let cursor = remainder.cursor.as_deref();
-        let mut dispatch = self.link.and_then(|link| Dispatch::new(link, job, &asked, cursor));
+        let mut dispatch = opener.as_ref().map(|opener| Dispatch::new(opener, job));
         let mut staged = self.stage_feed(&mut feed, job, cursor, &mut dispatch);
         if staged.is_ok() && remainder.must_repeat() {
             staged = staged.and_then(|(.., tally, _)| {

@@ -35,7 +35,7 @@ pub struct Input {
 /// Takes one input for each of [`crate::tables`].
 pub fn open(sql: &Sql, mut inputs: Vec<Input>, wishes: &Wishes, resources: &Resources) -> Result<Box<dyn Reading>> {
     with_room(sql, || {
-        let plain = Wishes { threads: wishes.threads, ..Wishes::default() };
+        let plain = Wishes { threads: wishes.threads, examiner: wishes.examiner.clone(), ..Wishes::default() };
         let named = Wishes { selects: Arc::new(syntax::query(sql)?.outline.selector()), ..plain.clone() };
         let mut readings = Vec::new();
         for input in &mut inputs {

@@ -9,22 +9,21 @@ use transship_core::{Chunk, Emit, Error, Notice, Place, Reading, Remark, Result,
 use super::hearing::{Listener, Said};
 use super::link::stay_notice;
 use super::wire::{self, Columns, Errand, Order, Staging, Told};
-use super::{Link, Placement};
+use super::{Link, Opener, Placement};
 use crate::cursor::Cursor;
 use crate::feed::Feed;
 use crate::job::Job;
 use crate::parts::{self, Attempt, Failure, Lanes};
 use crate::plan::{Planner, Yielded};
 use crate::resume::Resumption;
-use crate::transfer::Asked;
 
 /// Parts grow beyond what their destination prefers, rather than give the scheduler more tasks than this.
 const MOST_TASKS: u64 = 20_000;
 
 pub struct Dispatch<'a> {
-    link: &'a Link<'a>,
+    link: &'a Link,
     job: &'a Job<'a>,
-    asked: &'a Asked,
+    opener: &'a Opener,
     cursor: Option<&'a Cursor>,
     placement: Placement,
     spread: Option<Spread>,
@@ -34,16 +33,9 @@ pub struct Dispatch<'a> {
 }
 
 impl<'a> Dispatch<'a> {
-    /// `None` for a stream whose options keep it with the coordinator.
-    pub fn new(link: &'a Link, job: &'a Job, asked: &'a Asked, cursor: Option<&'a Cursor>) -> Option<Self> {
-        let placement = match Placement::of(link.step, job.chosen.options) {
-            Placement::Coordinator(_) => return None,
-            _ if cursor.is_some_and(|cursor| !cursor.can_be_lent()) => {
-                Placement::Coordinator("its cursor knows too many rows at its boundary to tell the executors")
-            }
-            placement => placement,
-        };
-        Some(Self { link, job, asked, cursor, placement, spread: None, thrift: 0, is_void: false })
+    pub fn new(opener: &'a Opener, job: &'a Job) -> Self {
+        let (link, cursor, placement) = (&*opener.link, opener.cursor.as_deref(), opener.placement);
+        Self { link, job, opener, cursor, placement, spread: None, thrift: 0, is_void: false }
     }
 
     /// How many parts can be staged at once, if executors stage them.
@@ -131,13 +123,11 @@ impl<'a> Dispatch<'a> {
             return Ok(());
         }
         let stages = self.spread.as_ref().map_or_else(|| vec![Stage::plain(parts.len())], |own| own.stages.clone());
-        let cuts = feed.reading.cuts();
+        let (cuts, mut opening) = (feed.reading.cuts(), self.opener.opening());
+        // An executor must cut by keys exactly if the coordinator has.
+        opening.asked.resumes = cuts.is_some();
         let errand = Errand {
-            stream: self.job.chosen.stream.name.clone(),
-            child: self.job.chosen.child.clone(),
-            asked: Asked { resumes: cuts.is_some(), ..self.asked.clone() },
-            cursor: self.cursor.map(Cursor::lend),
-            settles: feed.settles.clone(),
+            opening,
             cuts,
             columns: wire::digest(&feed.reading.schema()),
             suspects: feed.suspects.iter().map(|own| ((**own).clone(), own.guard.is_some())).collect(),
@@ -229,7 +219,7 @@ impl Listener for Intake<'_> {
 
 /// A query's result, as the tasks of its last stage have sent it.
 struct Fetched<'a> {
-    link: &'a Link<'a>,
+    link: &'a Link,
     query: &'a dyn Reading,
     splits: &'a [Split],
     said: Vec<Said>,
@@ -237,8 +227,7 @@ struct Fetched<'a> {
 
 impl Listener for Fetched<'_> {
     fn ended(&mut self, index: usize, said: Said) -> Result<()> {
-        self.said[index] = said;
-        Ok(())
+        self.said.ended(index, said)
     }
 
     fn remarked(&self, remark: Remark) {

@@ -51,7 +51,15 @@ pub trait Listener {
 
 impl Listener for () {}
 
-impl Link<'_> {
+/// Keeps what each task has said.
+impl Listener for Vec<Said> {
+    fn ended(&mut self, index: usize, said: Said) -> Result<()> {
+        self[index] = said;
+        Ok(())
+    }
+}
+
+impl Link {
     /// An executor that lacks the key can only say so in the clear.
     fn read(&self, message: &[u8]) -> Result<(Told, Vec<u8>)> {
         wire::unpack(message, self.key.as_ref()).or_else(|error| match wire::unpack(message, None) {

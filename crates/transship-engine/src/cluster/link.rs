@@ -1,15 +1,16 @@
 //! The coordinator's side of a step on a cluster: what every job says, and the probe before the start.
 
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::SystemTime;
 
 use transship_connectors::files::store_name;
-use transship_core::{Notice, Result, Spools, Stage, id};
+use transship_core::{Notice, Result, Spools, Stage, StreamName, id};
 use transship_store::ParcelKey;
 
 use super::wire::{self, Brief, Cover, Order, Parcel};
 use super::{Cluster, Placement};
-use crate::Step;
 use crate::feed::Shared;
 use crate::job::Job;
 use crate::progress::Tally;
@@ -20,8 +21,10 @@ use crate::sources::Sources;
 /// Each has its reading open on the coordinator.
 const MOST_STREAMS: usize = 16;
 
-pub struct Link<'a> {
-    pub(super) step: &'a Step,
+pub struct Link {
+    /// Of the streams that executors have a share in, by their names in the destination.
+    pub(super) placements: HashMap<StreamName, Placement>,
+    pub(super) stop: Arc<AtomicBool>,
     pub(super) cluster: Arc<dyn Cluster>,
     pub(super) key: Option<ParcelKey>,
     pub(super) spools: Spools,
@@ -34,14 +37,14 @@ pub(super) fn stay_notice(stream: &impl ToString, why: &str) -> Notice {
     Notice::note(format!("the stream {:?} ran on the coordinator, since {why}", stream.to_string()))
 }
 
-impl<'a> Link<'a> {
+impl Link {
     /// `None` if no stream goes to a cluster. It fails unless the executors see what the coordinator sees.
     pub fn open(
-        run: &mut Run<'a>,
+        run: &mut Run,
         sources: &Sources,
         pending: &[(usize, &Job)],
         shared: &mut Shared,
-    ) -> Result<Option<Self>> {
+    ) -> Result<Option<Arc<Self>>> {
         let step = run.step;
         let Some(remote) = step.cluster.as_ref().filter(|_| !sources.is_replaced) else { return Ok(None) };
         let mut sent = Vec::new();
@@ -81,7 +84,8 @@ impl<'a> Link<'a> {
         };
         shared.resources = shared.resources.clone().for_cluster(brief.now);
         let link = Self {
-            step,
+            placements: sent.iter().map(|(job, placement)| (job.target.name.clone(), *placement)).collect(),
+            stop: run.progress.stop.clone(),
             cluster,
             spools: run.context.spools.clone(),
             id: id::random()?,
@@ -91,7 +95,7 @@ impl<'a> Link<'a> {
         };
         let probe = Order::Probe(staged.map(|job| (job.target.clone(), job.opened.fence.clone())));
         let probed = link.hear(&probe, &[Stage::plain(link.slots())], &Tally::new(run.progress), &mut ());
-        probed.map(|()| Some(link)).map_err(|failure| failure.error)
+        probed.map(|()| Some(Arc::new(link))).map_err(|failure| failure.error)
     }
 
     pub fn slots(&self) -> usize {

@@ -7,6 +7,7 @@
 mod dispatch;
 mod hearing;
 mod link;
+mod opening;
 mod placement;
 mod rebuilt;
 mod wire;
@@ -23,6 +24,7 @@ use transship_core::{Error, Result, Stage, Task};
 
 pub(crate) use self::dispatch::Dispatch;
 pub(crate) use self::link::Link;
+pub(crate) use self::opening::Opener;
 pub(crate) use self::placement::Placement;
 pub(crate) use self::wire::Columns;
 pub use self::worker::Worker;

@@ -13,13 +13,13 @@ use transship_core::{
 };
 use transship_store::Keys;
 
+use super::opening::{Inquiry, Means};
 use super::wire::{self, Brief, Errand, Order, Staging, Told};
 use super::{Placement, Worker};
 use crate::choose::{self, Chosen};
 use crate::cursor::{Cursor, Returned};
 use crate::feed::{Feed, Shared};
 use crate::home::Home;
-use crate::padded::Known;
 use crate::parts::{Attempt, Failure};
 use crate::plan::Planner;
 use crate::progress::{Side, Tally};
@@ -45,6 +45,20 @@ pub struct Guest {
     destination: Option<Box<dyn Destination>>,
     /// Holds a state that has no folder on this machine.
     _scratch: Option<tempfile::TempDir>,
+}
+
+/// What it has made of a job.
+pub enum Taken {
+    Probe,
+    Inquiry(Box<Inquiry>),
+    Errand(Box<Work>),
+}
+
+impl Taken {
+    /// Whether no later stage depends on the task.
+    pub fn is_last(&self, task: Task) -> bool {
+        if let Self::Errand(work) = self { work.is_last(task) } else { true }
+    }
 }
 
 /// One attempt at one of its streams.
@@ -130,41 +144,60 @@ impl Guest {
         }
     }
 
-    /// `None` for a probe.
-    pub fn work(&self, worker: &Worker, order: Order) -> Result<Option<Work>> {
+    /// Hands `work` the step's streams.
+    fn with_streams<T>(&self, worker: &Worker, work: impl FnOnce(Vec<Chosen>, &Shared) -> Result<T>) -> Result<T> {
         in_run(worker, &self.step, &self.home, |run| {
             [run.report.from, run.report.to] = self.brief.places.clone();
-            let chosen = self.choose(run)?;
-            let errand = match order {
-                Order::Probe(None) => return Ok(None),
-                Order::Probe(Some((target, fence))) => return self.require_sight(&target, &fence).map(|()| None),
-                Order::Errand(errand) => errand,
-            };
-            let own = chosen.into_iter().find(|own| own.stream.name == errand.stream);
             let resources = worker.resources.clone().for_cluster(self.brief.now);
-            let shared = Shared { resources, is_one_of_many: self.brief.is_one_of_many, ..run.shared() };
-            self.rebuild(own.ok_or_else(|| unlike(&errand.stream))?, *errand, &shared).map(Some)
+            work(self.choose(run)?, &Shared { resources, is_one_of_many: self.brief.is_one_of_many, ..run.shared() })
         })
     }
 
-    fn rebuild(&self, mut chosen: Chosen, errand: Errand, shared: &Shared) -> Result<Work> {
-        let Errand { stream, child, asked, cursor, settles, cuts, columns, suspects, spread, splits, parts, staging } =
-            errand;
-        chosen.child = child;
-        staging.iter().for_each(|staging| chosen.name = staging.target.name.clone());
-        if let Some(((_, input), known)) = chosen.inputs.first_mut().zip(asked.known.clone()) {
-            input.known = Some(Known { columns: Arc::new(known.into()), may_lack: false });
-        }
-        let (spools, guard) = (shared.context.spools.clone(), chosen.additions.guard.clone());
-        let cursor = cursor.map(|lent| Cursor::borrowed(lent, spools()).map(Arc::new)).transpose()?;
+    fn means<'a>(&self, stream: &StreamName, all: Vec<Chosen<'a>>, shared: &'a Shared<'a>) -> Result<Means<'a>> {
+        let chosen = all.into_iter().find(|own| own.stream.name == *stream).ok_or_else(|| unlike(stream))?;
         // A query takes no wishes from its destination.
-        let abilities = self.destination.as_ref().map_or(Abilities::of_json(""), |own| own.abilities());
-        let mut feed = Feed::open(&chosen, cursor.clone(), &asked.wishes(&abilities, chosen.options), shared)?;
-        settles.into_iter().try_for_each(|read_well| feed.settle(read_well))?;
+        Ok((chosen, self.destination.as_ref().map_or(Abilities::of_json(""), |own| own.abilities()), shared))
+    }
+
+    pub fn take_on(&self, worker: &Worker, order: Order) -> Result<Taken> {
+        self.with_streams(worker, |all, shared| match order {
+            Order::Probe(None) => Ok(Taken::Probe),
+            Order::Probe(Some((target, fence))) => self.require_sight(&target, &fence).map(|()| Taken::Probe),
+            Order::Inquiry(inquiry) => Ok(Taken::Inquiry(inquiry)),
+            Order::Errand(errand) => {
+                let means = self.means(&errand.opening.stream, all, shared)?;
+                Ok(Taken::Errand(Box::new(self.rebuild(means, *errand)?)))
+            }
+        })
+    }
+
+    pub fn run(
+        &self,
+        (worker, taken): (&Worker, &Taken),
+        (task, exchange): (Task, Arc<dyn Exchange>),
+        progress: &Progress,
+        say: Say,
+    ) -> Result<(), Failure> {
+        match taken {
+            Taken::Probe => Ok(()),
+            Taken::Errand(work) => work.run(self, (task, exchange), progress, say),
+            Taken::Inquiry(inquiry) => {
+                let findings = self.with_streams(worker, |all, shared| {
+                    inquiry.answer(task.index, self.means(&inquiry.opening.stream, all, shared)?, &progress.stop)
+                })?;
+                Ok(say(&Told::Findings, findings.as_bytes())?)
+            }
+        }
+    }
+
+    fn rebuild(&self, means: Means, errand: Errand) -> Result<Work> {
+        let Errand { opening, cuts, columns, suspects, spread, splits, parts, staging } = errand;
+        let (spools, guard) = (means.2.context.spools.clone(), means.0.additions.guard.clone());
+        let (mut feed, cursor) = opening.open(means)?;
         let is_cut_alike = cuts.is_none_or(|cuts| feed.reading.recut(&cuts, splits.len()));
         if !is_cut_alike || wire::digest(&feed.reading.schema()) != columns {
             // A sample need not be the same each time.
-            return Err(if feed.reading.is_settled() { unlike(&stream) } else { Error::surprise() });
+            return Err(if feed.reading.is_settled() { unlike(&opening.stream) } else { Error::surprise() });
         }
         for (mut own, is_guarded) in suspects {
             own.guard = guard.clone().filter(|_| is_guarded);
@@ -203,11 +236,11 @@ impl Guest {
 }
 
 impl Work {
-    pub fn is_last(&self, task: Task) -> bool {
+    fn is_last(&self, task: Task) -> bool {
         self.spread.as_ref().is_none_or(|spread| task.stage + 1 == spread.stages.len())
     }
 
-    pub fn run(
+    fn run(
         &self,
         guest: &Guest,
         (task, exchange): (Task, Arc<dyn Exchange>),

@@ -15,14 +15,14 @@ use serde::{Deserialize, Serialize};
 use transship_core::{Error, Fence, Remark, Result, Split, Spread, Staged, StreamName, Target, id};
 use transship_store::{ParcelKey, WrappedKey};
 
+use super::opening::{Inquiry, Opening};
 use crate::checks::Suspects;
-use crate::cursor::{Lent, Returned};
+use crate::cursor::Returned;
 use crate::parts::Failure;
 use crate::plan::Yielded;
 use crate::progress::Counts;
 use crate::project::recipe::{KeySettings, Recipe, StateNeed};
 use crate::protect::Witnessed;
-use crate::transfer::Asked;
 
 /// A job. `brief` and `order` are sealed if the cover has a key.
 pub struct Parcel<'a> {
@@ -61,19 +61,14 @@ pub struct Brief {
 pub enum Order {
     /// Finds out whether an executor has all that it needs, and sees the stream that was opened.
     Probe(Option<(Target, Fence)>),
+    Inquiry(Box<Inquiry>),
     Errand(Box<Errand>),
 }
 
 /// One attempt at a stream.
 #[derive(Serialize, Deserialize)]
 pub struct Errand {
-    /// In the source.
-    pub stream: StreamName,
-    pub child: Option<(String, Vec<String>)>,
-    pub asked: Asked,
-    pub cursor: Option<Lent>,
-    /// What the reading was told each time that it was settled.
-    pub settles: Vec<usize>,
+    pub opening: Opening,
     pub cuts: Option<String>,
     /// The [`digest`] of the reading's columns.
     pub columns: String,
@@ -110,6 +105,8 @@ pub enum Told {
     /// The executor cannot make what the coordinator has made.
     Refused(Error),
     Failed(Failure),
+    /// With those of its share of an inquiry.
+    Findings,
     /// With a batch.
     Rows,
     /// With the rejects of these rows of a split.

@@ -10,7 +10,7 @@ use transship_core::{Error, Exchange, Kind, Result, Spools, Task, parallel};
 use transship_sql::Resources;
 use transship_store::{EncryptedSpool, Keys, ParcelKey};
 
-use super::rebuilt::{Guest, Work};
+use super::rebuilt::{Guest, Taken};
 use super::wire::{self, Cover, Parcel, Told};
 use crate::parts::Failure;
 use crate::project::recipe::KeySettings;
@@ -34,7 +34,7 @@ pub struct Worker {
 struct Visit {
     cover: Made<Opened>,
     guest: Made<Guest>,
-    jobs: Mutex<HashMap<Vec<u8>, Arc<Made<Option<Work>>>>>,
+    jobs: Mutex<HashMap<Vec<u8>, Arc<Made<Taken>>>>,
     used: Mutex<Instant>,
 }
 
@@ -129,13 +129,14 @@ impl Worker {
         let guest = opened.and_then(|Opened { settings, keys, .. }| {
             made(&visit.guest, || Guest::new(self, (settings, keys), wire::unpack(parcel.brief, key)?.0))
         });
-        let work = guest.clone().and_then(|guest| made(&slot, || guest.work(self, wire::unpack(parcel.order, key)?.0)));
+        let work = guest.clone().and_then(|guest| made(&slot, || guest.take_on(self, wire::unpack(parcel.order, key)?.0)));
         let progress = Progress { stop: stop.clone(), ..Progress::default() };
         let as_told = |error: Error| guest.iter().fold(error, |error, guest| guest.as_coordinator(error));
         let is_told = || Error::system("the task has failed, and the coordinator knows why");
+        let refuse = |error| say(&Told::Refused(on_this_executor(as_told(error))), &[]).and(Err(is_told()));
         let outcome = match (&guest, work) {
-            (Ok(guest), Ok(Some(work))) => {
-                let outcome = parallel::guarded(|| Ok(work.run(guest, (task, exchange), &progress, &say)));
+            (Ok(guest), Ok(work)) => {
+                let outcome = parallel::guarded(|| Ok(guest.run((self, work), (task, exchange), &progress, &say)));
                 match outcome.unwrap_or_else(|error| Err(error.into())) {
                     Ok(()) => Ok(()),
                     Err(failure) if failure.error.kind() == Kind::Cancelled => Err(failure.error),
@@ -143,8 +144,8 @@ impl Worker {
                         .and_then(|()| if work.is_last(task) { Ok(()) } else { Err(is_told()) }),
                 }
             }
-            (_, Ok(_)) => Ok(()),
-            (_, Err(error)) => say(&Told::Refused(on_this_executor(as_told(error))), &[]).and(Err(is_told())),
+            (Err(error), _) => refuse(error.clone()),
+            (_, Err(error)) => refuse(error),
         };
         *visit.used.lock() = Instant::now();
         outcome

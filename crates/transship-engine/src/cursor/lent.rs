@@ -10,7 +10,7 @@ use transship_transform::Line;
 
 use super::{Cursor, Lookback, Pass, RECORD_BYTES, Reached, Setup, Shelf};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Lent {
     column: String,
     lookback: Option<i128>,

@@ -14,7 +14,7 @@ const ORDERS: [Option<DateOrder>; 3] = [None, Some(DateOrder::Dmy), Some(DateOrd
 const COUNTED: u32 = 100;
 
 /// Each reading is `None` once a value has ruled it out.
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Evidence {
     numbers: [Option<NumberEvidence>; 3],
     dates: [Option<MomentEvidence>; 3],

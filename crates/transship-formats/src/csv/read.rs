@@ -39,7 +39,7 @@ pub fn open(inputs: &[Input], options: &CsvOptions, wishes: &Wishes) -> Result<B
         }
     }
     csv.refuse_unguarded()?;
-    Ok(Box::new(TextReading::open(csv, wishes.threads)?))
+    Ok(Box::new(TextReading::open(csv, wishes)?))
 }
 
 /// How one column of the stream is read.

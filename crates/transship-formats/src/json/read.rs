@@ -34,7 +34,7 @@ pub fn open(inputs: &[Input], options: &JsonOptions, wishes: &Wishes) -> Result<
         json.spines = parallel::map(&json.files, wishes.threads, |file| Ok(Spine::find(file, path)))?;
         json.path = Some(path.clone());
     }
-    Ok(Box::new(TextReading::open(json, wishes.threads)?))
+    Ok(Box::new(TextReading::open(json, wishes)?))
 }
 
 /// Where a file's rows are.
@@ -57,8 +57,9 @@ pub struct Json {
     barren: Barren,
 }
 
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Evidence {
+    #[serde(with = "indexmap::map::serde_seq")]
     columns: Members,
     any_row: bool,
     /// Whether the path of the rows leads anywhere.
@@ -112,7 +113,7 @@ impl Json {
         announced: Members,
         wishes: &Wishes,
     ) -> Result<Box<dyn Reading>> {
-        Ok(Box::new(TextReading::open(Self::new(files, singer, announced, wishes), wishes.threads)?))
+        Ok(Box::new(TextReading::open(Self::new(files, singer, announced, wishes), wishes)?))
     }
 
     fn new(files: Vec<(TextFile, Part)>, singer: Option<Filter>, announced: Members, wishes: &Wishes) -> Self {

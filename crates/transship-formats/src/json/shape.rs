@@ -18,7 +18,7 @@ const MOST_TYPED_DEPTH: usize = 16;
 pub const VALUE_COLUMN: &str = "value";
 
 /// What a Singer schema says of a value.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Hint {
     Integer,
     Number,
@@ -32,10 +32,11 @@ pub enum Hint {
 
 pub type Members = IndexMap<Vec<u8>, Shape, foldhash::fast::RandomState>;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Shape {
     pub hint: Option<Hint>,
     pub list: Option<Box<Shape>>,
+    #[serde(with = "as_pairs")]
     pub object: Option<Members>,
     /// The files in which a column was seen.
     pub pieces: Vec<usize>,
@@ -49,7 +50,22 @@ pub struct Shape {
     last: (usize, usize),
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+/// Keys are bytes, which JSON has no names for.
+mod as_pairs {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::{Members, Shape};
+
+    pub fn serialize<S: Serializer>(members: &Option<Members>, serializer: S) -> Result<S::Ok, S::Error> {
+        members.as_ref().map(|members| members.iter().collect::<Vec<_>>()).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Members>, D::Error> {
+        Ok(Option::<Vec<(Vec<u8>, Shape)>>::deserialize(deserializer)?.map(Members::from_iter))
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 struct Kinds(u8);
 
 impl Kinds {

@@ -4,9 +4,12 @@
 //! against its type, and every split by the one before it, which must end exactly at the end of a row.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
-use transship_core::{Emit, Error, Kind, Notice, Place, Reading, Remark, Result, Split, parallel};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use transship_core::{Emit, Error, Examinable, Examiner, Wishes, Kind, Notice, Place, Reading, Remark, Result, Split, parallel};
 
 use super::TextFile;
 use crate::Syntax;
@@ -27,7 +30,7 @@ pub struct Verdict {
 
 pub trait RowSyntax: Send + Sync {
     /// What some rows show about the columns' types.
-    type Evidence: Default + Send + Sync;
+    type Evidence: Default + Send + Sync + Serialize + DeserializeOwned;
 
     /// For how many splits a thread may hold evidence at once.
     const HELD_EVIDENCE: usize = 32;
@@ -90,6 +93,33 @@ pub fn cut(
     Ok(splits)
 }
 
+/// A syntax's evidence, as it passes between processes.
+struct Findings<'a, S>(&'a S);
+
+fn parse<T: DeserializeOwned>(findings: &str) -> Result<T> {
+    serde_json::from_str(findings).map_err(Error::system)
+}
+
+impl<S: RowSyntax> Findings<'_, S> {
+    fn of(all: impl Iterator<Item = Result<S::Evidence>>) -> Result<String> {
+        let mut evidence = S::Evidence::default();
+        for more in all {
+            S::absorb(&mut evidence, more?);
+        }
+        serde_json::to_string(&evidence).map_err(Error::system)
+    }
+}
+
+impl<S: RowSyntax> Examinable for Findings<'_, S> {
+    fn examine(&self, splits: &[Split], is_wanted: &dyn Fn() -> Result<()>) -> Result<String> {
+        Self::of(splits.iter().map(|split| is_wanted().and_then(|()| self.0.examine(split, None))))
+    }
+
+    fn unite(&self, findings: &mut dyn Iterator<Item = Result<String>>) -> Result<String> {
+        Self::of(findings.map(|own| parse(&own?)))
+    }
+}
+
 pub struct TextReading<S: RowSyntax> {
     syntax: S,
     splits: Vec<Split>,
@@ -97,16 +127,18 @@ pub struct TextReading<S: RowSyntax> {
     schema: SchemaRef,
     settled: bool,
     threads: usize,
+    examiner: Option<Arc<dyn Examiner>>,
 }
 
 impl<S: RowSyntax> TextReading<S> {
-    pub fn open(syntax: S, threads: usize) -> Result<Self> {
+    pub fn open(syntax: S, wishes: &Wishes) -> Result<Self> {
         let mut splits = Vec::new();
         for (piece, file) in syntax.files().iter().enumerate() {
             splits.extend(cut(file, piece, syntax.body(piece), |window| syntax.find_row(piece, window))?);
         }
         let schema = arrow_schema::Schema::empty().into();
-        let mut reading = Self { syntax, splits, evidence: S::Evidence::default(), schema, settled: false, threads };
+        let (evidence, threads, examiner) = (S::Evidence::default(), wishes.threads, wishes.examiner.clone());
+        let mut reading = Self { syntax, splits, evidence, schema, settled: false, threads, examiner };
         let is_small = reading.splits.iter().map(|split| split.weight).sum::<u64>() <= SMALL_INPUT;
         // A sample that fails may have started in the wrong place. Examining everything finds the true first error.
         if is_small || reading.guess().unwrap_or(true) {
@@ -141,7 +173,14 @@ impl<S: RowSyntax> TextReading<S> {
     }
 
     fn survey(&mut self, skipped: usize) -> Result<()> {
-        for splits in self.splits.get(skipped..).unwrap_or_default().chunks(self.threads * S::HELD_EVIDENCE) {
+        let rest = self.splits.get(skipped..).unwrap_or_default();
+        let is_large = rest.iter().map(|split| split.weight).sum::<u64>() > SMALL_INPUT;
+        if let Some(examiner) = self.examiner.as_ref().filter(|_| is_large) {
+            let findings = examiner.examine(rest, &Findings(&self.syntax))?;
+            S::absorb(&mut self.evidence, parse(&findings)?);
+            return Ok(());
+        }
+        for splits in rest.chunks(self.threads * S::HELD_EVIDENCE) {
             let examined = parallel::map(splits, self.threads, |split| self.syntax.examine(split, None))?;
             examined.into_iter().for_each(|more| S::absorb(&mut self.evidence, more));
         }

@@ -38,7 +38,7 @@ pub const DECLARED: Spelling = Spelling {
     dates: DateSpelling { order: None, short_years: false },
 };
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Evidence {
     /// A [`Kind::bit`] for each that was seen.
     kinds: u16,

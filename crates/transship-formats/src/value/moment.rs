@@ -229,7 +229,7 @@ fn offset(text: &[u8]) -> Option<i32> {
 }
 
 /// What a column's dates and times need of its type.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
 pub struct MomentEvidence {
     dates: bool,
     local: bool,

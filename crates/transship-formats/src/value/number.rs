@@ -244,7 +244,7 @@ pub fn respell(text: &[u8], notation: Notation, declared: bool, json: &mut Vec<u
 }
 
 /// What a column's numbers need of its type.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
 pub struct NumberEvidence {
     pub any_finite: bool,
     pub scale: u32,

@@ -29,7 +29,7 @@ pub mod mark {
 /// By local name. The key of a name from another namespace than its parent's goes on with a space and the URI.
 pub type Members = IndexMap<Box<str>, usize, foldhash::fast::RandomState>;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Place {
     /// As it was first written, until [`Layout::finish`] gives it the name of its member.
     pub name: String,
@@ -68,7 +68,7 @@ impl Place {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Layout {
     pub places: Vec<Place>,
 }

@@ -63,7 +63,7 @@ pub fn open(inputs: &[Input], options: &XmlOptions, wishes: &Wishes) -> Result<B
     };
     let pieces = Vec::from_iter(0..xml.files.len());
     xml.between = parallel::map(&pieces, wishes.threads, |piece| Ok(xml.scope_of_rows(*piece)))?;
-    Ok(Box::new(TextReading::open(xml, wishes.threads)?))
+    Ok(Box::new(TextReading::open(xml, wishes)?))
 }
 
 struct Xml {
@@ -78,7 +78,7 @@ struct Xml {
     barren: Barren,
 }
 
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 struct Evidence {
     layout: Layout,
     any_row: bool,

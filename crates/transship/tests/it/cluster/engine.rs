@@ -82,7 +82,7 @@ impl Twins {
             let mut report = outcome.report();
             report["seconds"].take();
             for stream in report["streams"].as_array_mut().unwrap() {
-                ["source_seconds", "destination_seconds"].iter().for_each(|key| drop(stream[key].take()));
+                ["source_seconds", "destination_seconds", "slow_side"].iter().for_each(|key| drop(stream[key].take()));
             }
             (outcome.code, report)
         };
@@ -125,6 +125,18 @@ fn types_settle_across_executors() {
     let quoted =
         table(|id| if id == ROWS / 2 - 200 { format!("\"{}\"", "1,2,3,4\n".repeat(40_000)) } else { "x".into() });
     assert_eq!(twins.write("in.csv", &quoted).agree("copy in.csv quoted/")["streams"][0]["written"], ROWS);
+
+    // No sample shows what these hold, so the executors examine every row first.
+    let report = twins.write("in.csv", &table(|id| if id == LATE { "7".into() } else { String::new() })).agree("copy in.csv rare/");
+    assert_eq!(report["streams"][0]["columns"]["code"], "64-bit integer");
+    let (note, extra) = ("n".repeat(190), |id: usize, text: &'static str| if id == LATE { text } else { "" });
+    let json = (0..ROWS).map(|id| format!("{{\"id\":{id},\"note\":\"{note}\",\"a\":{{{}}}}}\n", extra(id, "\"b\":[1.5]")));
+    let xml = (0..ROWS).map(|id| format!("<r id=\"{id}\"><note>{note}</note>{}</r>\n", extra(id, "<a><b>1.5</b></a>")));
+    twins.write("j.jsonl", &json.collect::<String>()).write("x.xml", &format!("<all>{}</all>", xml.collect::<String>()));
+    for (input, output) in [("j.jsonl", "j/"), ("x.xml", "x/")] {
+        twins.agree(&format!("copy {input} {output}"));
+        assert_eq!(twins.rows(output).iter().filter(|row| row.contains("1.5")).count(), 1);
+    }
 
     let report = twins.write("in.csv", &plain().replace("\n9000,", "\n,,,\n9000,")).agree("copy in.csv blank/");
     assert!(report["notices"].to_string().contains("bare delimiters were skipped (1)"), "{report}");
@@ -290,7 +302,7 @@ fn a_table_goes_to_a_bucket_by_its_cursor() {
     let sandbox = bucket.admit(cluster.sandbox().with("DB", from.url()));
     let copy = || sandbox.copy("'${env:DB}' $S3/ --cursor id --cluster $CLUSTER --json").report();
     assert_eq!(copy()["streams"][0]["written"], 40_000);
-    from.query("insert into orders values (40001, 'NaN', 'busy', '')");
+    from.query("insert into orders values (40001, 1.5, 'busy', '')");
     let report = copy();
     assert!(report["streams"][0]["written"] == 1 && !report.to_string().contains("coordinator"), "{report}");
     let count = sandbox.copy("$S3/ - --format csv --sql 'select count(distinct id), count(*) from orders'");
@@ -405,4 +417,10 @@ environments:
     assert_eq!([explained(""), explained("--env big --cluster none")], ["", ""]);
     sandbox.run("transship check --env typo").fails(2, &["urll", "line 10"]);
     sandbox.copy("in/ out/ --env big --cluster none");
+
+    let manual = std::fs::read_to_string("../../docs/cluster.md").unwrap();
+    sandbox.write("transship.yaml", manual.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap());
+    let sandbox = sandbox.with("SHOP_PASSWORD", "none");
+    let places = sandbox.run("transship check --explain --env prod | grep runs_on").succeeds().stdout;
+    assert!(places.lines().all(|line| manual.contains(line)), "{places}");
 }
