@@ -129,7 +129,8 @@ impl Worker {
         let guest = opened.and_then(|Opened { settings, keys, .. }| {
             made(&visit.guest, || Guest::new(self, (settings, keys), wire::unpack(parcel.brief, key)?.0))
         });
-        let work = guest.clone().and_then(|guest| made(&slot, || guest.take_on(self, wire::unpack(parcel.order, key)?.0)));
+        let work =
+            guest.clone().and_then(|guest| made(&slot, || guest.take_on(self, wire::unpack(parcel.order, key)?.0)));
         let progress = Progress { stop: stop.clone(), ..Progress::default() };
         let as_told = |error: Error| guest.iter().fold(error, |error, guest| guest.as_coordinator(error));
         let is_told = || Error::system("the task has failed, and the coordinator knows why");

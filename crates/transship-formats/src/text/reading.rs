@@ -9,7 +9,9 @@ use std::sync::Arc;
 use arrow_schema::SchemaRef;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use transship_core::{Emit, Error, Examinable, Examiner, Wishes, Kind, Notice, Place, Reading, Remark, Result, Split, parallel};
+use transship_core::{
+    Emit, Error, Examinable, Examiner, Kind, Notice, Place, Reading, Remark, Result, Split, Wishes, parallel,
+};
 
 use super::TextFile;
 use crate::Syntax;

@@ -127,12 +127,17 @@ fn types_settle_across_executors() {
     assert_eq!(twins.write("in.csv", &quoted).agree("copy in.csv quoted/")["streams"][0]["written"], ROWS);
 
     // No sample shows what these hold, so the executors examine every row first.
-    let report = twins.write("in.csv", &table(|id| if id == LATE { "7".into() } else { String::new() })).agree("copy in.csv rare/");
+    let report = twins
+        .write("in.csv", &table(|id| if id == LATE { "7".into() } else { String::new() }))
+        .agree("copy in.csv rare/");
     assert_eq!(report["streams"][0]["columns"]["code"], "64-bit integer");
     let (note, extra) = ("n".repeat(190), |id: usize, text: &'static str| if id == LATE { text } else { "" });
-    let json = (0..ROWS).map(|id| format!("{{\"id\":{id},\"note\":\"{note}\",\"a\":{{{}}}}}\n", extra(id, "\"b\":[1.5]")));
+    let json =
+        (0..ROWS).map(|id| format!("{{\"id\":{id},\"note\":\"{note}\",\"a\":{{{}}}}}\n", extra(id, "\"b\":[1.5]")));
     let xml = (0..ROWS).map(|id| format!("<r id=\"{id}\"><note>{note}</note>{}</r>\n", extra(id, "<a><b>1.5</b></a>")));
-    twins.write("j.jsonl", &json.collect::<String>()).write("x.xml", &format!("<all>{}</all>", xml.collect::<String>()));
+    twins
+        .write("j.jsonl", &json.collect::<String>())
+        .write("x.xml", &format!("<all>{}</all>", xml.collect::<String>()));
     for (input, output) in [("j.jsonl", "j/"), ("x.xml", "x/")] {
         twins.agree(&format!("copy {input} {output}"));
         assert_eq!(twins.rows(output).iter().filter(|row| row.contains("1.5")).count(), 1);
