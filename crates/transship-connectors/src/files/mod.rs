@@ -191,6 +191,8 @@ impl Connector for Remote {
     }
 
     fn destination(&self, connection: &Connection, context: &Context) -> Result<Box<dyn Destination>> {
+        // A setting of the metastore is refused before any server is asked.
+        crate::hadoop::check(connection)?;
         let (label, is_folder) = (self.label(connection)?, file_system(connection)?.is_folder(connection)?);
         let (output, location) = (written_as(&label, is_folder, connection)?, locate(connection, context)?);
         Ok(match is_folder {
