@@ -121,7 +121,7 @@ def test_the_whole_migration(console: Console) -> None:
     says(page, "has been undone since")
     press(button(page, "Compare again"))
     says(page, "The destination differs from the source")
-    expect(page.get_by_role("cell", name="Missing", exact=True)).to_have_count(loaded)
+    expect(page.locator("td", has_text="Missing")).to_have_count(loaded)
     console.look(page, "report-differing")
     page.goto("/environments/default/jobs")
     console.look(page, "activity")
