@@ -65,15 +65,15 @@ impl Standing {
 
     /// Of the pipelines that have been run or scheduled, those that are wanted.
     pub fn all(board: &Board, is_wanted: impl Fn(&PipelineRecord) -> bool) -> Result<Vec<Self>> {
-        let records = board.pipelines()?;
-        let mut runs: HashMap<_, _> = board.last_runs()?.into_iter().map(|run| (run.id, run)).collect();
-        let mut jobs: HashMap<_, _> = board.last_jobs()?.into_iter().map(|job| (job.id, job)).collect();
+        let records: Vec<_> = board.pipelines()?.into_iter().filter(is_wanted).collect();
+        let mut runs: HashMap<_, _> = board.last_runs(&records)?.into_iter().map(|run| (run.id, run)).collect();
+        let mut jobs: HashMap<_, _> = board.last_jobs(&records)?.into_iter().map(|job| (job.id, job)).collect();
         let standing = |record: PipelineRecord| {
             let run = record.last_run.and_then(|id| runs.remove(&id)).map(PastRun::of);
             let job = record.last_job.and_then(|id| jobs.remove(&id)).map(Job::from);
             let own = Self { record, run, job, ..Self::default() };
             own.judge(board).map(|state| Self { state, ..own })
         };
-        records.into_iter().filter(is_wanted).map(standing).collect()
+        records.into_iter().map(standing).collect()
     }
 }

@@ -107,7 +107,8 @@ impl Timetable {
         for (roster, board) in self.boards(&sees)? {
             let is_wanted = |job: &JobRecord| sees(&job.environment) && roster.has_environment(&job.environment);
             open.extend(board.open_jobs()?.into_iter().filter(is_wanted).map(Job::from));
-            ended.extend(board.last_jobs()?.into_iter().filter(is_wanted).filter(|job| job.ended.is_some()));
+            let last = board.last_jobs(&board.pipelines()?)?;
+            ended.extend(last.into_iter().filter(is_wanted).filter(|job| job.ended.is_some()));
         }
         ended.sort_by(|one, other| (&other.ended, other.id).cmp(&(&one.ended, one.id)));
         Ok((open, ended.into_iter().take(RECENT_JOBS).map(Job::from).collect()))

@@ -22,6 +22,11 @@ pub struct PipelineRecord {
     pub is_paused: Option<bool>,
 }
 
+/// With a subquery in its place, PostgreSQL may walk the whole history.
+fn has_id(ids: impl Iterator<Item = Option<i64>>) -> String {
+    ids.flatten().fold("id in (0".to_owned(), |list, id| list + &format!(", {id}")) + ")"
+}
+
 impl Board {
     /// Those of all environments that have been run or scheduled.
     pub fn pipelines(&self) -> Result<Vec<PipelineRecord>> {
@@ -39,16 +44,15 @@ impl Board {
         })
     }
 
-    /// The runs that [`Self::pipelines`] names, without their summaries unless they went wrong.
-    pub fn last_runs(&self) -> Result<Vec<RunRecord>> {
+    /// Their last runs, without their summaries unless they went wrong.
+    pub fn last_runs(&self, of: &[PipelineRecord]) -> Result<Vec<RunRecord>> {
         let columns = RUN_COLUMNS.replace("summary", "case when status <> 'done' then summary end");
-        let query = format!("select {columns} from @runs where id in (select last_run from @pipelines)");
+        let query = format!("select {columns} from @runs where {}", has_id(of.iter().map(|own| own.last_run)));
         self.database.rows(&query, &[], run_record)
     }
 
-    /// The jobs that [`Self::pipelines`] names.
-    pub fn last_jobs(&self) -> Result<Vec<JobRecord>> {
-        self.jobs_where("id in (select last_job from @pipelines)", &[])
+    pub fn last_jobs(&self, of: &[PipelineRecord]) -> Result<Vec<JobRecord>> {
+        self.jobs_where(&has_id(of.iter().map(|own| own.last_job)), &[])
     }
 
     /// Each environment, pipeline and step that has rejects, with their number.
