@@ -42,14 +42,14 @@ fn keyed_cluster() -> Cluster {
 }
 
 /// A scheduler and two executors on loopback, which reach any test's server.
-struct Nearby {
-    url: String,
+pub struct Nearby {
+    pub url: String,
     _scheduler: Process,
-    executors: Vec<Process>,
+    pub executors: Vec<Process>,
 }
 
 impl Nearby {
-    fn start(adjust: impl Fn(usize, &mut Command)) -> Self {
+    pub fn start(adjust: impl Fn(usize, &mut Command)) -> Self {
         let mut scheduler = Process::start(None, &["scheduler", "--listen", "0"], |_| {});
         let url = scheduler.logs(r"http://127\.0\.0\.1:\d+", 1);
         let arguments = ["executor", "--scheduler", url.as_str(), "--threads", "1"];
@@ -227,6 +227,24 @@ pipelines:
     sandbox.write("transship.yaml", project).write("in.csv", "id,code\n1,2\n");
     sandbox.run("transship run typo --cluster $CLUSTER").fails(2, &["executor", "master key", "TRANSSHIP_KEY"]);
     assert!(!sandbox.path("bad").exists());
+}
+
+#[test]
+#[ignore = "needs `scripts/test cluster`"]
+fn with_the_state_in_postgres_executors_need_no_project_folder() {
+    let state = Database::new();
+    let cluster = Cluster::with(2, |_, command| _ = command.env("TRANSSHIP_KEY", KEY).env("STATE", state.url()));
+    let sandbox = cluster.sandbox().with("TRANSSHIP_KEY", KEY).with("STATE", state.url());
+    let project = r#"
+state: ${env:STATE}
+pipelines: {p: {steps: {s: {from: "${var:here}/in.csv", to: "${secret:out}", protect: {"*": drop, code: token}}}}}
+"#;
+    sandbox.write("transship.yaml", project).write("in.csv", plain());
+    // On an executor, that path leads to an empty folder.
+    let run = "transship run --project /proc/self/cwd --var here=$PWD --cluster $CLUSTER";
+    sandbox.run(&format!("echo -n $PWD/out/ | transship secret set out && {run}")).succeeds();
+    assert_eq!(sandbox.run("transship copy out/ - | sort -u | wc -l").stdout, "100\n");
+    assert!(cluster.executors.iter().all(|executor| !executor.home.path().join(".transship").exists()));
 }
 
 /// The first executor dies between staging a part and saying so, and the other stages that part again.

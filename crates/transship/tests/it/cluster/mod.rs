@@ -1,6 +1,6 @@
 //! A scheduler and executors, on the private network that `scripts/test cluster` makes.
 
 pub mod engine;
-mod harness;
+pub mod harness;
 mod processes;
 mod sql;

@@ -72,3 +72,27 @@ fn a_rotation_moves_the_master_key_into_vault_and_back() {
     }
     sandbox.run("unset VAULT_ADDR; transship run").succeeds();
 }
+
+#[cfg(feature = "cluster")]
+#[test]
+#[ignore = "needs Vault"]
+fn executors_ask_vault_for_secrets_and_keys() {
+    let sandbox = with_vault("");
+    let shell = sandbox.command("");
+    let access = || shell.get_envs().filter(|(name, _)| name.to_string_lossy().starts_with("VAULT"));
+    let cluster = crate::cluster::engine::Nearby::start(|_, command| {
+        command.envs(access().map(|(name, value)| (name, value.unwrap())));
+    });
+    sandbox.write("in.csv", "id\n1\n2\n").run("vault write -f transit/keys/spread").succeeds();
+    sandbox.run("vault kv put secret/spread least=2 out=$PWD/out/").succeeds();
+    let step = r#"from: "${var:here}/in.csv", to: "${secret:out}", mode: append"#;
+    let filter = r#", sql: "select * from \"in\" where id >= '${secret:least}'""#;
+    for (keys, more) in [("", ""), ("master_key: {vault: spread}", filter)] {
+        let project = format!("{keys}\nsecrets: {{vault: spread}}\npipelines: {{p: {{steps: {{s: {{{step}{more}}}}}}}}}");
+        // On an executor, that path leads to an empty folder.
+        let run = format!("transship run --project /proc/self/cwd --var here=$PWD --cluster {}", cluster.url);
+        sandbox.write("transship.yaml", project).run(&format!("rm -rf .transship; {run}")).succeeds();
+    }
+    assert_eq!(sandbox.copy("out/ - --format csv").stdout, "id\n1\n2\n2\n");
+    assert!(cluster.executors.iter().all(|executor| crate::support::names_in(executor.home.path()) == ["log"]));
+}
