@@ -88,7 +88,8 @@ fn executors_ask_vault_for_secrets_and_keys() {
     let step = r#"from: "${var:here}/in.csv", to: "${secret:out}", mode: append"#;
     let filter = r#", sql: "select * from \"in\" where id >= '${secret:least}'""#;
     for (keys, more) in [("", ""), ("master_key: {vault: spread}", filter)] {
-        let project = format!("{keys}\nsecrets: {{vault: spread}}\npipelines: {{p: {{steps: {{s: {{{step}{more}}}}}}}}}");
+        let project =
+            format!("{keys}\nsecrets: {{vault: spread}}\npipelines: {{p: {{steps: {{s: {{{step}{more}}}}}}}}}");
         // On an executor, that path leads to an empty folder.
         let run = format!("transship run --project /proc/self/cwd --var here=$PWD --cluster {}", cluster.url);
         sandbox.write("transship.yaml", project).run(&format!("rm -rf .transship; {run}")).succeeds();
