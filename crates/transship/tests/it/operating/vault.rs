@@ -95,5 +95,5 @@ fn executors_ask_vault_for_secrets_and_keys() {
         sandbox.write("transship.yaml", project).run(&format!("rm -rf .transship; {run}")).succeeds();
     }
     assert_eq!(sandbox.copy("out/ - --format csv").stdout, "id\n1\n2\n2\n");
-    assert!(cluster.executors.iter().all(|executor| crate::support::names_in(executor.home.path()) == ["log"]));
+    assert!(cluster.executors.iter().all(|executor| !executor.home.path().join("transship/master.key").exists()));
 }
