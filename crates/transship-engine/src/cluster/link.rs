@@ -75,7 +75,7 @@ impl Link {
         let brief = Brief {
             recipe: remote.recipe.clone(),
             state,
-            places: [run.report.from.clone(), run.report.to.clone()],
+            places: key.as_ref().map(|_| [run.report.from.clone(), run.report.to.clone()]),
             snapshots,
             streams: sent.iter().map(revision).collect(),
             stages: staged.is_some(),

@@ -41,6 +41,8 @@ pub struct Guest {
     step: Step,
     home: Home,
     brief: Brief,
+    /// `from` and `to`, as messages show them.
+    places: [String; 2],
     connected: Arc<Connected>,
     destination: Option<Box<dyn Destination>>,
     /// Holds a state that has no folder on this machine.
@@ -106,7 +108,12 @@ impl Guest {
         });
         let (step, destination) = made.map_err(|error| error.rewritten(|text| step.mask.apply(text)))?;
         let connected = Arc::new(Connected::to(std::mem::take(&mut brief.snapshots)));
-        Ok(Self { step, home, brief, connected, destination, _scratch: scratch })
+        let label = |side: &crate::Connection| transship_connectors::find(side)?.label(side);
+        let places = match brief.places.take() {
+            Some(places) => places,
+            None => [label(&step.from)?, label(&step.to)?],
+        };
+        Ok(Self { step, home, brief, places, connected, destination, _scratch: scratch })
     }
 
     /// The error as the coordinator would have put it.
@@ -125,7 +132,7 @@ impl Guest {
         })?;
         for (name, revision) in &self.brief.streams {
             if !chosen.iter().any(|own| own.stream.name == *name && own.stream.revision == *revision) {
-                let (name, from) = (name.to_string(), &self.brief.places[0]);
+                let (name, from) = (name.to_string(), &self.places[0]);
                 return Err(unshared(format!(
                     "the files of {name:?} in {from} are not those that the coordinator sees"
                 ))
@@ -139,7 +146,7 @@ impl Guest {
     fn require_sight(&self, target: &Target, fence: &Fence) -> Result<()> {
         match self.destination.as_ref().and_then(|destination| destination.guests()) {
             Some(guests) if guests.sees(target, fence)? => Ok(()),
-            _ => Err(unshared(format!("{} is not the place that the coordinator has opened", self.brief.places[1]))
+            _ => Err(unshared(format!("{} is not the place that the coordinator has opened", self.places[1]))
                 .hint("if another run has started writing to it, let that finish")),
         }
     }
@@ -147,7 +154,7 @@ impl Guest {
     /// Hands `work` the step's streams.
     fn with_streams<T>(&self, worker: &Worker, work: impl FnOnce(Vec<Chosen>, &Shared) -> Result<T>) -> Result<T> {
         in_run(worker, &self.step, &self.home, |run| {
-            [run.report.from, run.report.to] = self.brief.places.clone();
+            [run.report.from, run.report.to] = self.places.clone();
             let resources = worker.resources.clone().for_cluster(self.brief.now);
             work(self.choose(run)?, &Shared { resources, is_one_of_many: self.brief.is_one_of_many, ..run.shared() })
         })

@@ -45,8 +45,8 @@ pub struct Cover {
 pub struct Brief {
     pub recipe: Recipe,
     pub state: StateNeed,
-    /// `from` and `to`, as the report shows them.
-    pub places: [String; 2],
+    /// `from` and `to`, as `protect` knows them in the state. They may be made of secrets, so only a sealed one has them.
+    pub places: Option<[String; 2]>,
     /// By the connection's name.
     pub snapshots: HashMap<String, String>,
     /// The streams that executors read, each with its revision.

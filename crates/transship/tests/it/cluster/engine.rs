@@ -374,6 +374,8 @@ fn the_scheduler_sees_references_and_no_secret() {
     };
     assert!(seen("$BARE out/ --set 'from.password=${env:PW}'").contains("${env:PW}"));
     assert!(seen("$BARE out/ --set 'from.password=${secret:pw}'").contains("${secret:pw}"));
+    sandbox.run("echo -n $BARE | transship secret set url").succeeds();
+    assert!(!seen("'${secret:url}' out/ --set 'from.password=${env:PW}'").contains(&database.name));
     assert!(seen("$DB out/").contains("`from.url` has a credential"));
     seen("$BARE out/ --set from.password=$PW");
     seen("$BARE out/ --set 'from.password=${env:PW}' --sql \"select * from t where name <> '\\${secret:pw}'\"");
