@@ -2,11 +2,12 @@
 //!
 //! It keeps such memory for a second otherwise, which is much quicker but can double what the process holds.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use mimalloc::sys::mi_option_purge_delay;
 
 const PERIOD: Duration = Duration::from_millis(2);
+const RESTING: Duration = Duration::from_secs(5);
 
 /// `None` where the system does not tell.
 pub fn resident_bytes() -> Option<u64> {
@@ -32,7 +33,7 @@ fn drop_code() -> Option<()> {
 pub fn keep_within(limit: u64) {
     let usual = mimalloc::option_get(mi_option_purge_delay);
     std::thread::spawn(move || {
-        let mut is_tight = false;
+        let (mut is_tight, mut last_change) = (false, (0, Instant::now()));
         while let Some(resident) = resident_bytes() {
             let was_tight = std::mem::replace(&mut is_tight, resident > limit / 4 * 3);
             if is_tight != was_tight {
@@ -45,8 +46,18 @@ pub fn keep_within(limit: u64) {
             if is_tight {
                 mimalloc::collect(true);
             }
-            // Far from the limit there is no hurry.
-            std::thread::sleep(if resident < limit / 3 { PERIOD * 3 } else { PERIOD });
+            if resident.abs_diff(last_change.0) > 1 << 20 {
+                last_change = (resident, Instant::now());
+            }
+            // Far from the limit there is no hurry, and even less while a service waits for work.
+            let periods = if last_change.1.elapsed() > RESTING {
+                25
+            } else if resident < limit / 3 {
+                3
+            } else {
+                1
+            };
+            std::thread::sleep(PERIOD * periods);
         }
     });
 }
