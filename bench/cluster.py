@@ -116,7 +116,7 @@ def main() -> None:
             for _ in range(options.runs):
                 for way, own in zip(ways, timings, strict=True):
                     own.append(time_copy(command, output, way))
-                    digests.add(duckdb.sql(DIGEST.format(output)).fetchone())
+                    digests.add(duckdb.sql(DIGEST.format(output)).fetchall()[0])
             expect(f"the number of different results of {name!r}", len(digests), 1)
             peak = max(map(peak_mb, ways[2].processes[1:]))
         local, one, two = (sorted(own)[len(own) // 2] for own in timings)

@@ -25,8 +25,8 @@ use crate::plan::Plan;
 use crate::run::{Executable, Gear, HEARTBEAT, Next, Running};
 use crate::{Resources, errors, output};
 
-/// What a task reads, unless that would leave a slot idle or make too many tasks.
-const TASK_WEIGHT: u64 = 128 << 20;
+/// What a task reads, unless that would leave a slot idle or make too many tasks. Each shuffles all the groups it sees.
+const TASK_WEIGHT: u64 = 1 << 30;
 /// Every task of the next stage asks each of them for its rows.
 const MOST_TASKS_PER_SLOT: u64 = 8;
 const MOST_PARTITIONS: u64 = 1024;

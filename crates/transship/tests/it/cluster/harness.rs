@@ -118,7 +118,7 @@ impl Drop for Process {
 pub struct Cluster {
     pub url: String,
     pub scheduler: Process,
-    /// Each runs one task at a time.
+    /// Each runs one task at a time, unless it is given `--threads`.
     pub executors: Vec<Process>,
 }
 
@@ -142,8 +142,13 @@ impl Cluster {
 
     /// Starts one more, without waiting for it to join.
     pub fn executor(&self, index: usize, adjust: impl FnOnce(&mut Command)) -> Process {
-        let arguments = ["executor", "--scheduler", &self.url, "--listen", "0.0.0.0:0", "--threads", "1"];
-        Process::start(Some(&node(1 + index % 2)), &arguments, adjust)
+        let arguments = ["executor", "--scheduler", &self.url, "--listen", "0.0.0.0:0"];
+        Process::start(Some(&node(1 + index % 2)), &arguments, |command| {
+            adjust(command);
+            if command.get_args().all(|argument| argument != "--threads") {
+                command.args(["--threads", "1"]);
+            }
+        })
     }
 
     /// Kills the scheduler if it runs, starts one at its address, and waits for the executors to join that.

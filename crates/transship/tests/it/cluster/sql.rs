@@ -165,10 +165,10 @@ fn shuffles_are_encrypted_and_end_with_the_job() {
 #[test]
 #[ignore = "needs `scripts/test cluster`"]
 fn a_join_that_does_not_fit_in_memory_is_merged() {
-    // Each task has 16 MB, and the side that looks small enough to broadcast has 30.
-    let cluster = Cluster::with(2, |_, command| _ = command.args(["--memory", "184MiB"]));
+    // Each task has 2 MiB, and the side that looks small enough to broadcast has 3 MB.
+    let cluster = Cluster::with(1, |_, command| _ = command.args(["--memory", "184MiB", "--threads", "8"]));
     let sandbox = shop(&cluster, 2000);
-    let sql = "with wide as (select id, repeat(left(note, 10), 1500) as text from orders) \
+    let sql = "with wide as (select id, repeat(left(note, 10), 150) as text from orders) \
                select count(*) as pairs, max(octet_length(a.text || b.text)) as longest from wide a join wide b using (id)";
-    assert_eq!(lines(query(&sandbox, sql, "--cluster $CLUSTER")), [r#"{"pairs":2000,"longest":30000}"#]);
+    assert_eq!(lines(query(&sandbox, sql, "--cluster $CLUSTER")), [r#"{"pairs":2000,"longest":3000}"#]);
 }
