@@ -23,14 +23,14 @@ from urllib.parse import parse_qs, urlsplit
 
 from tools import HERE, Bench, expect, run
 
-TARGET_MS, BUSY_ROWS, DATABASE = 100, 3_000_000, "transship_bench_console"
+TARGET_MS, BUSY_ROWS, DATABASE = 100, 1_000_000, "transship_bench_console"
 TEMPLATES = HERE.parent / "crates" / "transship-server" / "console" / "pages"
 E = "/api/environments/default"
 # These make a file, or sign in elsewhere.
 NOT_PAGES = re.compile(r"/(file|workbook|report|oidc/\w+)(\?|$)")
 PROJECT = """
 mappings: {file: "mappings/${run:env}.xlsx", lists: {stages: {allowed: [New, Hired]}}, flags: {all: true}}
-vars: {busy: busy.csv}
+vars: {busy: "busy-*.csv"}
 pipelines:
   nightly:
     schedule: "0 0 1 1 *"
@@ -96,6 +96,8 @@ def write_project(folder: Path, options: argparse.Namespace, state: str | None) 
         with (folder / name).open("w") as file:
             file.write(f"{header}\n")
             file.writelines(map(row.format, range(count)))
+    for number in range(40):
+        os.link(folder / "busy.csv", folder / f"busy-{number}.csv")
 
 
 def multiply_history(folder: Path, options: argparse.Namespace) -> None:
@@ -181,7 +183,7 @@ def measure(client: Client, runner: Client, urls: list[str], rounds: int) -> dic
     try:
         for _ in range(rounds):
             for url in urls:
-                while client.json(f"{E}/pipelines/busy")["steps"][0]["state"] != "running":
+                while client.json(f"{E}/pipelines/busy")["state"] != "running":
                     time.sleep(0.05)
                 times[url].append(client.milliseconds(url))
     finally:
