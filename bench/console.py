@@ -150,7 +150,9 @@ def pages(client: Client) -> list[str]:
             queue.extend(link.split("#")[0] for link in links(text) if link.startswith("/"))
     for template in TEMPLATES.rglob("*.html"):
         path = re.sub(r"\{\w+\}", "[^/]+", str(template.relative_to(TEMPLATES).with_suffix("")))
-        if path not in ["home", "setup", "sign-in"] and not any(re.fullmatch(f"/{path}", urlsplit(url).path) for url in found.values()):
+        if path not in ["home", "setup", "sign-in"] and not any(
+            re.fullmatch(f"/{path}", urlsplit(url).path) for url in found.values()
+        ):
             print(f"no link leads to {template.relative_to(TEMPLATES)}", file=sys.stderr)
     return list(found.values())
 
