@@ -63,7 +63,8 @@ start() {
     for port in "${ports[@]}"; do
         socat "TCP-LISTEN:$port,bind=$subnet.1,fork,backlog=128,nodelay" "TCP:127.0.0.1:$port,nodelay" 2>/dev/null &
     done
-    export TRANSSHIP_TEST_NODES=
+    # The tests spend much of their time waiting for a loss to be noticed.
+    export RUST_TEST_THREADS=${RUST_TEST_THREADS:-4} TRANSSHIP_TEST_NODES=
     for node in 2 3 4; do
         add_node $node "${ports[@]}"
     done

@@ -6,7 +6,7 @@ use super::harness::{Cluster, Process, wait_until};
 use crate::support::{Outcome, Sandbox, assert_same, check_each, sorted};
 
 /// Enough for a job to be caught midway.
-const ORDERS: usize = 24_000;
+const ORDERS: usize = 16_000;
 
 const JOIN: &str =
     "select o.id, o.note, o.total * 3 as triple, c.country from orders o join customers c on c.id = o.customer";
@@ -78,8 +78,12 @@ fn queries_give_the_rows_of_a_local_run() {
 #[ignore = "needs `scripts/test cluster`"]
 fn a_type_that_shows_late_counts_under_a_limit() {
     let cluster = Cluster::start();
-    let sandbox = shop(&cluster, ORDERS);
-    sandbox.write("in/orders/2.csv", sandbox.read("in/orders/2.csv").replace("\n12002,", "\n012002,"));
+    let sandbox = shop(&cluster, 0);
+    // Far from the ends of a file, which are sampled, and from the first batches, which answer the query.
+    let rows = |odd: &str| format!("id,customer,total,note\n{0}{odd},50,,\n{0}", "1,50,,\n".repeat(60_000));
+    for (file, odd) in ["1", "1", "1", "007"].into_iter().enumerate() {
+        sandbox.write(&format!("in/orders/{file}.csv"), rows(odd));
+    }
     let sql = "select o.id from orders o join customers c on c.id = o.customer limit 1";
     assert!(query(&sandbox, sql, "--cluster $CLUSTER").succeeds().rows()[0]["id"].is_string());
 }
