@@ -1,5 +1,7 @@
 //! The processes of a cluster.
 
+#![cfg_attr(not(feature = "cluster"), allow(dead_code))]
+
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
