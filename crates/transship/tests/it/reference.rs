@@ -37,7 +37,7 @@ fn the_options_page_is_current() {
          ## Of a step\n\n{}\n## Of a step or a stream\n\n{}\n## Of a connection\n\n{}\n\
          ## Of `vars_from`\n\nIt takes a connection's options too.\n\n{}\n## Of a pipeline's `notify`\n\n{}\n\
          ## Of `mappings`\n\n{}\n## Of a list in `mappings`\n\n{}\n## Of `allowed_from`\n\n{}\n\
-         ## Of a pipeline's `schedule`\n\n{}\n\
+         ## Of a pipeline's `schedule`\n\n{}\n## Of `server`\n\n{}\n## Of `cluster`\n\n{}\n\
          ## Of `master_key`\n\n{}\n## Of `secrets`\n\n{}\n## Of `vault`\n\n{}",
         table("step", &|key| !of_stream(key)),
         table("stream", &|_| true),
@@ -48,6 +48,8 @@ fn the_options_page_is_current() {
         table("list", &|_| true),
         table("allowed_from", &|key| definitions["connection"]["properties"].get(key).is_none()),
         table("schedule", &|_| true),
+        table("server", &|_| true),
+        table("cluster", &|_| true),
         table("master_key", &|_| true),
         table("secrets", &|_| true),
         table("vault", &|_| true),
