@@ -75,8 +75,9 @@ pub fn once<T: Send + 'static>(reply: Parcel<T>) -> Replies<T> {
 
 type Answer<C> = BoxFuture<'static, Result<Replies<<C as Call>::Reply>>>;
 type Packets = BoxStream<'static, Result<Packet, Status>>;
+type Handler<C> = dyn Fn(Parcel<C>, Option<SocketAddr>) -> Answer<C> + Send + Sync;
 
-struct Answering<C: Call>(Arc<dyn Fn(Parcel<C>, Option<SocketAddr>) -> Answer<C> + Send + Sync>);
+struct Answering<C: Call>(Arc<Handler<C>>);
 
 impl<C: Call> ServerStreamingService<Packet> for Answering<C> {
     type Response = Packet;

@@ -82,13 +82,15 @@ pub struct Errand {
     pub staging: Option<Staging>,
 }
 
+/// The fields of [`transship_core::Existing`].
+type ExistingFields = (Option<Columns>, bool, Vec<String>, Vec<String>);
+
 /// What a plan and a load are made of.
 #[derive(Serialize, Deserialize)]
 pub struct Staging {
     pub target: Target,
     pub fence: Fence,
-    /// The fields of [`transship_core::Existing`].
-    pub existing: Option<(Option<Columns>, bool, Vec<String>, Vec<String>)>,
+    pub existing: Option<ExistingFields>,
     pub frozen: Option<Columns>,
     pub yielded: Yielded,
     /// The [`digest`] of the load's columns.

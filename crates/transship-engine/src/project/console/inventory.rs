@@ -123,7 +123,7 @@ impl ProjectFile {
         let mut rows = |owner: &str, key: &str, mut node: Node, keys: &[&str]| {
             for own in keys {
                 let taken = node.take(own).into_iter();
-                taken.for_each(|option| add(owner, if key == "vars_from" { key } else { *own }, option));
+                taken.for_each(|option| add(owner, if key == "vars_from" { key } else { own }, option));
             }
             if !node.is_null() {
                 self.connection(&node, 0).into_iter().for_each(|node| add(owner, key, node));
