@@ -11,7 +11,7 @@ pub mod yaml;
 
 pub use deserialize::from_node;
 pub use flags::Settings;
-pub use references::{Lookup, Mask, Scope, Variable, unfilled, variables_in};
+pub use references::{Lookup, Mask, Scope, Variable, bound_in, unfilled, variables_in};
 use transship_connectors::Connector;
 use transship_connectors::http::Http;
 use transship_core::{Error, Place, Result};

@@ -57,6 +57,20 @@ pub fn unfilled(text: &str) -> Sql {
     Sql { text: text.to_owned(), values: found.map(|own| (own.clone(), own.into())).collect() }
 }
 
+/// The references that SQL is given values for. One in a comment or a quoted name is not among them.
+pub fn bound_in(text: &str) -> Vec<String> {
+    let probe = unfilled(text);
+    let mut bound = probe.bound(|_| String::new()).1;
+    // In a query for MongoDB, double quotes hold a text.
+    let first_word = text.trim_start().split_inclusive(['(', ' ']).next().unwrap_or_default();
+    if first_word.starts_with(['{', '[']) || first_word.ends_with(".find(") || first_word.ends_with(".aggregate(") {
+        bound = probe.values.iter().map(|(reference, _)| reference.as_str()).collect();
+    }
+    bound.sort_unstable();
+    bound.dedup();
+    bound.into_iter().map(str::to_owned).collect()
+}
+
 /// The names of the variables that `node` refers to, in its keys too.
 pub fn variables_in(node: &Node) -> Vec<&str> {
     fn in_text(text: &str) -> impl Iterator<Item = &str> {
@@ -192,21 +206,11 @@ impl<'a> Scope<'a> {
 
     /// Gives SQL the values of its references. Its text stays as it is.
     pub fn bind(&mut self, sql: &mut Sql) -> Result<()> {
-        // One in a comment or a quoted name is not bound, and so needs no value.
-        let probe = unfilled(&sql.text);
-        let mut bound = probe.bound(|_| String::new()).1;
-        // In a query for MongoDB, double quotes hold a text.
-        let first_word = sql.text.trim_start().split_inclusive(['(', ' ']).next().unwrap_or_default();
-        if first_word.starts_with(['{', '[']) || first_word.ends_with(".find(") || first_word.ends_with(".aggregate(") {
-            bound = probe.values.iter().map(|(reference, _)| reference.as_str()).collect();
-        }
-        bound.sort_unstable();
-        bound.dedup();
         let value = |reference: &str| {
             let mut filled = Filled::default();
             self.expand(reference, 0, &mut filled).map(|()| (reference.to_owned(), filled.text.into()))
         };
-        sql.values = bound.into_iter().map(value).collect::<Result<_>>()?;
+        sql.values = bound_in(&sql.text).iter().map(String::as_str).map(value).collect::<Result<_>>()?;
         Ok(())
     }
 

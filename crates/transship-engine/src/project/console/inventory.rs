@@ -14,9 +14,9 @@ use crate::project::credentials::is_credential;
 use crate::project::file::ProjectFile;
 use crate::project::mappings::Flagged;
 use crate::project::values::{Fetching, Values};
-use crate::settings::Scope;
 use crate::settings::filled::{Filled, Piece, Source};
 use crate::settings::node::{Node, Value};
+use crate::settings::{Scope, bound_in};
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Inventory {
@@ -68,16 +68,31 @@ pub(super) struct Group {
 }
 
 impl ProjectFile {
-    /// Each of a step's lookups and attachments that has references, laid over the connection that it asks. So its
-    /// credentials are judged with that connection's address.
+    /// The references that are bound in `owner`'s SQL of this `key`, laid over the connection that it reads.
+    fn with_bound(&self, from: &Node, owner: &Node, key: &str) -> Option<Node> {
+        let sql = owner.get(key)?;
+        let bound = bound_in(sql.text(key).ok()?).into_iter().map(|reference| sql.with(Value::Text(reference)));
+        let bound = Some(bound.collect::<Vec<_>>()).filter(|bound| !bound.is_empty())?;
+        let mut connection = self.connection(from, 0).ok()?;
+        // These have no say in the address, and may have references that need no value.
+        for own in ["streams", "sql", "query", "checks"] {
+            connection.take(own);
+        }
+        Some(connection.merge(sql.with(Value::List(bound)).under(key)))
+    }
+
+    /// Each of a step's queries, lookups and attachments that has references, laid over the connection that it asks.
+    /// So its credentials are judged with that connection's address.
     pub(in crate::project) fn with_their_connections(&self, step: &Node) -> Vec<Node> {
         let entries = |node: &Node, key: &str| node.get(key).and_then(|own| own.entries(key).ok()).unwrap_or_default();
         let (step, mut all) = (self.with_files(step, 0).unwrap_or_default(), Vec::new());
         let streams = entries(&step, "streams").into_values().filter_map(|stream| self.with_files(&stream, 0).ok());
-        for (owner, key) in
-            streams.chain([step.clone()]).flat_map(|own| [(own.clone(), "lookup"), (own, "attachments")])
-        {
-            for (column, mut own) in entries(&owner, key) {
+        let owners: Vec<Node> = streams.chain([step.clone()]).collect();
+        for (owner, key) in owners.iter().flat_map(|own| [(own, "query"), (own, "sql")]) {
+            all.extend(step.get("from").and_then(|from| self.with_bound(from, owner, key)));
+        }
+        for (owner, key) in owners.iter().flat_map(|own| [(own, "lookup"), (own, "attachments")]) {
+            for (column, mut own) in entries(owner, key) {
                 own.take("to");
                 let shared = entries(&step, key).get(&column).and_then(|shared| shared.get("from").cloned());
                 let from = own.take("from").or(shared).or_else(|| step.get("from").cloned());
@@ -121,12 +136,14 @@ impl ProjectFile {
         self.pipelines.iter().for_each(|(name, pipeline)| add(name, "", pipeline.notify.clone()));
         self.server.iter().for_each(|server| add("server", "server", server.clone()));
         let mut rows = |owner: &str, key: &str, mut node: Node, keys: &[&str]| {
+            let whole = node.clone();
             for own in keys {
                 let taken = node.take(own).into_iter();
                 taken.for_each(|option| add(owner, if key == "vars_from" { key } else { own }, option));
             }
             if !node.is_null() {
-                self.connection(&node, 0).into_iter().for_each(|node| add(owner, key, node));
+                let both = self.connection(&node, 0).into_iter().chain(self.with_bound(&node, &whole, "query"));
+                both.for_each(|node| add(owner, key, node));
             }
         };
         self.vars_from.iter().for_each(|node| rows("vars_from", "vars_from", node.clone(), &["query", "stream"]));

@@ -118,6 +118,15 @@ fn is_ambient(option: &Filled, shape: &Shape, beside: &[Filled]) -> bool {
     }
 }
 
+/// Whether it is the address of a database, which is sent the values that `sql` compares with.
+fn is_database(option: &Filled) -> bool {
+    const SCHEMES: [&str; 7] = ["postgres", "postgresql", "mysql", "mariadb", "oracle", "mongodb", "mongodb+srv"];
+    match shape::of(option) {
+        Shape::Server(parts) => SCHEMES.contains(&parts.scheme.as_str()),
+        other => matches!(other, Shape::Odbc),
+    }
+}
+
 /// The credentials in a connection's options.
 #[derive(Default)]
 struct Credentials {
@@ -163,7 +172,8 @@ impl Credentials {
 pub fn of(options: &[Filled]) -> Vec<Route> {
     let (mut servers, mut all, mut paths, mut routes) =
         (Aim::default(), Credentials::default(), Vec::new(), Vec::new());
-    for option in options {
+    let sends_sql = options.iter().any(is_database);
+    for option in options.iter().filter(|option| sends_sql || shape::keys(option) != ["sql"]) {
         let (shape, mut path) = (shape::of(option), Aim::default());
         let whole = [Range { start: 0, end: option.text.len() }];
         let is_own = |piece: &Piece| shape::is_in_own_folder(option, piece);

@@ -123,6 +123,43 @@ fn a_change_of_the_project_file_sends_no_secret_to_an_entered_address() {
 }
 
 #[test]
+fn what_is_bound_in_a_query_goes_only_to_its_database() {
+    let (sandbox, own, other) = (Sandbox::new().with("TENANT", "of-machine"), api(), api());
+    let project = r#"
+connections: {named: "${var:stream}"}
+mappings:
+  file: mappings.xlsx
+  lists: {l: {allowed_from: {url: "${var:list}", query: "select a from t where k = ${secret:list}"}}}
+pipelines:
+  p:
+    steps:
+      query: {from: "${var:query}", to: store.q, query: "select * from t where k = ${secret:query}"}
+      stream: {from: named, to: store.s, streams: {t: {query: "select ${secret:stream} -- ${secret:unused}"}}}
+      sql: {from: "${var:sql}", to: store.c, sql: "select * from t where k = ${secret:sql}"}
+      machine: {from: "${var:machine}", to: store.m, query: "select * from t where k = ${env:TENANT}"}
+      api: {from: "${var:api}/rows", to: out.csv, sql: "select id from rows where ${env:TENANT} <> ${var:word}"}
+"#;
+    let server = serving(&sandbox, project);
+    let operator = server.account("operator", "operator", &["acme"]);
+    let login = |url: &str| url.replace("http://", "postgres://user:word@") + "/db";
+    let cases = ["query", "stream", "sql", "list"].map(|name| (name, [login(&own.url), login(&other.url)]));
+    check_each(cases, |name, [own, other]| {
+        set(&operator, name, &own).ok();
+        enter(&operator, json!({}), json!({name: "first"})).ok();
+        set(&operator, name, &other).fails(422, &[&format!("the secret {name} was not entered")]);
+        enter(&operator, json!({name: other}), json!({name: "second"})).ok();
+    });
+    set(&operator, "machine", &login(&own.url)).fails(403, &["administrator"]);
+    set(&server, "machine", &login(&own.url)).ok();
+    enter(&operator, json!({"api": own.url, "word": "any"}), json!({})).ok();
+    sandbox.run("transship check --env acme").succeeds();
+
+    sandbox.write("transship.yaml", project.replace("${secret:query}", "${secret:early}"));
+    sandbox.run("echo from-shell | transship secret set early --env acme").succeeds();
+    sandbox.run("transship check --env acme").fails(2, &["the secret early was not entered"]);
+}
+
+#[test]
 fn an_address_and_its_secret_change_together() {
     let (sandbox, mocks) = (Sandbox::new(), [api(), api()]);
     let server = serving(&sandbox, "connections: {c: {url: '${var:url}', auth: {bearer: '${secret:token}'}}}");
