@@ -60,6 +60,12 @@ pub(super) fn mentions(text: &str, name: &str) -> bool {
     })
 }
 
+/// Whether `sql` reads a stream of the connection with this name.
+pub(super) fn is_read(sql: &str, name: &str) -> bool {
+    let mut tables = sql.split(BETWEEN_TEXTS).flat_map(|text| transship_sql::tables(&unfilled(text))).flatten();
+    tables.any(|parts| parts.len() > 1 && parts[0].eq_ignore_ascii_case(name))
+}
+
 impl Project {
     /// `None` if `when` turns the step off.
     pub(super) fn step(&self, node: &Node, scope: &mut Scope) -> Result<Option<Resolved>> {
@@ -130,13 +136,9 @@ impl Project {
     fn unplaced_connections(&self, sql: &str, scope: &mut Scope) -> Result<IndexMap<String, Connection>> {
         let mentioned =
             self.file.connections.keys().filter(|name| self.file.has_connection(name) && mentions(sql, name));
-        let is_read = |name: &str| {
-            let mut tables = sql.split(BETWEEN_TEXTS).flat_map(|text| transship_sql::tables(&unfilled(text))).flatten();
-            tables.any(|parts| parts.len() > 1 && parts[0].eq_ignore_ascii_case(name))
-        };
         let resolve = |name: &String| match self.unplaced(name, scope) {
             // The name is only a table's alias.
-            Err(_) if !is_read(name) => None,
+            Err(_) if !is_read(sql, name) => None,
             connection => Some(connection.map(|connection| (name.clone(), connection))),
         };
         mentioned.filter_map(resolve).collect()

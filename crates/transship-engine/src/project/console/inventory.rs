@@ -13,6 +13,7 @@ use crate::project::Project;
 use crate::project::credentials::is_credential;
 use crate::project::file::ProjectFile;
 use crate::project::mappings::Flagged;
+use crate::project::resolve::{is_read, mentions};
 use crate::project::values::{Fetching, Values};
 use crate::settings::filled::{Filled, Piece, Source};
 use crate::settings::node::{Node, Value};
@@ -90,6 +91,10 @@ impl ProjectFile {
         let owners: Vec<Node> = streams.chain([step.clone()]).collect();
         for (owner, key) in owners.iter().flat_map(|own| [(own, "query"), (own, "sql")]) {
             all.extend(step.get("from").and_then(|from| self.with_bound(from, owner, key)));
+            let sql = owner.get(key).and_then(|sql| sql.text(key).ok());
+            let Some(sql) = sql.filter(|sql| key == "sql" && sql.contains("${")) else { continue };
+            let others = self.connections.keys().filter(|name| mentions(sql, name) && is_read(sql, name));
+            all.extend(others.filter_map(|name| self.with_bound(&Node::from(name.as_str()), owner, key)));
         }
         for (owner, key) in owners.iter().flat_map(|own| [(own, "lookup"), (own, "attachments")]) {
             for (column, mut own) in entries(owner, key) {

@@ -126,7 +126,7 @@ fn a_change_of_the_project_file_sends_no_secret_to_an_entered_address() {
 fn what_is_bound_in_a_query_goes_only_to_its_database() {
     let (sandbox, own, other) = (Sandbox::new().with("TENANT", "of-machine"), api(), api());
     let project = r#"
-connections: {named: "${var:stream}"}
+connections: {named: "${var:stream}", beside: "${var:joined}"}
 mappings:
   file: mappings.xlsx
   lists: {l: {allowed_from: {url: "${var:list}", query: "select a from t where k = ${secret:list}"}}}
@@ -136,13 +136,14 @@ pipelines:
       query: {from: "${var:query}", to: store.q, query: "select * from t where k = ${secret:query}"}
       stream: {from: named, to: store.s, streams: {t: {query: "select ${secret:stream} -- ${secret:unused}"}}}
       sql: {from: "${var:sql}", to: store.c, sql: "select * from t where k = ${secret:sql}"}
+      joined: {from: store.q, to: store.j, sql: "select * from beside.t where k = ${secret:joined}"}
       machine: {from: "${var:machine}", to: store.m, query: "select * from t where k = ${env:TENANT}"}
       api: {from: "${var:api}/rows", to: out.csv, sql: "select id from rows where ${env:TENANT} <> ${var:word}"}
 "#;
     let server = serving(&sandbox, project);
     let operator = server.account("operator", "operator", &["acme"]);
     let login = |url: &str| url.replace("http://", "postgres://user:word@") + "/db";
-    let cases = ["query", "stream", "sql", "list"].map(|name| (name, [login(&own.url), login(&other.url)]));
+    let cases = ["query", "stream", "sql", "joined", "list"].map(|name| (name, [login(&own.url), login(&other.url)]));
     check_each(cases, |name, [own, other]| {
         set(&operator, name, &own).ok();
         enter(&operator, json!({}), json!({name: "first"})).ok();
