@@ -44,7 +44,7 @@ pub struct Feed<'a> {
     pub settles: Arc<Mutex<Vec<usize>>>,
     /// The destination's columns.
     existing: Option<SchemaRef>,
-    shared: &'a Shared<'a>,
+    pub shared: &'a Shared<'a>,
 }
 
 /// `wishes` speak of the rows as they go on. This turns them into wishes for the source.
@@ -234,6 +234,17 @@ impl<'a> Feed<'a> {
             })?;
         }
         Ok(shaper)
+    }
+
+    /// An input of its SQL once more, after `columns`. It is settled if the query is.
+    pub fn reopen(&self, input: &Located) -> Result<Shaped> {
+        let rules = Rules { columns: self.chosen.options.columns.clone(), ..Rules::default() };
+        let wishes = Wishes { threads: self.shared.threads, ..Wishes::default() };
+        let mut reading = input.open(&before(&rules, &wishes, true))?;
+        if self.reading.is_settled() && !reading.is_settled() {
+            reading.settle(0)?;
+        }
+        Shaped::new(reading, rules)
     }
 
     /// Visits every batch with its split's index, side by side. The reading must be settled.

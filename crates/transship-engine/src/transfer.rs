@@ -261,7 +261,9 @@ impl<'a> Transfer<'a> {
         loop {
             let planned = feed.shaper(job.target.mode == Some(Mode::Merge)).and_then(|shaper| {
                 let plan = planner.plan(&shaper, &yielded)?;
-                job.refuse_changes(&plan).map(|()| (shaper, plan))
+                job.refuse_changes(&plan)?;
+                job.chosen.additions.guard.iter().try_for_each(|guard| guard.look_into_inputs(feed))?;
+                Ok((shaper, plan))
             });
             let (shaper, mut plan) = match planned {
                 // A column that is named may first appear beyond the sample.

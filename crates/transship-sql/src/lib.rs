@@ -35,7 +35,7 @@ pub use output::{conform, ordinary};
 pub use predicate::{Predicate, check_condition};
 pub use query::{Input, open};
 pub use resources::Resources;
-pub use syntax::{check_expression, tables};
+pub use syntax::{check_expression, tables, takes_unnamed_columns};
 
 /// Enough for the deepest query that is accepted. Only the pages in use take memory.
 const STACK_BYTES: usize = 256 << 20;

@@ -27,6 +27,11 @@ pub fn tables(sql: &Sql) -> Result<Vec<Vec<String>>> {
     with_room(sql, || Ok(query(sql)?.outline.tables))
 }
 
+/// Whether a query may pass on columns that it does not name, as with `*`.
+pub fn takes_unnamed_columns(sql: &Sql) -> Result<bool> {
+    with_room(sql, || Ok(query(sql)?.outline.takes_unnamed_columns))
+}
+
 /// Checks the syntax of one expression, which may hold queries.
 pub fn check_expression(sql: &Sql) -> Result<()> {
     with_room(sql, || expression(sql).map(drop))

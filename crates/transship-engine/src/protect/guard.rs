@@ -9,7 +9,7 @@ use arrow_array::{Array, BinaryArray, RecordBatch};
 use arrow_schema::SchemaRef;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use transship_core::{Error, Place, Result, names};
+use transship_core::{Chunk, Error, Place, Reading, Result, Split, names, parallel};
 use transship_sql::ORIGIN_COLUMN;
 use transship_store::Asker;
 use transship_transform::protect::{Keyring, Listed, Protect, Protector, Rule, Sensor, Sightings, Tree};
@@ -187,7 +187,11 @@ impl Guard {
         if self.has_rows.load(Relaxed) {
             self.require_listed(true)?;
         }
-        let Some(path) = self.sightings.lock().lock().displaced().map(str::to_owned) else { return Ok(()) };
+        self.refuse_displaced(&self.sightings.lock().lock())
+    }
+
+    fn refuse_displaced(&self, sightings: &Sightings) -> Result<()> {
+        let Some(path) = sightings.displaced() else { return Ok(()) };
         Err(Error::data(format!("`protect` names the column {path:?}, which some rows lack while they have a new one"))
             .at(Place::source(format!("stream {:?}", self.stream)))
             .hint("give the new column a rule, even if that is `keep`; `transship discover` lists the columns"))
@@ -196,14 +200,60 @@ impl Guard {
     /// For a destination that shows rows as they are staged: a path within text, or a new name, shows only in the rows.
     pub fn look_ahead(&self, feed: &Feed, shaper: &Shaper) -> Result<()> {
         let Some(guarding) = &shaper.guarding else { return Ok(()) };
-        let has_several_files = || feed.reading.splits().windows(2).any(|pair| pair[0].piece != pair[1].piece);
-        let may_be_renamed = guarding.sightings.lock().is_watching() && has_several_files();
+        let may_be_renamed = guarding.sightings.lock().is_watching() && has_several_files(&*feed.reading);
         if !may_be_renamed && self.lacked(true)?.is_none() {
             return Ok(());
         }
         feed.scan(shaper, |_, _| Ok(()))?;
         self.judge_rows()
     }
+
+    /// After a join, a sort or the like, rows no longer show their files. So a `*` in it is judged by its inputs.
+    pub fn look_into_inputs(&self, feed: &Feed) -> Result<()> {
+        let (options, result) = (feed.chosen.options, feed.reading.schema());
+        let Some(sql) = options.sql.as_ref().filter(|_| !self.is_revealing && !self.is_partial) else { return Ok(()) };
+        if !Sightings::new(&self.tree, &result).is_watching()
+            || has_several_files(&*feed.reading)
+            || !transship_sql::takes_unnamed_columns(sql)?
+        {
+            return Ok(());
+        }
+        // Only files have a revision.
+        let mut of_files = feed.chosen.inputs.iter().filter(|(_, input)| !input.stream.revision.is_empty());
+        of_files.try_for_each(|(_, input)| feed.reopen(input).and_then(|own| self.look_into(&own, feed)))
+    }
+
+    /// Reads each file until all the watched columns that reach the query's result have shown a value.
+    fn look_into(&self, input: &dyn Reading, feed: &Feed) -> Result<()> {
+        let (schema, result) = (input.schema(), feed.reading.schema());
+        let places = names::line_up(&names::of(schema.fields()), &names::of(result.fields()));
+        let passed: Vec<usize> = (0..places.len()).filter(|at| places[*at].is_some()).collect();
+        let sightings = Mutex::new(Sightings::new(&self.tree, &Arc::new(schema.project(&passed)?)));
+        if !sightings.lock().is_watching() || !has_several_files(input) {
+            return Ok(());
+        }
+        let look = |split: &Split| -> Result<()> {
+            let is_known = || {
+                let seen = sightings.lock().of_files([split.piece].into_iter());
+                seen.get(&split.piece).is_some_and(|seen| seen.iter().all(|seen| *seen))
+            };
+            if is_known() {
+                return Ok(());
+            }
+            let outcome = input.read(split, &mut |chunk: Chunk| {
+                feed.shared.progress.check()?;
+                sightings.lock().observe(&self.tree, split.piece, &chunk.rows.project(&passed)?);
+                if is_known() { Err(Error::cancelled()) } else { Ok(()) }
+            });
+            if is_known() { Ok(()) } else { outcome }
+        };
+        parallel::map(&input.splits(), feed.shared.threads, look)?;
+        self.refuse_displaced(&sightings.into_inner())
+    }
+}
+
+fn has_several_files(reading: &dyn Reading) -> bool {
+    reading.splits().windows(2).any(|pair| pair[0].piece != pair[1].piece)
 }
 
 impl Guarding {

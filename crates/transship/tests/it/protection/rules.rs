@@ -231,6 +231,33 @@ fn a_column_that_another_file_names_otherwise_is_refused_in_every_format() {
 }
 
 #[test]
+fn a_column_that_another_file_names_otherwise_does_not_leave_through_a_join_or_a_sort() {
+    let sandbox = Sandbox::new();
+    sandbox.write("csv/t/a.csv", "n,ssn\n1,a\n").write("csv/t/b.csv", "n,soc\n2,Zyxwv\n");
+    sandbox.write("json/t/a.jsonl", "{\"n\":1,\"ssn\":\"a\"}\n");
+    sandbox.write("json/t/b.jsonl", "{\"n\":2,\"soc\":\"Zyxwv\"}\n");
+    for name in ["a", "b"] {
+        sandbox.copy(&format!("csv/t/{name}.csv landed/ --as t --mode append"));
+    }
+    let copy = |from: &str, to: &str, sql: &str, more: &str| {
+        let rules = rules(&format!("*=keep ssn=mask{more}"));
+        sandbox.try_copy(&format!("{from}/ {to} --as r --sql '{sql}' {rules}"))
+    };
+    let sorted = "select * from t order by n";
+    for from in ["csv", "json", "landed"] {
+        for (to, sql) in
+            [("-", sorted), ("out/", "select distinct * from t"), ("out.csv", "select t.* from t join t u using (n)")]
+        {
+            assert_silent(&copy(from, to, sql, "").fails(1, &["some rows lack"]), &["Zyxwv"]);
+        }
+        assert_silent(&copy(from, "-", sorted, " soc=mask").succeeds(), &["Zyxwv"]);
+        assert_silent(&copy(from, "-", "select * except (soc) from t order by n", "").succeeds(), &["Zyxwv"]);
+    }
+    sandbox.write("csv/t/b.csv", "n,ssn\n2,Zyxwv\n");
+    assert_silent(&copy("csv", "-", sorted, "").succeeds(), &["Zyxwv"]);
+}
+
+#[test]
 fn bare_digits_under_a_neutral_name_do_not_fit_safe_harbor() {
     let sandbox = Sandbox::new();
     for values in ["02139\nb,94110", "078051120\nb,219099999"] {
