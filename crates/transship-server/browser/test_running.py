@@ -169,3 +169,23 @@ def test_a_new_customer_is_set_up_and_run(shop: Shop, console: Console) -> None:
     page.goto("/environments/default")
     says(page, "transship.yaml")
     console.look(page, "project-broken")
+
+
+def test_an_endless_run_tells_of_a_bad_file(console: Console) -> None:
+    step = "{from: drop/, to: store.raw, new_files: true, watch: true, settle: 100ms}"
+    console.write("transship.yaml", f"pipelines: {{upload: {{steps: {{take: {step}}}}}}}")
+    console.write("drop/visits/1.csv", "id,ward\n1,a\n")
+    page = console.serve()
+    link(page, "Pipelines").click()
+    button(page, "Start").click()
+    says(page, "It runs until it is stopped")
+    expect(page.locator("#run-1")).to_contain_text("Done")
+    console.look(page, "endless")
+
+    console.write("drop/visits/2.csv", 'id,ward\n"2,b\n')
+    expect(page.locator("#standing")).to_contain_text("drop/visits/2.csv")
+    console.look(page, "endless-failing")
+    page.goto("/")
+    says(page, "The pipeline goes on, but its last run has failed")
+    console.write("drop/visits/2.csv", "id,ward\n2,b\n")
+    says(page, "Nothing is waiting")

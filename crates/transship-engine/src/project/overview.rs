@@ -38,6 +38,8 @@ pub struct StepOverview {
     pub to: String,
     /// Those that it last wrote, or else those that it names.
     pub streams: Vec<StreamOverview>,
+    /// Its rejects that nobody has dealt with yet, from any run.
+    pub open_rejects: i64,
     pub needs_approval: bool,
     pub has_sample: bool,
     pub has_mappings: bool,
@@ -113,7 +115,10 @@ fn named_streams(step: &Node) -> Vec<String> {
 }
 
 impl Project {
-    fn step_overview(&self, figures: StepFigures, node: &Node, run: Option<&PastRun>) -> StepOverview {
+    fn step_overview(&self, mut figures: StepFigures, node: &Node, run: Option<&PastRun>, open_rejects: i64) -> StepOverview {
+        if figures.state == StepState::Flagged && open_rejects == 0 {
+            figures.state = StepState::Done;
+        }
         let step = &self.file.with_files(node, 0).unwrap_or_else(|_| node.clone());
         let written = run.iter().flat_map(|run| &run.streams).filter(|own| own.step.as_ref() == Some(&figures.name));
         let mut streams: Vec<_> = written
@@ -134,6 +139,7 @@ impl Project {
             from: place(step.get("from")),
             to: place(step.get("to")),
             streams,
+            open_rejects,
             needs_approval: has_option(step, "approve"),
             has_sample: has_option(step, "sample"),
             has_mappings: has_option(step, "map"),
@@ -149,13 +155,16 @@ impl Project {
         let is_live = |job: &&Job| run.as_ref().is_some_and(|run| run.steps.is_empty() && job.run == Some(run.id));
         let live = standing.run_job().filter(is_live).map(|job| &job.steps);
         let known = live.or(run.as_ref().map(|run| &run.steps));
+        let mut rejects = self.state.board().rejects_of_steps()?;
+        rejects.retain(|(environment, pipeline, ..)| *environment == self.file.environment && pipeline == name);
         let step = |(name, node): (&String, &Node)| {
             let figures = known.into_iter().flatten().find(|step| step.name == *name).cloned().unwrap_or_else(|| {
                 let is_done = open.contains(&(name.clone(), true));
                 let state = if is_done { StepState::Done } else { StepState::Pending };
                 StepFigures { name: name.clone(), state, ..StepFigures::default() }
             });
-            self.step_overview(figures, node, run.as_ref())
+            let open_rejects = rejects.iter().find(|(_, _, step, _)| step == name).map_or(0, |(.., count)| *count);
+            self.step_overview(figures, node, run.as_ref(), open_rejects)
         };
         let steps = self.file.pipeline(Some(name))?.1.steps.iter().filter(|(_, node)| !node.is_null()).map(step);
         let (steps, schedule) = (steps.collect(), self.file.schedule(name, served));

@@ -41,6 +41,7 @@ impl Waiting {
         let run = standing.run.as_ref().filter(|run| job.is_none_or(|job| job.run == Some(run.id)));
         let steps = run.iter().flat_map(|run| &run.steps).chain(job.iter().flat_map(|job| &job.steps));
         let step = { steps }.find(|step| matches!(step.state, StepState::Waiting | StepState::Failed));
+        let has_failed_pass = job.is_some_and(|job| job.is_endless) && run.is_some_and(|run| run.status == "failed");
         let (kind, message) = match (standing.state, step.and_then(|step| step.waits_for)) {
             (PipelineState::Waiting, Some(Awaited::Approval)) => (WaitingKind::Approval, "The step needs approval."),
             (PipelineState::Waiting, Some(Awaited::Resume)) => {
@@ -50,6 +51,9 @@ impl Waiting {
             (PipelineState::Interrupted, _) => (WaitingKind::Resume, "The run was interrupted, and can go on."),
             (PipelineState::Retrying, _) => (WaitingKind::Failed, "The run has failed, and will be tried again."),
             (PipelineState::Failed, _) => (WaitingKind::Failed, "The run has failed."),
+            (PipelineState::Running, _) if has_failed_pass => {
+                (WaitingKind::Failed, "The pipeline goes on, but its last run has failed.")
+            }
             _ => return None,
         };
         Some(Self {

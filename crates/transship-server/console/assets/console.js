@@ -4,6 +4,7 @@
 //     data-then="/path"            Where to go next. `{name}` is a field here and above, or else a part of the reply.
 //     data-done="Saved"            What to say, when the page stays and is refreshed.
 //     data-guard                   Asks before changes are left unsaved.
+//     data-needs-saved             Refuses while there are such changes, since it would act without them.
 //     <template>                   Shows the reply, through `data-text`, `data-each`, `data-if` and `data-unless`.
 //   name="a/[0]/b", "a/[]"         A field's place in the JSON. Each name in it is percent-encoded.
 //     data-json                    The value is JSON, and is sent with every digit.
@@ -47,6 +48,8 @@ function isChanged(field) {
 
 /** @type {(within: ParentNode) => boolean} */
 const hasChanges = (within) => fieldsIn(within).some(isChanged);
+
+const hasUnsaved = () => all("form[data-guard]").some(hasChanges);
 
 // Requests
 
@@ -178,10 +181,12 @@ function announce(message) {
 
 /** @type {(form: HTMLFormElement, asked: DOMStringMap) => Promise<void>} */
 async function submit(form, { api = "", then, done }) {
+  if ("needsSaved" in form.dataset && hasUnsaved()) throw new Refusal({ message: "save your changes first" });
   const reply = await call(form, api);
   const next = then && new URL(filled(then, form, reply), location.href);
   const template = form.querySelector("template");
   if (!template) form.reset();
+  if ("guard" in form.dataset) for (const other of all("form[data-needs-saved] [data-output]")) other.replaceChildren();
   if (next) return location.assign(next.origin === location.origin ? next : "/");
   show(form, template, reply);
   if (!template) form.closest("dialog")?.close();
@@ -342,6 +347,6 @@ function markChanges() {
 document.addEventListener("input", markChanges);
 document.addEventListener("reset", () => setTimeout(markChanges));
 document.addEventListener("visibilitychange", keepLive);
-addEventListener("beforeunload", (event) => all("form[data-guard]").some(hasChanges) && event.preventDefault());
+addEventListener("beforeunload", (event) => hasUnsaved() && event.preventDefault());
 localise(document);
 keepLive();
