@@ -115,7 +115,13 @@ fn named_streams(step: &Node) -> Vec<String> {
 }
 
 impl Project {
-    fn step_overview(&self, mut figures: StepFigures, node: &Node, run: Option<&PastRun>, open_rejects: i64) -> StepOverview {
+    fn step_overview(
+        &self,
+        mut figures: StepFigures,
+        node: &Node,
+        run: Option<&PastRun>,
+        open_rejects: i64,
+    ) -> StepOverview {
         if figures.state == StepState::Flagged && open_rejects == 0 {
             figures.state = StepState::Done;
         }
