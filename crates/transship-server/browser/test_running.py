@@ -165,6 +165,11 @@ def test_a_new_customer_is_set_up_and_run(shop: Shop, console: Console) -> None:
     says(page, "Nothing is waiting")
     expect(link(page, "acme")).to_have_count(0)
 
+    page.goto("/environments/default/pipelines/nightly")
+    button(page, "Start").click()
+    says(page, "The run needs a value for “shop_")
+    console.look(page, "pipeline-lacking")
+
     console.write("transship.yaml", "pipelines: [")
     page.goto("/environments/default")
     says(page, "transship.yaml")
