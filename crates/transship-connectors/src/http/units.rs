@@ -35,7 +35,7 @@ impl TryFrom<String> for Span {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let span = humantime::parse_duration(&text).ok().filter(|span| !span.is_zero() && *span <= LONGEST);
-        span.map(Self).ok_or("it takes a time of at most 31 days, such as 500ms, 30s or 2h")
+        span.map(Self).ok_or("it takes a time above zero and of at most 31 days, such as 500ms, 30s or 2h")
     }
 }
 
