@@ -5,15 +5,15 @@ use std::sync::LazyLock;
 use indexmap::IndexMap;
 use minijinja::filters::urlencode;
 use minijinja::value::{Rest, ValueOrKwargs};
-use minijinja::{Environment, Error, TemplateSource, UndefinedBehavior, Value, context, escape_formatter};
+use minijinja::{Environment, Error, UndefinedBehavior, Value, context, escape_formatter};
 use serde_json::value::RawValue;
 
 use super::{Files, version};
 
 pub static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut templates = Environment::new();
-    templates.set_loader(|name: &str| Ok(load(name)));
-    templates.set_auto_reload(cfg!(debug_assertions));
+    templates
+        .set_loader(|name: &str| Ok(Files::get(name).map(|file| String::from_utf8_lossy(&file.data).into_owned())));
     templates.set_undefined_behavior(UndefinedBehavior::Chainable);
     templates.set_formatter(|out, state, value| match value.is_none() {
         true => Ok(()),
@@ -25,12 +25,6 @@ pub static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
     templates.add_filter("unpacked", unpacked);
     templates
 });
-
-fn load(name: &str) -> Option<TemplateSource> {
-    let (file, name) = (Files::get(name)?, name.to_owned());
-    let (source, loaded) = (TemplateSource::new(String::from_utf8_lossy(&file.data)), version(&file));
-    Some(source.with_uptodate_check(move || Files::get(&name).is_some_and(|file| version(&file) == loaded)))
-}
 
 /// `link("/environments", name, "runs", limit=5)`: the first part as it is, the others encoded, and then a query.
 pub fn link(parts: Rest<ValueOrKwargs>) -> Result<String, Error> {
