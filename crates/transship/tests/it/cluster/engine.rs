@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
-use super::harness::{Cluster, Process};
+use super::harness::{Cluster, Process, wait_until};
 use crate::storage::minio::Bucket;
 #[cfg(debug_assertions)]
 use crate::support::place::{Place, System};
@@ -288,6 +288,8 @@ const SUMS: &str = "select count(*), count(distinct id), sum(total), min(mood::t
 /// Starts a copy of `orders` into `to`, waits until an executor is in the middle of it, and does `harm`.
 fn interrupted(sandbox: &Sandbox, to: &Database, harm: &str) -> Outcome {
     let copying = "select count(*) from pg_stat_progress_copy where datname = current_database()";
+    // The tasks of a killed coordinator take a moment to stop, and must not pass for this copy's.
+    wait_until("no earlier copy is under way", || to.query(copying) == ["0"]);
     sandbox.run(&format!(
         "transship copy $DB {0} --mode append --cluster $CLUSTER & COORDINATOR=$!
          until [ $(psql -XAtc \"{copying}\" {0}) -gt 0 ]; do kill -0 $COORDINATOR || exit 9; done
